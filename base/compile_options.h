@@ -1,0 +1,27 @@
+// What a user can ask of the compiler, apart from the target. Tools fill it in, and the compiler's
+// process receives it.
+#pragma once
+
+#include "base/file.h"
+#include "base/size.h"
+
+#include <map>
+#include <string>
+
+namespace wherry {
+
+/// What `compile` writes, which the output's extension picks.
+enum class Form { Module, Archive, Object, Firmware, Assembly, LlvmIr, Mlir };
+
+struct CompileOptions {
+  /// --shape: the sizes of inputs, by name.
+  std::map<std::string, Dims> shapes;
+  /// --dim: the value of a symbolic dimension, or its bounds, by name.
+  std::map<std::string, Range> dims;
+  /// --name: what starts the symbols of an archive or object. Empty means the output's stem.
+  std::string name;
+  /// --dump-ir: a folder for the IR after each stage, or empty.
+  Path dumpFolder;
+};
+
+} // namespace wherry

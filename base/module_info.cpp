@@ -1,0 +1,128 @@
+#include "base/module_info.h"
+
+#include "base/error.h"
+
+#include <nlohmann/json.hpp>
+
+namespace wherry {
+
+using Json = nlohmann::ordered_json;
+
+namespace {
+
+Json write(const Size& size) {
+  return size.isConstant() ? Json(size.constant()) : Json(size.text());
+}
+Json write(const std::optional<int64_t>& value) { return value ? Json(*value) : Json(); }
+Json write(const TensorInfo& tensor);
+Json write(const LayerInfo& layer);
+
+template <typename T>
+Json write(const std::vector<T>& items) {
+  Json array = Json::array();
+  for (const T& item : items)
+    array.push_back(write(item));
+  return array;
+}
+
+Json write(const TensorInfo& tensor) {
+  return {{"name", tensor.name}, {"dtype", nameOf(tensor.type)}, {"shape", write(tensor.shape)}};
+}
+
+Json write(const LayerInfo& layer) {
+  return {{"name", layer.name},
+          {"device", layer.device},
+          {"operations", layer.operations},
+          {"schedule", layer.schedule},
+          {"macs", write(layer.macs)},
+          {"dtype", nameOf(layer.type)},
+          {"shape", write(layer.shape)},
+          {"strides", write(layer.strides)},
+          {"origin", write(layer.origin)}};
+}
+
+Size readSize(const Json& json) {
+  return json.is_string() ? Size::parse(json.get<std::string>()) : Size(json.get<int64_t>());
+}
+
+std::optional<int64_t> readOptional(const Json& json) {
+  return json.is_null() ? std::nullopt : std::optional(json.get<int64_t>());
+}
+
+DType readType(const Json& json) {
+  if (std::optional<DType> type = dtypeNamed(json.get<std::string>()))
+    return *type;
+  throw Error(format("{} is not an element type", quote(json.get<std::string>())));
+}
+
+template <typename Read>
+auto readEach(const Json& array, Read read) {
+  std::vector<decltype(read(array))> items;
+  for (const Json& item : array)
+    items.push_back(read(item));
+  return items;
+}
+
+TensorInfo readTensor(const Json& json) {
+  return {json.at("name"), readType(json.at("dtype")), readEach(json.at("shape"), readSize)};
+}
+
+LayerInfo readLayer(const Json& json) {
+  return {.name = json.at("name"),
+          .operations = json.at("operations"),
+          .schedule = json.at("schedule"),
+          .device = json.at("device"),
+          .macs = readSize(json.at("macs")),
+          .type = readType(json.at("dtype")),
+          .shape = readEach(json.at("shape"), readSize),
+          .strides = readEach(json.at("strides"), readSize),
+          .origin = readOptional(json.at("origin"))};
+}
+
+} // namespace
+
+std::string toJson(const ModuleInfo& info) {
+  Json json = {
+      {"inputs", write(info.inputs)}, {"outputs", write(info.outputs)}, {"macs", write(info.macs)}};
+  if (!info.target.empty())
+    json.update({{"target", info.target},
+                 {"arena_bytes", write(info.arenaBytes)},
+                 {"scratch_bytes", write(info.scratchBytes)},
+                 {"weight_bytes", info.weightBytes},
+                 {"code_bytes", info.codeBytes},
+                 {"stack_bytes", info.stackBytes},
+                 {"kernels", write(info.layers)}});
+  return json.dump(-1, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace);
+}
+
+ModuleInfo moduleInfoFromJson(std::string_view text) {
+  try {
+    Json json = Json::parse(text);
+    ModuleInfo info{readEach(json.at("inputs"), readTensor),
+                    readEach(json.at("outputs"), readTensor), readSize(json.at("macs"))};
+    if (!json.contains("target"))
+      return info;
+    info.target = json.at("target");
+    info.layers = readEach(json.at("kernels"), readLayer);
+    info.arenaBytes = readOptional(json.at("arena_bytes"));
+    info.scratchBytes = readOptional(json.at("scratch_bytes"));
+    info.weightBytes = json.at("weight_bytes");
+    info.codeBytes = json.at("code_bytes");
+    info.stackBytes = json.at("stack_bytes");
+    return info;
+  } catch (const Json::exception& problem) {
+    throw Error(format("the module's description is damaged: {}", problem.what()),
+                "compile the model again");
+  }
+}
+
+Bindings bindSymbols(const std::vector<TensorInfo>& inputs, const std::vector<Dims>& dims) {
+  Bindings bindings;
+  for (size_t input = 0; input < std::min(inputs.size(), dims.size()); ++input)
+    for (size_t axis = 0; axis < std::min(inputs[input].shape.size(), dims[input].size()); ++axis)
+      if (const Size::Atom* symbol = inputs[input].shape[axis].asSymbol())
+        bindings.emplace(symbol->name, dims[input][axis]);
+  return bindings;
+}
+
+} // namespace wherry

@@ -1,0 +1,28 @@
+find_package(MLIR 22.1 CONFIG HINTS /usr/lib/llvm-22/lib/cmake/mlir)
+find_package(LLD CONFIG HINTS ${MLIR_DIR}/../lld)
+if(NOT MLIR_FOUND OR NOT LLD_FOUND)
+  message(FATAL_ERROR
+    "Wherry needs LLVM, MLIR and lld 22.1. On Debian install llvm-22-dev, libmlir-22-dev, "
+    "mlir-22-tools and liblld-22-dev; from conda-forge, llvmdev, mlir and lld. If they are "
+    "installed somewhere else, add that prefix to CMAKE_PREFIX_PATH.")
+endif()
+
+add_library(wherry_llvm INTERFACE)
+target_include_directories(wherry_llvm SYSTEM INTERFACE
+                           ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS} ${LLD_INCLUDE_DIRS})
+target_link_libraries(wherry_llvm INTERFACE LLVM)
+
+# MLIR's headers take seven seconds to parse, so everything that includes them shares one
+# precompiled copy. The compiler's time goes into LLVM, not into our code, so -O1 costs nothing.
+file(CONFIGURE OUTPUT precompiled.cpp CONTENT "")
+wherry_library(mlir SOURCES ${CMAKE_CURRENT_BINARY_DIR}/precompiled.cpp LINKS wherry_llvm MLIR)
+target_precompile_headers(wherry_mlir PRIVATE precompiled.h)
+target_compile_options(wherry_mlir PUBLIC $<$<CONFIG:Release>:-O1>)
+
+# As wherry_library, for a library that includes MLIR.
+function(wherry_mlir_library name)
+  wherry_library(${name} ${ARGN})
+  target_link_libraries(wherry_${name} PUBLIC wherry_mlir)
+  target_precompile_headers(wherry_${name} REUSE_FROM wherry_mlir)
+endfunction()
+

@@ -1,0 +1,31 @@
+// What the compiler can be asked to do. Each throws an Error that is fit to show the user.
+#pragma once
+
+#include "base/compile_options.h"
+#include "base/module_info.h"
+#include "compiler/target/target.h"
+
+#include <map>
+#include <set>
+
+namespace wherry {
+
+/// Compiles `model`, and replaces `output` only if that succeeds.
+ModuleInfo compile(const Path& model, const Target& target, const CompileOptions& options,
+                   Form form, const Path& output);
+
+/// The model's inputs, outputs and multiply-adds.
+ModuleInfo describe(const Path& model, const CompileOptions& options);
+
+struct ReferenceValues {
+  std::vector<Tensor> outputs;
+  std::map<int64_t, Tensor> byOrigin; ///< By LayerInfo::origin.
+};
+
+/// Evaluates the model as imported, before any optimisation. `inputs` are in the model's order, and
+/// `options` are those that it was compiled with.
+ReferenceValues evaluateReference(const Path& model, const CompileOptions& options,
+                                  const std::vector<Tensor>& inputs,
+                                  const std::set<int64_t>& origins);
+
+} // namespace wherry

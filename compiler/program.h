@@ -1,0 +1,32 @@
+// A model once its kernels are generated: all that the back end and the linker need.
+#pragma once
+
+#include "base/module_info.h"
+
+#include <mlir/IR/BuiltinOps.h>
+#include <mlir/IR/OwningOpRef.h>
+
+#include <vector>
+
+namespace wherry {
+
+/// The external, read-only `llvm.mlir.global` through which code reaches the weights.
+constexpr const char* kWeightsSymbol = "wherry_weights";
+constexpr int64_t kWeightsAlign = 64;
+
+struct WeightBlock {
+  int64_t offset; ///< Blocks are in order of offset, and the gaps between them hold zeros.
+  Tensor value;
+};
+
+struct Program {
+  /// In the func, scf, cf, arith, math, vector and llvm dialects. wherry_plan and wherry_run of
+  /// abi.h are its only public functions. Functions whose names start with "kernel" are worth
+  /// optimising for speed; those with a `no_inline` attribute must stay functions.
+  mlir::OwningOpRef<mlir::ModuleOp> code;
+  std::vector<WeightBlock> weights;
+  /// Complete but for `codeBytes` and `stackBytes`, which the back end measures.
+  ModuleInfo info;
+};
+
+} // namespace wherry

@@ -1,0 +1,110 @@
+/* The contract between a compiled module and whatever runs it.
+ *
+ * A module is an ELF shared object with no undefined symbols and no needed libraries. Its notes
+ * say what it needs and what it takes, so a loader can refuse it before any of its code runs. It
+ * exports two functions, wherry_plan and wherry_run, and gets every service through wherry_call.
+ * All numbers are little-endian.
+ */
+#ifndef WHERRY_ABI_H
+#define WHERRY_ABI_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define WHERRY_FORMAT_VERSION 1
+#define WHERRY_MAX_RANK 16
+#define WHERRY_ARENA_ALIGN 64
+
+#define WHERRY_NOTE_OWNER "Wherry"
+#define WHERRY_NOTE_MANIFEST 0x57480001    /* a wherry_manifest, for the loader */
+#define WHERRY_NOTE_DESCRIPTION 0x57480002 /* JSON, for tools: layers, sizes and operation counts  \
+                                            */
+
+/* Element types, numbered as in ONNX. A bool is one byte, 0 or 1. */
+enum {
+  WHERRY_F32 = 1,
+  WHERRY_U8 = 2,
+  WHERRY_I8 = 3,
+  WHERRY_U16 = 4,
+  WHERRY_I16 = 5,
+  WHERRY_I32 = 6,
+  WHERRY_I64 = 7,
+  WHERRY_BOOL = 9,
+  WHERRY_F16 = 10,
+  WHERRY_F64 = 11,
+  WHERRY_U32 = 12,
+  WHERRY_U64 = 13,
+  WHERRY_BF16 = 16
+};
+
+/* Fields marked "offset" count bytes from the manifest's start; text ends with a zero byte. A note
+ * is aligned to four bytes only, so copy 64-bit values out of it. */
+typedef struct wherry_manifest {
+  uint32_t format_version;
+  uint32_t size;        /* of this structure; later formats append fields */
+  uint32_t target;      /* offset of text: the target, as -t spells it */
+  uint32_t arch;        /* offset of text: x86-64, aarch64, arm, riscv32, riscv64 */
+  uint32_t abi;         /* offset of text: sysv, aapcs64, soft, softfp, hard, lp64d, ... */
+  uint32_t features;    /* offset of text: needed CPU features, by LLVM's names, with commas */
+  uint32_t vector_bits; /* least length of a scalable vector register, or 0 */
+  uint32_t input_count;
+  uint32_t output_count;
+  uint32_t tensors; /* offset of wherry_manifest_tensor[]: the inputs, then the outputs */
+  uint32_t layer_count;
+} wherry_manifest;
+
+typedef struct wherry_manifest_tensor {
+  uint32_t name; /* offset of text */
+  uint32_t type; /* an element type */
+  uint32_t rank;
+  uint32_t dims;       /* offset of int64_t[rank]; -1 where the size is known only at run time */
+  uint32_t shape_text; /* offset of text, for messages: "[batch, 3, 224, 224]" */
+} wherry_manifest_tensor;
+
+/* Does tasks [begin, end) of a parallel loop. No two threads use one `worker` at the same time. */
+typedef void (*wherry_task)(void* frame, size_t begin, size_t end, size_t worker);
+
+/* One call of a module. Every field is one machine word, and later formats only append. */
+typedef struct wherry_call {
+  size_t threads;            /* at least 1; workers are numbered below it */
+  const int64_t* input_dims; /* every dimension of every input, in order */
+  int64_t* output_dims;      /* likewise for the outputs; wherry_plan writes them */
+  size_t arena_bytes;        /* wherry_plan writes it */
+  const void* const* inputs; /* dense, row-major, aligned to their element type */
+  void* const* outputs;      /* likewise; they overlap nothing else */
+  void* arena;               /* aligned to WHERRY_ARENA_ALIGN; what it holds does not matter */
+  void* context;             /* passed to the two services below */
+
+  /* Returns when all `count` tasks are done. Never called, and may be null, if `threads` is 1. */
+  void (*parallel_for)(void* context, wherry_task task, void* frame, size_t count);
+
+  /* Null, or called after each layer with the memory that spans its result. A result other than 0
+   * stops the run with WHERRY_CALL_STOPPED. */
+  int32_t (*after_layer)(void* context, size_t layer, const void* data, size_t bytes);
+
+  const char* error; /* after a failure, the cause: text that lives as long as the module */
+} wherry_call;
+
+enum {
+  WHERRY_CALL_OK = 0,
+  WHERRY_CALL_BAD_SHAPE = 1, /* the inputs' sizes do not fit the model */
+  WHERRY_CALL_BAD_VALUE = 2, /* an input's value, such as an index, is out of range */
+  WHERRY_CALL_STOPPED = 3
+};
+
+/* wherry_plan reads `threads` and `input_dims`, checks them, and writes `output_dims` and
+ * `arena_bytes`. wherry_run needs the same sizes to have passed wherry_plan. A module whose shapes
+ * are all static reads no `input_dims`; the caller checks static sizes against the manifest. */
+typedef int32_t (*wherry_entry)(wherry_call* call);
+#define WHERRY_PLAN_SYMBOL "wherry_plan"
+#define WHERRY_RUN_SYMBOL "wherry_run"
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,156 @@
+/* Loads and runs compiled modules.
+ *
+ * A module holds code and weights; any number of threads may share one. An instance holds what one
+ * run needs (an arena, outputs, worker threads) and is used by one thread at a time. Loading a
+ * module runs native code, so trust it as you would a shared library.
+ *
+ * Whatever can fail returns a status and, unless `error` is null, explains itself there.
+ */
+#ifndef WHERRY_RUNTIME_H
+#define WHERRY_RUNTIME_H
+
+#include <dlpack/dlpack.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define WHERRY_API __attribute__((visibility("default")))
+
+/* Later releases may add values; treat any that you do not know as a failure. */
+typedef int32_t wherry_status;
+enum {
+  WHERRY_OK = 0,
+  WHERRY_ERROR_ARGUMENT = 1,     /* a wrong name, index, type or option, or a missing input */
+  WHERRY_ERROR_FILE = 2,         /* the file cannot be read */
+  WHERRY_ERROR_FORMAT = 3,       /* it is no module, or is damaged, or is of a later format */
+  WHERRY_ERROR_INCOMPATIBLE = 4, /* it is a module for another kind of device */
+  WHERRY_ERROR_RESOURCES = 5,    /* the system has no more memory or threads */
+  WHERRY_ERROR_SHAPE = 6,        /* a tensor's sizes do not fit the model */
+  WHERRY_ERROR_VALUE = 7,        /* an input's value, such as an index, is out of range */
+  WHERRY_ERROR_STOPPED = 8       /* the observer stopped the run */
+};
+
+typedef struct wherry_error {
+  char message[1024]; /* the thing and the cause; may have several lines */
+  char hint[512];     /* the cure, or empty */
+} wherry_error;
+
+/* DLPack's kDLBool, which its headers before 0.8 lack. It goes with 8 bits. */
+#define WHERRY_DL_BOOL 6
+
+#define WHERRY_MAX_THREADS 256
+
+typedef struct wherry_module wherry_module;
+typedef struct wherry_instance wherry_instance;
+
+/* ---- This device. The runtime owns the structures that it returns, and later releases append. */
+
+typedef struct wherry_device_info {
+  const char* target;   /* a value of `wherry compile -t` whose modules run here */
+  const char* system;   /* linux or android */
+  const char* arch;     /* x86-64, aarch64, arm, riscv32 or riscv64 */
+  const char* abi;      /* sysv, aapcs64, soft, softfp, hard, lp64d, ... */
+  const char* features; /* CPU features by LLVM's names, with commas */
+  uint32_t vector_bits; /* length of a scalable vector register, or 0 */
+  uint32_t cores;       /* that this process may use */
+  uint64_t memory_bytes;
+} wherry_device_info;
+
+WHERRY_API const wherry_device_info* wherry_this_device(void);
+
+/* ---- Modules */
+
+typedef struct wherry_tensor_info {
+  const char* name;
+  DLDataType dtype;
+  int32_t ndim;
+  const int64_t* shape;   /* -1 where the size is known only at run time */
+  const char* shape_text; /* "[batch, 3, 224, 224]" */
+} wherry_tensor_info;
+
+/* Maps the file. While it is loaded it may be replaced or removed, but not written in place. */
+WHERRY_API wherry_status wherry_module_load(const char* path, wherry_module** module,
+                                            wherry_error* error);
+
+/* Copies what it needs of `bytes`. `name` stands for the module in messages, and may be null. */
+WHERRY_API wherry_status wherry_module_load_memory(const void* bytes, size_t size, const char* name,
+                                                   wherry_module** module, wherry_error* error);
+
+/* The module stays in memory until its last instance is destroyed. Null is allowed. */
+WHERRY_API void wherry_module_release(wherry_module* module);
+
+/* What was given to `wherry compile -t`, in its canonical spelling. */
+WHERRY_API const char* wherry_module_target(const wherry_module* module);
+
+WHERRY_API size_t wherry_module_input_count(const wherry_module* module);
+WHERRY_API size_t wherry_module_output_count(const wherry_module* module);
+
+/* Null if there is no such index. */
+WHERRY_API const wherry_tensor_info* wherry_module_input(const wherry_module* module, size_t index);
+WHERRY_API const wherry_tensor_info* wherry_module_output(const wherry_module* module,
+                                                          size_t index);
+
+WHERRY_API wherry_status wherry_module_find_input(const wherry_module* module, const char* name,
+                                                  size_t* index, wherry_error* error);
+WHERRY_API wherry_status wherry_module_find_output(const wherry_module* module, const char* name,
+                                                   size_t* index, wherry_error* error);
+
+/* Finds the JSON that describes a module for any device, without loading it. `*json` points into
+ * `bytes`, and need not end with a zero byte. */
+WHERRY_API wherry_status wherry_read_description(const void* bytes, size_t size, const char* name,
+                                                 const char** json, size_t* json_size,
+                                                 wherry_error* error);
+
+/* ---- Instances */
+
+/* Start from zeros, which select every default: `{sizeof(wherry_instance_options)}`. */
+typedef struct wherry_instance_options {
+  uint32_t size;    /* of this structure, as your program was built with it */
+  uint32_t threads; /* counting the caller's; 0 for one a core */
+} wherry_instance_options;
+
+/* `options` may be null. */
+WHERRY_API wherry_status wherry_instance_create(wherry_module* module,
+                                                const wherry_instance_options* options,
+                                                wherry_instance** instance, wherry_error* error);
+
+/* Null is allowed. */
+WHERRY_API void wherry_instance_destroy(wherry_instance* instance);
+
+/* Checks a dense, row-major CPU tensor against the model. Its elements are not copied: every later
+ * run reads them where they are. */
+WHERRY_API wherry_status wherry_instance_set_input(wherry_instance* instance, size_t index,
+                                                   const DLTensor* tensor, wherry_error* error);
+
+/* Has later runs write an output into `tensor`, which must have that output's type and shape, and
+ * overlap no input or other output. With null, the output goes back to the instance's memory. */
+WHERRY_API wherry_status wherry_instance_bind_output(wherry_instance* instance, size_t index,
+                                                     const DLTensor* tensor, wherry_error* error);
+
+/* Works out the outputs' shapes and reserves memory for the inputs that are set. Running does this
+ * itself when a shape has changed, and allocates nothing otherwise. */
+WHERRY_API wherry_status wherry_instance_prepare(wherry_instance* instance, wherry_error* error);
+
+WHERRY_API wherry_status wherry_instance_run(wherry_instance* instance, wherry_error* error);
+
+/* After preparing or running, where an output is. It holds until the instance is next prepared or
+ * run with other shapes or bindings, and each run overwrites its elements. */
+WHERRY_API wherry_status wherry_instance_get_output(const wherry_instance* instance, size_t index,
+                                                    DLTensor* tensor, wherry_error* error);
+
+/* Is called on the running thread after each layer, with the memory that spans the layer's result.
+ * The description says how that is laid out. A result other than 0 stops the run. */
+typedef int32_t (*wherry_observer)(void* context, size_t layer, const void* data, size_t bytes);
+
+/* Null removes it. */
+WHERRY_API void wherry_instance_set_observer(wherry_instance* instance, wherry_observer observer,
+                                             void* context);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -2,5 +2,6 @@ find_package(fmt REQUIRED)
 find_package(nlohmann_json 3.10 REQUIRED)
 
 wherry_library(base
-  SOURCES dtype.cpp error.cpp file.cpp module_info.cpp size.cpp size_text.cpp tensor.cpp
+  SOURCES dtype.cpp error.cpp file.cpp module_info.cpp size.cpp size_text.cpp target_info.cpp
+          tensor.cpp
   LINKS wherry_abi fmt::fmt nlohmann_json::nlohmann_json)

@@ -1,8 +1,11 @@
 // A target is a small value that round-trips through a string. Schedules read only `processor`.
 #pragma once
 
+#include "base/target_info.h"
+
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace wherry {
 
@@ -29,17 +32,42 @@ struct Processor {
   bool threads = true;
 };
 
+enum class Family { X86, AArch64, Arm, RiscV, Other };
+enum class System { Linux, Android, BareMetal };
+
 struct Target {
   /// The canonical spelling, which parseTarget reads back to an equal target. Never "host".
   std::string name;
   std::string triple;
-  std::string cpu;
-  std::string features; ///< LLVM's spelling: "+avx2,+fma".
+  Family family = Family::Other;
+  System system = System::Linux;
+  std::string arch; ///< x86-64, aarch64, arm, riscv32, riscv64, or LLVM's name for another.
   std::string abi;
+
+  /// Code is scheduled for `cpu`, but uses only the instructions of `baseCpu` and `features`. So a
+  /// module needs nothing that `required` does not list, and a loader can check all of that.
+  std::string cpu;
+  std::string baseCpu;
+  std::string features; ///< LLVM's spelling: "+avx2,+fma".
+  std::vector<std::string> required;
+  /// The least length of a scalable vector register, or 0 if the code uses none.
+  int vectorBits = 0;
+
+  /// What `board=` said: a board's name, a folder, or nothing.
+  std::string board;
   Processor processor;
+
+  bool needs(std::string_view feature) const;
 };
 
-/// Reads `PRESET[,key=value]...`. Throws, with the valid choices, if it names nothing possible.
+/// Reads `PRESET[,key=value]...` or TVM's `llvm -mtriple=...`. Throws, with the valid choices, if
+/// it names nothing possible.
 Target parseTarget(std::string_view text);
+
+/// The target as programs without LLVM see it, with its emulator.
+TargetInfo describeTarget(const Target& target);
+
+/// Every preset, for `wherry targets`. Each is named as the preset is, `host` included.
+std::vector<TargetInfo> listPresets();
 
 } // namespace wherry

@@ -1,0 +1,142 @@
+// Somewhere that runs modules: this machine, an emulator, a board or a phone. Every transport ends
+// in the same protocol, so whatever is written against Device works on all of them.
+//
+//   Device device = Device::connect("ssh://pi");
+//   ... compile for device.info().target, to device.info().form ...
+//   std::vector<Tensor> outputs = device.run(device.load("pose.so"), inputs);
+//
+// Every failure is an Error that names the device and carries what it logged. After the device
+// refuses a request it stays usable; after a crash, a timeout or a lost link, connect again. One
+// thread uses a Device at a time.
+#pragma once
+
+#include "base/compile_options.h"
+#include "base/file.h"
+#include "base/target_info.h"
+#include "base/tensor.h"
+
+#include <chrono>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace wherry {
+
+struct ConnectOptions {
+  /// Needed where isEmulator() holds, and unused elsewhere.
+  std::optional<TargetInfo> target;
+  /// Makes `qemu` fill in Timing::instructions.
+  bool countInstructions = false;
+  /// --token-file. If empty, the token is WHERRY_TOKEN's value, if that is set.
+  Path tokenFile;
+  /// --timeout: how long one run of a model may take, and how long to queue at a tracker. The
+  /// default is 60 s for a run (600 s under an emulator), and 600 s in a queue.
+  std::optional<std::chrono::milliseconds> timeout;
+};
+
+/// Whether `--on` names a device that has no target of its own: `qemu` and `exec:`.
+bool isEmulator(std::string_view on);
+
+struct DeviceInfo {
+  std::string name;   ///< For messages: "ssh://pi".
+  std::string target; ///< What to compile for, as -t spells it.
+  /// What load() takes. Firmware means that the model is linked into the device's own program.
+  Form form = Form::Module;
+  bool emulated = false; ///< Its times mean nothing.
+
+  // An emulated board starts only when its firmware is loaded, and says these then.
+  std::string architecture, abi;
+  std::string features; ///< By LLVM's names, with commas.
+  int cores = 1;
+  int64_t memoryBytes = 0;
+  std::vector<std::string> gpus;
+};
+
+struct DeviceModule {
+  uint32_t handle = 0;
+  /// Its bytes had to be sent, because the device had not seen them before.
+  bool sent = false;
+};
+
+/// A tensor in the device's memory. It lives until it is freed or the connection ends.
+struct DeviceTensor {
+  uint32_t handle = 0;
+  DType type = DType::F32;
+  Dims dims;
+};
+
+struct RunOptions {
+  /// 0 lets the device choose.
+  int threads = 0;
+  /// The cores that the threads may use, or empty for all.
+  std::vector<int> cores;
+};
+
+/// Receives what `after_layer` in abi.h does, which LayerInfo says how to read. The bytes last
+/// until it returns. Returning false skips the remaining layers' calls.
+using LayerObserver = std::function<bool(size_t layer, std::span<const std::byte> result)>;
+
+struct TimingOptions {
+  RunOptions run;
+  int warmUps = 3;
+  /// Runs go on until `budget` is spent, within these bounds.
+  int leastRuns = 5, mostRuns = 10'000;
+  std::chrono::milliseconds budget{1000};
+  /// Also times each layer, in further runs so that the whole call's time is not disturbed.
+  bool layers = false;
+};
+
+struct Timing {
+  int threads = 1;                  ///< How many the device used.
+  std::vector<double> seconds;      ///< Of each run, by the device's clock; 0 if it has none.
+  std::vector<double> layerSeconds; ///< The median for each layer, if asked for.
+  /// Of one run on one thread, with ConnectOptions::countInstructions.
+  std::optional<int64_t> instructions;
+  /// The most stack that a warm-up run used, where the device can measure it.
+  std::optional<int64_t> stackBytes;
+};
+
+class Device {
+public:
+  /// `on` is the text of --on. Text that names no transport is a UsageError.
+  static Device connect(std::string_view on, const ConnectOptions& options = {});
+  Device(Device&&) noexcept;
+  Device& operator=(Device&&) noexcept;
+  ~Device();
+
+  const DeviceInfo& info() const;
+
+  /// Loads a file of the form that info() asks for. Firmware starts an emulated board afresh; on a
+  /// real board it must be the image that is already running there.
+  DeviceModule load(const Path& file);
+  void unload(const DeviceModule& module);
+
+  /// Filled with zeros.
+  DeviceTensor allocate(DType type, const Dims& dims);
+  void write(const DeviceTensor& tensor, const Tensor& value);
+  Tensor read(const DeviceTensor& tensor);
+  void free(const DeviceTensor& tensor);
+
+  /// One round trip. Inputs and outputs are in the model's order.
+  std::vector<Tensor> run(const DeviceModule& module, const std::vector<Tensor>& inputs,
+                          const RunOptions& options = {}, const LayerObserver& observer = {});
+  /// Likewise, with tensors that stay on the device.
+  void run(const DeviceModule& module, const std::vector<DeviceTensor>& inputs,
+           const std::vector<DeviceTensor>& outputs, const RunOptions& options = {});
+
+  /// Times whole calls on the device itself, so the link's speed plays no part.
+  Timing time(const DeviceModule& module, const std::vector<Tensor>& inputs,
+              const TimingOptions& options = {});
+  Timing time(const DeviceModule& module, const std::vector<DeviceTensor>& inputs,
+              const TimingOptions& options = {});
+
+private:
+  class Session;
+  explicit Device(std::unique_ptr<Session> session);
+
+  std::unique_ptr<Session> session_;
+};
+
+} // namespace wherry

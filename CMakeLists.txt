@@ -7,6 +7,7 @@ include(cmake/Components.cmake)
 enable_testing()
 
 add_subdirectory(base)
+add_subdirectory(io)
 add_subdirectory(runtime)
 add_subdirectory(compiler)
 add_subdirectory(tests)

@@ -1,0 +1,32 @@
+# A few lines over CMakePresets.json and scripts/setup.sh. docs/building.md explains each target.
+PRESET ?= release
+export WHERRY_BUILD := $(CURDIR)/build$(if $(filter release,$(PRESET)),,-$(PRESET))
+PYTHON := .venv/bin/python
+
+.PHONY: build test-tools demo test test-all lint format bench
+.NOTPARALLEL:
+
+build:
+	@scripts/setup.sh build
+	@test -f "$(WHERRY_BUILD)/build.ninja" || cmake --preset $(PRESET)
+	@cmake --build --preset $(PRESET)
+
+test-tools:
+	@scripts/setup.sh test
+
+demo: build
+	@$(PYTHON) examples/digits/demo.py
+
+test: SELECT := -m "not slow"
+test test-all: test-tools build lint
+	ctest --test-dir "$(WHERRY_BUILD)" --output-on-failure --no-tests=error --parallel 2
+	$(PYTHON) -m pytest $(SELECT)
+
+lint: test-tools build
+	$(PYTHON) scripts/lint.py
+
+format: test-tools
+	$(PYTHON) scripts/lint.py --format
+
+bench: test-tools build
+	$(PYTHON) bench/compare.py --write docs/performance.md

@@ -1,0 +1,21 @@
+# Debian's ONNX schema is too old, so it comes from the onnx package that the set-up installs.
+find_package(Protobuf REQUIRED)
+file(GLOB packaged ${PROJECT_SOURCE_DIR}/.venv/lib/python*/site-packages/onnx)
+find_file(WHERRY_ONNX_PROTO onnx-ml.proto PATHS ${packaged} NO_DEFAULT_PATH)
+if(NOT WHERRY_ONNX_PROTO)
+  message(FATAL_ERROR "Found no ONNX schema. Run scripts/setup.sh build, or set WHERRY_ONNX_PROTO "
+                      "to the onnx-ml.proto of the onnx package on PyPI.")
+endif()
+set(schema ${CMAKE_CURRENT_BINARY_DIR}/schema)
+configure_file(${WHERRY_ONNX_PROTO} ${schema}/onnx/onnx-ml.proto COPYONLY)
+add_custom_command(
+  OUTPUT ${schema}/onnx/onnx-ml.pb.cc ${schema}/onnx/onnx-ml.pb.h
+  COMMAND protobuf::protoc --proto_path=. --cpp_out=. onnx/onnx-ml.proto
+  DEPENDS ${schema}/onnx/onnx-ml.proto
+  WORKING_DIRECTORY ${schema})
+
+wherry_library(onnx_schema
+  SOURCES onnx_tensor.cpp ${schema}/onnx/onnx-ml.pb.cc
+  LINKS wherry_base protobuf::libprotobuf-lite)
+target_include_directories(wherry_onnx_schema SYSTEM PUBLIC ${schema})
+set_source_files_properties(${schema}/onnx/onnx-ml.pb.cc PROPERTIES COMPILE_OPTIONS "-w;-O1")

@@ -1,0 +1,189 @@
+#include "io/onnx_tensor.h"
+
+#include "base/error.h"
+
+#include <onnx/onnx-ml.pb.h>
+
+#include <algorithm>
+#include <charconv>
+#include <set>
+
+namespace wherry {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::optional<std::string> externalEntry(const onnx::TensorProto& proto, std::string_view key) {
+  for (const onnx::StringStringEntryProto& entry : proto.external_data())
+    if (entry.key() == key)
+      return entry.value();
+  return std::nullopt;
+}
+
+std::optional<uint64_t> externalNumber(const onnx::TensorProto& proto, std::string_view key) {
+  std::optional<std::string> text = externalEntry(proto, key);
+  if (!text)
+    return std::nullopt;
+  uint64_t number = 0;
+  const char* end = text->data() + text->size();
+  if (auto [stop, error] = std::from_chars(text->data(), end, number);
+      stop != end || error != std::errc())
+    throw Error(format("its external data has the {} {}", key, quote(*text)));
+  return number;
+}
+
+bool isInside(const Path& file, const Path& folder) {
+  Path relative = file.lexically_relative(folder);
+  return !relative.empty() && *relative.begin() != "..";
+}
+
+/// A model is untrusted, and must not be able to copy the user's other files into a module.
+Path externalFile(const onnx::TensorProto& proto, const Path& modelFolder) {
+  std::string location = externalEntry(proto, "location").value_or("");
+  std::error_code error;
+  Path folder = fs::canonical(modelFolder.empty() ? "." : modelFolder, error);
+  Path file = fs::weakly_canonical(folder / location, error);
+  if (error || location.empty() || location.find('\0') != std::string::npos ||
+      !isInside(file, folder))
+    throw Error(
+        format("its data is in {}, which is not inside the model's folder", quote(location)),
+        "put the weights beside the model, as a file and not as a link to another folder");
+  if (!fs::is_regular_file(file, error))
+    throw Error(format("its data is in {}, and there is no such file", quote(file.string())),
+                "this model keeps its weights in a separate file: copy that beside the model");
+  return file;
+}
+
+Tensor decodeExternal(const onnx::TensorProto& proto, DType type, const Dims& dims,
+                      const Path& modelFolder) {
+  Path path = externalFile(proto, modelFolder);
+  FileContents file(path);
+  if (file.text().starts_with("version https://git-lfs"))
+    throw Error(format("{} is a Git LFS pointer, not the weights", quote(path.string())),
+                "run `git lfs pull` in its repository");
+  uint64_t size = file.bytes().size();
+  uint64_t offset = externalNumber(proto, "offset").value_or(0);
+  uint64_t length = externalNumber(proto, "length").value_or(checkedByteSize(type, dims));
+  if (offset > size || length > size - offset)
+    throw Error(format("its data is {} bytes at offset {} of {}, which has only {}", length, offset,
+                       quote(path.string()), size),
+                "the weights are truncated or belong to another model: copy them again");
+  return Tensor::fromBytes(type, dims, file.bytes().subspan(offset, length));
+}
+
+/// The typed fields widen each element, be it an integer or a 16-bit float's bits, to their own
+/// type, so on a little-endian machine the element is each value's first bytes.
+template <typename Field>
+Tensor decodeField(const Field& values, DType type, const Dims& dims) {
+  int width = byteWidth(type);
+  if (int64_t due = checkedByteSize(type, dims) / width; due != values.size())
+    throw Error(
+        format("its shape {} takes {} values, but it has {}", toString(dims), due, values.size()));
+  std::vector<std::byte> bytes;
+  bytes.reserve(size_t(values.size()) * width);
+  for (auto value : values) {
+    if (type == DType::Bool)
+      value = value != 0;
+    std::copy_n(reinterpret_cast<const std::byte*>(&value), width, std::back_inserter(bytes));
+  }
+  return Tensor::fromBytes(type, dims, bytes);
+}
+
+Tensor decode(const onnx::TensorProto& proto, const Path& modelFolder) {
+  std::optional<DType> type = dtypeNumbered(proto.data_type());
+  if (!type) {
+    const std::string& name = onnx::TensorProto::DataType_Name(proto.data_type());
+    throw Error(format("its element type, {}, is not supported",
+                       name.empty() ? std::to_string(proto.data_type()) : name),
+                "use floats of 16 to 64 bits, integers of 8 to 64 bits, or bool");
+  }
+  if (proto.has_segment())
+    throw Error("it is stored in segments, which is not supported");
+  if (proto.dims_size() > WHERRY_MAX_RANK)
+    throw Error(format("it has {} axes, and the limit is {}", proto.dims_size(), WHERRY_MAX_RANK));
+  Dims dims(proto.dims().begin(), proto.dims().end());
+  if (proto.data_location() == onnx::TensorProto::EXTERNAL)
+    return decodeExternal(proto, *type, dims, modelFolder);
+  if (!proto.raw_data().empty())
+    return Tensor::fromBytes(*type, dims, std::as_bytes(std::span(proto.raw_data())));
+  switch (*type) {
+  case DType::F32: return decodeField(proto.float_data(), *type, dims);
+  case DType::F64: return decodeField(proto.double_data(), *type, dims);
+  case DType::I64: return decodeField(proto.int64_data(), *type, dims);
+  case DType::U32:
+  case DType::U64: return decodeField(proto.uint64_data(), *type, dims);
+  default: return decodeField(proto.int32_data(), *type, dims);
+  }
+}
+
+/// Every tensor in a model. It recurses no deeper than the limit that protobuf parses to.
+struct TensorCollector {
+  std::vector<const onnx::TensorProto*> tensors;
+
+  template <typename Item>
+  void add(const google::protobuf::RepeatedPtrField<Item>& items) {
+    for (const Item& item : items)
+      add(item);
+  }
+  void add(const onnx::TensorProto& tensor) { tensors.push_back(&tensor); }
+  void add(const onnx::NodeProto& node) { add(node.attribute()); }
+  void add(const onnx::SparseTensorProto& sparse) {
+    add(sparse.values());
+    add(sparse.indices());
+  }
+  void add(const onnx::FunctionProto& function) {
+    add(function.node());
+    add(function.attribute_proto());
+  }
+  void add(const onnx::GraphProto& graph) {
+    add(graph.initializer());
+    add(graph.sparse_initializer());
+    add(graph.node());
+  }
+  void add(const onnx::AttributeProto& attribute) {
+    add(attribute.t());
+    add(attribute.tensors());
+    add(attribute.sparse_tensor());
+    add(attribute.sparse_tensors());
+    add(attribute.g());
+    add(attribute.graphs());
+  }
+};
+
+} // namespace
+
+Tensor decodeTensor(const onnx::TensorProto& proto, const Path& modelFolder) {
+  try {
+    return decode(proto, modelFolder);
+  } catch (const Error& problem) {
+    throw Error(format("cannot read the tensor {}: {}", quote(proto.name()), problem.what()),
+                problem.hint().empty() ? "the file is damaged: export it again" : problem.hint());
+  }
+}
+
+std::vector<Path> externalDataFiles(const Path& model) {
+  FileContents file(model);
+  std::string_view bytes = file.text();
+  onnx::ModelProto proto;
+  // Looking for the key first spares most models a parse, which copies all their weights.
+  if (bytes.size() > INT32_MAX || !memmem(bytes.data(), bytes.size(), "\x08location", 9) ||
+      !proto.ParseFromArray(bytes.data(), bytes.size()))
+    return {};
+  TensorCollector collector;
+  collector.add(proto.graph());
+  collector.add(proto.functions());
+  std::set<Path> files;
+  for (const onnx::TensorProto* tensor : collector.tensors) {
+    if (tensor->data_location() != onnx::TensorProto::EXTERNAL)
+      continue;
+    try {
+      files.insert(externalFile(*tensor, model.parent_path()));
+    } catch (const Error&) {
+      // decodeTensor reports it, with the tensor's name, if the model needs that tensor.
+      continue;
+    }
+  }
+  return {files.begin(), files.end()};
+}
+
+} // namespace wherry

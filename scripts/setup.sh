@@ -1,0 +1,99 @@
+#!/usr/bin/env bash
+# Installs what is missing from the lists in scripts/packages/, and nothing else.
+#
+#   scripts/setup.sh build    what `make` and `make demo` need
+#   scripts/setup.sh test     that, and what the tests, lints and benchmarks need
+#
+# System packages are installed only on Debian 12 and only as root. Anywhere else this says what
+# to install and leaves it to CMake to find it. Python packages go into .venv in every case.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+fail() {
+  printf 'error: %s\nhint: %s\n' "$1" "$2" >&2
+  exit 1
+}
+
+case "${1:-}" in
+build) groups=(build) ;;
+test) groups=(build test) ;;
+*)
+  echo "usage: scripts/setup.sh build|test" >&2
+  exit 2
+  ;;
+esac
+
+listed() {
+  for group in "${groups[@]}"; do
+    sed -e 's/[[:space:]]*#.*//' -e '/^$/d' "scripts/packages/$1-$group.txt"
+  done
+}
+
+is_debian_12() {
+  grep -qsx 'ID=debian' /etc/os-release && grep -qsx 'VERSION_ID="12"' /etc/os-release
+}
+
+missing_debian_packages() {
+  # shellcheck disable=SC2016
+  comm -23 <(listed debian | sort -u) \
+    <(dpkg-query -W -f '${db:Status-Status} ${Package}\n' | sed -n 's/^installed //p' | sort -u)
+}
+
+# LLVM 22 is in the security suite alone, which a minimal installation does not list.
+add_security_suite() {
+  local list=/etc/apt/sources.list.d/bookworm-security.list
+  echo "Adding Debian's security suite, which has LLVM 22, in $list"
+  echo 'deb http://security.debian.org/debian-security bookworm-security main' >"$list"
+  apt-get update -qq
+}
+
+install_system_packages() {
+  local missing
+  if ! is_debian_12; then
+    for tool in cmake ninja protoc; do
+      command -v "$tool" >/dev/null ||
+        fail "$tool is not installed" \
+          "install this system's equivalents of: $(listed debian | xargs)"
+    done
+    return
+  fi
+  mapfile -t missing < <(missing_debian_packages)
+  ((${#missing[@]})) || return 0
+  if ((EUID != 0)); then
+    echo "note: these Debian packages are not installed: ${missing[*]}" >&2
+    echo "note: going on with what CMake finds. To install them: sudo apt-get install ${missing[*]}" >&2
+    return
+  fi
+  echo "Installing ${missing[*]}"
+  # One unreachable third-party source fails the update, but leaves Debian's own lists usable.
+  apt-get update -qq || true
+  apt-cache show llvm-22-dev >/dev/null 2>&1 || add_security_suite
+  DEBIAN_FRONTEND=noninteractive apt-get -o DPkg::Lock::Timeout=300 install -y -qq \
+    --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# The system's Python comes first, as a version manager's may be too old, or gone tomorrow.
+make_venv() {
+  for python in /usr/bin/python3 python3 python3.{14,13,12,11}; do
+    if "$python" -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
+      "$python" -m venv --clear .venv
+      return
+    fi
+  done
+  fail "found no Python 3.11 or later that can make a virtual environment" \
+    "install python3 and python3-venv"
+}
+
+install_python_packages() {
+  .venv/bin/python -c '' 2>/dev/null && [ -x .venv/bin/pip ] || make_venv
+  local installed=.venv/installed.txt missing
+  touch "$installed"
+  mapfile -t missing < <(listed python | grep -vxFf "$installed")
+  ((${#missing[@]})) || return 0
+  echo "Installing ${#missing[@]} Python packages into .venv"
+  .venv/bin/python -m pip install --quiet --disable-pip-version-check --no-deps "${missing[@]}"
+  .venv/bin/python -m pip list --disable-pip-version-check --format=freeze >"$installed"
+}
+
+install_system_packages
+install_python_packages

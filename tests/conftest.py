@@ -1,0 +1,21 @@
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+from harness import ROOT  # noqa: E402
+from harness.command import Wherry  # noqa: E402
+
+
+@pytest.fixture(scope="session")
+def wherry(tmp_path_factory):
+    """The command, with a compile cache that is private to this run of the tests."""
+    return Wherry(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of third-party models, which is not part of the repository."""
+    folder = ROOT.parent / "shared"
+    if not (folder / "models").is_dir():
+        pytest.skip("needs the models in ../shared")
+    return folder

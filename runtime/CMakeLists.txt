@@ -1,3 +1,33 @@
 # The one header that the compiler and the runtime share.
 add_library(wherry_abi INTERFACE)
 target_include_directories(wherry_abi INTERFACE include)
+
+find_path(WHERRY_DLPACK_DIR dlpack/dlpack.h REQUIRED)
+find_package(Threads REQUIRED)
+find_program(WHERRY_CLANG NAMES clang-22 clang HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
+
+set(WHERRY_RUNTIME_SOURCES
+  device.cpp element_type.cpp elf_file.cpp image.cpp instance.cpp module.cpp tensor_check.cpp
+  text.cpp thread_pool.cpp platform/cpu_aarch64.cpp platform/cpu_arm.cpp platform/cpu_riscv.cpp
+  platform/cpu_x86.cpp platform/linux.cpp platform/linux_files.cpp)
+set(WHERRY_FREESTANDING_FLAGS
+  -ffreestanding -fno-exceptions -fno-rtti -fno-threadsafe-statics -fno-stack-protector
+  -fvisibility=hidden -ffunction-sections -fdata-sections)
+
+add_library(wherry_runtime_objects OBJECT ${WHERRY_RUNTIME_SOURCES})
+target_compile_options(wherry_runtime_objects PRIVATE ${WHERRY_FREESTANDING_FLAGS})
+target_include_directories(wherry_runtime_objects PUBLIC ${PROJECT_SOURCE_DIR} include)
+target_include_directories(wherry_runtime_objects SYSTEM PUBLIC ${WHERRY_DLPACK_DIR})
+target_link_libraries(wherry_runtime_objects PUBLIC Threads::Threads)
+
+add_library(wherry_runtime STATIC)
+add_library(wherry_runtime_shared SHARED)
+foreach(library wherry_runtime wherry_runtime_shared)
+  target_link_libraries(${library} PUBLIC wherry_runtime_objects)
+  set_target_properties(${library} PROPERTIES OUTPUT_NAME wherry_runtime
+    ARCHIVE_OUTPUT_DIRECTORY ${WHERRY_LIB_DIR} LIBRARY_OUTPUT_DIRECTORY ${WHERRY_LIB_DIR})
+endforeach()
+if(NOT WHERRY_SANITIZE)
+  target_link_options(wherry_runtime_shared PRIVATE -nodefaultlibs LINKER:-z,defs LINKER:--gc-sections)
+  target_link_libraries(wherry_runtime_shared PRIVATE c gcc)
+endif()

@@ -2,3 +2,4 @@ find_package(GTest REQUIRED)
 
 add_subdirectory(base)
 add_subdirectory(io)
+add_subdirectory(runtime)

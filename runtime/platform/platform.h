@@ -37,8 +37,21 @@ void close(int file);
 /// How many bytes were moved, which may be fewer than asked; reading gives 0 at the end.
 long read(int file, void* data, size_t bytes);
 long write(int file, const void* data, size_t bytes);
+long readAt(int file, void* data, size_t bytes, size_t offset);
 /// Leaves the position at the start. Fails on what has no size, such as a pipe or a folder.
 int64_t fileSize(int file);
+
+/// Empties any file that is there. New files and folders are for their owner alone.
+long createFile(const char* path);
+long makeFolder(const char* path);
+long renameFile(const char* from, const char* to);
+long removeFile(const char* path);
+long syncFile(int file);
+
+/// Whether a read would return at once, after waiting at most this long.
+bool waitReadable(int file, int milliseconds);
+/// Returns when the other end has closed, whatever is still unread.
+void waitForHangUp(int file);
 
 /// A private mapping of part of a file, or null. If `at` is not null, it replaces the pages there.
 void* mapFile(int file, size_t offset, size_t bytes, int access, void* at);
@@ -66,6 +79,7 @@ uint64_t affinity();
 /// On a clock that never steps.
 uint64_t nanoseconds();
 
+long processId();
 [[noreturn]] void exitProcess(int status);
 
 // ---- The machine.

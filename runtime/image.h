@@ -1,0 +1,27 @@
+// Puts a module's code and weights in memory.
+//
+// A module needs no library and has only RELATIVE relocations, so this takes the place of dlopen.
+// Unlike dlopen it works from memory and without a C library, runs no initialiser, never confuses
+// two files of one name, and gives an error where a damaged file would crash the system's loader.
+#pragma once
+
+#include "runtime/elf_file.h"
+
+#include <wherry/abi.h>
+
+namespace wherry::runtime {
+
+struct Image {
+  char* base;
+  size_t bytes;
+  wherry_entry plan;
+  wherry_entry run;
+};
+
+/// `elf` must be for this CPU. `file` is its descriptor, to map it from, or -1 to copy it. Whether
+/// or not this succeeds, the image is the caller's to unload.
+wherry_status loadImage(const ElfFile& elf, int file, Image& image, Report& report);
+
+void unloadImage(Image& image);
+
+} // namespace wherry::runtime

@@ -1,0 +1,326 @@
+// The runtime for C++20, in this header alone. runtime.h has the details of each call.
+//
+//   auto module = wherry::Module::load("pose.so");
+//   wherry::Instance model(module, {.threads = 2});
+//   model.set_input("image", image);
+//   model.run();
+//   std::span<const float> heatmaps = model.output<float>("heatmaps");
+#ifndef WHERRY_RUNTIME_HPP
+#define WHERRY_RUNTIME_HPP
+
+#include <wherry/runtime.h>
+
+#include <concepts>
+#include <cstddef>
+#include <exception>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <ranges>
+#include <span>
+#include <stdexcept>
+#include <string>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+namespace wherry {
+inline namespace v1 {
+
+/// Every failure. `what()` is the message, and then the hint on a line of its own.
+class RuntimeError : public std::runtime_error {
+public:
+  RuntimeError(wherry_status status, const std::string& message, const std::string& hint = {})
+      : std::runtime_error(hint.empty() ? message : message + "\nhint: " + hint), status_(status),
+        message_size_(message.size()), hint_size_(hint.size()) {}
+
+  wherry_status status() const { return status_; }
+  std::string message() const { return {what(), message_size_}; }
+  std::string hint() const {
+    std::string all = what();
+    return all.substr(all.size() - hint_size_);
+  }
+
+private:
+  wherry_status status_;
+  size_t message_size_;
+  size_t hint_size_;
+};
+
+/// The DLPack type of a C++ type. Half-precision floats have none; pass those in a DLTensor.
+template <typename T>
+  requires std::is_arithmetic_v<T>
+constexpr DLDataType dtype_of() {
+  uint8_t code = kDLUInt;
+  if (std::is_same_v<std::remove_cv_t<T>, bool>)
+    code = WHERRY_DL_BOOL;
+  else if (std::is_floating_point_v<T>)
+    code = kDLFloat;
+  else if (std::is_signed_v<T>)
+    code = kDLInt;
+  return {code, static_cast<uint8_t>(8 * sizeof(T)), 1};
+}
+
+/// Contiguous numbers that outlive the call: a span, or a vector or array that has a name.
+template <typename R>
+concept Elements =
+    std::ranges::contiguous_range<R> && std::ranges::sized_range<R> &&
+    std::ranges::borrowed_range<R> && std::is_arithmetic_v<std::ranges::range_value_t<R>>;
+
+namespace detail {
+
+template <typename Function, typename... Arguments>
+void call(Function function, Arguments... arguments) {
+  wherry_error error;
+  if (wherry_status status = function(arguments..., &error))
+    throw RuntimeError(status, error.message, error.hint);
+}
+
+} // namespace detail
+
+/// Copies share the code and weights, and may be used from any thread.
+class Module {
+public:
+  static Module load(const std::string& path) {
+    wherry_module* module = nullptr;
+    detail::call(wherry_module_load, path.c_str(), &module);
+    return Module(module);
+  }
+
+  static Module from_memory(std::span<const std::byte> bytes, const char* name = nullptr) {
+    wherry_module* module = nullptr;
+    detail::call(wherry_module_load_memory, bytes.data(), bytes.size(), name, &module);
+    return Module(module);
+  }
+
+  std::string target() const { return wherry_module_target(get()); }
+
+  /// The text and shapes in these live as long as the module.
+  std::vector<wherry_tensor_info> inputs() const { return list(wherry_module_input); }
+  std::vector<wherry_tensor_info> outputs() const { return list(wherry_module_output); }
+
+  wherry_module* get() const { return module_.get(); }
+
+private:
+  explicit Module(wherry_module* module) : module_(module, wherry_module_release) {}
+
+  std::vector<wherry_tensor_info> list(decltype(wherry_module_input) at) const {
+    std::vector<wherry_tensor_info> tensors;
+    while (const wherry_tensor_info* tensor = at(get(), tensors.size()))
+      tensors.push_back(*tensor);
+    return tensors;
+  }
+
+  std::shared_ptr<wherry_module> module_;
+};
+
+/// An input or an output, by its name or by its position. It is only ever a parameter.
+class TensorKey {
+public:
+  TensorKey(const char* name) : name_(name) {}
+  TensorKey(const std::string& name) : name_(name.c_str()) {}
+  TensorKey(std::integral auto index) : index_(static_cast<size_t>(index)), by_index_(true) {}
+
+  size_t resolve(const Module& module, decltype(wherry_module_find_input) find) const {
+    size_t index = index_;
+    if (!by_index_)
+      detail::call(find, module.get(), name_, &index);
+    return index;
+  }
+
+private:
+  const char* name_ = nullptr;
+  size_t index_ = 0;
+  bool by_index_ = false;
+};
+
+struct InstanceOptions {
+  /// Counting the caller's; 0 for one a core.
+  uint32_t threads = 0;
+};
+
+/// For one thread at a time. Inputs and bound outputs are not copied, and must outlive the runs.
+class Instance {
+public:
+  using Shape = std::initializer_list<int64_t>;
+  /// Sees each layer's result. It returns false to stop the run.
+  using Observer = std::function<bool(size_t layer, std::span<const std::byte> result)>;
+
+  explicit Instance(Module module, InstanceOptions options = {}) : module_(std::move(module)) {
+    wherry_instance_options plain = {sizeof plain, options.threads};
+    wherry_instance* instance = nullptr;
+    detail::call(wherry_instance_create, module_.get(), &plain, &instance);
+    instance_.reset(instance);
+  }
+
+  void set_input(TensorKey key, const DLTensor& tensor) {
+    detail::call(wherry_instance_set_input, get(), input_index(key), &tensor);
+  }
+
+  /// The shape is the model's. If one of its sizes is symbolic, the number of elements decides it.
+  template <Elements R>
+  void set_input(TensorKey key, R&& elements) {
+    size_t index = input_index(key);
+    View view(std::span{elements}, wherry_module_input(module_.get(), index), std::nullopt);
+    set_input(index, view.tensor);
+  }
+
+  template <Elements R>
+  void set_input(TensorKey key, R&& elements, std::span<const int64_t> shape) {
+    size_t index = input_index(key);
+    View view(std::span{elements}, wherry_module_input(module_.get(), index), shape);
+    set_input(index, view.tensor);
+  }
+
+  template <Elements R>
+  void set_input(TensorKey key, R&& elements, Shape shape) {
+    set_input(key, elements, std::span(shape.begin(), shape.size()));
+  }
+
+  void bind_output(TensorKey key, const DLTensor& tensor) {
+    detail::call(wherry_instance_bind_output, get(), output_index(key), &tensor);
+  }
+
+  /// The shape follows as it does for set_input.
+  template <Elements R>
+    requires std::ranges::output_range<R, std::ranges::range_value_t<R>>
+  void bind_output(TensorKey key, R&& elements) {
+    size_t index = output_index(key);
+    View view(std::span{elements}, wherry_module_output(module_.get(), index), std::nullopt);
+    bind_output(index, view.tensor);
+  }
+
+  void unbind_output(TensorKey key) {
+    detail::call(wherry_instance_bind_output, get(), output_index(key), nullptr);
+  }
+
+  void prepare() { detail::call(wherry_instance_prepare, get()); }
+
+  void run() {
+    wherry_error error;
+    wherry_status status = wherry_instance_run(get(), &error);
+    if (watch_ && watch_->thrown)
+      std::rethrow_exception(std::exchange(watch_->thrown, nullptr));
+    if (status)
+      throw RuntimeError(status, error.message, error.hint);
+  }
+
+  DLTensor output_tensor(TensorKey key) const {
+    DLTensor tensor = {};
+    detail::call(wherry_instance_get_output, get(), output_index(key), &tensor);
+    return tensor;
+  }
+
+  std::span<const int64_t> output_shape(TensorKey key) const {
+    DLTensor tensor = output_tensor(key);
+    return {tensor.shape, static_cast<size_t>(tensor.ndim)};
+  }
+
+  /// The next run overwrites it.
+  template <typename T>
+  std::span<const T> output(TensorKey key) const {
+    size_t index = output_index(key);
+    DLTensor tensor = output_tensor(index);
+    if (tensor.dtype.code != dtype_of<T>().code || tensor.dtype.bits != dtype_of<T>().bits)
+      throw RuntimeError(
+          WHERRY_ERROR_ARGUMENT,
+          "output '" + std::string(wherry_module_output(module_.get(), index)->name) + "' is " +
+              type_name(tensor.dtype) + ", not " + type_name(dtype_of<T>()));
+    size_t count = 1;
+    for (int axis = 0; axis < tensor.ndim; ++axis)
+      count *= static_cast<size_t>(tensor.shape[axis]);
+    return {static_cast<const T*>(tensor.data), count};
+  }
+
+  /// An empty one removes it. What it throws stops the run, and comes out of run().
+  void set_observer(Observer observer) {
+    watch_ = observer ? std::make_unique<Watch>(Watch{std::move(observer), nullptr}) : nullptr;
+    wherry_instance_set_observer(get(), watch_ ? Watch::relay : nullptr, watch_.get());
+  }
+
+  const Module& module() const { return module_; }
+  wherry_instance* get() const { return instance_.get(); }
+
+private:
+  /// A DLTensor over the caller's elements, with room for its shape.
+  struct View {
+    int64_t dims[16] = {};
+    DLTensor tensor = {};
+
+    /// Without `info` the index is wrong, which the C call then reports.
+    template <typename T, size_t extent>
+    View(std::span<T, extent> elements, const wherry_tensor_info* info,
+         std::optional<std::span<const int64_t>> shape) {
+      tensor = {const_cast<std::remove_cv_t<T>*>(elements.data()),
+                {kDLCPU, 0},
+                0,
+                dtype_of<T>(),
+                dims,
+                nullptr,
+                0};
+      if (info && info->dtype.code == tensor.dtype.code && info->dtype.bits == tensor.dtype.bits)
+        fit(elements.size(), *info,
+            shape.value_or(std::span(info->shape, static_cast<size_t>(info->ndim))));
+    }
+    View(const View&) = delete;
+    View& operator=(const View&) = delete;
+
+    void fit(size_t count, const wherry_tensor_info& info, std::span<const int64_t> shape) {
+      bool fits = shape.size() <= std::size(dims);
+      size_t known = 1, unknown = 0;
+      for (int64_t dim : shape) {
+        unknown += dim < 0;
+        fits &= dim < 0 || !__builtin_mul_overflow(known, dim, &known);
+      }
+      size_t rest = unknown == 1 && known ? count / known : 1;
+      if (!fits || unknown > 1 || known * rest != count)
+        throw RuntimeError(WHERRY_ERROR_SHAPE,
+                           "'" + std::string(info.name) + "' has shape " + info.shape_text +
+                               ", and " + std::to_string(count) +
+                               (unknown > 1 ? " elements do not decide its sizes"
+                                            : " elements do not fill the sizes asked for"),
+                           unknown > 1 ? "give the shape too" : "");
+      for (int64_t dim : shape)
+        dims[tensor.ndim++] = dim < 0 ? static_cast<int64_t>(rest) : dim;
+    }
+  };
+
+  struct Watch {
+    Observer observer;
+    std::exception_ptr thrown;
+
+    // A module has no unwinding tables, so no exception may pass through it.
+    static int32_t relay(void* context, size_t layer, const void* data, size_t bytes) noexcept {
+      auto* watch = static_cast<Watch*>(context);
+      try {
+        return !watch->observer(layer, {static_cast<const std::byte*>(data), bytes});
+      } catch (...) {
+        watch->thrown = std::current_exception();
+        return 1;
+      }
+    }
+  };
+
+  struct Destroy {
+    void operator()(wherry_instance* instance) const { wherry_instance_destroy(instance); }
+  };
+
+  static std::string type_name(DLDataType type) {
+    constexpr const char* kinds[] = {"int", "uint", "float", "handle", "bfloat", "complex"};
+    return type.code < std::size(kinds) ? kinds[type.code] + std::to_string(type.bits) : "bool";
+  }
+
+  size_t input_index(TensorKey key) const { return key.resolve(module_, wherry_module_find_input); }
+  size_t output_index(TensorKey key) const {
+    return key.resolve(module_, wherry_module_find_output);
+  }
+
+  Module module_;
+  std::unique_ptr<Watch> watch_;
+  std::unique_ptr<wherry_instance, Destroy> instance_;
+};
+
+} // namespace v1
+} // namespace wherry
+
+#endif

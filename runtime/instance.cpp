@@ -1,0 +1,345 @@
+// An instance has two allocations. One holds it and its tables. The other holds the arena and then
+// the outputs; it is made when the shapes are known, and replaced only to grow.
+#include "runtime/module.h"
+#include "runtime/tensor_check.h"
+#include "runtime/thread_pool.h"
+
+namespace wherry::runtime {
+
+/// The state of one input or output.
+struct Slot {
+  /// Whether the caller has given it memory, and how much.
+  bool given;
+  size_t bytes;
+  /// For an output, its place in the instance's own memory.
+  size_t offset;
+};
+
+} // namespace wherry::runtime
+
+struct wherry_instance {
+  /// First, so that the one context of a wherry_call is both the pool and the instance.
+  wherry::runtime::ThreadPool pool;
+  size_t allocatedBytes;
+  wherry_module* module;
+  wherry_call call;
+
+  // Inputs, then outputs, in the order of the module's own tables.
+  wherry::runtime::Slot* slots;
+  void** pointers;
+  int64_t* dims;
+  int64_t* boundDims;
+
+  char* memory;
+  size_t memoryBytes;
+
+  /// The outputs' shapes and the memory suit the inputs' shapes.
+  bool planned;
+  /// So do the bound outputs, and all pointers are in place.
+  bool prepared;
+
+  wherry_observer observer;
+  void* observerContext;
+};
+
+namespace wherry::runtime {
+namespace {
+
+/// Where a tensor's sizes start in a table that is laid out like the module's.
+size_t firstDim(const wherry_module& module, size_t tensor) {
+  return tensor < module.tensorCount() ? module.tensors[tensor].shape - module.dims
+                                       : module.dimCount;
+}
+
+DimList shapeIn(const int64_t* table, const wherry_module& module, size_t tensor) {
+  return {table + firstDim(module, tensor), static_cast<size_t>(module.tensors[tensor].ndim)};
+}
+
+bool sameDims(DimList left, const int64_t* right) {
+  for (size_t axis = 0; axis < left.rank; ++axis)
+    if (left.dims[axis] != right[axis])
+      return false;
+  return true;
+}
+
+bool overlap(const void* left, size_t leftBytes, const void* right, size_t rightBytes) {
+  auto a = reinterpret_cast<uintptr_t>(left), b = reinterpret_cast<uintptr_t>(right);
+  return leftBytes && rightBytes && a < b + rightBytes && b < a + leftBytes;
+}
+
+const char* roleOf(const wherry_module& module, size_t tensor) {
+  return tensor < module.inputCount() ? "input" : "output";
+}
+
+wherry_status readThreads(const wherry_instance_options* options, size_t& threads, Report& report) {
+  if (options && options->size < sizeof *options) {
+    report.hint.add("set it to sizeof(wherry_instance_options)");
+    return report.fail(WHERRY_ERROR_ARGUMENT, "the options' size is ", options->size,
+                       ", which is too small");
+  }
+  // A program built for a later runtime is welcome as long as it leaves the later options alone.
+  for (size_t at = sizeof *options; options && at < options->size; ++at)
+    if (reinterpret_cast<const char*>(options)[at])
+      return report.fail(WHERRY_ERROR_ARGUMENT, "an option is set that needs a later runtime");
+  threads = options ? options->threads : 0;
+  if (threads > WHERRY_MAX_THREADS)
+    return report.fail(WHERRY_ERROR_ARGUMENT, threads, " threads were asked for, and the most is ",
+                       WHERRY_MAX_THREADS);
+  if (!threads)
+    threads = platform::coreCount();
+  threads = threads < WHERRY_MAX_THREADS ? threads : WHERRY_MAX_THREADS;
+  return WHERRY_OK;
+}
+
+wherry_instance* allocateInstance(wherry_module& module, size_t threads) {
+  size_t dimsAt = sizeof(wherry_instance), dimBytes = module.dimCount * sizeof(int64_t);
+  size_t slotsAt = dimsAt + 2 * dimBytes;
+  size_t pointersAt = slotsAt + module.tensorCount() * sizeof(Slot);
+  size_t bytes = pointersAt + module.tensorCount() * sizeof(void*);
+  char* memory = static_cast<char*>(platform::allocatePages(bytes));
+  if (!memory)
+    return nullptr;
+
+  auto* instance = reinterpret_cast<wherry_instance*>(memory);
+  __atomic_add_fetch(&module.references, 1, __ATOMIC_RELAXED);
+  instance->allocatedBytes = bytes;
+  instance->module = &module;
+  instance->slots = reinterpret_cast<Slot*>(memory + slotsAt);
+  instance->pointers = reinterpret_cast<void**>(memory + pointersAt);
+  instance->dims = reinterpret_cast<int64_t*>(memory + dimsAt);
+  instance->boundDims = instance->dims + module.dimCount;
+  __builtin_memcpy(instance->dims, module.dims, dimBytes);
+  instance->call = {.threads = threads,
+                    .input_dims = instance->dims,
+                    .output_dims = instance->dims + firstDim(module, module.inputCount()),
+                    .inputs = instance->pointers,
+                    .outputs = instance->pointers + module.inputCount(),
+                    .context = instance,
+                    .parallel_for = ThreadPool::parallelFor};
+  return instance;
+}
+
+/// Checks the caller's tensor, and records where it is and, in `table`, its shape.
+wherry_status adopt(wherry_instance& instance, size_t tensor, const DLTensor& given, int64_t* table,
+                    Report& report) {
+  const wherry_module& module = *instance.module;
+  size_t bytes = 0;
+  WHERRY_TRY(checkTensor(given, module.tensors[tensor], roleOf(module, tensor), bytes, report));
+  // An empty tensor need have no address, but the module may still compute with one.
+  void* data =
+      bytes ? static_cast<char*>(given.data) + given.byte_offset : static_cast<void*>(&instance);
+  Slot& slot = instance.slots[tensor];
+  bool reshaped = !sameDims(shapeIn(table, module, tensor), given.shape);
+  instance.planned &= !reshaped || tensor >= module.inputCount();
+  instance.prepared &= !reshaped && slot.given && instance.pointers[tensor] == data;
+
+  for (int axis = 0; axis < given.ndim; ++axis)
+    table[firstDim(module, tensor) + axis] = given.shape[axis];
+  instance.pointers[tensor] = data;
+  slot.given = true;
+  slot.bytes = bytes;
+  return WHERRY_OK;
+}
+
+wherry_status reportCall(const wherry_instance& instance, int32_t result, Report& report) {
+  const wherry_module& module = *instance.module;
+  const char* cause = instance.call.error ? instance.call.error : "the module gave no cause";
+  if (result == WHERRY_CALL_OK)
+    return WHERRY_OK;
+  if (result == WHERRY_CALL_STOPPED)
+    return report.fail(WHERRY_ERROR_STOPPED, "the observer stopped the run");
+  if (result != WHERRY_CALL_BAD_SHAPE)
+    return report.fail(WHERRY_ERROR_VALUE, report.subject, " cannot run on these inputs: ", cause);
+  report.message.add("the inputs' shapes do not fit ", report.subject, ": ", cause);
+  for (size_t input = 0; input < module.inputCount(); ++input)
+    report.message.add("\n  ", Quoted{module.tensors[input].name}, " is ",
+                       shapeIn(instance.dims, module, input), ", for ",
+                       module.tensors[input].shape_text);
+  return WHERRY_ERROR_SHAPE;
+}
+
+/// Every input is set, and no tensor of the caller's lies where a run writes another.
+wherry_status checkPlacement(const wherry_instance& instance, Report& report) {
+  const wherry_module& module = *instance.module;
+  for (size_t tensor = 0; tensor < module.tensorCount(); ++tensor) {
+    const Slot& slot = instance.slots[tensor];
+    const char* role = roleOf(module, tensor);
+    Quoted name = {module.tensors[tensor].name};
+    if (!slot.given && tensor < module.inputCount())
+      return report.fail(WHERRY_ERROR_ARGUMENT, "input ", name, " has not been set");
+    if (!slot.given)
+      continue;
+    if (overlap(instance.pointers[tensor], slot.bytes, instance.memory, instance.memoryBytes)) {
+      report.hint.add("to feed an output back, copy it, or bind it to two buffers in turn");
+      return report.fail(WHERRY_ERROR_ARGUMENT, role, " ", name,
+                         " lies in memory that this instance's runs overwrite");
+    }
+    for (size_t other = 0; tensor >= module.inputCount() && other < tensor; ++other)
+      if (instance.slots[other].given &&
+          overlap(instance.pointers[tensor], slot.bytes, instance.pointers[other],
+                  instance.slots[other].bytes))
+        return report.fail(WHERRY_ERROR_ARGUMENT, "output ", name, " overlaps ",
+                           roleOf(module, other), " ", Quoted{module.tensors[other].name});
+  }
+  return WHERRY_OK;
+}
+
+wherry_status reserve(wherry_instance& instance, uint64_t bytes, Report& report) {
+  if (instance.memory && bytes <= instance.memoryBytes)
+    return WHERRY_OK;
+  platform::freePages(instance.memory, instance.memoryBytes);
+  instance.memory =
+      bytes <= PTRDIFF_MAX ? static_cast<char*>(platform::allocatePages(bytes)) : nullptr;
+  instance.memoryBytes = instance.memory ? bytes : 0;
+  instance.call.arena = instance.memory;
+  return instance.memory ? WHERRY_OK : report.outOfMemory(bytes);
+}
+
+wherry_status planShapes(wherry_instance& instance, Report& report) {
+  const wherry_module& module = *instance.module;
+  instance.call.error = nullptr;
+  WHERRY_TRY(reportCall(instance, module.image.plan(&instance.call), report));
+  uint64_t end = instance.call.arena_bytes;
+  for (size_t output = module.inputCount(); output < module.tensorCount() && end <= PTRDIFF_MAX;
+       ++output) {
+    DimList shape = shapeIn(instance.dims, module, output);
+    size_t bytes = 0;
+    if (!tensorBytes(module.tensors[output].dtype, shape, bytes))
+      return report.fail(WHERRY_ERROR_SHAPE, "output ", Quoted{module.tensors[output].name},
+                         " would have the impossible shape ", shape);
+    instance.slots[output].offset = roundUp(end, WHERRY_ARENA_ALIGN);
+    end = uint64_t{instance.slots[output].offset} + bytes;
+  }
+  return reserve(instance, end, report);
+}
+
+wherry_status prepare(wherry_instance& instance, Report& report) {
+  if (instance.prepared)
+    return WHERRY_OK;
+  const wherry_module& module = *instance.module;
+  WHERRY_TRY(checkPlacement(instance, report));
+  if (!instance.planned)
+    WHERRY_TRY(planShapes(instance, report));
+  instance.planned = true;
+  for (size_t output = module.inputCount(); output < module.tensorCount(); ++output) {
+    DimList shape = shapeIn(instance.dims, module, output);
+    DimList bound = shapeIn(instance.boundDims, module, output);
+    if (!instance.slots[output].given)
+      instance.pointers[output] = instance.memory + instance.slots[output].offset;
+    else if (!sameDims(shape, bound.dims))
+      return report.fail(WHERRY_ERROR_SHAPE, "output ", Quoted{module.tensors[output].name},
+                         " has shape ", shape, " for these inputs, but is bound to ", bound);
+  }
+  instance.prepared = true;
+  return WHERRY_OK;
+}
+
+wherry_status checkIndex(size_t index, size_t count, const char* role, Report& report) {
+  if (index < count)
+    return WHERRY_OK;
+  return report.fail(WHERRY_ERROR_ARGUMENT, report.subject, " has no ", role, " ", index,
+                     ": it has ", count, ", numbered from 0");
+}
+
+} // namespace
+} // namespace wherry::runtime
+
+namespace platform = wherry::platform;
+namespace runtime = wherry::runtime;
+
+wherry_status wherry_instance_create(wherry_module* module, const wherry_instance_options* options,
+                                     wherry_instance** instance, wherry_error* error) {
+  runtime::Report report(error, module ? module->name : nullptr);
+  if (!module || !instance)
+    return report.fail(WHERRY_ERROR_ARGUMENT, "the module or the place for the instance is null");
+  *instance = nullptr;
+  size_t threads = 0;
+  WHERRY_TRY(runtime::readThreads(options, threads, report));
+  wherry_instance* made = runtime::allocateInstance(*module, threads);
+  if (!made)
+    return report.outOfMemory(sizeof *made);
+  if (!made->pool.start(threads)) {
+    wherry_instance_destroy(made);
+    report.hint.add("ask for fewer");
+    return report.fail(WHERRY_ERROR_RESOURCES, "cannot start ", threads, " threads");
+  }
+  *instance = made;
+  return WHERRY_OK;
+}
+
+void wherry_instance_destroy(wherry_instance* instance) {
+  if (!instance)
+    return;
+  instance->pool.stop();
+  wherry_module_release(instance->module);
+  platform::freePages(instance->memory, instance->memoryBytes);
+  platform::freePages(instance, instance->allocatedBytes);
+}
+
+wherry_status wherry_instance_set_input(wherry_instance* instance, size_t index,
+                                        const DLTensor* tensor, wherry_error* error) {
+  runtime::Report report(error, instance->module->name);
+  WHERRY_TRY(runtime::checkIndex(index, instance->module->inputCount(), "input", report));
+  if (!tensor)
+    return report.fail(WHERRY_ERROR_ARGUMENT, "the tensor for input ", index, " is null");
+  return runtime::adopt(*instance, index, *tensor, instance->dims, report);
+}
+
+wherry_status wherry_instance_bind_output(wherry_instance* instance, size_t index,
+                                          const DLTensor* tensor, wherry_error* error) {
+  runtime::Report report(error, instance->module->name);
+  WHERRY_TRY(runtime::checkIndex(index, instance->module->outputCount(), "output", report));
+  size_t output = instance->module->inputCount() + index;
+  if (tensor)
+    return runtime::adopt(*instance, output, *tensor, instance->boundDims, report);
+  instance->prepared &= !instance->slots[output].given;
+  instance->slots[output].given = false;
+  return WHERRY_OK;
+}
+
+wherry_status wherry_instance_prepare(wherry_instance* instance, wherry_error* error) {
+  runtime::Report report(error, instance->module->name);
+  return runtime::prepare(*instance, report);
+}
+
+wherry_status wherry_instance_run(wherry_instance* instance, wherry_error* error) {
+  runtime::Report report(error, instance->module->name);
+  WHERRY_TRY(runtime::prepare(*instance, report));
+  instance->call.error = nullptr;
+  return runtime::reportCall(*instance, instance->module->image.run(&instance->call), report);
+}
+
+wherry_status wherry_instance_get_output(const wherry_instance* instance, size_t index,
+                                         DLTensor* tensor, wherry_error* error) {
+  const wherry_module& module = *instance->module;
+  runtime::Report report(error, module.name);
+  WHERRY_TRY(runtime::checkIndex(index, module.outputCount(), "output", report));
+  size_t output = module.inputCount() + index;
+  const wherry_tensor_info& info = module.tensors[output];
+  if (!tensor)
+    return report.fail(WHERRY_ERROR_ARGUMENT, "the tensor for output ", index, " is null");
+  if (!instance->planned) {
+    report.hint.add("set the inputs, then run or prepare the instance");
+    return report.fail(WHERRY_ERROR_ARGUMENT, "output ", runtime::Quoted{info.name},
+                       " has no shape yet");
+  }
+  const runtime::Slot& slot = instance->slots[output];
+  *tensor = {.data = slot.given ? instance->pointers[output] : instance->memory + slot.offset,
+             .device = {kDLCPU, 0},
+             .ndim = info.ndim,
+             .dtype = info.dtype,
+             .shape = (slot.given ? instance->boundDims : instance->dims) +
+                      runtime::firstDim(module, output)};
+  return WHERRY_OK;
+}
+
+void wherry_instance_set_observer(wherry_instance* instance, wherry_observer observer,
+                                  void* context) {
+  auto relay = [](void* self, size_t layer, const void* data, size_t bytes) {
+    auto* observed = static_cast<wherry_instance*>(self);
+    return observed->observer(observed->observerContext, layer, data, bytes);
+  };
+  instance->observer = observer;
+  instance->observerContext = context;
+  instance->call.after_layer = observer ? +relay : nullptr;
+}

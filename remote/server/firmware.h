@@ -14,10 +14,10 @@ extern "C" {
 #endif
 
 /* What `memory` must hold: the arena, each input and output, and a clock reading for each layer. */
-#define WHERRY_FIRMWARE_ARENA_BYTES(arena, layers) ((arena) + 8 * (layers) + 256)
-#define WHERRY_FIRMWARE_TENSOR_BYTES(bytes, rank) ((bytes) + 16 * (rank) + 96)
+#define WHERRY_FIRMWARE_ARENA_BYTES(arena, layers) ((arena) + 8 * (layers) + 288)
+#define WHERRY_FIRMWARE_TENSOR_BYTES(bytes, rank) ((bytes) + 16 * (rank) + 112)
 /* The server's stack and static data, beside the model's own stack. */
-#define WHERRY_FIRMWARE_SERVER_BYTES 1280
+#define WHERRY_FIRMWARE_SERVER_BYTES 1792
 
 typedef struct wherry_firmware {
   const wherry_manifest* manifest; /* its `target` names the board too */

@@ -1,0 +1,84 @@
+// The numbers of the device protocol, which docs/protocol.md describes. Both ends include this, so
+// it is freestanding.
+//
+// The protocol grows without a new version: a message may gain fields at its end, which older
+// readers skip, and there may be new requests, which older servers refuse, and new events, which
+// older clients ignore.
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+namespace wherry::remote {
+
+static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "numbers and tensors travel as they lie");
+
+constexpr uint32_t kProtocolVersion = 1;
+
+/// A message is kStartMark, its kind, the length of its body as 64 bits, the body, and kEndMark.
+constexpr uint16_t kStartMark = 0x6857; // "Wh"
+/// Shows that the sender finished the message, and that nothing else wrote into the stream.
+constexpr uint32_t kEndMark = 0x0a797272; // "rry\n"
+constexpr size_t kHeaderBytes = 12;
+
+enum class Kind : uint16_t {
+  // Requests to a device.
+  Hello = 1,
+  Find = 2,
+  Load = 3,
+  LoadPath = 4,
+  Unload = 5,
+  Allocate = 6,
+  Write = 7,
+  Read = 8,
+  Free = 9,
+  Run = 10,
+  Time = 11,
+  // The first request on a TCP connection.
+  Greet = 32,
+  // Requests to a tracker.
+  Register = 33,
+  Sessions = 34,
+  Lease = 35,
+  List = 36,
+  // One of these ends each reply.
+  Ok = 128,
+  Error = 129,
+  // Events, which come before that.
+  Layer = 130,
+  Sample = 131,
+};
+
+constexpr bool endsReply(Kind kind) { return kind == Kind::Ok || kind == Kind::Error; }
+
+enum Capability : uint32_t {
+  kLoadsModules = 1, ///< Without it, the model is linked into the server.
+  kLoadsPaths = 2,   ///< The server shares the client's files.
+};
+
+enum class Service : uint32_t { Device = 1, Tracker = 2 };
+
+constexpr size_t kHashBytes = 32;
+constexpr uint32_t kMaxTensorsInCall = 1 << 16;
+constexpr uint32_t kMaxHandles = 1 << 16;
+constexpr uint64_t kMaxSmallBody = 1 << 16;
+constexpr uint64_t kMaxModuleBody = uint64_t{1} << 33;
+constexpr uint64_t kMaxTensorBody = uint64_t{1} << 35;
+
+constexpr uint64_t maxBodyBytes(Kind kind) {
+  switch (kind) {
+  case Kind::Load: return kMaxModuleBody;
+  case Kind::Write:
+  case Kind::Run:
+  case Kind::Time:
+  case Kind::Ok:
+  case Kind::Layer:
+  case Kind::Sample: return kMaxTensorBody;
+  default: return kMaxSmallBody;
+  }
+}
+
+/// A peer that is silent for this long inside a message, or whose link is dead, has gone.
+constexpr int kStallSeconds = 10;
+
+} // namespace wherry::remote

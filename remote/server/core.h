@@ -1,0 +1,85 @@
+// The device's side of the protocol, the same on a phone and on a microcontroller. It checks
+// requests, owns the client's handles and times runs; a Machine does the rest.
+#pragma once
+
+#include "remote/server/wire.h"
+
+namespace wherry::server {
+
+/// Why a request failed, in text that lasts until the Machine's next call. Empty means success.
+struct Failure {
+  const char* message = nullptr;
+  const char* hint = nullptr;
+  explicit operator bool() const { return message != nullptr; }
+};
+
+constexpr Failure kOutOfMemory = {"the device has too little free memory",
+                                  "free some tensors, or use a smaller model or input"};
+
+struct Description {
+  uint32_t capabilities;
+  const char *target, *arch, *abi, *features;
+  uint32_t cores;
+  uint64_t memoryBytes;
+};
+
+/// A dense tensor.
+struct View {
+  uint32_t type; ///< As abi.h numbers it.
+  uint32_t rank;
+  int64_t* dims;
+  void* data;
+  size_t bytes;
+  uint32_t handle; ///< 0 unless the client allocated it.
+};
+
+/// The bytes in such a tensor. False if the type is unknown, or a size negative or too large.
+bool measure(View& view);
+
+/// What a request asks to have run.
+struct Call {
+  void* model;
+  uint32_t threads; ///< 0 leaves it to prepare(), which says how many it took.
+  uint64_t cores;   ///< A mask, or 0 for all.
+  uint32_t inputCount;
+  View* inputs;
+  /// Either the client's tensors, or none, and then prepare() counts the model's own.
+  uint32_t outputCount;
+  View* outputs;
+  uint32_t layerCount; ///< Set by prepare().
+
+  int32_t (*afterLayer)(void* context, size_t layer, const void* data, size_t bytes);
+  void* context;
+};
+
+class Machine {
+public:
+  virtual Description describe() = 0;
+  /// 0 if there is no clock.
+  virtual uint64_t nanoseconds() = 0;
+  /// The end of what has been logged, or null.
+  virtual const char* log() { return nullptr; }
+
+  /// Aligned to 16 bytes, or null. `bytes` may be 0.
+  virtual void* allocate(size_t bytes) = 0;
+  virtual void release(void* memory, size_t bytes) = 0;
+
+  /// Leaves `model` null if it has none with that hash.
+  virtual Failure find(const uint8_t* hash, void*& model) = 0;
+  /// The rest of `message` is the module, or the path of one.
+  virtual Failure load(const uint8_t* hash, Reader& message, void*& model) = 0;
+  virtual Failure loadPath(Reader& message, void*& model) = 0;
+  virtual void unload(void* model) = 0;
+
+  /// Checks the call against its model, and reserves what it needs until conclude().
+  virtual Failure prepare(Call& call) = 0;
+  /// If `stackBytes` is not null, it measures the stack where it can.
+  virtual Failure run(const Call& call, size_t* stackBytes) = 0;
+  virtual View output(const Call& call, uint32_t index) = 0;
+  virtual void conclude() {}
+};
+
+/// Answers one client until it goes or stops making sense, then frees all that it left.
+void serve(Channel& channel, Machine& machine);
+
+} // namespace wherry::server

@@ -1,0 +1,297 @@
+#include "remote/server/firmware.h"
+
+#include "remote/server/core.h"
+#include "remote/server/frame.h"
+#include "remote/server/pool.h"
+
+namespace wherry::server {
+namespace {
+
+void sendFrame(void (*send)(uint8_t), const Frame& frame) {
+  auto forward = [](void* send, uint8_t byte) { (*static_cast<void (**)(uint8_t)>(send))(byte); };
+  encodeFrame(frame, forward, static_cast<void*>(&send));
+}
+
+/// The device's end of the exchange that frame.h describes.
+class FramedChannel final : public Channel {
+public:
+  explicit FramedChannel(const wherry_firmware& board) : board_(board) {}
+
+  /// Waits for a host, unless one cut the last session short.
+  void beginSession() {
+    if (open_)
+      session_ = 0;
+    while (open_)
+      receive();
+    open_ = true;
+    pending_ = 0;
+    frame_.bytes = 0;
+  }
+
+  bool await() override { return open_; }
+  bool open() const override { return open_; }
+
+  bool read(void* data, size_t bytes) override {
+    for (auto* to = static_cast<uint8_t*>(data); bytes > 0 && open_;) {
+      size_t step = bytes < frame_.bytes ? bytes : frame_.bytes;
+      if (step == 0) {
+        exchange();
+        continue;
+      }
+      __builtin_memcpy(to, frame_.payload, step);
+      frame_.payload += step;
+      frame_.bytes -= step;
+      to += step;
+      bytes -= step;
+    }
+    return open_;
+  }
+
+  void write(const void* data, size_t bytes) override {
+    for (size_t i = 0; i < bytes && open_; ++i) {
+      outgoing_[pending_++] = static_cast<const uint8_t*>(data)[i];
+      if (pending_ == kFramePayload)
+        exchange();
+    }
+  }
+
+  void flush() override {
+    if (pending_ > 0 && open_)
+      exchange();
+  }
+
+private:
+  void answer() {
+    sendFrame(board_.send, {FrameKind::Answer, sequence_, session_, outgoing_, pending_});
+  }
+
+  /// Answers the host's last frame, and waits for its next.
+  void exchange() {
+    answer();
+    while (!receive()) {
+    }
+    pending_ = 0;
+  }
+
+  /// Deals with one frame. True if it was new.
+  bool receive() {
+    while (!decoder_.accept(board_.receive(), frame_)) {
+    }
+    if (frame_.session == 0 || (frame_.kind != FrameKind::Open && frame_.kind != FrameKind::Data))
+      return false;
+    if (frame_.session != session_ && frame_.kind == FrameKind::Open) {
+      session_ = frame_.session;
+      open_ = false;
+    } else if (frame_.session != session_) {
+      sendFrame(board_.send, {FrameKind::Stranger, frame_.sequence, frame_.session, nullptr, 0});
+      return false;
+    } else if (frame_.sequence != static_cast<uint8_t>(sequence_ + 1)) {
+      if (frame_.sequence == sequence_)
+        answer();
+      return false;
+    }
+    sequence_ = frame_.sequence;
+    return true;
+  }
+
+  const wherry_firmware& board_;
+  FrameDecoder decoder_;
+  Frame frame_ = {};
+  uint8_t outgoing_[kFramePayload];
+  size_t pending_ = 0;
+  uint32_t session_ = 0;
+  uint8_t sequence_ = 0;
+  bool open_ = true;
+};
+
+/// A machine whose one model is part of the program.
+class LinkedMachine final : public Machine {
+public:
+  explicit LinkedMachine(const wherry_firmware& board)
+      : board_(board), manifest_(*board.manifest), pool_(board.memory, board.memory_bytes) {}
+
+  Description describe() override {
+    return {0, at(manifest_.target), at(manifest_.arch), at(manifest_.abi), at(manifest_.features),
+            1, board_.memory_bytes};
+  }
+
+  uint64_t nanoseconds() override { return board_.nanoseconds ? board_.nanoseconds() : 0; }
+  void* allocate(size_t bytes) override { return pool_.allocate(bytes); }
+  void release(void* memory, size_t) override { pool_.release(memory); }
+
+  /// An image's hash is its build id, filled out with zeros.
+  Failure find(const uint8_t* hash, void*& model) override {
+    const auto* note = static_cast<const uint32_t*>(board_.build_id_note);
+    const auto* id = reinterpret_cast<const uint8_t*>(note + 4);
+    for (size_t i = 0; i < remote::kHashBytes; ++i)
+      if (hash[i] != (i < note[1] ? id[i] : 0))
+        return {};
+    model = this;
+    return {};
+  }
+
+  Failure load(const uint8_t*, Reader& message, void*& model) override {
+    return loadPath(message, model);
+  }
+  Failure loadPath(Reader&, void*&) override {
+    return {"this device runs only the model in its firmware"};
+  }
+  void unload(void*) override {}
+
+  Failure prepare(Call& call) override {
+    if (call.threads > 1 || call.cores > 1)
+      return {"the firmware runs on one thread of one core", "ask for no more than that"};
+    if (call.inputCount != manifest_.input_count ||
+        (call.outputs && call.outputCount != manifest_.output_count))
+      return {"the call has the wrong number of tensors for the model"};
+    call.threads = 1;
+    call.outputCount = manifest_.output_count;
+    call.layerCount = manifest_.layer_count;
+    if (!allocateTables())
+      return kOutOfMemory;
+    if (Failure failure = bindInputs(call))
+      return failure;
+    if (board_.plan(&call_) != WHERRY_CALL_OK)
+      return callFailure();
+    arena_ = call_.arena_bytes > board_.memory_bytes
+                 ? nullptr
+                 : pool_.allocate(call_.arena_bytes + WHERRY_ARENA_ALIGN);
+    if (!arena_)
+      return kOutOfMemory;
+    call_.arena = static_cast<uint8_t*>(arena_) +
+                  (-reinterpret_cast<uintptr_t>(arena_) & (WHERRY_ARENA_ALIGN - 1));
+    return bindOutputs(call);
+  }
+
+  Failure run(const Call& call, size_t* stackBytes) override {
+    call_.after_layer = call.afterLayer;
+    call_.context = call.context;
+    int32_t status = stackBytes && board_.run_measuring_stack
+                         ? board_.run_measuring_stack(&call_, stackBytes)
+                         : board_.run(&call_);
+    return status == WHERRY_CALL_OK ? Failure{} : callFailure();
+  }
+
+  View output(const Call&, uint32_t index) override {
+    int64_t* dims = call_.output_dims;
+    for (uint32_t i = 0; i < index; ++i)
+      dims += tensor(manifest_.input_count + i).rank;
+    const wherry_manifest_tensor& stated = tensor(manifest_.input_count + index);
+    View view = {stated.type, stated.rank, dims, pointers_[manifest_.input_count + index], 0, 0};
+    if (!measure(view))
+      view.bytes = SIZE_MAX;
+    return view;
+  }
+
+  void conclude() override {
+    for (; ownedOutputs_ > 0; --ownedOutputs_)
+      pool_.release(call_.outputs[ownedOutputs_ - 1]);
+    pool_.release(arena_);
+    pool_.release(dims_);
+    arena_ = dims_ = nullptr;
+  }
+
+private:
+  const char* at(uint32_t offset) const {
+    return reinterpret_cast<const char*>(&manifest_) + offset;
+  }
+
+  const wherry_manifest_tensor& tensor(uint32_t index) const {
+    return reinterpret_cast<const wherry_manifest_tensor*>(at(manifest_.tensors))[index];
+  }
+
+  Failure callFailure() const { return {call_.error ? call_.error : "the model failed"}; }
+
+  /// One block holds every tensor's dimensions, and then every tensor's address.
+  bool allocateTables() {
+    uint32_t count = manifest_.input_count + manifest_.output_count;
+    size_t inputDims = 0, allDims = 0;
+    for (uint32_t i = 0; i < count; ++i) {
+      allDims += tensor(i).rank;
+      if (i < manifest_.input_count)
+        inputDims = allDims;
+    }
+    dims_ =
+        static_cast<int64_t*>(pool_.allocate(allDims * sizeof(int64_t) + count * sizeof(void*)));
+    if (!dims_)
+      return false;
+    pointers_ = reinterpret_cast<void**>(dims_ + allDims);
+    call_ = {};
+    call_.threads = 1;
+    call_.input_dims = dims_;
+    call_.output_dims = dims_ + inputDims;
+    call_.inputs = pointers_;
+    call_.outputs = pointers_ + manifest_.input_count;
+    return true;
+  }
+
+  Failure bindInputs(const Call& call) {
+    constexpr Failure kMisfit = {"an input's type or shape is not what the model takes",
+                                 "`wherry inspect` lists the model's inputs"};
+    int64_t* dims = dims_;
+    for (uint32_t i = 0; i < call.inputCount; ++i) {
+      const View& given = call.inputs[i];
+      if (given.type != tensor(i).type || given.rank != tensor(i).rank)
+        return kMisfit;
+      for (uint32_t axis = 0; axis < given.rank; ++axis) {
+        int64_t stated;
+        __builtin_memcpy(&stated, at(tensor(i).dims) + axis * sizeof stated, sizeof stated);
+        if (stated >= 0 && stated != given.dims[axis])
+          return kMisfit;
+        *dims++ = given.dims[axis];
+      }
+      pointers_[i] = given.data;
+    }
+    return {};
+  }
+
+  Failure bindOutputs(const Call& call) {
+    for (uint32_t i = 0; i < call.outputCount; ++i) {
+      void*& data = pointers_[call.inputCount + i];
+      data = nullptr;
+      View due = output(call, i);
+      if (!call.outputs) {
+        data = pool_.allocate(due.bytes);
+        if (!data)
+          return kOutOfMemory;
+        ++ownedOutputs_;
+        continue;
+      }
+      const View& given = call.outputs[i];
+      if (given.type != due.type || given.rank != due.rank ||
+          !sameBytes(given.dims, due.dims, due.rank * sizeof(int64_t)))
+        return {"an output's type or shape is not what the model gives",
+                "`wherry inspect` lists the model's outputs"};
+      data = given.data;
+    }
+    return {};
+  }
+
+  const wherry_firmware& board_;
+  const wherry_manifest& manifest_;
+  Pool pool_;
+  wherry_call call_ = {};
+  int64_t* dims_ = nullptr;
+  void** pointers_ = nullptr;
+  void* arena_ = nullptr;
+  uint32_t ownedOutputs_ = 0;
+};
+
+} // namespace
+} // namespace wherry::server
+
+void wherry_serve_firmware(const wherry_firmware* firmware) {
+  wherry::server::FramedChannel channel(*firmware);
+  wherry::server::LinkedMachine machine(*firmware);
+  for (;;) {
+    channel.beginSession();
+    serve(channel, machine);
+  }
+}
+
+void wherry_report_fault(void (*send)(uint8_t), const char* text) {
+  using namespace wherry::server;
+  size_t length = textLength(text);
+  sendFrame(send, {FrameKind::Fault, 0, 0, reinterpret_cast<const uint8_t*>(text),
+                   length < kFramePayload ? length : kFramePayload});
+}

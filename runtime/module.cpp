@@ -186,6 +186,10 @@ size_t wherry_module_input_count(const wherry_module* module) { return module->i
 
 size_t wherry_module_output_count(const wherry_module* module) { return module->outputCount(); }
 
+size_t wherry_module_layer_count(const wherry_module* module) {
+  return module->manifest->layer_count;
+}
+
 const wherry_tensor_info* wherry_module_input(const wherry_module* module, size_t index) {
   return index < module->inputCount() ? module->tensors + index : nullptr;
 }

@@ -1,5 +1,7 @@
 #include "runtime/text.h"
 
+#include "runtime/divide.h"
+
 namespace wherry::runtime {
 
 void Text::addCharacter(char character) {
@@ -18,9 +20,11 @@ void Text::addPart(int64_t number) {
   char digits[21] = {};
   char* first = digits + sizeof digits - 1;
   uint64_t magnitude = number < 0 ? -static_cast<uint64_t>(number) : number;
-  do
-    *--first = static_cast<char>('0' + magnitude % 10);
-  while (magnitude /= 10);
+  do {
+    auto [rest, digit] = divide<uint64_t>(magnitude, 10);
+    *--first = static_cast<char>('0' + digit);
+    magnitude = rest;
+  } while (magnitude);
   if (number < 0)
     addCharacter('-');
   addPart(first);

@@ -1,5 +1,6 @@
 #include "runtime/thread_pool.h"
 
+#include "runtime/divide.h"
 #include "runtime/platform/cpu.h"
 
 namespace wherry::runtime {
@@ -129,7 +130,7 @@ void ThreadPool::run(wherry_task task, void* frame, size_t count) {
       task(frame, 0, count, 0);
     return;
   }
-  size_t least = count / threads_, longer = count % threads_;
+  auto [least, longer] = divide(count, threads_);
   uint32_t units = least >= kMostUnits ? kMostUnits * threads_ : count;
   __atomic_store_n(&unfinished_, units, __ATOMIC_RELAXED);
   for (size_t worker = 0, begin = 0; worker < threads_ && begin < count; ++worker) {

@@ -12,7 +12,6 @@ int libcJoinThread(uintptr_t thread, void** result) asm("pthread_join");
 unsigned long libcAuxiliaryValue(unsigned long key) asm("getauxval");
 
 constexpr unsigned long kAuxiliaryPageSize = 6;
-constexpr unsigned long kAuxiliaryPlatform = 15;
 constexpr unsigned long kAuxiliaryCapabilities = 16;
 constexpr unsigned long kAuxiliaryCapabilities2 = 26;
 

@@ -1,4 +1,5 @@
 // Memory, threads, time and facts about the machine.
+#include "runtime/divide.h"
 #include "runtime/platform/libc.h"
 #include "runtime/platform/platform.h"
 #include "runtime/platform/syscall.h"
@@ -41,7 +42,7 @@ uint32_t coreQuota() {
       number = number * 10 + (*at - '0');
     at += *at == ' ';
   }
-  return numbers[1] ? (numbers[0] + numbers[1] - 1) / numbers[1] : 0;
+  return numbers[1] ? runtime::divide(numbers[0] + numbers[1] - 1, numbers[1]).quotient : 0;
 }
 
 struct CoreSet {

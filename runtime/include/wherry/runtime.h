@@ -88,6 +88,9 @@ WHERRY_API const char* wherry_module_target(const wherry_module* module);
 WHERRY_API size_t wherry_module_input_count(const wherry_module* module);
 WHERRY_API size_t wherry_module_output_count(const wherry_module* module);
 
+/* How many layers an observer will see in a run. */
+WHERRY_API size_t wherry_module_layer_count(const wherry_module* module);
+
 /* Null if there is no such index. */
 WHERRY_API const wherry_tensor_info* wherry_module_input(const wherry_module* module, size_t index);
 WHERRY_API const wherry_tensor_info* wherry_module_output(const wherry_module* module,

@@ -26,3 +26,6 @@ function(wherry_mlir_library name)
   target_precompile_headers(wherry_${name} REUSE_FROM wherry_mlir)
 endfunction()
 
+add_subdirectory(target)
+add_subdirectory(backend/cpu)
+add_subdirectory(link)

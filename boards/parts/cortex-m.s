@@ -1,0 +1,64 @@
+@ Start-up for any Cortex-M, in the instructions that even a Cortex-M0 has.
+        .syntax unified
+        .thumb
+
+        .section .boot, "a"
+        .word   wherry_stack_top
+        .word   _start
+        .rept   14
+        .word   fault
+        .endr
+
+        .text
+        .global _start
+        .thumb_func
+_start:
+.if USES_FPU
+        ldr     r0, =0xE000ED88         @ CPACR: full access to the FPU and to Helium
+        ldr     r1, [r0]
+        ldr     r2, =0x00F00000
+        orrs    r1, r2
+        str     r1, [r0]
+        dsb
+        isb
+.endif
+        bl      wherry_firmware_main
+
+@ long wherry_board_semihost(long operation, void* block)
+        .global wherry_board_semihost
+        .thumb_func
+wherry_board_semihost:
+        bkpt    0xab
+        bx      lr
+
+@ With no debugger the breakpoint above faults. That call then returns -1; any other fault is fatal.
+        .thumb_func
+fault:
+        ldr     r1, [sp, #24]           @ the pc in the frame that the CPU pushed
+        ldr     r0, =wherry_board_semihost
+        subs    r0, r0, r1
+        cmp     r0, #1                  @ a function's address has the Thumb bit
+        bne     1f
+        adds    r1, #2
+        str     r1, [sp, #24]
+        subs    r0, #2
+        str     r0, [sp]
+        bx      lr
+1:      mrs     r0, ipsr
+        bl      wherry_firmware_fault
+
+        .global wherry_board_stack_pointer
+        .thumb_func
+wherry_board_stack_pointer:
+        mov     r0, sp
+        bx      lr
+
+@ Restarts the firmware after a fault, through AIRCR.
+        .global wherry_board_restart
+        .thumb_func
+wherry_board_restart:
+        ldr     r0, =0xE000ED0C
+        ldr     r1, =0x05FA0004
+        str     r1, [r0]
+        dsb
+1:      b       1b

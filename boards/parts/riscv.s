@@ -1,0 +1,55 @@
+# Start-up for a RISC-V core in machine mode, of either width. HART is the one that does the work.
+        .option arch, +zicsr
+.ifndef HART
+        .set    HART, 0
+.endif
+
+        .section .boot, "ax"
+        .global _start, wherry_board_restart
+_start:
+wherry_board_restart:
+        csrr    t0, mhartid
+        li      t1, HART
+        beq     t0, t1, 2f
+1:      wfi
+        j       1b
+2:      lla     sp, wherry_stack_top
+        lla     t0, trap
+        csrw    mtvec, t0
+.if USES_FPU
+        li      t0, 0x2200              # mstatus: the FPU and the vector unit are on
+        csrs    mstatus, t0
+        csrw    fcsr, zero
+.endif
+        tail    wherry_firmware_main
+
+        .text
+        .global wherry_board_stack_pointer
+wherry_board_stack_pointer:
+        mv      a0, sp
+        ret
+
+# long wherry_board_semihost(long operation, void* block)
+# A debugger knows the call by its three uncompressed instructions, all in one page.
+        .balign 16
+        .option push
+        .option norvc
+        .global wherry_board_semihost
+wherry_board_semihost:
+        slli    zero, zero, 0x1f
+breakpoint:
+        ebreak
+        srai    zero, zero, 7
+        ret
+
+# With no debugger the breakpoint above traps. That call then returns -1; any other trap is fatal.
+trap:
+        csrr    a1, mepc
+        lla     t0, breakpoint
+        bne     a1, t0, 1f
+        li      a0, -1
+        ret
+1:      csrr    a0, mcause
+        lla     sp, wherry_stack_top
+        tail    wherry_firmware_fault
+        .option pop

@@ -1,0 +1,3 @@
+wherry_mlir_library(backend_cpu
+  SOURCES expand.cpp lower.cpp machine.cpp measure.cpp
+  LINKS wherry_target)

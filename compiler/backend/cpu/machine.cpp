@@ -1,0 +1,207 @@
+#include "compiler/backend/cpu/machine.h"
+
+#include "base/error.h"
+#include "compiler/backend/cpu/expand.h"
+#include "compiler/target/feature_set.h"
+
+#include <llvm/Analysis/TargetLibraryInfo.h>
+#include <llvm/IR/DiagnosticInfo.h>
+#include <llvm/IR/DiagnosticPrinter.h>
+#include <llvm/IR/InstIterator.h>
+#include <llvm/IR/LegacyPassManager.h>
+#include <llvm/IR/Module.h>
+#include <llvm/MC/TargetRegistry.h>
+#include <llvm/Passes/PassBuilder.h>
+#include <llvm/Target/TargetMachine.h>
+
+namespace wherry {
+
+using llvm::Attribute;
+
+struct Machine::Output {
+  Object object;
+  std::string errors;
+};
+
+namespace {
+
+llvm::TargetOptions optionsFor(const Target& target) {
+  llvm::TargetOptions options;
+  // The stack is measured by following relocations from one function's section to another's.
+  options.FunctionSections = true;
+  options.DataSections = true;
+  if (target.family == Family::RiscV)
+    options.MCOptions.ABIName = target.abi;
+  if (target.family == Family::Arm)
+    options.FloatABIType = target.abi == "hard" ? llvm::FloatABI::Hard : llvm::FloatABI::Soft;
+  return options;
+}
+
+bool isKernel(const llvm::Function& function) { return function.getName().starts_with("kernel"); }
+
+void describeCpu(llvm::Function& function, const Target& target) {
+  function.addFnAttr("target-cpu", target.baseCpu);
+  function.addFnAttr("target-features", target.features);
+  function.addFnAttr("tune-cpu", target.cpu);
+  // Left in place, this would make x86 split 512-bit vectors in two.
+  function.removeFnAttr("min-legal-vector-width");
+  // Without this, Arm objects refer to the C++ unwinder.
+  function.setDoesNotThrow();
+  // Makes the code generator report the size of every frame.
+  function.addFnAttr("warn-stack-size", "0");
+}
+
+void chooseSpeedOrSize(llvm::Function& function, const Target& target) {
+  if (isKernel(function)) {
+    if (target.processor.small)
+      function.addFnAttr(Attribute::OptimizeForSize);
+    return;
+  }
+  function.addFnAttr(Attribute::OptimizeForSize);
+  // Inlined here, a kernel would be optimised for size, and would share registers with the others.
+  for (llvm::Instruction& instruction : llvm::instructions(function))
+    if (auto* call = llvm::dyn_cast<llvm::CallBase>(&instruction))
+      if (call->getCalledFunction() && isKernel(*call->getCalledFunction()))
+        call->setIsNoInline();
+}
+
+/// There is no C library, so LLVM must not turn a loop or an expression into a call of one.
+llvm::TargetLibraryInfoImpl noLibrary(const llvm::Triple& triple) {
+  llvm::TargetLibraryInfoImpl library(triple);
+  library.disableAllFunctions();
+  return library;
+}
+
+void record(const llvm::DiagnosticInfo& diagnostic, Object& object, std::string& errors) {
+  if (const auto* frame = llvm::dyn_cast<llvm::DiagnosticInfoStackSize>(&diagnostic)) {
+    object.frames[frame->getFunction().getName().str()] = frame->getStackSize();
+  } else if (diagnostic.getSeverity() == llvm::DS_Error && errors.empty()) {
+    llvm::raw_string_ostream stream(errors);
+    llvm::DiagnosticPrinterRawOStream printer(stream);
+    diagnostic.print(printer);
+  }
+}
+
+void checkGenerated(const std::string& errors, const Target& target) {
+  if (!errors.empty())
+    throw Error(format("LLVM cannot generate code for {}: {}", target.name, errors),
+                "this is a fault in Wherry; please report it with the output of --dump-ir");
+}
+
+} // namespace
+
+Machine::Machine(Target target, bool positionIndependent)
+    : target_(std::move(target)), context_(std::make_unique<llvm::LLVMContext>()) {
+  // RISC-V's default code model cannot reach 0x80000000 on 64 bits, where most boards have RAM.
+  std::optional<llvm::CodeModel::Model> codeModel;
+  if (target_.arch == "riscv64")
+    codeModel = llvm::CodeModel::Medium;
+  machine_.reset(
+      findBackend(target_.triple)
+          .createTargetMachine(llvm::Triple(target_.triple), target_.baseCpu, target_.features,
+                               optionsFor(target_),
+                               positionIndependent ? llvm::Reloc::PIC_ : llvm::Reloc::Static,
+                               codeModel, llvm::CodeGenOptLevel::Default));
+}
+
+Machine::~Machine() = default;
+
+void Machine::adopt(llvm::Module& module, const std::set<std::string>& entries) {
+  module.setTargetTriple(machine_->getTargetTriple());
+  module.setDataLayout(machine_->createDataLayout());
+  while (!module.named_metadata_empty())
+    module.eraseNamedMetadata(&*module.named_metadata_begin());
+  for (llvm::GlobalObject& global : module.global_objects()) {
+    if (global.getName().starts_with("llvm."))
+      continue;
+    global.setComdat(nullptr);
+    if (!global.isDeclaration() && !entries.contains(global.getName().str()))
+      global.setLinkage(llvm::GlobalValue::InternalLinkage);
+    else if (global.isDeclaration())
+      global.setVisibility(llvm::GlobalValue::HiddenVisibility);
+    global.setDSOLocal(true);
+  }
+  for (llvm::Function& function : module) {
+    if (function.isDeclaration())
+      continue;
+    describeCpu(function, target_);
+    chooseSpeedOrSize(function, target_);
+    // Callers rely on a 32-bit result being sign-extended to the whole register.
+    if (target_.arch == "riscv64" && !function.hasLocalLinkage() &&
+        function.getReturnType()->isIntegerTy(32))
+      function.addRetAttr(Attribute::SExt);
+  }
+}
+
+void Machine::optimize(llvm::Module& module) {
+  // Kernels arrive tiled, unrolled and vectorised to fit the register file.
+  llvm::PipelineTuningOptions tuning;
+  tuning.LoopVectorization = tuning.LoopInterleaving = tuning.SLPVectorization = false;
+  tuning.LoopUnrolling = false;
+  llvm::PassBuilder builder(machine_.get(), tuning);
+
+  llvm::LoopAnalysisManager loops;
+  llvm::FunctionAnalysisManager functions;
+  llvm::CGSCCAnalysisManager components;
+  llvm::ModuleAnalysisManager modules;
+  functions.registerPass(
+      [&] { return llvm::TargetLibraryAnalysis(noLibrary(machine_->getTargetTriple())); });
+  builder.registerModuleAnalyses(modules);
+  builder.registerCGSCCAnalyses(components);
+  builder.registerFunctionAnalyses(functions);
+  builder.registerLoopAnalyses(loops);
+  builder.crossRegisterProxies(loops, functions, components, modules);
+  builder.buildPerModuleDefaultPipeline(llvm::OptimizationLevel::O2).run(module, modules);
+
+  for (llvm::Function& function : module)
+    expandMissingInstructions(function, *machine_);
+}
+
+Machine::Output Machine::emit(llvm::Module& module, bool asText) {
+  Output output;
+  context_->setDiagnosticHandlerCallBack(
+      [](const llvm::DiagnosticInfo* diagnostic, void* to) {
+        record(*diagnostic, static_cast<Output*>(to)->object, static_cast<Output*>(to)->errors);
+      },
+      &output);
+  llvm::SmallString<0> buffer;
+  llvm::raw_svector_ostream stream(buffer);
+  llvm::legacy::PassManager passes;
+  passes.add(new llvm::TargetLibraryInfoWrapperPass(noLibrary(machine_->getTargetTriple())));
+  if (machine_->addPassesToEmitFile(passes, stream, nullptr,
+                                    asText ? llvm::CodeGenFileType::AssemblyFile
+                                           : llvm::CodeGenFileType::ObjectFile))
+    output.errors = "it cannot write such a file";
+  else
+    passes.run(module);
+  context_->setDiagnosticHandlerCallBack(nullptr);
+  output.object.bytes = buffer.str();
+  return output;
+}
+
+Object Machine::emitObject(llvm::Module& module) {
+  Output output = emit(module, /*asText=*/false);
+  checkGenerated(output.errors, target_);
+  return std::move(output.object);
+}
+
+std::string Machine::emitAssembly(llvm::Module& module) {
+  Output output = emit(module, /*asText=*/true);
+  checkGenerated(output.errors, target_);
+  return std::move(output.object.bytes);
+}
+
+Object Machine::assemble(const std::string& source, const std::string& name) {
+  llvm::Module module("board", *context_);
+  adopt(module, {});
+  module.setModuleInlineAsm(source);
+  Output output = emit(module, /*asText=*/false);
+  if (output.errors.empty())
+    return std::move(output.object);
+  llvm::StringRef where = llvm::StringRef(output.errors).rtrim();
+  where.consume_front("<inline asm>:");
+  throw Error(format("cannot assemble {} for {}: line {}", quote(name), target_.name, where.str()),
+              "a board's sources are in the GNU assembler's syntax, with no C preprocessor");
+}
+
+} // namespace wherry

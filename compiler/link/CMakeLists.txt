@@ -1,0 +1,39 @@
+find_program(WHERRY_CLANG NAMES clang-22 clang HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
+find_program(WHERRY_LLVM_LINK llvm-link HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
+
+# Compiles sources to bitcode for each pointer width, and appends to `embedded` the files that define
+# them as k<name>32 and k<name>64. The bitcode is made for soft-float RISC-V, which lays out and
+# passes plain integers and pointers as our other targets do, and brings no assumption of its own.
+function(wherry_embed_bitcode name)
+  foreach(bits 32 64)
+    set(symbol k${name}${bits})
+    set(pieces "")
+    foreach(source IN LISTS ARGN)
+      string(MAKE_C_IDENTIFIER ${source} stem)
+      set(piece ${CMAKE_CURRENT_BINARY_DIR}/${stem}${bits}.bc)
+      add_custom_command(OUTPUT ${piece}
+        COMMAND ${WHERRY_CLANG} --target=riscv${bits}-none-elf -march=rv${bits}im -std=c++20 -Os
+                -ffreestanding -nostdlibinc -fno-exceptions -fno-rtti -fomit-frame-pointer
+                -Wall -Wextra -I${PROJECT_SOURCE_DIR} -I${PROJECT_SOURCE_DIR}/runtime/include
+                -emit-llvm -c ${PROJECT_SOURCE_DIR}/${source} -o ${piece} -MD -MF ${piece}.d
+        DEPENDS ${PROJECT_SOURCE_DIR}/${source} DEPFILE ${piece}.d
+        COMMENT "Building ${bits}-bit bitcode of ${source}")
+      list(APPEND pieces ${piece})
+    endforeach()
+    add_custom_command(OUTPUT ${symbol}.cpp BYPRODUCTS ${symbol}.bc
+      COMMAND ${WHERRY_LLVM_LINK} ${pieces} -o ${symbol}.bc
+      COMMAND ${CMAKE_COMMAND} -DSYMBOL=${symbol} -P ${CMAKE_CURRENT_SOURCE_DIR}/Embed.cmake
+      DEPENDS ${pieces} Embed.cmake)
+    list(APPEND embedded ${CMAKE_CURRENT_BINARY_DIR}/${symbol}.cpp)
+  endforeach()
+  set(embedded ${embedded} PARENT_SCOPE)
+endfunction()
+
+wherry_embed_bitcode(Routines compiler/link/routines/routines.cpp)
+wherry_embed_bitcode(Firmware boards/firmware.cpp remote/server/core.cpp remote/server/firmware.cpp
+                     remote/server/frame.cpp remote/server/wire.cpp)
+
+wherry_mlir_library(link
+  SOURCES bitcode.cpp c_header.cpp data_object.cpp firmware.cpp library.cpp link.cpp linker.cpp
+          module.cpp notes.cpp routine_table.cpp ${embedded}
+  LINKS wherry_backend_cpu lldELF lldCommon)

@@ -1,0 +1,211 @@
+#include "compiler/link/firmware.h"
+
+#include "base/error.h"
+#include "compiler/backend/cpu/measure.h"
+#include "compiler/link/bitcode.h"
+#include "compiler/link/notes.h"
+
+#include <llvm/IR/Module.h>
+#include <llvm/Object/ObjectFile.h>
+
+namespace wherry {
+namespace {
+
+// The stack is at the bottom of RAM, so that an overflow faults instead of changing data.
+constexpr const char* kScript = R"(
+ENTRY(_start)
+MEMORY {{
+  BOOT : ORIGIN = {boot:#x}, LENGTH = 1K
+  FLASH : ORIGIN = {flash:#x}, LENGTH = {flashBytes:#x}
+  RAM : ORIGIN = {ram:#x}, LENGTH = {ramBytes:#x}
+}}
+SECTIONS {{
+  .boot : {{ KEEP(*(.boot)) }} >{bootRegion}
+  .text : {{ *(.text .text.*) }} >FLASH
+  .rodata : {{ *(.rodata .rodata.* .srodata .srodata.*) }} >FLASH
+  .got : {{ *(.got) }} >FLASH
+  .note.gnu.build-id : ALIGN(4) {{ wherry_build_id = .; KEEP(*(.note.gnu.build-id)) }} >FLASH
+  .note.wherry : {{ KEEP(*(.note.wherry)) }} >FLASH
+  .wherry.weights : {{ KEEP(*(.wherry.weights)) . = ALIGN(8); }} >FLASH
+  wherry_stack_bottom = ORIGIN(RAM);
+  wherry_stack_top = ALIGN(ORIGIN(RAM) + {stackBytes:#x}, 16);
+  .data wherry_stack_top : {{
+    wherry_data_start = .; *(.data .data.* .sdata .sdata.*) . = ALIGN(4); wherry_data_end = .;
+  }} >RAM AT>FLASH
+  wherry_data_image = LOADADDR(.data);
+  .bss (NOLOAD) : {{ *(.bss .bss.* .sbss .sbss.* COMMON) . = ALIGN(4); wherry_bss_end = .; }} >RAM AT>RAM
+  wherry_memory_start = ALIGN(wherry_bss_end, 16);
+  wherry_memory_end = ORIGIN(RAM) + LENGTH(RAM);
+  /DISCARD/ : {{ *(.ARM.exidx .ARM.exidx.* .eh_frame .comment) }}
+}})";
+
+/// Beside the measured depths of the model and the server: the board's routines, a fault's frame,
+/// and room in which the measurement on the board would see the model's figure exceeded.
+constexpr int64_t kSpareStackBytes = 768;
+/// The static data of the server and of the board's drivers.
+constexpr int64_t kStaticBytes = 1024;
+/// The build id, and padding between sections.
+constexpr int64_t kLinkerBytes = 256;
+
+Object compileServer(Machine& machine) {
+  std::unique_ptr<llvm::Module> module = loadBitcode(Bitcode::Firmware, machine);
+  machine.adopt(*module, {"wherry_firmware_main", "wherry_firmware_fault"});
+  machine.optimize(*module);
+  return machine.emitObject(*module);
+}
+
+Object readObject(const Path& path) {
+  Object object{std::string(FileContents(path).text())};
+  auto file = llvm::object::ObjectFile::createELFObjectFile({object.bytes, ""});
+  if (!file)
+    llvm::consumeError(file.takeError());
+  if (!file || !(*file)->isRelocatableObject())
+    throw Error(format("{} is not an ELF object file", quote(path.string())),
+                "a board's sources are assembly (.s), or objects (.o) that you compiled with -c");
+  return object;
+}
+
+std::vector<Object> compileBoard(Machine& machine, const Board& board) {
+  const Target& target = machine.target();
+  std::map<std::string, uint64_t> constants = board.constants;
+  constants["USES_FPU"] = target.needs("f") || target.needs("vfp4d16sp") || target.needs("mve");
+  // All on the source's first line, so that errors give its own line numbers.
+  std::string definitions;
+  for (const auto& [name, value] : constants)
+    definitions += format(".set {}, {:#x}; ", name, value);
+
+  std::vector<Object> objects = {machine.assemble(
+      format(".section .rodata; .balign 8; .global wherry_board; wherry_board: .quad {}, {}, {:d}",
+             board.clockAddress, board.clockHertz, board.semihosting),
+      "board.json")};
+  for (const Path& path : board.sources)
+    objects.push_back(
+        path.extension() == ".s"
+            ? machine.assemble(definitions + std::string(FileContents(path).text()), path)
+            : readObject(path));
+  return objects;
+}
+
+/// With symbolic sizes this is the least that any call needs; the server checks each call's own.
+int64_t leastBytes(DType type, const Shape& shape) {
+  return std::max<int64_t>(product(shape).range().low, 0) * byteWidth(type);
+}
+
+/// One memory of the board, and what would go into it.
+struct Budget {
+  const char* memory;
+  uint64_t available;
+  std::vector<std::pair<const char*, int64_t>> uses;
+  const char* layerMeasure;
+  int64_t (*layerBytes)(const LayerInfo&);
+};
+
+std::string costliestLayers(const Budget& budget, std::vector<LayerInfo> layers) {
+  std::ranges::sort(layers, std::greater(), budget.layerBytes);
+  std::string text;
+  for (const LayerInfo& layer : llvm::ArrayRef(layers).take_front(5))
+    if (budget.layerBytes(layer) > 0)
+      text += format("\n  {:>12}  {} ({})", budget.layerBytes(layer), quote(layer.name),
+                     layer.operations);
+  return text.empty() ? ""
+                      : format("\n  the layers with the largest {}:{}", budget.layerMeasure, text);
+}
+
+void checkFit(const std::vector<Budget>& budgets, const ModuleInfo& info, const Board& board) {
+  std::string text;
+  for (const Budget& budget : budgets) {
+    int64_t total = 0;
+    std::string uses;
+    for (auto [what, bytes] : budget.uses) {
+      total += bytes;
+      uses += format("\n  {:>12}  {}", bytes, what);
+    }
+    if (static_cast<uint64_t>(total) > budget.available)
+      text += format("\n  it needs {} bytes of {}, and the board has {}:{}{}", total, budget.memory,
+                     budget.available, uses, costliestLayers(budget, info.layers));
+  }
+  if (!text.empty())
+    throw Error(format("the model does not fit the board {}{}", quote(board.name), text),
+                "choose a board with more memory with board=, or make those layers smaller");
+}
+
+Budget ramBudget(const ModuleInfo& info, const Board& board, int64_t stackBytes) {
+  // The allowances are the server's bookkeeping and alignment, as remote/server/firmware.h states.
+  int64_t tensors = 0, allowances = 8 * std::ssize(info.layers) + 256;
+  for (const TensorInfo& tensor : llvm::concat<const TensorInfo>(info.inputs, info.outputs)) {
+    tensors += leastBytes(tensor.type, tensor.shape);
+    allowances += 16 * std::ssize(tensor.shape) + 96;
+  }
+  bool fixed =
+      llvm::all_of(info.inputs, [](const TensorInfo& input) { return isStatic(input.shape); });
+  return {"RAM",
+          board.ram.bytes,
+          {{"arena", fixed ? info.arenaBytes.value_or(0) : 0},
+           {"inputs and outputs", tensors},
+           {"stack", stackBytes},
+           {"the server's data", kStaticBytes + allowances}},
+          "results",
+          [](const LayerInfo& layer) { return leastBytes(layer.type, layer.shape); }};
+}
+
+Budget flashBudget(const Parts& parts, const ModuleInfo& info, const Board& board,
+                   int64_t manifestBytes) {
+  int64_t rest = codeBytes(parts.code) - info.codeBytes + manifestBytes + kLinkerBytes;
+  return {
+      "flash",
+      board.flash.bytes,
+      {{"weights", parts.weights.size}, {"code", info.codeBytes}, {"server and start-up", rest}},
+      "weights",
+      [](const LayerInfo&) { return int64_t{0}; }};
+}
+
+std::string linkerScript(const Board& board, int64_t stackBytes) {
+  using fmt::arg;
+  return format(kScript, arg("boot", board.boot.value_or(0)),
+                arg("bootRegion", board.boot ? "BOOT" : "FLASH"), arg("flash", board.flash.origin),
+                arg("flashBytes", board.flash.bytes), arg("ram", board.ram.origin),
+                arg("ramBytes", board.ram.bytes), arg("stackBytes", stackBytes));
+}
+
+} // namespace
+
+Board firmwareBoard(const Target& target) {
+  if (target.system != System::BareMetal)
+    throw Error(format("a .elf file is firmware, and {} has an operating system", target.name),
+                "write a .so for it, or use a bare-metal target such as riscv64 or cortex-m4");
+  if (std::optional<Board> board = findBoard(target))
+    return *board;
+  throw Error(format("no shipped board runs {}", target.name),
+              "describe yours with board=./FOLDER, or write a .a for your own firmware to link");
+}
+
+void writeFirmware(Parts parts, const ModuleInfo& info, Machine& machine, const Board& board,
+                   PendingFile& output) {
+  // The server needs routines too, so one object of them is made for the whole image.
+  parts.code.back() = compileServer(machine);
+  int64_t stack =
+      info.stackBytes + stackBytes({&parts.code.back(), 1}, machine.target()) + kSpareStackBytes;
+  llvm::append_range(parts.code, compileBoard(machine, board));
+  parts.code.push_back(compileRoutines(machine, parts.code));
+
+  std::string manifest = manifestNote(info, machine.target()), description = descriptionNote(info);
+  checkFit({flashBudget(parts, info, board, manifest.size()), ramBudget(info, board, stack)}, info,
+           board);
+  Linker linker(parts, {{.name = ".note.wherry",
+                         .kind = DataSection::Note,
+                         .size = std::ssize(manifest),
+                         .pieces = {{0, manifest}},
+                         .symbol = "wherry_manifest_note"},
+                        {.name = ".note.wherry.description",
+                         .kind = DataSection::NoteNotLoaded,
+                         .size = std::ssize(description),
+                         .pieces = {{0, description}}}});
+  output.append(
+      linker
+          .link({"--build-id=sha1", "--gc-sections", "--nmagic", "-znorelro"},
+                linkerScript(board, stack),
+                format("check the sources and the memory map of the board {}", quote(board.name)))
+          .bytes());
+}
+
+} // namespace wherry

@@ -1,0 +1,141 @@
+#include "compiler/link/link.h"
+
+#include "base/error.h"
+#include "compiler/backend/cpu/lower.h"
+#include "compiler/backend/cpu/measure.h"
+#include "compiler/link/bitcode.h"
+#include "compiler/link/c_header.h"
+#include "compiler/link/firmware.h"
+#include "compiler/link/library.h"
+#include "compiler/link/module.h"
+
+#include <fmt/format.h>
+#include <llvm/IR/Module.h>
+#include <llvm/Transforms/Utils/Cloning.h>
+#include <wherry/abi.h>
+
+namespace wherry {
+namespace {
+
+template <typename Printable>
+std::string textOf(Printable&& code) {
+  std::string text;
+  llvm::raw_string_ostream(text) << code;
+  return text;
+}
+
+bool isLibrary(Form form) { return form == Form::Archive || form == Form::Object; }
+
+void requireStaticShapes(const ModuleInfo& info) {
+  for (const TensorInfo& input : info.inputs)
+    for (const Size& size : input.shape)
+      if (!size.isConstant())
+        throw Error(
+            format("a .a or .o file needs fixed sizes, and the input {} has the shape {}",
+                   quote(input.name), toString(input.shape)),
+            format("fix it with --dim {}=SIZE or --shape, or write a .so", size.text(false)));
+}
+
+DataSection weightsSection(const Program& program, const Target& target) {
+  DataSection section{
+      .name = kWeightsSection, .alignment = kWeightsAlign, .symbol = kWeightsSymbol};
+  for (const WeightBlock& block : program.weights) {
+    std::span<const std::byte> bytes = block.value.bytes();
+    section.pieces.push_back(
+        {block.offset, {reinterpret_cast<const char*>(bytes.data()), bytes.size()}});
+    section.size = block.offset + bytes.size();
+  }
+  section.size = std::max(section.size, program.info.weightBytes);
+  if (target.processor.pointerBits == 32 && section.size > INT32_MAX)
+    throw Error(format("the model's {} bytes of weights are more than the 2 GB that {} can address",
+                       section.size, target.name),
+                "use a 64-bit target, or a smaller model");
+  return section;
+}
+
+std::unique_ptr<llvm::Module> makeLlvmModule(Program& program, Machine& machine, Form form,
+                                             const std::string& prefix, const Path& dumpFolder) {
+  auto dump = [&](const char* name, const auto& makeText) {
+    if (!dumpFolder.empty())
+      writeFileAtomically(dumpFolder / name, makeText());
+  };
+  std::unique_ptr<llvm::Module> module = lowerToLlvm(*program.code, machine.context());
+  dump("90-llvm-dialect.mlir", [&] { return textOf(*program.code); });
+  program.code = nullptr;
+
+  std::set<std::string> entries = {WHERRY_PLAN_SYMBOL, WHERRY_RUN_SYMBOL};
+  if (isLibrary(form))
+    entries = {addLibraryEntry(*module, program.info, machine.target(), prefix)};
+  machine.adopt(*module, entries);
+  if (llvm::GlobalVariable* weights = module->getNamedGlobal(kWeightsSymbol))
+    weights->setAlignment(llvm::Align(kWeightsAlign));
+  dump("91-translated.ll", [&] { return textOf(*module); });
+  machine.optimize(*module);
+  dump("92-optimised.ll", [&] { return textOf(*module); });
+  dump("93-assembly.s", [&] { return machine.emitAssembly(*llvm::CloneModule(*module)); });
+  return module;
+}
+
+/// The model's object, and then the routines that it calls.
+std::vector<Object> generateCode(llvm::Module& module, Machine& machine) {
+  std::vector<Object> code = {machine.emitObject(module)};
+  code.push_back(compileRoutines(machine, code));
+  std::set<std::string> missing = undefinedSymbols(code);
+  std::erase_if(missing, [](const std::string& symbol) {
+    // The linker defines those that start with a dot, and the offset table.
+    return symbol == kWeightsSymbol || symbol == "_GLOBAL_OFFSET_TABLE_" || symbol.starts_with(".");
+  });
+  if (!missing.empty())
+    throw Error(format("on {} this model needs routines that Wherry does not have: {}",
+                       machine.target().name, fmt::join(missing, ", ")),
+                "docs/new-cpu.md says how to add one");
+  return code;
+}
+
+} // namespace
+
+ModuleInfo writeProgram(Program program, const Target& target, const CompileOptions& options,
+                        Form form, const Path& output) {
+  ModuleInfo& info = program.info;
+  info.target = target.name;
+  std::string prefix = symbolPrefix(options, output);
+  std::optional<Board> board;
+  if (form == Form::Firmware)
+    board = firmwareBoard(target);
+  if (isLibrary(form))
+    requireStaticShapes(info);
+  if (std::error_code ignored; !options.dumpFolder.empty())
+    std::filesystem::create_directories(options.dumpFolder, ignored);
+
+  PendingFile file(output);
+  if (form == Form::Mlir) {
+    file.append(textOf(*program.code) + "\n");
+    file.commit();
+    return std::move(info);
+  }
+
+  Machine machine(target, form == Form::Module || target.system != System::BareMetal);
+  std::unique_ptr<llvm::Module> module =
+      makeLlvmModule(program, machine, form, prefix, options.dumpFolder);
+  if (form == Form::LlvmIr)
+    file.append(textOf(*module));
+  if (form == Form::Assembly)
+    file.append(machine.emitAssembly(*llvm::CloneModule(*module)));
+  Parts parts{generateCode(*module, machine), weightsSection(program, target)};
+  info.codeBytes = codeBytes(parts.code);
+  info.stackBytes = stackBytes(parts.code, target);
+
+  if (form == Form::Module) {
+    // The output's own name stays out of it, so that the same model always gives the same bytes.
+    writeModule(parts, info, target, options.name.empty() ? "wherry_model" : prefix, file);
+  } else if (form == Form::Firmware) {
+    writeFirmware(std::move(parts), info, machine, *board, file);
+  } else if (isLibrary(form)) {
+    writeLibrary(parts, prefix, form == Form::Archive, file);
+    writeFileAtomically(Path(output).replace_extension(".h"), cHeader(info, prefix));
+  }
+  file.commit();
+  return std::move(info);
+}
+
+} // namespace wherry

@@ -1,0 +1,13 @@
+// The two ELF notes of abi.h.
+#pragma once
+
+#include "base/module_info.h"
+#include "compiler/target/target.h"
+
+namespace wherry {
+
+/// Each is a whole note: header, owner and contents.
+std::string manifestNote(const ModuleInfo& info, const Target& target);
+std::string descriptionNote(const ModuleInfo& info);
+
+} // namespace wherry

@@ -1,0 +1,43 @@
+#include "base/error.h"
+#include "compiler/target/family.h"
+#include "compiler/target/feature_set.h"
+
+namespace wherry {
+namespace {
+
+constexpr std::string_view kCheckable[] = {"neon", "fullfp16", "rdm", "dotprod", "i8mm", "bf16"};
+
+void resolve(const TargetSpec& spec, Target& target) {
+  target.arch = "aarch64";
+  target.abi = chooseAbi(spec, "aapcs64", {"aapcs64"});
+  target.baseCpu = "generic";
+  target.cpu = spec.chosenCpu().empty() ? target.baseCpu : spec.chosenCpu();
+  FeatureSet features = FeatureSet::ofCpu(target.triple, target.cpu);
+  features.apply(spec.chosenFeatures());
+  if (!features.has("neon"))
+    throw Error("NEON cannot be turned off on aarch64, whose ABI relies on it",
+                "leave that feature out of the target");
+  target.required = features.among(kCheckable);
+  target.features = enabling(target.required);
+  target.processor = {.vectorBytes = 16,
+                      .registers = 32,
+                      .fusedMultiplyAdd = true,
+                      .multiplyByLane = true,
+                      .prefetch = true,
+                      .l1Bytes = target.needs("dotprod") ? 64 << 10 : 32 << 10,
+                      .l2Bytes = 512 << 10};
+}
+
+std::string qemuCpu(const Target& target) {
+  if (target.needs("i8mm") || target.needs("bf16"))
+    return "max";
+  if (target.required.size() > 1)
+    return "cortex-a76";
+  return target.cpu == "cortex-a72" ? target.cpu : "cortex-a53";
+}
+
+} // namespace
+
+const FamilyRules kAArch64Rules = {resolve, qemuCpu, kCheckable};
+
+} // namespace wherry

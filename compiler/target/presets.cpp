@@ -1,0 +1,47 @@
+#include "compiler/target/spec.h"
+
+namespace wherry {
+namespace {
+
+constexpr Preset kPresets[] = {
+    {"host", "", ""},
+    {"x86-64", "any 64-bit x86 under Linux: SSE2", "x86_64-linux-gnu", "x86-64"},
+    {"x86-64-v3", "x86 with AVX2 and FMA", "x86_64-linux-gnu", "x86-64-v3"},
+    {"x86-64-v4", "x86 with AVX-512", "x86_64-linux-gnu", "x86-64-v4"},
+
+    {"aarch64-linux", "any 64-bit Arm under Linux: NEON", "aarch64-linux-gnu"},
+    {"armv7-linux", "32-bit Arm under Linux: NEON, hard float", "armv7a-linux-gnueabihf"},
+    {"raspberry-pi-4", "Cortex-A72 under 64-bit Linux", "aarch64-linux-gnu", "cortex-a72"},
+    {"raspberry-pi-5", "Cortex-A76 under 64-bit Linux", "aarch64-linux-gnu", "cortex-a76"},
+
+    {"android-arm64", "Android 7 or later on 64-bit Arm", "aarch64-linux-android24", "", "",
+     "arm64-v8a"},
+    {"android-armv7", "Android 7 or later on 32-bit Arm with NEON", "armv7a-linux-androideabi24",
+     "", "", "armeabi-v7a"},
+    {"android-x86-64", "Android 7 or later on x86: SSE4.2", "x86_64-linux-android24", "x86-64-v2"},
+
+    {"riscv64-linux", "rv64gc under Linux", "riscv64-linux-gnu"},
+    {"riscv64-linux-rvv", "rv64gcv under Linux: vector registers of 128 bits or more",
+     "riscv64-linux-gnu", "", "+v"},
+    {"sifive-u54", "SiFive U54 (HiFive Unleashed) under Linux", "riscv64-linux-gnu", "sifive-u54"},
+    {"sifive-u74", "SiFive U74 (HiFive Unmatched, VisionFive 2) under Linux", "riscv64-linux-gnu",
+     "sifive-u74"},
+
+    {"riscv32", "bare-metal rv32imac: software floats", "riscv32-none-elf"},
+    {"riscv64", "bare-metal rv64gc", "riscv64-none-elf"},
+    {"sifive-e31", "bare-metal SiFive E31: software floats", "riscv32-none-elf", "sifive-e31"},
+    {"sifive-e76", "bare-metal SiFive E76: single-precision FPU", "riscv32-none-elf", "sifive-e76"},
+    {"cortex-m0", "bare-metal Cortex-M0 and M0+: software floats", "thumb-none-eabi", "cortex-m0"},
+    {"cortex-m3", "bare-metal Cortex-M3: software floats", "thumb-none-eabi", "cortex-m3"},
+    {"cortex-m4", "bare-metal Cortex-M4 with its FPU", "thumb-none-eabi", "cortex-m4"},
+    // Many M7 parts are made without double precision, and models rarely use it.
+    {"cortex-m7", "bare-metal Cortex-M7 with either FPU", "thumb-none-eabi", "cortex-m7", "-fp64"},
+    {"cortex-m33", "bare-metal Cortex-M33 with its FPU", "thumb-none-eabi", "cortex-m33"},
+    {"cortex-m55", "bare-metal Cortex-M55: Helium", "thumb-none-eabi", "cortex-m55"},
+};
+
+} // namespace
+
+std::span<const Preset> presets() { return kPresets; }
+
+} // namespace wherry

@@ -1,0 +1,193 @@
+#include "compiler/target/target.h"
+
+#include "base/error.h"
+#include "compiler/target/board.h"
+#include "compiler/target/family.h"
+#include "compiler/target/feature_set.h"
+
+#include <fmt/format.h>
+#include <llvm/ADT/StringExtras.h>
+#include <llvm/ADT/StringMap.h>
+#include <llvm/TargetParser/Host.h>
+#include <llvm/TargetParser/Triple.h>
+
+namespace wherry {
+namespace {
+
+using llvm::Triple;
+
+/// A family that we know nothing about gets scalar code, and its features go unchecked.
+void resolveOther(const TargetSpec& spec, Target& target) {
+  target.arch = Triple::getArchTypeName(Triple(target.triple).getArch());
+  target.abi = chooseAbi(spec, "default", {"default"});
+  target.cpu = target.baseCpu = spec.cpu;
+  FeatureSet::ofCpu(target.triple, target.cpu).apply(spec.features);
+  target.features = llvm::join(spec.features, ",");
+}
+
+const FamilyRules& rulesOf(Family family) {
+  static const FamilyRules other = {resolveOther, [](const Target&) { return std::string("max"); }};
+  switch (family) {
+  case Family::X86: return kX86Rules;
+  case Family::AArch64: return kAArch64Rules;
+  case Family::Arm: return kArmRules;
+  case Family::RiscV: return kRiscVRules;
+  case Family::Other: break;
+  }
+  return other;
+}
+
+Family familyOf(const Triple& triple) {
+  switch (triple.getArch()) {
+  case Triple::x86_64: return Family::X86;
+  case Triple::aarch64: return Family::AArch64;
+  case Triple::arm:
+  case Triple::thumb: return Family::Arm;
+  case Triple::riscv32:
+  case Triple::riscv64: return Family::RiscV;
+  default: return Family::Other;
+  }
+}
+
+System systemOf(const Triple& triple) {
+  if (triple.isAndroid())
+    return System::Android;
+  return triple.getOS() == Triple::UnknownOS ? System::BareMetal : System::Linux;
+}
+
+void checkTriple(const Triple& triple, std::string_view text) {
+  findBackend(triple.str());
+  bool ordinaryWords = (triple.isArch32Bit() || triple.isArch64Bit()) && !triple.isX32() &&
+                       triple.getEnvironment() != Triple::GNUILP32;
+  if (!triple.isOSBinFormatELF() || !triple.isLittleEndian() || !ordinaryWords || triple.isGPU())
+    throw Error(format("the triple {} is not for a little-endian, 32- or 64-bit CPU that runs ELF "
+                       "files",
+                       quote(text)),
+                "`wherry targets` lists the presets");
+}
+
+Target resolve(const TargetSpec& spec) {
+  std::string text = spec.preset ? std::string(spec.preset->triple) : spec.triple;
+  Triple triple(Triple::normalize(text));
+  checkTriple(triple, text);
+  Target target{.name = spec.text(),
+                .triple = triple.str(),
+                .family = familyOf(triple),
+                .system = systemOf(triple),
+                .board = spec.board};
+  if (!spec.arch.empty() && target.family != Family::RiscV)
+    throw Error("arch= takes a RISC-V ISA string, and this target is not RISC-V",
+                "use cpu= or features= instead");
+  rulesOf(target.family).resolve(spec, target);
+  target.processor.pointerBits = triple.isArch64Bit() ? 64 : 32;
+  target.processor.threads = target.system != System::BareMetal;
+  return target;
+}
+
+/// Spells this machine as a preset, a CPU and the features in which it differs from that CPU, as
+/// it does where a hypervisor hides some.
+TargetSpec spellHost() {
+  Triple triple(llvm::sys::getProcessTriple());
+  llvm::StringMap<bool> present = llvm::sys::getHostCPUFeatures();
+  const char* x86 = present.lookup("avx2") ? "x86-64-v3" : "x86-64";
+  const char* presetOfFamily[] = {present.lookup("avx512vl") ? "x86-64-v4" : x86, "aarch64-linux",
+                                  "armv7-linux", "riscv64-linux"};
+  Family family = familyOf(triple);
+  if (family == Family::Other)
+    return {.triple = triple.str()};
+  TargetSpec spec = readSpec(presetOfFamily[static_cast<int>(family)]);
+  if (llvm::StringRef cpu = llvm::sys::getHostCPUName(); !cpu.starts_with("generic"))
+    spec.cpu = cpu;
+  for (std::string_view feature : rulesOf(family).checkable)
+    if (auto known = present.find(feature);
+        known != present.end() && known->second != resolve(spec).needs(feature))
+      spec.features.push_back(format("{}{}", known->second ? '+' : '-', feature));
+  return spec;
+}
+
+void replaceHost(TargetSpec& spec) {
+  TargetSpec host = spellHost();
+  spec.preset = host.preset;
+  spec.triple = host.triple;
+  if (spec.cpu.empty()) {
+    spec.cpu = host.cpu;
+    spec.features.insert(spec.features.begin(), host.features.begin(), host.features.end());
+  }
+}
+
+Emulator emulatorOf(const Target& target, const std::optional<Board>& board) {
+  std::string cpu = rulesOf(target.family).qemuCpu(target);
+  std::string machine = target.family == Family::X86 ? "x86_64" : target.arch;
+  if (target.system != System::BareMetal)
+    return {"qemu-" + machine, "qemu-user", {"-cpu", cpu}};
+  if (!board || board->qemuArguments.empty())
+    return {};
+  Emulator emulator{"qemu-system-" + machine,
+                    target.family == Family::RiscV ? "qemu-system-misc" : "qemu-system-arm",
+                    board->qemuArguments};
+  for (std::string& argument : emulator.arguments)
+    if (argument == "{cpu}")
+      argument = cpu;
+  // Semihosting moves whole blocks, where an emulated UART takes a trip through QEMU for each byte.
+  llvm::append_values(emulator.arguments, "-display", "none", "-monitor", "none", "-serial", "none",
+                      "-semihosting-config", "enable=on,target=native");
+  return emulator;
+}
+
+} // namespace
+
+std::string chooseAbi(const TargetSpec& spec, std::string_view fallback,
+                      const std::vector<std::string_view>& choices) {
+  if (spec.abi.empty())
+    return std::string(fallback);
+  if (!llvm::is_contained(choices, spec.abi))
+    throw Error(format("the target {} cannot use the ABI {}",
+                       spec.preset ? spec.preset->name : quote(spec.triple), quote(spec.abi)),
+                format("its ABIs are {}", fmt::join(choices, ", ")));
+  return spec.abi;
+}
+
+bool Target::needs(std::string_view feature) const { return llvm::is_contained(required, feature); }
+
+Target parseTarget(std::string_view text) {
+  TargetSpec spec = readSpec(text);
+  if (spec.preset && spec.preset->name == "host")
+    replaceHost(spec);
+  Target target = resolve(spec);
+  if (!target.board.empty())
+    findBoard(target);
+  return target;
+}
+
+TargetInfo describeTarget(const Target& target) {
+  std::optional<Board> board = findBoard(target);
+  const Preset* preset = readSpec(target.name).preset;
+  const char* systems[] = {"linux", "android", "none"};
+  return {.name = target.name,
+          .summary = preset ? std::string(preset->summary) : "",
+          .triple = target.triple,
+          .cpu = target.cpu,
+          .arch = target.arch,
+          .abi = target.abi,
+          .system = systems[static_cast<int>(target.system)],
+          .features = target.required,
+          .vectorBits = target.vectorBits,
+          .board = board ? board->name : "",
+          .emulator = emulatorOf(target, board)};
+}
+
+std::vector<TargetInfo> listPresets() {
+  std::vector<TargetInfo> infos;
+  for (const Preset& preset : presets()) {
+    TargetInfo info = describeTarget(parseTarget(preset.name));
+    info.summary =
+        preset.name == "host" ? "this machine: " + info.name : std::string(preset.summary);
+    if (!preset.alias.empty())
+      info.summary += format(" (also {})", preset.alias);
+    info.name = preset.name;
+    infos.push_back(std::move(info));
+  }
+  return infos;
+}
+
+} // namespace wherry

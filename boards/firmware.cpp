@@ -148,12 +148,18 @@ void readyMemory() {
 
 } // namespace
 
-extern "C" [[noreturn]] void wherry_firmware_main() {
+/// `lack` is what the start-up code found missing from the CPU: 1 the FPU, 2 vectors, 0 nothing.
+extern "C" [[noreturn]] void wherry_firmware_main(int lack) {
   readyMemory();
   if (wherry_board_open)
     wherry_board_open();
   if (wherry_board.semihosting)
     host.open();
+  while (lack) {
+    receive();
+    wherry_report_fault(send, lack == 1 ? "its CPU lacks the FPU that -t promised"
+                                        : "its CPU lacks vector registers as long as -t promised");
+  }
   constexpr size_t kNoteHeaderBytes = 20;
   const wherry_firmware firmware = {
       .manifest = reinterpret_cast<const wherry_manifest*>(wherry_manifest_note + kNoteHeaderBytes),

@@ -13,16 +13,34 @@
         .global _start
         .thumb_func
 _start:
-.if USES_FPU
-        ldr     r0, =0xE000ED88         @ CPACR: full access to the FPU and to Helium
-        ldr     r1, [r0]
+.if FPU_BITS || VECTOR_BITS
+        ldr     r3, =0xE000ED88         @ CPACR: full access to the FPU and to Helium
+        ldr     r1, [r3]
         ldr     r2, =0x00F00000
         orrs    r1, r2
-        str     r1, [r0]
+        str     r1, [r3]
         dsb
         isb
+        movs    r0, #LACKS_FPU
+        ldr     r1, [r3]
+        tst     r1, r2
+        beq     1f
+        ldr     r3, =0xE000EF40         @ MVFR0, and after it MVFR1
+        ldr     r2, =0x00000F00         @ in those: double precision, and Helium
+.if FPU_BITS == 64
+        ldr     r1, [r3]
+        tst     r1, r2
+        beq     1f
 .endif
-        bl      wherry_firmware_main
+.if VECTOR_BITS
+        movs    r0, #LACKS_VECTORS
+        ldr     r1, [r3, #4]
+        tst     r1, r2
+        beq     1f
+.endif
+.endif
+        movs    r0, #0
+1:      bl      wherry_firmware_main
 
 @ long wherry_board_semihost(long operation, void* block)
         .global wherry_board_semihost

@@ -4,6 +4,15 @@
         .set    HART, 0
 .endif
 
+        .macro  require letter
+        csrr    t0, misa
+        beqz    t0, 4f                  # a core need not say what it has
+        srli    t0, t0, \letter - 'A'
+        andi    t0, t0, 1
+        beqz    t0, 3f
+4:
+        .endm
+
         .section .boot, "ax"
         .global _start, wherry_board_restart
 _start:
@@ -16,12 +25,26 @@ wherry_board_restart:
 2:      lla     sp, wherry_stack_top
         lla     t0, trap
         csrw    mtvec, t0
-.if USES_FPU
+.if FPU_BITS
+        li      a0, LACKS_FPU
+.if FPU_BITS == 64
+        require 'D'
+.endif
+        require 'F'
         li      t0, 0x2200              # mstatus: the FPU and the vector unit are on
         csrs    mstatus, t0
         csrw    fcsr, zero
 .endif
-        tail    wherry_firmware_main
+.if VECTOR_BITS
+        # On shorter registers the code would not trap: it would give wrong answers.
+        li      a0, LACKS_VECTORS
+        require 'V'
+        csrr    t0, vlenb
+        li      t1, VECTOR_BITS / 8
+        bltu    t0, t1, 3f
+.endif
+        li      a0, 0
+3:      tail    wherry_firmware_main
 
         .text
         .global wherry_board_stack_pointer

@@ -68,7 +68,12 @@ Object readObject(const Path& path) {
 std::vector<Object> compileBoard(Machine& machine, const Board& board) {
   const Target& target = machine.target();
   std::map<std::string, uint64_t> constants = board.constants;
-  constants["USES_FPU"] = target.needs("f") || target.needs("vfp4d16sp") || target.needs("mve");
+  int fpuBits = target.needs("d") || target.needs("fp64") ? 64 : 32;
+  constants["FPU_BITS"] = target.needs("f") || target.needs("vfp4d16sp") ? fpuBits : 0;
+  constants["VECTOR_BITS"] = target.needs("mve") ? 128 : target.vectorBits;
+  // What start-up code can tell wherry_firmware_main, in boards/firmware.cpp.
+  constants["LACKS_FPU"] = 1;
+  constants["LACKS_VECTORS"] = 2;
   // All on the source's first line, so that errors give its own line numbers.
   std::string definitions;
   for (const auto& [name, value] : constants)

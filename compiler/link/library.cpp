@@ -29,14 +29,27 @@ void check(llvm::Error error) {
                 "this is a fault in Wherry; please report it");
 }
 
-/// Hidden symbols still clash within one program: with libgcc's, and with another model's.
-std::string localize(std::string_view object) {
-  llvm::objcopy::ConfigManager config;
+/// Fits the object for a linker that is not ours, and may be years older.
+std::string makePortable(std::string_view object, const Target& target, const std::string& name) {
+  namespace objcopy = llvm::objcopy;
+  objcopy::ConfigManager config;
+  auto remove = [&](const char* section) {
+    check(config.Common.ToRemove.addMatcher(objcopy::NameOrPattern::create(
+        section, objcopy::MatchStyle::Literal, [](llvm::Error error) { return error; })));
+  };
+  // Hidden symbols still clash within one program: with libgcc's, and with another model's.
   config.ELF.LocalizeHidden = true;
   // GNU ld refuses an ISA string with an extension that is newer than itself. The float ABI, which
   // it does need to check, is in the ELF header.
-  check(config.Common.ToRemove.addMatcher(llvm::objcopy::NameOrPattern::create(
-      ".riscv.attributes", llvm::objcopy::MatchStyle::Literal, [](llvm::Error e) { return e; })));
+  remove(".riscv.attributes");
+  // If one object has this section, GNU ld warns about every object of newlib's that lacks it.
+  if (target.system == System::BareMetal)
+    remove(".note.GNU-stack");
+  // Constants of several sizes now lie in one section, which must no longer pass for mergeable.
+  std::string constants = format(".rodata.{}.constants", name);
+  config.Common.SetSectionFlags[constants] = {
+      constants, static_cast<objcopy::SectionFlag>(+objcopy::SecAlloc | +objcopy::SecReadonly)};
+
   auto binary = llvm::object::createBinary({object, "object"});
   check(binary.takeError());
   std::string result;
@@ -91,11 +104,11 @@ std::string addLibraryEntry(llvm::Module& module, const ModuleInfo& info, const 
   return entry->getName().str();
 }
 
-void writeLibrary(const Parts& parts, const std::string& name, bool asArchive,
+void writeLibrary(const Parts& parts, const Target& target, const std::string& name, bool asArchive,
                   PendingFile& output) {
   Linker linker(parts, {});
-  std::string object =
-      localize(linker.link({"-r", "--discard-locals"}, format(kScript, name)).text());
+  std::string object = makePortable(
+      linker.link({"-r", "--discard-locals"}, format(kScript, name)).text(), target, name);
   if (!asArchive)
     return output.append(object);
   std::string memberName = name + ".o";

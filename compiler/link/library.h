@@ -15,6 +15,7 @@ std::string addLibraryEntry(llvm::Module& module, const ModuleInfo& info, const 
                             const std::string& name);
 
 /// Writes one object, alone or in an archive, in which no symbol but the entry is global.
-void writeLibrary(const Parts& parts, const std::string& name, bool asArchive, PendingFile& output);
+void writeLibrary(const Parts& parts, const Target& target, const std::string& name, bool asArchive,
+                  PendingFile& output);
 
 } // namespace wherry

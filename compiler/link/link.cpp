@@ -131,7 +131,7 @@ ModuleInfo writeProgram(Program program, const Target& target, const CompileOpti
   } else if (form == Form::Firmware) {
     writeFirmware(std::move(parts), info, machine, *board, file);
   } else if (isLibrary(form)) {
-    writeLibrary(parts, prefix, form == Form::Archive, file);
+    writeLibrary(parts, target, prefix, form == Form::Archive, file);
     writeFileAtomically(Path(output).replace_extension(".h"), cHeader(info, prefix));
   }
   file.commit();

@@ -181,10 +181,10 @@ def kernel(number, operation, lanes):
         body.append(f"%y = {applied}" + (f" to {shaped(result)}" if result != source else ""))
     body.append(f"%q = {element('%out', result)}")
     body.append(f"llvm.store %y, %q {access(result)} : {shaped(result)}, !llvm.ptr")
-    pointers = [*(f"%in{k}" for k in range(len(operands))), "%out"]
+    parameters = "".join(f"%in{k}: !llvm.ptr, " for k in range(len(operands)))
     return "\n".join(
         [
-            f"func.func private @kernel{number}({', '.join(p + ': !llvm.ptr' for p in pointers)}) {{",
+            f"func.func private @kernel{number}({parameters}%out: !llvm.ptr) {{",
             "%first = arith.constant 0 : i32",
             f"%end = arith.constant {COUNT} : i32",
             f"%step = arith.constant {lanes} : i32",

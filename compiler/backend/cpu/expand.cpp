@@ -76,6 +76,16 @@ constexpr Expansion kExpansions[] = {
     {Intrinsic::minimum, ISD::FMINIMUM, pickOrNan<llvm::CmpInst::FCMP_OLT>},
 };
 
+bool isSelectable(const llvm::IntrinsicInst& call, unsigned instruction, llvm::Type* element,
+                  const llvm::TargetLowering& lowering) {
+  llvm::EVT scalar = llvm::EVT::getEVT(element), whole = llvm::EVT::getEVT(call.getType());
+  // To save space, RISC-V calls the C library for a scalar rounding that it could do inline.
+  if (call.arg_size() == 1 && call.getFunction()->hasOptSize())
+    return lowering.isOperationLegal(instruction, scalar) ||
+           (whole.isVector() && lowering.isOperationLegalOrCustom(instruction, whole));
+  return lowering.isOperationLegalOrCustom(instruction, scalar);
+}
+
 Value* expand(llvm::IntrinsicInst& call, const llvm::TargetLowering& lowering) {
   const Expansion* expansion = llvm::find_if(
       kExpansions, [&](const Expansion& row) { return row.intrinsic == call.getIntrinsicID(); });
@@ -85,7 +95,7 @@ Value* expand(llvm::IntrinsicInst& call, const llvm::TargetLowering& lowering) {
   Builder b(&call);
   llvm::Type* element = call.getType()->getScalarType();
   llvm::Type* computed = element->isDoubleTy() ? element : b.getFloatTy();
-  if (lowering.isOperationLegalOrCustom(expansion->instruction, llvm::EVT::getEVT(computed)))
+  if (isSelectable(call, expansion->instruction, computed, lowering))
     return nullptr;
   auto operand = [&](unsigned at) {
     return at < call.arg_size()

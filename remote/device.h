@@ -117,6 +117,8 @@ public:
   DeviceTensor allocate(DType type, const Dims& dims);
   void write(const DeviceTensor& tensor, const Tensor& value);
   Tensor read(const DeviceTensor& tensor);
+  /// Into memory that the caller already has, which is faster for a large tensor.
+  void read(const DeviceTensor& tensor, Tensor& value);
   void free(const DeviceTensor& tensor);
 
   /// One round trip. Inputs and outputs are in the model's order.

@@ -202,7 +202,7 @@ private:
 
   Failure callFailure() const { return {call_.error ? call_.error : "the model failed"}; }
 
-  /// One block holds every tensor's dimensions, and then every tensor's address.
+  /// One block holds every tensor's dimensions, at first the manifest's, and then its address.
   bool allocateTables() {
     uint32_t count = manifest_.input_count + manifest_.output_count;
     size_t inputDims = 0, allDims = 0;
@@ -216,6 +216,8 @@ private:
     if (!dims_)
       return false;
     pointers_ = reinterpret_cast<void**>(dims_ + allDims);
+    for (size_t i = 0, filled = 0; i < count; filled += tensor(i++).rank)
+      __builtin_memcpy(dims_ + filled, at(tensor(i).dims), tensor(i).rank * sizeof(int64_t));
     call_ = {};
     call_.threads = 1;
     call_.input_dims = dims_;
@@ -234,9 +236,7 @@ private:
       if (given.type != tensor(i).type || given.rank != tensor(i).rank)
         return kMisfit;
       for (uint32_t axis = 0; axis < given.rank; ++axis) {
-        int64_t stated;
-        __builtin_memcpy(&stated, at(tensor(i).dims) + axis * sizeof stated, sizeof stated);
-        if (stated >= 0 && stated != given.dims[axis])
+        if (*dims >= 0 && *dims != given.dims[axis])
           return kMisfit;
         *dims++ = given.dims[axis];
       }

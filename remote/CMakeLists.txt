@@ -1,0 +1,30 @@
+find_package(OpenSSL 1.1.1 REQUIRED)
+
+# The device's side. It is freestanding: runtime/ and the firmware build the same files for devices.
+wherry_library(device_server
+  SOURCES server/core.cpp server/firmware.cpp server/frame.cpp server/hosted.cpp
+          server/module_store.cpp server/wire.cpp
+  LINKS wherry_abi wherry_runtime)
+target_compile_options(wherry_device_server PRIVATE -fno-exceptions -fno-rtti)
+
+wherry_library(remote
+  SOURCES connection.cpp device.cpp module_hash.cpp stream.cpp
+          transports/child.cpp transports/emulator.cpp transports/framed.cpp transports/serial.cpp
+          transports/transport.cpp
+  LINKS wherry_base wherry_device_server OpenSSL::SSL)
+
+add_executable(wherry-worker server/device_main.cpp)
+target_link_libraries(wherry-worker PRIVATE wherry_device_server)
+target_compile_options(wherry-worker PRIVATE -ffreestanding)
+target_link_options(wherry-worker PRIVATE LINKER:--as-needed)
+set_target_properties(wherry-worker PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${WHERRY_LIBEXEC_DIR})
+
+# QEMU loads this, so it must not need a sanitizer's library.
+add_library(wherry-qemu-count MODULE transports/count_plugin.cpp)
+target_include_directories(wherry-qemu-count PRIVATE ${PROJECT_SOURCE_DIR})
+target_compile_options(wherry-qemu-count PRIVATE -fno-sanitize=all)
+target_link_options(wherry-qemu-count PRIVATE -fno-sanitize=all LINKER:--as-needed)
+set_target_properties(wherry-qemu-count PROPERTIES
+  PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${WHERRY_LIBEXEC_DIR})
+
+add_dependencies(wherry_remote wherry-worker wherry-qemu-count)

@@ -1,0 +1,334 @@
+#include "remote/device.h"
+
+#include "remote/connection.h"
+#include "remote/module_hash.h"
+#include "remote/transports/emulator.h"
+#include "remote/transports/transport.h"
+
+#include <algorithm>
+
+namespace wherry {
+
+using namespace remote;
+using namespace std::chrono_literals;
+
+namespace {
+
+void putShape(Message& message, DType type, const Dims& dims) {
+  if (dims.size() > WHERRY_MAX_RANK)
+    throw Error(
+        format("a tensor has {} dimensions, and the limit is {}", dims.size(), WHERRY_MAX_RANK));
+  message.u32(static_cast<uint32_t>(type)).u32(dims.size()).bytes(std::as_bytes(std::span(dims)));
+}
+
+void putTensors(Message& message, const std::vector<Tensor>& tensors) {
+  message.u32(tensors.size());
+  for (const Tensor& tensor : tensors) {
+    putShape(message.u32(0), tensor.type(), tensor.dims());
+    message.bytes(tensor.bytes());
+  }
+}
+
+void putTensors(Message& message, const std::vector<DeviceTensor>& tensors) {
+  message.u32(tensors.size());
+  for (const DeviceTensor& tensor : tensors) {
+    if (tensor.handle == 0)
+      throw Error("a tensor of the call was never allocated on the device");
+    message.u32(tensor.handle);
+  }
+}
+
+/// The fields that Run and Time share.
+template <typename Inputs>
+Message callMessage(Kind kind, const DeviceModule& module, const RunOptions& options,
+                    const Inputs& inputs, const std::vector<DeviceTensor>& outputs, bool layers) {
+  uint64_t cores = 0;
+  for (int core : options.cores) {
+    if (core < 0 || core >= 64)
+      throw Error(format("cannot choose core {}", core), "cores are numbered from 0 to 63");
+    cores |= uint64_t{1} << core;
+  }
+  Message message(kind);
+  message.u32(module.handle).u32(options.threads).u64(cores);
+  putTensors(message, inputs);
+  putTensors(message, outputs);
+  message.u32(layers);
+  return message;
+}
+
+Tensor takeTensor(Connection& connection) {
+  std::optional<DType> type = dtypeNumbered(connection.u32());
+  uint32_t rank = connection.u32();
+  if (!type || rank > WHERRY_MAX_RANK)
+    connection.fail("it sent a tensor of no known type");
+  Dims dims(rank);
+  connection.bytes(std::as_writable_bytes(std::span(dims)));
+  connection.expect(checkedByteSize(*type, dims));
+  Tensor tensor(*type, std::move(dims));
+  connection.bytes(tensor.bytes());
+  return tensor;
+}
+
+double median(std::vector<double> values) {
+  auto middle = values.begin() + values.size() / 2;
+  std::nth_element(values.begin(), middle, values.end());
+  return *middle;
+}
+
+/// A device knows a module by its hash, perhaps at the end of a path. The user knows it by `name`.
+std::string renamed(std::string text, const Hash& hash, const std::string& name) {
+  std::string hex;
+  for (std::byte byte : hash)
+    hex += format("{:02x}", static_cast<int>(byte));
+  for (size_t from = 0, at; (at = text.find(hex, from)) != std::string::npos;) {
+    size_t start = text.find_last_of(" '\"\n", at) + 1;
+    text.replace(start, at + hex.size() - start, name);
+    from = start + name.size();
+  }
+  return text;
+}
+
+} // namespace
+
+class Device::Session {
+public:
+  Session(std::string_view on, const ConnectOptions& options) {
+    info.name = printable(on);
+    info.emulated = isEmulator(on);
+    runLimit_ = options.timeout.value_or(info.emulated ? 600s : 60s);
+    if (!info.emulated) {
+      greet(openStream(on, options));
+      return;
+    }
+    emulation_.emplace(on, options);
+    if (emulation_->wholeBoard())
+      info.form = Form::Firmware;
+    else
+      greet(emulation_->startServer());
+    info.target = options.target->name;
+  }
+
+  DeviceInfo info;
+
+  /// Returns the connection at the reply's fields.
+  Connection& call(Message& request, bool runs, const std::function<void(Kind)>& onEvent = {}) {
+    if (!connection_)
+      throw Error(format("{} starts its board only when firmware is loaded", info.name),
+                  "load the firmware first");
+    connection_->patience = runs ? runLimit_ : std::max<Connection::Duration>(runLimit_, 60s);
+    connection_->call(request, onEvent);
+    return *connection_;
+  }
+
+  /// For the requests whose reply is one number.
+  uint32_t ask(Message& request) {
+    Connection& reply = call(request, /*runs=*/false);
+    uint32_t value = reply.u32();
+    reply.finish();
+    return value;
+  }
+
+  DeviceModule load(const Path& file) {
+    if (info.form == Form::Firmware)
+      return findFirmware(file);
+    FileContents contents(file);
+    // A pipe has been read by now, and a name such as /dev/fd/3 means nothing to another process.
+    std::error_code error;
+    Path path = std::filesystem::canonical(file, error);
+    if (capabilities_ & kLoadsPaths && std::filesystem::is_regular_file(path, error))
+      return {ask(Message(Kind::LoadPath).text(path.string()))};
+    Hash hash = contentHash(contents.bytes());
+    try {
+      if (uint32_t handle = ask(Message(Kind::Find).bytes(hash)))
+        return {handle};
+      return {ask(Message(Kind::Load).bytes(hash).bytes(contents.bytes())), /*sent=*/true};
+    } catch (const Refusal& refusal) {
+      throw Error(renamed(refusal.what(), hash, printable(file.string())), refusal.hint());
+    }
+  }
+
+  template <typename Inputs>
+  Timing time(const DeviceModule& module, const Inputs& inputs, const TimingOptions& options) {
+    if (options.warmUps < 0 || options.leastRuns < 1 || options.mostRuns < options.leastRuns)
+      throw Error("timing needs at least one run, and bounds that are in order");
+    auto measure = [&](const TimingOptions& how, bool layers) {
+      Message request = callMessage(Kind::Time, module, how.run, inputs, {}, layers);
+      request.u32(how.warmUps).u32(how.leastRuns).u32(how.mostRuns);
+      return collectSamples(request.u64(std::chrono::nanoseconds(how.budget).count()));
+    };
+    Timing timing = measure(options, false);
+    if (InstructionCounter* counter = emulation_ ? emulation_->counter() : nullptr) {
+      // With more threads, the count would include however long each happened to spin.
+      if (timing.threads > 1)
+        measure({.run = {.threads = 1}, .warmUps = 0, .leastRuns = 1, .mostRuns = 1}, false);
+      timing.instructions = counter->lastRun();
+    }
+    if (options.layers) {
+      TimingOptions warm = options;
+      warm.warmUps = 0;
+      timing.layerSeconds = measure(warm, true).layerSeconds;
+    }
+    return timing;
+  }
+
+private:
+  void greet(std::unique_ptr<Stream> stream) {
+    connection_.emplace(info.name, std::move(stream));
+    Connection& reply = call(Message(Kind::Hello).u32(kProtocolVersion), /*runs=*/false);
+    if (uint32_t version = reply.u32(); version != kProtocolVersion)
+      reply.fail(format("it speaks version {} of the protocol", version), "update Wherry");
+    capabilities_ = reply.u32();
+    info.form = capabilities_ & kLoadsModules ? Form::Module : Form::Firmware;
+    for (std::string* field : {&info.target, &info.architecture, &info.abi, &info.features})
+      *field = printable(reply.text());
+    info.cores = reply.u32();
+    info.memoryBytes = reply.u64();
+    uint64_t mark = reply.u64();
+    info.gpus.clear();
+    for (uint32_t count = std::min(reply.u32(), 256U); count > 0; --count)
+      info.gpus.push_back(printable(reply.text()));
+    reply.finish();
+    reply.silenceHint = info.form == Form::Firmware && !info.emulated
+                            ? "reset the board; if the model is only slow, raise --timeout"
+                            : "if the model is only slow, raise --timeout";
+    if (emulation_ && emulation_->counter())
+      emulation_->counter()->countBetweenCallsOf(mark);
+  }
+
+  DeviceModule findFirmware(const Path& file) {
+    Hash hash = firmwareHash(file);
+    if (emulation_) {
+      connection_.reset();
+      greet(emulation_->startBoard(file));
+    }
+    if (uint32_t handle = ask(Message(Kind::Find).bytes(hash)))
+      return {handle};
+    throw Error(format("{} runs firmware for another model, or from another release", info.name),
+                format("flash the board with what `wherry compile MODEL -t {} -o OUT.elf` writes",
+                       info.target));
+  }
+
+  Timing collectSamples(Message& request) {
+    Timing timing;
+    std::vector<std::vector<double>> layers;
+    Connection& reply = call(request, /*runs=*/true, [&](Kind kind) {
+      if (kind != Kind::Sample || connection_->u32() == 0)
+        return;
+      timing.seconds.push_back(connection_->u64() / 1e9);
+      for (size_t i = 0, count = connection_->u32(); i < count; ++i) {
+        layers.resize(std::max(layers.size(), i + 1));
+        layers[i].push_back(connection_->u64() / 1e9);
+      }
+    });
+    timing.threads = reply.u32();
+    if (uint64_t stackBytes = reply.u64())
+      timing.stackBytes = stackBytes;
+    reply.finish();
+    if (timing.seconds.empty())
+      reply.fail("it timed no run");
+    for (std::vector<double>& samples : layers)
+      timing.layerSeconds.push_back(median(std::move(samples)));
+    return timing;
+  }
+
+  friend class Device;
+  std::optional<Emulation> emulation_;
+  std::optional<Connection> connection_;
+  Connection::Duration runLimit_;
+  uint32_t capabilities_ = 0;
+};
+
+Device::Device(std::unique_ptr<Session> session) : session_(std::move(session)) {}
+Device::Device(Device&&) noexcept = default;
+Device& Device::operator=(Device&&) noexcept = default;
+Device::~Device() = default;
+
+Device Device::connect(std::string_view on, const ConnectOptions& options) {
+  return Device(std::make_unique<Session>(on, options));
+}
+
+const DeviceInfo& Device::info() const { return session_->info; }
+
+DeviceModule Device::load(const Path& file) { return session_->load(file); }
+
+void Device::unload(const DeviceModule& module) {
+  session_->ask(Message(Kind::Unload).u32(module.handle));
+}
+
+DeviceTensor Device::allocate(DType type, const Dims& dims) {
+  checkedByteSize(type, dims);
+  Message request(Kind::Allocate);
+  putShape(request, type, dims);
+  return {session_->ask(request), type, dims};
+}
+
+void Device::write(const DeviceTensor& tensor, const Tensor& value) {
+  if (value.type() != tensor.type || value.dims() != tensor.dims)
+    throw Error(format("cannot write {} {} into a tensor of {} {}", nameOf(value.type()),
+                       toString(value.dims()), nameOf(tensor.type), toString(tensor.dims)));
+  std::span<const std::byte> bytes = value.bytes();
+  session_->ask(Message(Kind::Write).u32(tensor.handle).u64(0).u64(bytes.size()).bytes(bytes));
+}
+
+Tensor Device::read(const DeviceTensor& tensor) {
+  Tensor value(tensor.type, tensor.dims);
+  read(tensor, value);
+  return value;
+}
+
+void Device::read(const DeviceTensor& tensor, Tensor& value) {
+  if (value.type() != tensor.type || value.dims() != tensor.dims)
+    throw Error(format("cannot read {} {} into a tensor of {} {}", nameOf(tensor.type),
+                       toString(tensor.dims), nameOf(value.type()), toString(value.dims())));
+  Connection& reply = session_->call(
+      Message(Kind::Read).u32(tensor.handle).u64(0).u64(value.bytes().size()), /*runs=*/false);
+  reply.bytes(value.bytes());
+  reply.finish();
+}
+
+void Device::free(const DeviceTensor& tensor) {
+  session_->ask(Message(Kind::Free).u32(tensor.handle));
+}
+
+std::vector<Tensor> Device::run(const DeviceModule& module, const std::vector<Tensor>& inputs,
+                                const RunOptions& options, const LayerObserver& observer) {
+  bool observing = observer != nullptr;
+  Message request = callMessage(Kind::Run, module, options, inputs, {}, observing);
+  Connection& reply = session_->call(request, /*runs=*/true, [&](Kind kind) {
+    if (kind != Kind::Layer || !observing)
+      return;
+    Connection& event = *session_->connection_;
+    size_t layer = event.u32();
+    int64_t bytes = event.u64();
+    event.expect(bytes);
+    Tensor result(DType::U8, {bytes});
+    event.bytes(result.bytes());
+    event.finish();
+    observing = observer(layer, result.bytes());
+  });
+  std::vector<Tensor> outputs;
+  for (uint32_t count = std::min(reply.u32(), kMaxTensorsInCall); count > 0; --count)
+    outputs.push_back(takeTensor(reply));
+  reply.finish();
+  return outputs;
+}
+
+void Device::run(const DeviceModule& module, const std::vector<DeviceTensor>& inputs,
+                 const std::vector<DeviceTensor>& outputs, const RunOptions& options) {
+  if (outputs.empty())
+    throw Error("the call has no tensors for the model's outputs");
+  Message request = callMessage(Kind::Run, module, options, inputs, outputs, /*layers=*/false);
+  session_->call(request, /*runs=*/true).finish();
+}
+
+Timing Device::time(const DeviceModule& module, const std::vector<Tensor>& inputs,
+                    const TimingOptions& options) {
+  return session_->time(module, inputs, options);
+}
+
+Timing Device::time(const DeviceModule& module, const std::vector<DeviceTensor>& inputs,
+                    const TimingOptions& options) {
+  return session_->time(module, inputs, options);
+}
+
+} // namespace wherry

@@ -1,0 +1,335 @@
+#include "remote/server/hosted.h"
+
+#include "remote/server/core.h"
+#include "remote/server/module_store.h"
+#include "remote/server/pool.h"
+#include "runtime/platform/platform.h"
+
+#include <wherry/abi.h>
+#include <wherry/runtime.h>
+
+namespace wherry::server {
+namespace {
+
+/// The standard streams, buffered so that a small message costs one system call.
+class StandardChannel final : public Channel {
+public:
+  bool await() override { return next_ < filled_ || refill(); }
+  bool open() const override { return open_; }
+
+  bool read(void* data, size_t bytes) override {
+    for (auto* to = static_cast<uint8_t*>(data); bytes > 0;) {
+      size_t step = filled_ - next_ < bytes ? filled_ - next_ : bytes;
+      if (step > 0) {
+        __builtin_memcpy(to, incoming_ + next_, step);
+        next_ += step;
+      } else if (!platform::waitReadable(platform::kStandardInput, remote::kStallSeconds * 1000)) {
+        open_ = false;
+      } else if (bytes < sizeof incoming_) {
+        refill();
+      } else {
+        step = readSome(to, bytes);
+      }
+      if (!open_)
+        return false;
+      to += step;
+      bytes -= step;
+    }
+    return true;
+  }
+
+  void write(const void* data, size_t bytes) override {
+    if (bytes > sizeof outgoing_ - pending_)
+      flush();
+    if (bytes > sizeof outgoing_)
+      return writeAll(static_cast<const uint8_t*>(data), bytes);
+    __builtin_memcpy(outgoing_ + pending_, data, bytes);
+    pending_ += bytes;
+  }
+
+  void flush() override {
+    writeAll(outgoing_, pending_);
+    pending_ = 0;
+  }
+
+private:
+  size_t readSome(void* data, size_t bytes) {
+    long got = platform::read(platform::kStandardInput, data, bytes);
+    open_ = open_ && got > 0;
+    return open_ ? got : 0;
+  }
+
+  bool refill() {
+    next_ = 0;
+    filled_ = readSome(incoming_, sizeof incoming_);
+    return open_;
+  }
+
+  void writeAll(const uint8_t* data, size_t bytes) {
+    for (size_t done = 0; done < bytes && open_;) {
+      long written = platform::write(platform::kStandardOutput, data + done, bytes - done);
+      open_ = written > 0;
+      done += written;
+    }
+  }
+
+  uint8_t incoming_[1 << 14], outgoing_[1 << 14];
+  size_t next_ = 0, filled_ = 0, pending_ = 0;
+  bool open_ = true;
+};
+
+constexpr struct {
+  uint8_t type, code, bits;
+} kDlpackTypes[] = {
+    {WHERRY_F32, kDLFloat, 32},       {WHERRY_F16, kDLFloat, 16}, {WHERRY_F64, kDLFloat, 64},
+    {WHERRY_BF16, kDLBfloat, 16},     {WHERRY_I8, kDLInt, 8},     {WHERRY_I16, kDLInt, 16},
+    {WHERRY_I32, kDLInt, 32},         {WHERRY_I64, kDLInt, 64},   {WHERRY_U8, kDLUInt, 8},
+    {WHERRY_U16, kDLUInt, 16},        {WHERRY_U32, kDLUInt, 32},  {WHERRY_U64, kDLUInt, 64},
+    {WHERRY_BOOL, WHERRY_DL_BOOL, 8},
+};
+
+DLTensor toDlpack(const View& view) {
+  DLTensor tensor = {view.data, {kDLCPU, 0}, static_cast<int>(view.rank), {}, view.dims, nullptr,
+                     0};
+  for (auto entry : kDlpackTypes)
+    if (entry.type == view.type)
+      tensor.dtype = {entry.code, entry.bits, 1};
+  return tensor;
+}
+
+View fromDlpack(const DLTensor& tensor) {
+  View view = {0, static_cast<uint32_t>(tensor.ndim), tensor.shape, tensor.data, 0, 0};
+  for (auto entry : kDlpackTypes)
+    if (entry.code == tensor.dtype.code && entry.bits == tensor.dtype.bits)
+      view.type = entry.type;
+  measure(view);
+  return view;
+}
+
+/// A machine that loads modules through the runtime.
+class HostedMachine final : public Machine {
+public:
+  explicit HostedMachine(const HostedOptions& options)
+      : options_(options), store_(options.store), pool_(small_, sizeof small_) {}
+
+  /// Set while a module's code may be running, for the watchdog.
+  uint32_t running = 0;
+
+  Description describe() override {
+    const wherry_device_info& self = *wherry_this_device();
+    uint32_t capabilities = remote::kLoadsModules | (options_.local ? remote::kLoadsPaths : 0);
+    return {capabilities,  self.target, self.arch,        self.abi,
+            self.features, self.cores,  self.memory_bytes};
+  }
+
+  uint64_t nanoseconds() override { return platform::nanoseconds(); }
+
+  /// Where standard error is a pipe, the client reads it for itself. wherry-server makes it a file.
+  const char* log() override {
+    constexpr size_t kStep = sizeof log_ / 2;
+    size_t start = 0;
+    while (platform::readAt(platform::kStandardError, log_, 1, start + 2 * kStep - 1) == 1)
+      start += kStep;
+    long got = platform::readAt(platform::kStandardError, log_, sizeof log_ - 1, start);
+    log_[got < 0 ? 0 : got] = 0;
+    return log_;
+  }
+
+  /// Mapping pages would cost a tiny model's call more than its round trip does.
+  void* allocate(size_t bytes) override {
+    if (void* memory = bytes <= sizeof small_ / 8 ? pool_.allocate(bytes) : nullptr)
+      return memory;
+    if (bytes > wherry_this_device()->memory_bytes)
+      return nullptr;
+    return platform::allocatePages(bytes ? bytes : 1);
+  }
+
+  void release(void* memory, size_t bytes) override {
+    pool_.holds(memory) ? pool_.release(memory) : platform::freePages(memory, bytes ? bytes : 1);
+  }
+
+  Failure find(const uint8_t* hash, void*& model) override {
+    if (!options_.store)
+      return {};
+    wherry_module* module = nullptr;
+    wherry_status status = wherry_module_load(store_.pathOf(hash).text(), &module, &error_);
+    bool absent = status == WHERRY_ERROR_FILE || status == WHERRY_ERROR_FORMAT;
+    return absent ? Failure{} : adopt(status, module, model);
+  }
+
+  Failure load(const uint8_t* hash, Reader& message, void*& model) override {
+    if (!options_.store)
+      return loadInMemory(hash, message, model);
+    if (Failure failure = store_.receive(hash, message))
+      return failure;
+    FixedText path = store_.pathOf(hash);
+    Failure failure = loadFile(path.text(), model);
+    if (failure)
+      platform::removeFile(path.text());
+    return failure;
+  }
+
+  Failure loadPath(Reader& message, void*& model) override {
+    if (!options_.local)
+      return {"this device takes modules by content, and not by path"};
+    char path[4096] = {};
+    uint32_t length = message.u32();
+    if (length >= sizeof path || !message.bytes(path, length) || !message.finish())
+      return {"the module's path is too long"};
+    return loadFile(path, model);
+  }
+
+  void unload(void* opaque) override {
+    auto* model = static_cast<Model*>(opaque);
+    wherry_instance_destroy(model->instance);
+    wherry_module_release(model->module);
+    release(model, sizeof *model);
+  }
+
+  Failure prepare(Call& call) override {
+    __atomic_store_n(&running, 1, __ATOMIC_SEQ_CST);
+    Model& model = *static_cast<Model*>(call.model);
+    size_t outputCount = wherry_module_output_count(model.module);
+    if (call.inputCount != wherry_module_input_count(model.module) ||
+        (call.outputs && call.outputCount != outputCount))
+      return {"the call has the wrong number of tensors for the model"};
+    call.outputCount = outputCount;
+    call.layerCount = wherry_module_layer_count(model.module);
+    if (Failure failure = instantiate(model, call))
+      return failure;
+
+    wherry_status status = WHERRY_OK;
+    for (uint32_t i = 0; i < call.inputCount && status == WHERRY_OK; ++i) {
+      DLTensor input = toDlpack(call.inputs[i]);
+      status = wherry_instance_set_input(model.instance, i, &input, &error_);
+    }
+    // Only a change of binding makes the instance plan again.
+    for (uint32_t i = 0; i < outputCount && status == WHERRY_OK && (call.outputs || model.bound);
+         ++i) {
+      model.bound = true;
+      DLTensor output = call.outputs ? toDlpack(call.outputs[i]) : DLTensor{};
+      status =
+          wherry_instance_bind_output(model.instance, i, call.outputs ? &output : nullptr, &error_);
+    }
+    if (status != WHERRY_OK)
+      return outcome(status);
+    model.bound = call.outputs != nullptr;
+    return outcome(wherry_instance_prepare(model.instance, &error_));
+  }
+
+  Failure run(const Call& call, size_t*) override {
+    wherry_instance* instance = static_cast<Model*>(call.model)->instance;
+    wherry_instance_set_observer(instance, call.afterLayer, call.context);
+    return outcome(wherry_instance_run(instance, &error_));
+  }
+
+  View output(const Call& call, uint32_t index) override {
+    DLTensor tensor = {};
+    wherry_instance_get_output(static_cast<Model*>(call.model)->instance, index, &tensor, nullptr);
+    return fromDlpack(tensor);
+  }
+
+  void conclude() override { __atomic_store_n(&running, 0, __ATOMIC_SEQ_CST); }
+
+private:
+  struct Model {
+    wherry_module* module;
+    /// Kept from call to call while these stay the same.
+    wherry_instance* instance;
+    uint32_t threads;
+    uint64_t cores;
+    bool bound; ///< Some output may be bound to a client's tensor.
+  };
+
+  Failure outcome(wherry_status status) const {
+    return status == WHERRY_OK ? Failure{} : Failure{error_.message, error_.hint};
+  }
+
+  Failure adopt(wherry_status status, wherry_module* module, void*& model) {
+    if (status != WHERRY_OK)
+      return outcome(status);
+    model = allocate(sizeof(Model));
+    if (!model) {
+      wherry_module_release(module);
+      return kOutOfMemory;
+    }
+    *static_cast<Model*>(model) = {module, nullptr, 0, 0, false};
+    return {};
+  }
+
+  Failure loadFile(const char* path, void*& model) {
+    wherry_module* module = nullptr;
+    wherry_status status = wherry_module_load(path, &module, &error_);
+    return adopt(status, module, model);
+  }
+
+  Failure loadInMemory(const uint8_t* hash, Reader& message, void*& model) {
+    size_t size = message.remaining();
+    void* bytes = size == message.remaining() ? allocate(size) : nullptr;
+    if (!bytes)
+      return kOutOfMemory;
+    Failure failure = {"the module did not arrive whole"};
+    if (message.bytes(bytes, size) && message.finish()) {
+      FixedText name;
+      name.hex(hash, remote::kHashBytes);
+      wherry_module* module = nullptr;
+      wherry_status status = wherry_module_load_memory(bytes, size, name.text(), &module, &error_);
+      failure = adopt(status, module, model);
+    }
+    release(bytes, size);
+    return failure;
+  }
+
+  /// An instance's threads inherit this thread's cores when they start.
+  Failure instantiate(Model& model, Call& call) {
+    if (call.cores & ~allCores_)
+      return {"the device has no such core, or its server may not use it",
+              "cores are numbered from 0, as in /proc/cpuinfo"};
+    if (call.cores != cores_ && platform::setAffinity(call.cores ? call.cores : allCores_) < 0)
+      return {"the device does not let its server choose cores"};
+    cores_ = call.cores;
+    if (call.threads == 0) {
+      for (uint64_t rest = call.cores; rest; rest &= rest - 1)
+        ++call.threads;
+      uint32_t cores = wherry_this_device()->cores;
+      if (call.threads == 0)
+        call.threads = cores < WHERRY_MAX_THREADS ? cores : WHERRY_MAX_THREADS;
+    }
+    if (model.instance && model.threads == call.threads && model.cores == call.cores)
+      return {};
+    wherry_instance_destroy(model.instance);
+    model = {model.module, nullptr, call.threads, call.cores, false};
+    wherry_instance_options options = {sizeof options, call.threads};
+    return outcome(wherry_instance_create(model.module, &options, &model.instance, &error_));
+  }
+
+  HostedOptions options_;
+  ModuleStore store_;
+  alignas(16) uint8_t small_[1 << 19];
+  Pool pool_;
+  wherry_error error_;
+  char log_[2048];
+  uint64_t allCores_ = platform::affinity(), cores_ = 0;
+};
+
+/// Nothing else would stop a module that spins after its client has gone. At any other time the
+/// main thread notices for itself, and tidies up.
+void* watchClient(void* running) {
+  platform::waitForHangUp(platform::kStandardInput);
+  while (!__atomic_load_n(static_cast<uint32_t*>(running), __ATOMIC_SEQ_CST))
+    platform::waitReadable(-1, 100);
+  platform::exitProcess(0);
+}
+
+} // namespace
+
+void serveStandardStreams(const HostedOptions& options) {
+  StandardChannel channel;
+  HostedMachine machine(options);
+  platform::Thread watchdog;
+  platform::startThread(watchdog, watchClient, &machine.running);
+  serve(channel, machine);
+  platform::exitProcess(0);
+}
+
+} // namespace wherry::server

@@ -31,3 +31,5 @@ if(NOT WHERRY_SANITIZE)
   target_link_options(wherry_runtime_shared PRIVATE -nodefaultlibs LINKER:-z,defs LINKER:--gc-sections)
   target_link_libraries(wherry_runtime_shared PRIVATE c gcc)
 endif()
+
+add_subdirectory(cross)

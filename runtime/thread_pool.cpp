@@ -149,8 +149,8 @@ void ThreadPool::run(wherry_task task, void* frame, size_t count) {
     __atomic_store_n(&state_, kAllAwake, __ATOMIC_SEQ_CST);
     platform::wakeAll(&state_);
   }
-  work(0);
-  awaitUnits();
+  if (!work(0))
+    awaitUnits();
 }
 
 /// Runs chunks of a share until it has none, and says how many units those were.
@@ -165,16 +165,22 @@ uint32_t ThreadPool::drain(Share& share, size_t worker) {
   }
 }
 
-void ThreadPool::work(size_t worker) {
+/// True if this worker ended the loop, and so need look at no other share.
+bool ThreadPool::work(size_t worker) {
   for (size_t step = 0, victim = worker; step < threads_; ++step) {
-    finish(drain(shares_[victim], worker));
+    if (uint32_t units = drain(shares_[victim], worker); units && finish(units))
+      return true;
     victim = victim + 1 == threads_ ? 0 : victim + 1;
   }
+  return false;
 }
 
-void ThreadPool::finish(uint32_t units) {
-  if (units && __atomic_sub_fetch(&unfinished_, units, __ATOMIC_RELEASE) == kCallerAsleep)
+/// True if those were the last units.
+bool ThreadPool::finish(uint32_t units) {
+  uint32_t left = __atomic_sub_fetch(&unfinished_, units, __ATOMIC_ACQ_REL);
+  if (left == kCallerAsleep)
     platform::wakeAll(&unfinished_);
+  return (left & ~kCallerAsleep) == 0;
 }
 
 void ThreadPool::awaitUnits() {

@@ -38,8 +38,8 @@ private:
 
   void run(wherry_task task, void* frame, size_t count);
   uint32_t drain(Share& share, size_t worker);
-  void work(size_t worker);
-  void finish(uint32_t units);
+  bool work(size_t worker);
+  bool finish(uint32_t units);
   void awaitUnits();
   bool awaitShare(const Share& share);
 

@@ -18,14 +18,13 @@ constexpr uint64_t kNeon = bit(12), kVfp3 = bit(13), kVfp4 = bit(16), kD32 = bit
 // No bit says ARMv8, and a 32-bit kernel calls such a core v7. Only they have CRC instructions.
 constexpr uint64_t kArmV8 = bit(32 + 4);
 
+// Unlike in LLVM, vfp3 and vfp4 do not imply 32 registers: a manifest lists d32 apart.
 constexpr FeatureBits kCapabilities[] = {
     {"v7", 0}, // The runtime itself is built for it.
     {"v8", kArmV8},
     {"vfp2", bit(6)},
-    {"vfp3d16", kVfp3},
-    {"vfp3", kVfp3 | kD32},
-    {"vfp4d16", kVfp4},
-    {"vfp4", kVfp4 | kD32},
+    {"vfp3", kVfp3},
+    {"vfp4", kVfp4},
     {"fp16", kVfp4},
     {"fp-armv8", kVfp4 | kArmV8},
     {"d32", kD32},
@@ -51,8 +50,6 @@ Cpu detectCpu(runtime::Text& features, runtime::Text& target) {
     target.add(",abi=", kArmAbi);
   if (!(capabilities & kNeon))
     target.add(",features=-neon", capabilities & kD32 ? "" : ",-d32");
-  else if (capabilities & kVfp4 && !runtime::equal(kArmAbi, "soft"))
-    target.add(",features=+vfp4");
   return {.arch = "arm", .abi = kArmAbi, .elfMachine = 40, .relativeRelocation = 23};
 }
 

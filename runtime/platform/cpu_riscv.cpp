@@ -133,10 +133,12 @@ Cpu detectCpu(runtime::Text& features, runtime::Text& target) {
   uint64_t extensions = findExtensions(letters);
   addFeatures(features, letters, kLetters);
   addFeatures(features, extensions, kExtensions);
-  spellRiscvTarget(letters, extensions & kVector, target);
 
   constexpr int kVlenb = 0xC22;
   uint32_t vectorBits = extensions & bit(37) ? readControlRegister<kVlenb>() * 8 : 0;
+  spellRiscvTarget(letters, extensions & kVector, target);
+  if (extensions & kVector && vectorBits > 128)
+    target.add(",features=+zvl", vectorBits, "b");
   return {.arch = kWide ? "riscv64" : "riscv32",
           .abi = kRiscvAbi,
           .elfMachine = 243,

@@ -24,3 +24,6 @@ endif()
 sample_module(sample ${host})
 sample_module(sample_packed ${host} -Wl,-z,max-page-size=64)
 sample_module(sample_foreign riscv32 ilp32d --target=riscv32-linux-gnu -march=rv32gc -mabi=ilp32d)
+
+add_executable(dispatch_bench EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/bench/dispatch.cpp)
+target_link_libraries(dispatch_bench PRIVATE wherry_runtime gomp)

@@ -75,6 +75,7 @@ uint64_t extensionsByTrial() {
     void (*handler)(int, void*, void*);
     unsigned long flags;
     uint64_t mask;
+    uint64_t spare; // QEMU 7 takes this structure to be longer than the kernel does.
   } ours = {skipInstruction, kWithContext, 0}, theirs = {};
   uint64_t unblocked = bit(kIllegalInstruction - 1), blocked = 0;
   if (systemCall(Call::SignalAction, kIllegalInstruction, &ours, &theirs, sizeof blocked) < 0)

@@ -10,6 +10,7 @@ target_compile_options(wherry_device_server PRIVATE -fno-exceptions -fno-rtti)
 wherry_library(remote
   SOURCES connection.cpp device.cpp module_hash.cpp stream.cpp
           transports/child.cpp transports/emulator.cpp transports/framed.cpp transports/serial.cpp
+          transports/adb.cpp transports/server_choice.cpp transports/shell.cpp transports/ssh.cpp
           transports/transport.cpp
   LINKS wherry_base wherry_device_server OpenSSL::SSL)
 

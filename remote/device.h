@@ -34,6 +34,8 @@ struct ConnectOptions {
   /// --timeout: how long one run of a model may take, and how long to queue at a tracker. The
   /// default is 60 s for a run (600 s under an emulator), and 600 s in a queue.
   std::optional<std::chrono::milliseconds> timeout;
+  /// Hears of each link of the chain to the device that holds: "the device is reachable".
+  std::function<void(std::string_view fact)> onProgress;
 };
 
 /// Whether `--on` names a device that has no target of its own: `qemu` and `exec:`.

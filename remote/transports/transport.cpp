@@ -12,6 +12,8 @@ struct Transport {
 };
 
 constexpr Transport kTransports[] = {
+    {"ssh://", "[USER@]HOST[:PORT]", openSsh},
+    {"adb://", "[SERIAL]", openAdb},
     {"serial:", "PATH", openSerial},
 };
 

@@ -10,6 +10,8 @@ namespace wherry::remote {
 std::unique_ptr<Stream> openStream(std::string_view on, const ConnectOptions& options);
 
 // The transports. Each takes what follows its prefix.
+std::unique_ptr<Stream> openAdb(std::string_view address, const ConnectOptions& options);
+std::unique_ptr<Stream> openSsh(std::string_view address, const ConnectOptions& options);
 std::unique_ptr<Stream> openSerial(std::string_view address, const ConnectOptions& options);
 
 } // namespace wherry::remote

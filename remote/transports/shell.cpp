@@ -1,0 +1,231 @@
+#include "remote/transports/shell.h"
+
+#include "remote/module_hash.h"
+#include "remote/transports/child.h"
+#include "remote/transports/server_choice.h"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <sstream>
+
+namespace wherry::remote {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// Login scripts print too, so every answer starts with this.
+constexpr std::string_view kMark = "wherry-says:";
+constexpr size_t kMostNoise = 1 << 20;
+
+constexpr std::chrono::seconds kPatience = 20s;
+/// For the first answer, when somebody may be there to type a password.
+constexpr std::chrono::seconds kPatienceAtTerminal = 120s;
+
+// The scripts use only what dash, BusyBox and Android 7 all have, and hold nothing of the user's.
+
+constexpr std::string_view kDescribe =
+    R"sh(say() {{ echo; echo "{mark}$*"; }}; found=; )sh"
+    R"sh(for f in {interpreters}; do [ -e $f ] && found="$found $f"; done; )sh"
+    R"sh(abi=$(getprop ro.product.cpu.abi 2>/dev/null </dev/null); )sh"
+    R"sh(api=$(getprop ro.build.version.sdk 2>/dev/null </dev/null); )sh"
+    R"sh(say "$(uname -s)" "$(uname -m)" "${{abi:--}}" "${{api:-0}}" $found)sh";
+
+/// Takes the first folder that is ours alone, and from which a program may run.
+constexpr std::string_view kFindFolder =
+    R"sh(umask 077; cache=${XDG_CACHE_HOME:-$HOME/.cache}/wherry/device; )sh"
+    R"sh(spare=${TMPDIR:-/tmp}/wherry-$(id -u); )sh"
+    R"sh([ -z "$abi" ] || { cache=${TMPDIR:-/data/local/tmp}/wherry; spare=$cache-$(id -u); }; )sh"
+    R"sh(home=; for d in "$cache" "$spare"; do )sh"
+    R"sh(mkdir -p "$d" && [ ! -L "$d" ] && [ -O "$d" ] && : >>"$d/may-run" || continue; )sh"
+    R"sh(chmod 700 "$d/may-run" && [ -x "$d/may-run" ] && { home=$d; break; }; done; )sh"
+    R"sh(say "$home")sh";
+
+constexpr std::string_view kIsThere =
+    R"sh(server=$home/{name}; )sh"
+    R"sh(if [ -x "$server" ] && [ $(wc -c <"$server") -eq {size} ]; then say yes; else say no; fi)sh";
+
+/// dd takes a byte at a time because nothing else that is everywhere stops at an exact count. If
+/// the disk is full, the second cat still drains it, or the shell would run the rest as commands.
+constexpr std::string_view kReceive =
+    R"sh(say go; new=$server.$$; )sh"
+    R"sh(if dd bs=1 count={size} 2>/dev/null | {{ cat >"$new"; cat >/dev/null; }} && )sh"
+    R"sh([ $(wc -c <"$new") -eq {size} ] && chmod 700 "$new" && mv -f "$new" "$server"; )sh"
+    R"sh(then say yes; else rm -f "$new"; say no; exit 1; fi)sh";
+
+/// The server answers a flag that it does not know with its usage.
+constexpr std::string_view kStarts =
+    R"sh(said=$("$server" --help 2>&1 </dev/null); )sh"
+    R"sh(case $said in usage:*) say yes;; *) echo "$said" >&2; say no;; esac)sh";
+
+/// Not by exec, since neither ssh nor adb would say which signal ended it.
+constexpr std::string_view kServe =
+    R"sh(say go; "$server" --store "$home/modules"; status=$?; [ $status -le 128 ] || )sh"
+    R"sh(echo "the server was killed by signal $((status - 128)) ($(kill -l $status))" >&2; )sh"
+    R"sh(exit $status)sh";
+
+std::string indented(std::string_view log) {
+  std::string text;
+  std::istringstream lines(printable(log));
+  for (std::string line; std::getline(lines, line);) {
+    if (line.ends_with("\\x0d") || line.ends_with("\\r"))
+      line.erase(line.rfind('\\'));
+    if (!line.empty())
+      text += "\n  " + line;
+  }
+  return text;
+}
+
+class Installer {
+public:
+  Installer(const ShellRoute& route, const ConnectOptions& options)
+      : route_(route), options_(options) {}
+
+  std::unique_ptr<Stream> start() {
+    std::vector<Path> servers = chooseServers(logIn(), route_.device);
+    try {
+      findFolder();
+      if (std::ranges::none_of(servers, [&](const Path& server) { return install(server); }))
+        fail(format("the server does not start on {}", route_.device),
+             "check that the device lets this user run programs from " + folder_);
+      ask(kServe);
+    } catch (const LinkError& error) {
+      fail(format("lost the connection to {} while starting its server: {}", route_.device,
+                  error.what()),
+           route_.otherwise);
+    }
+    stream_->takeLog();
+    return std::move(stream_);
+  }
+
+private:
+  void tell(const std::string& fact) const {
+    if (options_.onProgress)
+      options_.onProgress(fact);
+  }
+
+  [[noreturn]] void fail(const std::string& message, const std::string& hint) {
+    throw Error(message + indented(stream_->takeLog()), hint);
+  }
+
+  void send(std::span<const std::byte> bytes) {
+    while (!bytes.empty()) {
+      size_t written = stream_->write(bytes, Clock::now() + kPatience);
+      if (written == 0)
+        throw LinkError(format("it took nothing for {} s", kPatience.count()));
+      bytes = bytes.subspan(written);
+    }
+  }
+
+  std::string answer(std::chrono::seconds patience = kPatience) {
+    Deadline deadline = Clock::now() + patience;
+    std::string line;
+    for (size_t count = 0; count < kMostNoise; ++count) {
+      std::byte next{};
+      if (Clock::now() >= deadline || stream_->read({&next, 1}, deadline) == 0)
+        throw LinkError(format("it gave no answer within {} s", patience.count()));
+      if (next != std::byte{'\n'})
+        line += static_cast<char>(next);
+      else if (line.starts_with(kMark))
+        return line.substr(kMark.size());
+      else
+        line.clear();
+    }
+    throw LinkError("it prints without end");
+  }
+
+  std::string ask(std::string_view script, std::chrono::seconds patience = kPatience) {
+    std::string line = std::string(script) + "\n";
+    send(std::as_bytes(std::span(line)));
+    return answer(patience);
+  }
+
+  [[noreturn]] void explain(const LinkError& error) {
+    std::string log = stream_->takeLog();
+    auto symptom = std::ranges::find_if(
+        route_.symptoms, [&](const Symptom& known) { return log.find(known.text) != log.npos; });
+    bool known = symptom != route_.symptoms.end(), reached = known && symptom->reached;
+    if (reached)
+      tell("the device is reachable");
+    throw Error(format("cannot {} {}: {}{}", reached ? "log in to" : "reach", route_.device,
+                       error.what(), indented(log)),
+                known ? symptom->hint : route_.otherwise);
+  }
+
+  DeviceFacts logIn() {
+    const std::string& tool = route_.command[0];
+    std::optional<std::string> path = findProgram(tool);
+    if (!path)
+      throw Error(format("cannot find {}, which is needed to reach {}", tool, route_.device),
+                  format("put it on PATH, or install it: sudo apt install {}", route_.package));
+    tell(format("{} is installed: {}", tool, *path));
+
+    stream_ = startServer(tool, route_.command);
+    std::istringstream words;
+    try {
+      words.str(ask(format(kDescribe, fmt::arg("mark", kMark),
+                           fmt::arg("interpreters", fmt::join(knownInterpreters(), " "))),
+                    isatty(STDERR_FILENO) ? kPatienceAtTerminal : kPatience));
+    } catch (const LinkError& error) {
+      explain(error);
+    }
+    tell("the device is reachable");
+    tell("it lets us in");
+    stream_->takeLog();
+
+    DeviceFacts facts;
+    std::string kernel;
+    words >> kernel >> facts.machine >> facts.androidAbi >> facts.androidApi;
+    for (std::string interpreter; words >> interpreter;)
+      facts.interpreters.push_back(interpreter);
+    if (kernel != "Linux")
+      fail(format("{} runs {}", route_.device, quote(kernel)),
+           "use a device that runs Linux or Android");
+    if (facts.androidAbi == "-")
+      facts.androidAbi.clear();
+    return facts;
+  }
+
+  void findFolder() {
+    folder_ = printable(ask(kFindFolder));
+    if (folder_.empty())
+      fail(format("{} has no folder where this user can put a program and run it", route_.device),
+           "make room there, or set TMPDIR on the device to such a folder");
+    stream_->takeLog();
+  }
+
+  /// Whether the program, once it is there, starts.
+  bool install(const Path& server) {
+    FileContents program(server);
+    Hash hash = contentHash(program.bytes());
+    std::string name =
+        format("{}-{:02x}", server.filename().string(),
+               fmt::join(std::span(reinterpret_cast<const uint8_t*>(hash.data()), 8), ""));
+    size_t size = program.bytes().size();
+    bool present = ask(format(kIsThere, fmt::arg("name", name), fmt::arg("size", size))) == "yes";
+    if (!present) {
+      ask(format(kReceive, fmt::arg("size", size)));
+      send(program.bytes());
+      if (answer() != "yes")
+        fail(format("cannot copy the server to {} on {}", folder_, route_.device),
+             "make room on the device; anything in that folder may be removed");
+    }
+    tell(format("the server for {} {} {}/{}", server.parent_path().filename().string(),
+                present ? "is at" : "was copied to", folder_, name));
+    return ask(kStarts) == "yes";
+  }
+
+  const ShellRoute& route_;
+  const ConnectOptions& options_;
+  std::unique_ptr<Stream> stream_;
+  std::string folder_;
+};
+
+} // namespace
+
+std::unique_ptr<Stream> startServerInShell(const ShellRoute& route, const ConnectOptions& options) {
+  return Installer(route, options).start();
+}
+
+} // namespace wherry::remote

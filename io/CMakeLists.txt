@@ -19,3 +19,11 @@ wherry_library(onnx_schema
   LINKS wherry_base protobuf::libprotobuf-lite)
 target_include_directories(wherry_onnx_schema SYSTEM PUBLIC ${schema})
 set_source_files_properties(${schema}/onnx/onnx-ml.pb.cc PROPERTIES COMPILE_OPTIONS "-w;-O1")
+
+# libzip's own CMake package insists on its command-line tools, which we have no use for.
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(ZIP REQUIRED IMPORTED_TARGET libzip)
+pkg_check_modules(STB REQUIRED IMPORTED_TARGET stb)
+wherry_library(io
+  SOURCES exif.cpp inputs.cpp labels.cpp npy.cpp npz.cpp picture.cpp
+  LINKS wherry_base wherry_onnx_schema PkgConfig::ZIP PkgConfig::STB)

@@ -161,6 +161,15 @@ Tensor decodeTensor(const onnx::TensorProto& proto, const Path& modelFolder) {
   }
 }
 
+NamedTensor decodeTensorFile(std::string_view file, const Path& folder) {
+  onnx::TensorProto proto;
+  if (file.size() > INT32_MAX || !proto.ParseFromArray(file.data(), file.size()) ||
+      !proto.has_data_type())
+    throw Error("it is not an ONNX tensor, or is truncated",
+                "a .pb input holds one TensorProto, as onnx.save_tensor writes it");
+  return {proto.name(), decodeTensor(proto, folder)};
+}
+
 std::vector<Path> externalDataFiles(const Path& model) {
   FileContents file(model);
   std::string_view bytes = file.text();

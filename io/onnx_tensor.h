@@ -14,6 +14,9 @@ namespace wherry {
 /// inside `modelFolder`.
 Tensor decodeTensor(const onnx::TensorProto& proto, const Path& modelFolder);
 
+/// A `.pb` file, which is one TensorProto.
+NamedTensor decodeTensorFile(std::string_view file, const Path& folder);
+
 /// The files beside `model` that its tensors take their data from. A file that is not an ONNX
 /// model has none.
 std::vector<Path> externalDataFiles(const Path& model);

@@ -65,6 +65,11 @@ install_system_packages() {
     return
   fi
   echo "Installing ${missing[*]}"
+  if [[ " ${missing[*]} " == *" openssh-server "* && ! -e /usr/sbin/sshd ]]; then
+    echo "The tests start an sshd of their own; /etc/ssh/sshd_not_to_be_run keeps the system's off"
+    mkdir -p /etc/ssh
+    touch /etc/ssh/sshd_not_to_be_run
+  fi
   # One unreachable third-party source fails the update, but leaves Debian's own lists usable.
   apt-get update -qq || true
   apt-cache show llvm-22-dev >/dev/null 2>&1 || add_security_suite

@@ -1,0 +1,158 @@
+#include "driver/compiler.h"
+
+#include "base/error.h"
+#include "base/process.h"
+#include "driver/fingerprint.h"
+#include "io/onnx_tensor.h"
+
+#include <unistd.h>
+
+#include <csignal>
+
+namespace wherry::driver {
+namespace {
+
+namespace fs = std::filesystem;
+
+Path compilerProgram() {
+  Path program = installRoot() / "libexec/wherry/wherry-compiler";
+  if (access(program.c_str(), X_OK) != 0)
+    throw Error(format("the compiler, {}, is missing", quote(program.string())),
+                "keep bin/, libexec/ and share/ together, or build again with `make`");
+  return program;
+}
+
+[[noreturn]] void failForCrash(const CompilerRequest& request, const ProcessResult& result) {
+  std::string message = format("the compiler {}", result.status.text());
+  if (!request.model.empty())
+    message += format(" while working on {}", quote(request.model.string()));
+  std::string_view log = std::string_view(result.errors).substr(0, 2000);
+  while (!log.empty()) {
+    std::string_view line = log.substr(0, log.find('\n'));
+    message += format("\n  {}", line);
+    log.remove_prefix(std::min(line.size() + 1, log.size()));
+  }
+  throw Error(message, result.status.signal == SIGKILL
+                           ? "the machine may have run out of memory"
+                           : "this is a fault in Wherry: please report it, with the model");
+}
+
+CompilerReply ask(const CompilerRequest& request) {
+  ProcessResult result = runProcess({compilerProgram().string()}, encode(request));
+  if (!result.status.ok())
+    failForCrash(request, result);
+  CompilerReply reply = decodeReply(result.output);
+  if (reply.wrongUsage)
+    throw UsageError(reply.error, reply.hint);
+  if (!reply.error.empty())
+    throw Error(reply.error, reply.hint);
+  fmt::print(stderr, "{}", result.errors);
+  return reply;
+}
+
+/// A line on the terminal, if there is one, for as long as it lives.
+class Progress {
+public:
+  explicit Progress(const std::string& text) {
+    if (isatty(STDERR_FILENO))
+      std::fputs(text.c_str(), stderr);
+  }
+  Progress(const Progress&) = delete;
+  Progress& operator=(const Progress&) = delete;
+  ~Progress() {
+    if (isatty(STDERR_FILENO))
+      std::fputs("\r\x1b[K", stderr);
+  }
+};
+
+ModuleInfo compileAfresh(const Path& model, const TargetInfo& target, const CompileOptions& options,
+                         Form form, const Path& output) {
+  Progress progress(format("compiling {}...", quote(model.filename().string())));
+  return moduleInfoFromJson(ask({Action::Compile, model, options, target.name, form, output}).json);
+}
+
+/// Covers all that decides the compiler's output, and not where the model is or what it is called.
+std::string cacheKey(const Path& model, const TargetInfo& target, CompileOptions options,
+                     Form form) {
+  Fingerprint key;
+  options.dumpFolder.clear();
+  key.addText(encode(CompilerRequest{Action::Compile, {}, options, target.name, form}));
+  key.addContents(model);
+  for (const Path& weights : externalDataFiles(model)) {
+    key.addText(weights.filename().string());
+    key.addContents(weights);
+  }
+  key.addVersion(compilerProgram());
+  key.addVersion(installRoot() / "share/wherry");
+  if (std::error_code ignored; fs::is_directory(target.board, ignored))
+    key.addContents(target.board);
+  return key.finish();
+}
+
+Compiled openEntry(CacheEntry entry, std::string_view name) {
+  Path path = entry.folder() / name;
+  ModuleInfo info = describeModule(path);
+  return {std::move(entry), path, info};
+}
+
+} // namespace
+
+std::vector<TargetInfo> listTargets() {
+  return targetInfosFromJson(ask({Action::ListTargets}).json);
+}
+
+TargetInfo describeTarget(const std::string& text) {
+  return targetInfoFromJson(ask({.action = Action::DescribeTarget, .target = text}).json);
+}
+
+std::vector<TensorInfo> describeInputs(const Path& model, const CompileOptions& options) {
+  return moduleInfoFromJson(ask({Action::DescribeInputs, model, options}).json).inputs;
+}
+
+ModuleInfo describe(const Path& model, const CompileOptions& options) {
+  return moduleInfoFromJson(ask({Action::Describe, model, options}).json);
+}
+
+Compiled compileCached(const Path& model, const TargetInfo& target, const CompileOptions& options,
+                       Form form) {
+  std::string_view name = form == Form::Firmware ? "model.elf" : "model.so";
+  std::string key = cacheKey(model, target, options, form);
+  Cache cache = Cache::fromEnvironment();
+  if (std::optional<CacheEntry> entry =
+          options.dumpFolder.empty() ? cache.find(key) : std::nullopt) {
+    try {
+      return openEntry(std::move(*entry), name);
+    } catch (const Error&) {
+      // A power cut can leave a file shorter than it was written.
+      cache.remove(key);
+    }
+  }
+  CacheEntry entry = cache.draft();
+  compileAfresh(model, target, options, form, entry.folder() / name);
+  // A model that was saved again meanwhile must not be filed under what it used to be.
+  if (key == cacheKey(model, target, options, form))
+    cache.publish(entry, key);
+  return openEntry(std::move(entry), name);
+}
+
+ModuleInfo compile(const Path& model, const TargetInfo& target, const CompileOptions& options,
+                   Form form, const Path& output) {
+  if (form != Form::Module)
+    return compileAfresh(model, target, options, form, output);
+  Compiled compiled = compileCached(model, target, options, form);
+  writeFileAtomically(output, FileContents(compiled.path).text());
+  return compiled.info;
+}
+
+CompilerReply evaluateReference(const Path& model, const CompileOptions& options,
+                                const std::vector<Tensor>& inputs,
+                                const std::set<int64_t>& origins) {
+  Progress progress("evaluating the reference...");
+  CompilerRequest request{Action::Evaluate, model, options};
+  request.options.dumpFolder.clear();
+  request.inputs = inputs;
+  request.origins = origins;
+  return ask(request);
+}
+
+} // namespace wherry::driver

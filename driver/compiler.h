@@ -1,0 +1,38 @@
+// The compiler, for programs that link no LLVM. Each call starts wherry-compiler as a child, so a
+// crash or an abort in LLVM reaches the caller as an Error.
+#pragma once
+
+#include "base/target_info.h"
+#include "driver/cache.h"
+#include "driver/message.h"
+#include "driver/module_file.h"
+
+namespace wherry::driver {
+
+std::vector<TargetInfo> listTargets();
+/// `text` is as for -t.
+TargetInfo describeTarget(const std::string& text);
+
+std::vector<TensorInfo> describeInputs(const Path& model, const CompileOptions& options);
+ModuleInfo describe(const Path& model, const CompileOptions& options);
+
+struct Compiled {
+  CacheEntry entry; ///< The file lasts as long as this does.
+  Path path;
+  ModuleInfo info;
+};
+
+/// Compiles to a module or to firmware, unless the cache has the result already.
+Compiled compileCached(const Path& model, const TargetInfo& target, const CompileOptions& options,
+                       Form form);
+
+/// Replaces `output` only if all goes well.
+ModuleInfo compile(const Path& model, const TargetInfo& target, const CompileOptions& options,
+                   Form form, const Path& output);
+
+/// The reference evaluator's `outputs` and `byOrigin`.
+CompilerReply evaluateReference(const Path& model, const CompileOptions& options,
+                                const std::vector<Tensor>& inputs,
+                                const std::set<int64_t>& origins);
+
+} // namespace wherry::driver

@@ -1,0 +1,61 @@
+// Messages are CBOR and not JSON, because paths and names need not be UTF-8, and tensors are large.
+#include "driver/message.h"
+
+#include "base/error.h"
+
+#include <nlohmann/json.hpp>
+
+namespace wherry {
+
+using Json = nlohmann::json;
+
+// The library finds these two by their names.
+void to_json(Json& json, const Tensor& tensor) {
+  const auto* bytes = tensor.data<uint8_t>();
+  json = Json::array({tensor.type(), tensor.dims()});
+  json.push_back(Json::binary({bytes, bytes + tensor.bytes().size()}));
+}
+
+void from_json(const Json& json, Tensor& tensor) {
+  tensor = Tensor::fromBytes(json.at(0), json.at(1).get<Dims>(),
+                             std::as_bytes(std::span(json.at(2).get_binary())));
+}
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Range, low, high)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CompileOptions, shapes, dims, name, dumpFolder)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CompilerRequest, action, model, options, target, form, output,
+                                   inputs, origins)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CompilerReply, error, hint, wrongUsage, json, outputs, byOrigin)
+
+namespace {
+
+// An option that is missing above would reach neither the compiler nor the cache's key, so this
+// stops compiling when one is added.
+[[maybe_unused]] void requireEveryOption(const CompileOptions& options) {
+  [[maybe_unused]] const auto& [shapes, dims, name, dumpFolder] = options;
+}
+
+std::string toCbor(const Json& json) {
+  std::string bytes;
+  Json::to_cbor(json, bytes);
+  return bytes;
+}
+
+template <typename Message>
+Message fromCbor(std::string_view bytes) {
+  try {
+    return Json::from_cbor(bytes).get<Message>();
+  } catch (const Json::exception&) {
+    throw Error("wherry and wherry-compiler do not understand each other",
+                "build or install both again, from one release");
+  }
+}
+
+} // namespace
+
+std::string encode(const CompilerRequest& request) { return toCbor(request); }
+std::string encode(const CompilerReply& reply) { return toCbor(reply); }
+CompilerRequest decodeRequest(std::string_view bytes) { return fromCbor<CompilerRequest>(bytes); }
+CompilerReply decodeReply(std::string_view bytes) { return fromCbor<CompilerReply>(bytes); }
+
+} // namespace wherry

@@ -1,0 +1,39 @@
+// What `wherry` and its child `wherry-compiler` say to each other: one request on the child's
+// standard input, and one reply on its standard output. The two are installed together, so this
+// format is private and may change.
+#pragma once
+
+#include "base/compile_options.h"
+
+#include <optional>
+#include <set>
+
+namespace wherry {
+
+enum class Action { ListTargets, DescribeTarget, DescribeInputs, Describe, Compile, Evaluate };
+
+struct CompilerRequest {
+  Action action = Action::ListTargets;
+  Path model;
+  CompileOptions options;
+  std::string target;
+  Form form = Form::Module;
+  Path output;
+  std::vector<Tensor> inputs;
+  std::set<int64_t> origins;
+};
+
+struct CompilerReply {
+  std::string error, hint; ///< Empty after success.
+  bool wrongUsage = false;
+  std::string json; ///< A ModuleInfo, a TargetInfo, or a list of those.
+  std::vector<Tensor> outputs;
+  std::map<int64_t, Tensor> byOrigin;
+};
+
+std::string encode(const CompilerRequest& request);
+std::string encode(const CompilerReply& reply);
+CompilerRequest decodeRequest(std::string_view bytes);
+CompilerReply decodeReply(std::string_view bytes);
+
+} // namespace wherry

@@ -1,0 +1,15 @@
+// Telling a compiled file from a model, and reading what it says of itself.
+#pragma once
+
+#include "base/file.h"
+#include "base/module_info.h"
+
+namespace wherry {
+
+/// Whether the file is a module or firmware, by its content. Throws if it cannot be read.
+bool isCompiled(const Path& path);
+
+/// Works for any target, and runs none of the file's code.
+ModuleInfo describeModule(const Path& path);
+
+} // namespace wherry

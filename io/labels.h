@@ -1,0 +1,18 @@
+// The names of a classifier's classes: a text file with one a line.
+#pragma once
+
+#include "base/file.h"
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace wherry {
+
+/// Takes UTF-8, UTF-16 with a byte-order mark or Windows-1252, and any line ending. Gives UTF-8.
+std::vector<std::string> readLabels(const Path& path);
+
+/// One label for each of that many classes, or nothing if the list is for another model.
+std::optional<std::vector<std::string>> labelsFor(std::vector<std::string> labels, size_t classes);
+
+} // namespace wherry

@@ -1,0 +1,21 @@
+# Writes a line for each target, for test_includes.py: its name, folder, sources and links.
+function(wherry_list_targets folder)
+  get_directory_property(targets DIRECTORY ${folder} BUILDSYSTEM_TARGETS)
+  foreach(target IN LISTS targets)
+    get_target_property(type ${target} TYPE)
+    if(NOT type STREQUAL "UTILITY")
+      get_property(sources TARGET ${target} PROPERTY SOURCES)
+      get_property(links TARGET ${target} PROPERTY LINK_LIBRARIES)
+      get_property(offered TARGET ${target} PROPERTY INTERFACE_LINK_LIBRARIES)
+      file(APPEND ${PROJECT_BINARY_DIR}/targets.tsv
+           "${target}\t${folder}\t${sources}\t${links};${offered}\n")
+    endif()
+  endforeach()
+  get_directory_property(children DIRECTORY ${folder} SUBDIRECTORIES)
+  foreach(child IN LISTS children)
+    wherry_list_targets(${child})
+  endforeach()
+endfunction()
+
+file(REMOVE ${PROJECT_BINARY_DIR}/targets.tsv)
+cmake_language(DEFER DIRECTORY ${PROJECT_SOURCE_DIR} CALL wherry_list_targets ${PROJECT_SOURCE_DIR})

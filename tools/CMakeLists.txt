@@ -1,0 +1,27 @@
+find_package(CLI11 REQUIRED)
+
+add_executable(wherry
+  bench.cpp
+  check.cpp
+  command_line.cpp
+  compare.cpp
+  compile.cpp
+  compile_flags.cpp
+  inspect.cpp
+  job.cpp
+  main.cpp
+  run.cpp
+  table.cpp
+  targets.cpp
+)
+target_link_libraries(wherry PRIVATE wherry_driver wherry_io wherry_remote CLI11::CLI11)
+target_compile_options(wherry PRIVATE $<$<CONFIG:Release>:-O1>)
+set_source_files_properties(main.cpp PROPERTIES COMPILE_DEFINITIONS WHERRY_VERSION="${PROJECT_VERSION}")
+set_target_properties(wherry PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${WHERRY_BIN_DIR})
+
+if(TARGET wherry_compiler)
+  add_executable(wherry-compiler ${PROJECT_SOURCE_DIR}/compiler/main.cpp)
+  target_link_libraries(wherry-compiler PRIVATE wherry_compiler wherry_driver_message)
+  set_target_properties(wherry-compiler PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${WHERRY_LIBEXEC_DIR})
+  add_dependencies(wherry wherry-compiler)
+endif()

@@ -1,0 +1,159 @@
+// The module runs once with an observer, which sees each layer's result as the shipping kernel left
+// it in memory. Each is compared with the value that the reference evaluator gives the same node.
+#include "base/error.h"
+#include "io/inputs.h"
+#include "tools/compare.h"
+#include "tools/job.h"
+#include "tools/json.h"
+#include "tools/table.h"
+
+#include <algorithm>
+
+namespace wherry {
+namespace {
+
+/// More than 1, so that a wrong stride between the items of a batch shows.
+constexpr int64_t kSeededBatch = 2;
+
+struct Finding {
+  std::string name, detail;
+  Comparison comparison;
+};
+
+struct Findings {
+  std::vector<Finding> layers, outputs;
+};
+
+const Finding* firstDifference(const std::vector<Finding>& findings) {
+  auto found = std::ranges::find_if(findings, [](auto& f) { return !f.comparison.agrees(); });
+  return found == findings.end() ? nullptr : &*found;
+}
+
+Tensor layerValue(const LayerInfo& layer, std::span<const std::byte> memory,
+                  const Bindings& bindings) {
+  int64_t count = memory.size() / byteWidth(layer.type);
+  return Tensor::fromBytes(layer.type, {count}, memory)
+      .strided(evaluate(layer.shape, bindings), evaluate(layer.strides, bindings));
+}
+
+Findings compareWithReference(Job& job, const Path& model, const Tolerance& tolerance) {
+  std::set<int64_t> origins;
+  for (const LayerInfo& layer : job.info.layers)
+    if (layer.origin)
+      origins.insert(*layer.origin);
+  CompilerReply reference = driver::evaluateReference(model, *job.options, job.inputs, origins);
+
+  Findings findings;
+  auto observe = [&](size_t index, std::span<const std::byte> memory) {
+    const LayerInfo& layer = job.info.layers.at(index);
+    if (!layer.origin)
+      return true;
+    Tensor actual = layerValue(layer, memory, job.bindings);
+    const Tensor& expected = reference.byOrigin.at(*layer.origin);
+    if (actual.count() == expected.count())
+      actual = actual.reshaped(expected.dims());
+    findings.layers.push_back({layer.name, format("{}, {}", layer.operations, layer.schedule),
+                               compare(actual, expected, tolerance)});
+    return true;
+  };
+  std::vector<Tensor> outputs = job.device.run(job.module, job.inputs, job.run, observe);
+  for (size_t i = 0; i < outputs.size(); ++i)
+    findings.outputs.push_back(
+        {job.info.outputs.at(i).name, "", compare(outputs[i], reference.outputs.at(i), tolerance)});
+  return findings;
+}
+
+Findings compareWithFile(Job& job, const Path& model, const Path& file,
+                         const Tolerance& tolerance) {
+  std::vector<std::optional<Tensor>> expected = readExpected(file, job.info.outputs);
+  std::vector<Tensor> outputs = job.device.run(job.module, job.inputs, job.run);
+  Findings findings;
+  for (size_t i = 0; i < outputs.size(); ++i)
+    if (expected.at(i))
+      findings.outputs.push_back(
+          {job.info.outputs[i].name, "", compare(outputs[i], *expected[i], tolerance)});
+    else
+      fmt::print(stderr, "note: {} has no value for the output {}, so that is not checked\n",
+                 quote(file.string()), quote(job.info.outputs[i].name));
+  if (firstDifference(findings.outputs) && job.options)
+    findings.layers = compareWithReference(job, model, tolerance).layers;
+  return findings;
+}
+
+void printJson(const Findings& findings, const Finding* first) {
+  auto rows = [](const std::vector<Finding>& list) {
+    Json array = Json::array();
+    for (const auto& [name, detail, comparison] : list)
+      array.push_back({{"name", name},
+                       {"ok", comparison.agrees()},
+                       {"error", comparison.error},
+                       {"allowed", comparison.allowed}});
+    return array;
+  };
+  print({{"ok", first == nullptr},
+         {"first_difference", first ? Json(first->name) : Json()},
+         {"outputs", rows(findings.outputs)},
+         {"layers", rows(findings.layers)}});
+}
+
+void printText(const Findings& findings) {
+  Table table("<>><");
+  table.add({"output", "error", "allowed"});
+  for (const auto& [name, detail, comparison] : findings.outputs)
+    table.add({name, format("{:.3g}", comparison.error), format("{:.3g}", comparison.allowed),
+               comparison.agrees() ? "ok" : "differs"});
+  table.print();
+  if (!findings.layers.empty())
+    fmt::print(
+        "{} of {} layers match the reference\n",
+        std::ranges::count_if(findings.layers, [](auto& f) { return f.comparison.agrees(); }),
+        findings.layers.size());
+}
+
+} // namespace
+
+int checkCommand(CommandLine& line) {
+  JobFlags flags;
+  Path expect;
+  Tolerance tolerance;
+  bool json = false;
+  flags.declare(line);
+  line.option("--expect", "OUT.npz", expect, "Compare the outputs with these instead");
+  line.option("--rtol", "R", tolerance.relative,
+              "Allow R times a tensor's largest magnitude (1e-4)");
+  line.option("--atol", "A", tolerance.absolute, "Allow an error of A, in integers too");
+  line.flag("--json", json, "Print JSON");
+  line.parse();
+  requireWithin(tolerance.relative, 0, INFINITY, "--rtol");
+  requireWithin(tolerance.absolute, 0, INFINITY, "--atol");
+  if (expect.empty() && isCompiled(flags.file))
+    throw Error(
+        format("{} is a module, and the reference needs a model", quote(flags.file.string())),
+        "give the model, or give inputs with -i and their outputs with --expect");
+
+  Job job =
+      startJob(flags, {.seededBatch = expect.empty() ? std::optional(kSeededBatch) : std::nullopt,
+                       .keepSymbols = true});
+  Findings findings = expect.empty() ? compareWithReference(job, flags.file, tolerance)
+                                     : compareWithFile(job, flags.file, expect, tolerance);
+  const Finding *layer = firstDifference(findings.layers),
+                *output = firstDifference(findings.outputs);
+  json ? printJson(findings, layer ? layer : output) : printText(findings);
+
+  std::string hint = "if so small a difference does not matter, allow it with --rtol or --atol";
+  if (layer)
+    throw Error(format("the first layer that differs from the reference is {} ({})\n  {}",
+                       quote(layer->name), layer->detail, layer->comparison.difference),
+                hint + "; otherwise this is a fault in Wherry or in the device");
+  if (output && !expect.empty() && job.options)
+    hint =
+        "every layer matches the reference: was that file made from this model and these inputs?";
+  if (output)
+    throw Error(format("the output {} differs from {}\n  {}", quote(output->name),
+                       expect.empty() ? "the reference" : quote(expect.string()),
+                       output->comparison.difference),
+                hint);
+  return 0;
+}
+
+} // namespace wherry

@@ -1,0 +1,50 @@
+#include "base/error.h"
+#include "driver/compiler.h"
+#include "tools/compile_flags.h"
+#include "tools/table.h"
+
+namespace wherry {
+namespace {
+
+constexpr std::pair<std::string_view, Form> kForms[] = {
+    {".so", Form::Module},  {".a", Form::Archive}, {".o", Form::Object}, {".elf", Form::Firmware},
+    {".s", Form::Assembly}, {".ll", Form::LlvmIr}, {".mlir", Form::Mlir}};
+
+Form formOf(const Path& output) {
+  for (auto [extension, form] : kForms)
+    if (output.extension() == extension)
+      return form;
+  throw UsageError(format("cannot tell what to write from the name {}", quote(output.string())),
+                   "end it in .so (a module), .a or .o (with a C header), .elf (firmware), "
+                   "or .s, .ll or .mlir (to read)");
+}
+
+} // namespace
+
+int compileCommand(CommandLine& line) {
+  Path model, output;
+  CompileFlags flags;
+  line.required("MODEL", "", model, "An ONNX model");
+  line.required("-o,--output", "OUT", output, "Its extension: .so .a .o .elf .s .ll or .mlir");
+  flags.declare(line);
+  line.parse();
+  Form form = formOf(output);
+  CompileOptions options = flags.options();
+
+  if (isCompiled(model))
+    throw Error(format("{} is compiled code, not a model", quote(model.string())),
+                "give the ONNX model that it was made from");
+  requireWritable(output, {model});
+  TargetInfo target = driver::describeTarget(flags.target().empty() ? "host" : flags.target());
+  ModuleInfo info = driver::compile(model, target, options, form, output);
+
+  std::string sizes = format("weights {}", formatBytes(info.weightBytes));
+  if (info.codeBytes > 0)
+    sizes += format(", code {}", formatBytes(info.codeBytes));
+  if (info.arenaBytes)
+    sizes += format(", arena {}", formatBytes(*info.arenaBytes));
+  fmt::print("{}: {} for {}\n", printable(output.string()), sizes, printable(info.target));
+  return 0;
+}
+
+} // namespace wherry

@@ -1,0 +1,108 @@
+#include "tools/compile_flags.h"
+
+#include "base/error.h"
+#include "io/inputs.h"
+
+#include <algorithm>
+
+namespace wherry {
+namespace {
+
+/// Reads each NAME=VALUE. A name may hold '=', and a value never does.
+template <typename Parse>
+auto parseSettings(const std::vector<std::string>& words, std::string_view flag,
+                   std::string_view example, Parse parse) {
+  std::map<std::string, decltype(parse(""))> settings;
+  std::string hint = format("write it as {} {}", flag, example);
+  for (const std::string& word : words) {
+    size_t at = word.rfind('=');
+    if (at == 0 || at == std::string::npos)
+      throw UsageError(format("{} {} gives no name", flag, quote(word)), hint);
+    try {
+      if (!settings.emplace(word.substr(0, at), parse(word.substr(at + 1))).second)
+        throw UsageError(format("{} is given twice for {}", flag, quote(word.substr(0, at))));
+    } catch (const UsageError& problem) {
+      throw UsageError(problem.what(), hint);
+    }
+  }
+  return settings;
+}
+
+Dims parseShape(std::string_view text) {
+  Dims dims = parseNumbers<int64_t>(text, "each size in --shape", "x,");
+  for (int64_t size : dims)
+    requireWithin(size, 0, kMaxSymbolValue, "a size in --shape");
+  return dims;
+}
+
+Range parseRange(std::string_view text) {
+  size_t dots = text.find("..");
+  Range range{parseNumber<int64_t>(text.substr(0, dots), "--dim"),
+              parseNumber<int64_t>(text.substr(dots == text.npos ? 0 : dots + 2), "--dim")};
+  requireWithin(range.low, 0, kMaxSymbolValue, "--dim");
+  requireWithin(range.high, range.low, kMaxSymbolValue, "the upper bound of --dim");
+  return range;
+}
+
+void narrow(Size& size, Range wanted, const TensorInfo& input) {
+  if (wanted.low < size.range().low || wanted.high > size.range().high)
+    throw Error(format("the module's input {} cannot have a size of {} where it has {}",
+                       quote(input.name), wanted.low < size.range().low ? wanted.low : wanted.high,
+                       size.text()),
+                "compile the model again with that shape");
+  size = wanted.low == wanted.high ? Size(wanted.low) : Size::symbol(size.asSymbol()->name, wanted);
+}
+
+} // namespace
+
+void CompileFlags::declareShapes(CommandLine& line) {
+  line.option("--shape", "NAME=1x3x224x224", shapes_, "Fix the sizes of an input");
+  line.option("--dim", "NAME=N|LOW..HIGH", dims_, "Fix a symbolic dimension, or bound it");
+}
+
+void CompileFlags::declare(CommandLine& line) {
+  line.option("-t,--target", "TARGET", target_, "PRESET[,key=value]...; see `wherry targets`");
+  declareShapes(line);
+  line.option("--name", "PREFIX", name_, "What starts the symbols of a .a or .o");
+  line.option("--dump-ir", "DIR", dumpFolder_, "Write the IR after each stage there");
+}
+
+CompileOptions CompileFlags::options() const {
+  return {.shapes = parseSettings(shapes_, "--shape", "NAME=1x3x224x224", parseShape),
+          .dims = parseSettings(dims_, "--dim", "batch=1 or --dim seq=1..512", parseRange),
+          .name = name_,
+          .dumpFolder = dumpFolder_};
+}
+
+std::vector<TensorInfo> narrowInputs(std::vector<TensorInfo> inputs,
+                                     const CompileOptions& options) {
+  std::string choices = format("the module's inputs are: {}", listTensors(inputs));
+  std::map<std::string, Range> dims = options.dims;
+  for (const auto& [name, shape] : options.shapes) {
+    auto input = std::ranges::find(inputs, name, &TensorInfo::name);
+    if (input == inputs.end() || input->shape.size() != shape.size())
+      throw Error(format("the module has no input {} with {} axes", quote(name), shape.size()),
+                  choices);
+    for (size_t axis = 0; axis < shape.size(); ++axis)
+      if (const Size::Atom* symbol = input->shape[axis].asSymbol())
+        dims.emplace(symbol->name, Range{shape[axis], shape[axis]});
+  }
+  for (const auto& [name, range] : dims) {
+    bool found = false;
+    for (TensorInfo& input : inputs)
+      for (Size& size : input.shape)
+        if (size.asSymbol() && size.asSymbol()->name == name) {
+          narrow(size, range, input);
+          found = true;
+        }
+    if (!found)
+      throw Error(format("the module has no dimension called {}", quote(name)), choices);
+  }
+  for (TensorInfo& input : inputs)
+    if (auto shape = options.shapes.find(input.name); shape != options.shapes.end())
+      for (size_t axis = 0; axis < input.shape.size(); ++axis)
+        narrow(input.shape[axis], {shape->second[axis], shape->second[axis]}, input);
+  return inputs;
+}
+
+} // namespace wherry

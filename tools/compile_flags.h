@@ -1,0 +1,30 @@
+// The flags of every subcommand that may compile.
+#pragma once
+
+#include "base/compile_options.h"
+#include "base/module_info.h"
+#include "tools/command_line.h"
+
+namespace wherry {
+
+class CompileFlags {
+public:
+  /// --shape and --dim.
+  void declareShapes(CommandLine& line);
+  /// Those, and -t, --name and --dump-ir.
+  void declare(CommandLine& line);
+
+  /// As given to -t, or empty.
+  const std::string& target() const { return target_; }
+  CompileOptions options() const;
+
+private:
+  std::string target_, name_;
+  std::vector<std::string> shapes_, dims_;
+  Path dumpFolder_;
+};
+
+/// A compiled module's inputs, with the sizes that it leaves open fixed by --shape and --dim.
+std::vector<TensorInfo> narrowInputs(std::vector<TensorInfo> inputs, const CompileOptions& options);
+
+} // namespace wherry

@@ -1,0 +1,78 @@
+#include "base/error.h"
+#include "driver/compiler.h"
+#include "tools/compile_flags.h"
+#include "tools/table.h"
+
+namespace wherry {
+namespace {
+
+std::string formatMacs(const Size& macs) {
+  return macs.isConstant() ? formatCount(macs.constant()) : macs.text(/*ranges=*/false);
+}
+
+void printSignature(const ModuleInfo& info) {
+  Table table("<<<<");
+  for (const TensorInfo& input : info.inputs)
+    table.add({"input", input.name, std::string(nameOf(input.type)), toString(input.shape)});
+  for (const TensorInfo& output : info.outputs)
+    table.add({"output", output.name, std::string(nameOf(output.type)), toString(output.shape)});
+  table.print();
+}
+
+void printCosts(const ModuleInfo& info) {
+  Table table("<<");
+  table.add({"multiply-adds", formatMacs(info.macs)});
+  if (!info.target.empty()) {
+    std::string arena = info.arenaBytes ? formatBytes(*info.arenaBytes) : "depends on the inputs";
+    if (info.scratchBytes > 0)
+      arena += format(", and {} for each further thread", formatBytes(*info.scratchBytes));
+    table.add({"target", info.target});
+    table.add({"weights", formatBytes(info.weightBytes)});
+    table.add({"code", formatBytes(info.codeBytes)});
+    table.add({"arena", arena});
+    table.add({"stack", formatBytes(info.stackBytes)});
+  }
+  fmt::print("\n");
+  table.print();
+}
+
+void printLayers(const ModuleInfo& info) {
+  Table table("<<<<>");
+  table.add({"layer", "operations", "schedule", "shape", "multiply-adds"});
+  for (const LayerInfo& layer : info.layers)
+    table.add({layer.name, layer.operations, layer.schedule, toString(layer.shape),
+               formatMacs(layer.macs)});
+  fmt::print("\n");
+  table.print();
+}
+
+} // namespace
+
+int inspectCommand(CommandLine& line) {
+  Path file;
+  CompileFlags flags;
+  bool json = false;
+  line.required("FILE", "", file, "A model, or a compiled module");
+  flags.declareShapes(line);
+  line.flag("--json", json, "Print JSON");
+  line.parse();
+  CompileOptions options = flags.options();
+
+  bool compiled = isCompiled(file);
+  if (compiled && !(options.shapes.empty() && options.dims.empty()))
+    throw UsageError(
+        format("{} is compiled already, so its shapes are settled", quote(file.string())),
+        "leave out --shape and --dim, or give the model");
+  ModuleInfo info = compiled ? describeModule(file) : driver::describe(file, options);
+  if (json) {
+    fmt::print("{}\n", toJson(info));
+    return 0;
+  }
+  printSignature(info);
+  printCosts(info);
+  if (!info.layers.empty())
+    printLayers(info);
+  return 0;
+}
+
+} // namespace wherry

@@ -1,0 +1,152 @@
+#include "tools/job.h"
+
+#include "base/error.h"
+#include "io/inputs.h"
+
+#include <wherry/runtime.h>
+
+#include <algorithm>
+
+namespace wherry {
+namespace {
+
+constexpr std::pair<std::string_view, Resize> kResizeRules[] = {{"crop", Resize::Crop},
+                                                                {"stretch", Resize::Stretch},
+                                                                {"pad", Resize::Pad},
+                                                                {"none", Resize::None}};
+
+PictureOptions pictureOptions(const JobFlags& flags) {
+  PictureOptions options{parseNumbers<double>(flags.mean, "--mean"),
+                         parseNumbers<double>(flags.deviation, "--std")};
+  options.bgr = flags.bgr;
+  // Figures meant for pixels of 0 to 255 would otherwise give a wrong answer without a word.
+  if (std::ranges::any_of(options.mean, [](double x) { return x < 0 || x > 1; }) ||
+      std::ranges::any_of(options.deviation, [](double x) { return x <= 0 || x > 1; }))
+    throw UsageError("--mean and --std are from 0 to 1, as the pixels are, and --std is not 0",
+                     "divide figures that are meant for pixels of 0 to 255 by 255");
+
+  if (flags.resize.starts_with("crop=")) {
+    options.cropFraction = parseNumber<double>(flags.resize.substr(5), "--resize crop=");
+    requireWithin(options.cropFraction, 0.01, 1, "--resize crop=");
+  } else if (!flags.resize.empty()) {
+    auto rule = std::ranges::find(kResizeRules, flags.resize, [](auto row) { return row.first; });
+    if (rule == std::end(kResizeRules))
+      throw UsageError(format("{} is not a rule for --resize", quote(flags.resize)),
+                       "use crop, crop=FRACTION, stretch, pad or none");
+    options.resize = rule->second;
+  }
+  return options;
+}
+
+void requireNothingToCompile(const JobFlags& flags, const CompileOptions& options) {
+  const char* flag = nullptr;
+  if (!options.name.empty() || !options.dumpFolder.empty())
+    flag = options.name.empty() ? "--dump-ir" : "--name";
+  if (!flags.compile.target().empty() && !isEmulator(flags.on))
+    flag = "-t";
+  if (flag)
+    throw UsageError(
+        format("{} is compiled already, so {} can do nothing", quote(flags.file.string()), flag),
+        "give the model instead; with a module, -t only picks what --on qemu emulates");
+}
+
+/// A range in --dim asks for a module that serves all of it, so those sizes stay symbolic.
+CompileOptions specialised(CompileOptions options, const std::vector<TensorInfo>& declared,
+                           const std::vector<Tensor>& inputs) {
+  bool ranges = std::ranges::any_of(options.dims,
+                                    [](auto& dim) { return dim.second.low != dim.second.high; });
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (!ranges && !isStatic(declared[i].shape))
+      options.shapes[declared[i].name] = inputs[i].dims();
+    for (size_t axis = 0; ranges && axis < declared[i].shape.size(); ++axis)
+      if (const Size::Atom* symbol = declared[i].shape[axis].asSymbol())
+        options.dims.emplace(symbol->name, Range{inputs[i].dims()[axis], inputs[i].dims()[axis]});
+  }
+  return options;
+}
+
+void compileFor(Job& job, const JobFlags& flags, const TargetInfo& target,
+                const std::vector<TensorInfo>& declared, bool keepSymbols) {
+  auto attempt = [&](const CompileOptions& options) {
+    job.compiled.emplace(
+        driver::compileCached(flags.file, target, options, job.device.info().form));
+    job.options = options;
+    job.info = job.compiled->info;
+  };
+  CompileOptions given = flags.compile.options(), fixed = specialised(given, declared, job.inputs);
+  if (!keepSymbols ||
+      fixed.shapes.size() + fixed.dims.size() == given.shapes.size() + given.dims.size())
+    return attempt(fixed);
+  try {
+    attempt(given);
+  } catch (const Error&) {
+    attempt(fixed);
+    fmt::print(stderr, "note: the model does not compile with symbolic sizes, so they are fixed to "
+                       "those of the inputs\n");
+  }
+}
+
+} // namespace
+
+void JobFlags::declare(CommandLine& line) {
+  line.required("FILE", "", file, "A model, or a compiled module");
+  line.option("-i,--input", "[NAME=]INPUT", inputs, "A .npy, .npz, .pb, .bin, PNG or JPEG");
+  line.option("--mean", "M[,M,M]", mean, "Subtract this from a picture's pixels of 0 to 1");
+  line.option("--std", "S[,S,S]", deviation, "Then divide by this");
+  line.option("--resize", "RULE", resize,
+              "crop (the default), crop=FRACTION, stretch, pad or none");
+  line.flag("--bgr", bgr, "Give a picture's channels as blue, green, red");
+  compile.declare(line);
+  line.option("--on", "DEVICE", on, "local (the default), qemu, ssh://HOST, adb://, tcp://...");
+  line.option("--threads", "N", threads, "By default, one for each of the device's cores");
+  line.option("--timeout", "SECONDS", timeout,
+              "The limit on one run, and on queueing for a device");
+  line.option("--token-file", "FILE", tokenFile, "The secret for tcp:// and tracker://");
+}
+
+Job startJob(const JobFlags& flags, const JobPolicy& policy) {
+  CompileOptions options = flags.compile.options();
+  PictureOptions pictures = pictureOptions(flags);
+  requireWithin(flags.threads, 1, WHERRY_MAX_THREADS, "--threads");
+  requireWithin(flags.timeout, 0.001, 1e6, "--timeout");
+
+  // Inputs are read first, so that a wrong one costs neither a compile nor a place in a queue.
+  std::optional<ModuleInfo> module;
+  if (isCompiled(flags.file)) {
+    requireNothingToCompile(flags, options);
+    module = describeModule(flags.file);
+  }
+  std::vector<TensorInfo> declared =
+      module ? narrowInputs(module->inputs, options) : driver::describeInputs(flags.file, options);
+  bool seeded = flags.inputs.empty() && policy.seededBatch && pictures == PictureOptions{};
+  std::vector<Tensor> inputs = seeded ? makeInputs(declared, *policy.seededBatch)
+                                      : readInputs(flags.inputs, declared, pictures);
+
+  std::optional<TargetInfo> target;
+  if (!flags.compile.target().empty())
+    target = driver::describeTarget(flags.compile.target());
+  else if (isEmulator(flags.on))
+    target = driver::describeTarget(module ? module->target : "host");
+  ConnectOptions connect{target, policy.countInstructions, flags.tokenFile};
+  if (flags.timeout)
+    connect.timeout = std::chrono::milliseconds(static_cast<int64_t>(*flags.timeout * 1000));
+
+  Job job{.inputs = inputs,
+          .info = module.value_or(ModuleInfo{}),
+          .device = Device::connect(flags.on, connect),
+          .run = {.threads = flags.threads.value_or(0)}};
+  if (!module) {
+    // `host` also knows this CPU's model and caches, and is what `compile` has put in the cache.
+    if (!target)
+      target = driver::describeTarget(flags.on == "local" ? "host" : job.device.info().target);
+    compileFor(job, flags, *target, declared, policy.keepSymbols);
+  }
+  job.module = job.device.load(module ? flags.file : job.compiled->path);
+
+  std::vector<Dims> dims(inputs.size());
+  std::ranges::transform(inputs, dims.begin(), &Tensor::dims);
+  job.bindings = bindSymbols(job.info.inputs, dims);
+  return job;
+}
+
+} // namespace wherry

@@ -1,0 +1,50 @@
+// What `run`, `check` and `bench` share: from a file, inputs and --on to a module that is loaded on
+// a device, compiling on the way if the file is a model.
+#pragma once
+
+#include "driver/compiler.h"
+#include "io/picture.h"
+#include "remote/device.h"
+#include "tools/compile_flags.h"
+
+namespace wherry {
+
+struct JobFlags {
+  void declare(CommandLine& line);
+
+  Path file;
+  CompileFlags compile;
+  std::vector<std::string> inputs;
+  std::string mean, deviation, resize;
+  bool bgr = false;
+  std::string on = "local";
+  Path tokenFile;
+  std::optional<double> timeout;
+  std::optional<int> threads;
+};
+
+struct JobPolicy {
+  /// The batch size of the seeded inputs that stand in where there is no -i. Without it, inputs are
+  /// required.
+  std::optional<int64_t> seededBatch;
+  /// Keep symbolic sizes as `compile` would, if the model allows, rather than fix them to the
+  /// inputs.
+  bool keepSymbols = false;
+  bool countInstructions = false;
+};
+
+struct Job {
+  std::vector<Tensor> inputs;
+  /// What the model was compiled with. Nothing if the file was compiled already.
+  std::optional<CompileOptions> options;
+  std::optional<driver::Compiled> compiled;
+  ModuleInfo info;
+  Bindings bindings;
+  Device device;
+  DeviceModule module;
+  RunOptions run;
+};
+
+Job startJob(const JobFlags& flags, const JobPolicy& policy = {});
+
+} // namespace wherry

@@ -1,0 +1,26 @@
+#include "base/error.h"
+#include "driver/compiler.h"
+#include "tools/command_line.h"
+#include "tools/table.h"
+
+namespace wherry {
+
+int targetsCommand(CommandLine& line) {
+  bool json = false;
+  line.flag("--json", json, "Print JSON");
+  line.parse();
+
+  std::vector<TargetInfo> presets = driver::listTargets();
+  if (json) {
+    fmt::print("{}\n", toJson(presets));
+    return 0;
+  }
+  Table table("<<<<<");
+  table.add({"preset", "system", "architecture", "ABI", "for"});
+  for (const TargetInfo& preset : presets)
+    table.add({preset.name, preset.system, preset.arch, preset.abi, preset.summary});
+  table.print();
+  return 0;
+}
+
+} // namespace wherry

@@ -9,6 +9,8 @@ target_compile_options(wherry_device_server PRIVATE -fno-exceptions -fno-rtti)
 
 wherry_library(remote
   SOURCES connection.cpp device.cpp module_hash.cpp stream.cpp
+          network/lease_book.cpp network/link.cpp network/socket.cpp network/tls.cpp
+          network/tracker.cpp transports/tcp.cpp
           transports/child.cpp transports/emulator.cpp transports/framed.cpp transports/serial.cpp
           transports/adb.cpp transports/server_choice.cpp transports/shell.cpp transports/ssh.cpp
           transports/transport.cpp
@@ -19,6 +21,10 @@ target_link_libraries(wherry-worker PRIVATE wherry_device_server)
 target_compile_options(wherry-worker PRIVATE -ffreestanding)
 target_link_options(wherry-worker PRIVATE LINKER:--as-needed)
 set_target_properties(wherry-worker PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${WHERRY_LIBEXEC_DIR})
+
+add_executable(wherry-server network/registration.cpp network/server_main.cpp network/worker.cpp)
+target_link_libraries(wherry-server PRIVATE wherry_remote)
+set_target_properties(wherry-server PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${WHERRY_BIN_DIR})
 
 # QEMU loads this, so it must not need a sanitizer's library.
 add_library(wherry-qemu-count MODULE transports/count_plugin.cpp)

@@ -152,6 +152,15 @@ void Connection::send(Message& message) {
   message.encoded_.resize(message.encoded_.size() - sizeof kEndMark);
 }
 
+void Connection::sendLastWords(const Error& error) noexcept {
+  try {
+    deadline = Clock::now() + 1s;
+    send(Message::error(error, /*fatal=*/true));
+  } catch (const std::exception&) {
+    stream_.reset();
+  }
+}
+
 Kind Connection::receive() {
   finish();
   stream();

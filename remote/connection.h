@@ -60,6 +60,8 @@ public:
 
   void send(Message& message);
   void send(Message&& message) { send(message); }
+  /// Sends a fatal Error, if the peer is still there to take it.
+  void sendLastWords(const Error& error) noexcept;
 
   /// Skips what is left of the last message, and reads the next one's header.
   Kind receive();
@@ -82,6 +84,8 @@ public:
 
   /// Whether bytes have been read from the stream that no message has taken yet.
   bool hasBuffered() const { return next_ < filled_; }
+  /// Throws if the connection has ended.
+  Stream& stream();
   /// Gives up the stream. The connection is of no more use.
   std::unique_ptr<Stream> release() { return std::move(stream_); }
 
@@ -95,7 +99,6 @@ private:
     bytes(std::as_writable_bytes(std::span(&value, 1)));
     return value;
   }
-  Stream& stream();
   Deadline nextDeadline() const;
   size_t readSome(std::span<std::byte> bytes);
   void take(std::span<std::byte> bytes);

@@ -7,6 +7,7 @@
 #include <termios.h>
 
 #include <cstring>
+#include <thread>
 
 namespace wherry::remote {
 namespace {
@@ -28,9 +29,19 @@ speed_t speedOf(std::string_view baud) {
                    "use one of" + choices);
 }
 
+/// Waits a little, as the last client may be on its way out.
+bool lock(const Descriptor& port) {
+  for (int attempt = 0; attempt < 50; ++attempt) {
+    if (flock(port.get(), LOCK_EX | LOCK_NB) == 0)
+      return true;
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  }
+  return false;
+}
+
 } // namespace
 
-std::unique_ptr<Stream> openSerial(std::string_view address, const ConnectOptions&) {
+std::unique_ptr<Stream> openSerial(std::string_view address, const ConnectOptions& options) {
   constexpr std::string_view kBaud = ",baud=";
   size_t split = address.rfind(kBaud);
   speed_t speed = speedOf(split == address.npos ? "115200" : address.substr(split + kBaud.size()));
@@ -49,7 +60,7 @@ std::unique_ptr<Stream> openSerial(std::string_view address, const ConnectOption
   termios settings;
   if (tcgetattr(port.get(), &settings) != 0)
     throw failure("it is not a terminal", "look in /dev/serial/by-id");
-  if (flock(port.get(), LOCK_EX | LOCK_NB) != 0)
+  if (!lock(port))
     throw failure("another program is using it",
                   "wait for it, or share the board through `wherry-server --device`");
   cfmakeraw(&settings);
@@ -59,6 +70,8 @@ std::unique_ptr<Stream> openSerial(std::string_view address, const ConnectOption
   if (tcsetattr(port.get(), TCSANOW, &settings) != 0)
     throw failure(std::strerror(errno), "try another speed");
   tcflush(port.get(), TCIOFLUSH);
+  if (options.onProgress)
+    options.onProgress("the serial port opens");
   return frameLine(std::make_unique<DescriptorStream>(std::move(port)), std::chrono::seconds(5));
 }
 

@@ -15,6 +15,8 @@ constexpr Transport kTransports[] = {
     {"ssh://", "[USER@]HOST[:PORT]", openSsh},
     {"adb://", "[SERIAL]", openAdb},
     {"serial:", "PATH", openSerial},
+    {"tcp://", "HOST:PORT", openTcp},
+    {"tracker://", "HOST:PORT/KEY", openTracker},
 };
 
 } // namespace

@@ -12,6 +12,8 @@ std::unique_ptr<Stream> openStream(std::string_view on, const ConnectOptions& op
 // The transports. Each takes what follows its prefix.
 std::unique_ptr<Stream> openAdb(std::string_view address, const ConnectOptions& options);
 std::unique_ptr<Stream> openSsh(std::string_view address, const ConnectOptions& options);
+std::unique_ptr<Stream> openTcp(std::string_view address, const ConnectOptions& options);
+std::unique_ptr<Stream> openTracker(std::string_view address, const ConnectOptions& options);
 std::unique_ptr<Stream> openSerial(std::string_view address, const ConnectOptions& options);
 
 } // namespace wherry::remote

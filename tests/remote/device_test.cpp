@@ -1,5 +1,6 @@
 // What every transport must do alike.
 #include "remote/server/firmware.h"
+#include "tests/remote/daemon.h"
 #include "tests/remote/mock_board.h"
 #include "tests/remote/wayward.h"
 
@@ -19,6 +20,20 @@ protected:
       on = board->address();
       file = board->image();
     }
+    std::string token = GetParam().find("tls") != std::string::npos ? "sesame" : "";
+    if (GetParam().starts_with("tracker")) {
+      behind = Daemon::tracker(token);
+      server = Daemon::server({"--tracker", behind->address, "--key", "pi"}, token);
+    } else if (GetParam().starts_with("fronted")) {
+      behind = board ? nullptr : Daemon::server({}, token);
+      server = Daemon::server({"--device", board ? on : behind->tcp()}, token);
+    } else if (GetParam() == "tcp" || GetParam() == "tls") {
+      server = Daemon::server({}, token);
+    }
+    if (server) {
+      on = GetParam().starts_with("tracker") ? behind->key("pi") : server->tcp();
+      options.tokenFile = server->tokenFile;
+    }
     connect();
   }
 
@@ -30,6 +45,9 @@ protected:
 
   /// After a fault. A board needs its reset button for that, and nothing else needs anything.
   void expectUsableAgain() {
+    device.reset();
+    if (server)
+      EXPECT_TRUE(eventually([&] { return server->children().empty(); }));
     if (board)
       board->reset();
     options.timeout.reset();
@@ -38,6 +56,7 @@ protected:
   }
 
   std::optional<MockBoard> board;
+  std::unique_ptr<Daemon> behind, server;
   std::string on = "local";
   Path file = WAYWARD_MODULE;
   ConnectOptions options;
@@ -45,7 +64,9 @@ protected:
   DeviceModule module;
 };
 
-INSTANTIATE_TEST_SUITE_P(, OnEveryTransport, testing::Values("local", "serial", "noisy_serial"),
+INSTANTIATE_TEST_SUITE_P(, OnEveryTransport,
+                         testing::Values("local", "serial", "noisy_serial", "tcp", "tls", "tracker",
+                                         "tracker_tls", "fronted_serial", "fronted_tls"),
                          [](const auto& test) { return test.param; });
 
 TEST_P(OnEveryTransport, DescribesItself) {

@@ -24,6 +24,7 @@ struct LayerInfo {
   std::string schedule;   ///< How it is computed: "winograd4 6x16".
   std::string device = "cpu";
   Size macs;
+  int64_t weightBytes = 0; ///< Those that no earlier layer has.
 
   /// The result as `after_layer` shows it: element (i, j, ...) is at i*strides[0] + j*strides[1]...
   DType type = DType::F32;

@@ -15,7 +15,7 @@ target_link_libraries(wherry_llvm INTERFACE LLVM)
 # MLIR's headers take seven seconds to parse, so everything that includes them shares one
 # precompiled copy. The compiler's time goes into LLVM, not into our code, so -O1 costs nothing.
 file(CONFIGURE OUTPUT precompiled.cpp CONTENT "")
-wherry_library(mlir SOURCES ${CMAKE_CURRENT_BINARY_DIR}/precompiled.cpp LINKS wherry_llvm MLIR)
+wherry_library(mlir SOURCES ${CMAKE_CURRENT_BINARY_DIR}/precompiled.cpp LINKS wherry_base wherry_llvm MLIR)
 target_precompile_headers(wherry_mlir PRIVATE precompiled.h)
 target_compile_options(wherry_mlir PUBLIC $<$<CONFIG:Release>:-O1>)
 
@@ -27,5 +27,19 @@ function(wherry_mlir_library name)
 endfunction()
 
 add_subdirectory(target)
+add_subdirectory(graph)
+add_subdirectory(reference)
+add_subdirectory(rewrite)
+add_subdirectory(import)
+add_subdirectory(memory)
+add_subdirectory(emit)
+add_subdirectory(kernels)
 add_subdirectory(backend/cpu)
 add_subdirectory(link)
+
+wherry_mlir_library(compiler SOURCES pipeline.cpp LINKS wherry_import wherry_kernels wherry_link)
+
+wherry_mlir_library(opt SOURCES opt.cpp LINKS wherry_compiler)
+add_executable(wherry-opt ${CMAKE_CURRENT_BINARY_DIR}/precompiled.cpp)
+target_link_libraries(wherry-opt PRIVATE wherry_opt)
+set_target_properties(wherry-opt PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${WHERRY_BIN_DIR})

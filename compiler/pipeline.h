@@ -17,6 +17,9 @@ ModuleInfo compile(const Path& model, const Target& target, const CompileOptions
 /// The model's inputs, outputs and multiply-adds.
 ModuleInfo describe(const Path& model, const CompileOptions& options);
 
+/// The model's inputs alone, which are known even if its nodes cannot be compiled at those shapes.
+std::vector<TensorInfo> describeInputs(const Path& model, const CompileOptions& options);
+
 struct ReferenceValues {
   std::vector<Tensor> outputs;
   std::map<int64_t, Tensor> byOrigin; ///< By LayerInfo::origin.

@@ -1,6 +1,12 @@
 // Third-party headers that most of the compiler includes. Files still include what they use.
 #pragma once
 
+// GCC 12's std::stable_sort calls a function that the same library deprecates, and Clang says so.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+#include <algorithm>
+#pragma GCC diagnostic pop
+
 #include <mlir/Dialect/Arith/IR/Arith.h>
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 #include <mlir/Dialect/LLVMIR/LLVMDialect.h>
@@ -15,7 +21,12 @@
 
 #include <llvm/ADT/TypeSwitch.h>
 
+#include <fmt/core.h>
+
+#include <deque>
 #include <filesystem>
 #include <functional>
 #include <map>
+#include <set>
 #include <span>
+#include <variant>

@@ -1,0 +1,142 @@
+// The float32 coefficients minimise the largest relative error (Lawson's iteration on 4,001
+// Chebyshev points). Float64 is rare in models, and uses plain series.
+#include "compiler/emit/approximate.h"
+
+#include <cmath>
+#include <numbers>
+
+namespace wherry {
+namespace {
+
+using Coefficients = std::vector<double>;
+
+struct Format {
+  DType bits;
+  int fraction, bias;
+};
+
+bool isSingle(Vector x) { return x.type() == DType::F32; }
+Format formatOf(Vector x) {
+  return isSingle(x) ? Format{DType::I32, 23, 127} : Format{DType::I64, 52, 1023};
+}
+
+/// c[0] + c[1] x + c[2] x² + ...
+Vector polynomial(Vector x, const Coefficients& c) {
+  Vector sum = x.like(c.back());
+  for (size_t at = c.size() - 1; at-- > 0;)
+    sum = fma(sum, x, x.like(c[at]));
+  return sum;
+}
+
+/// `count` coefficients from `first`, of which number n is `ratio(n)` times the one before.
+template <typename Ratio>
+Coefficients series(double first, int count, Ratio ratio) {
+  Coefficients c{first};
+  for (int n = 1; n < count; ++n)
+    c.push_back(c.back() * ratio(n));
+  return c;
+}
+
+/// exp(x) as 2^n (1 + excess).
+struct Exponential {
+  Vector biased; ///< An integer whose low bits hold n plus the format's bias.
+  Vector excess;
+};
+
+Exponential splitExponential(Vector x) {
+  Format format = formatOf(x);
+  // Adding this rounds to an integer, and leaves that in the low bits of the sum.
+  double rounder = std::ldexp(1.5, format.fraction) + format.bias;
+  Vector shifted = fma(x, std::numbers::log2e, x.like(rounder));
+  Vector n = shifted - rounder;
+  // The first part of ln 2 is short enough for its product with n to be exact.
+  constexpr double kLn2High = 355.0 / 512, kLn2Low = -2.1219444005469058277e-4;
+  Vector r = fma(n, -kLn2Low, fma(n, -kLn2High, x));
+  Coefficients c =
+      isSingle(x) ? Coefficients{0.999999705, 0.499991461, 0.166676401, 0.0418983907, 0.00829022952}
+                  : series(1, 13, [](int n) { return 1.0 / (n + 1); });
+  return {shifted.bitcast(format.bits), r * polynomial(r, c)};
+}
+
+Vector powerOfTwo(Vector biased, Vector like) {
+  return (biased << formatOf(like).fraction).bitcast(like.type());
+}
+
+/// x P(x²) / Q(x²) up to `limit`, and ±1 from there on.
+Vector oddRational(Vector x, double limit, const Coefficients& p, const Coefficients& q) {
+  Vector square = x * x;
+  Vector ratio = clamp(x * polynomial(square, p) / polynomial(square, q), -1, 1);
+  return select(x.like(limit * limit) <= square, copySign(x.like(1), x), ratio);
+}
+
+} // namespace
+
+Vector exp(Vector x) {
+  Format format = formatOf(x);
+  double limit = (format.bias + format.fraction + 2) * std::numbers::ln2;
+  auto [biased, excess] = splitExponential(clamp(x, -limit, limit));
+  // Scaling in two steps reaches the denormals and infinity, which one exponent field cannot.
+  Vector n = biased - x.like(std::ldexp(1.5, format.fraction) + format.bias).bitcast(format.bits);
+  Vector half = n >> 1;
+  return (excess + 1) * powerOfTwo(half + format.bias, x) * powerOfTwo(n - half + format.bias, x);
+}
+
+Vector expFlushed(Vector x) {
+  int bias = formatOf(x).bias;
+  auto [biased, excess] =
+      splitExponential(clamp(x, -bias * std::numbers::ln2, (bias + 1) * std::numbers::ln2));
+  return (excess + 1) * powerOfTwo(biased, x);
+}
+
+Vector sigmoid(Vector x) { return x.like(1) / (expFlushed(-x) + 1); }
+
+Vector log(Vector x) {
+  Format format = formatOf(x);
+  Vector denormal = x < x.like(std::ldexp(1.0, 1 - format.bias));
+  Vector bits = select(denormal, x * std::ldexp(1.0, format.fraction), x).bitcast(format.bits);
+  // x = 2^e m, with m between √½ and √2.
+  Vector e = (bits - x.like(std::numbers::sqrt2 / 2).bitcast(format.bits)) >> format.fraction;
+  Vector m = (bits - (e << format.fraction)).bitcast(x.type());
+  Vector exponent = e.convert(DType::I32).convert(x.type()) -
+                    select(denormal, x.like(format.fraction), x.like(0));
+  Vector s = (m - 1) / (m + 1);
+  Coefficients c =
+      series(2, isSingle(x) ? 5 : 11, [](int n) { return (2.0 * n - 1) / (2 * n + 1); });
+  Vector result = fma(exponent, std::numbers::ln2, s * polynomial(s * s, c));
+  result = select(x < x.like(INFINITY), result, x);
+  return select(x < x.like(0), x.like(NAN), select(equal(x, x.like(0)), x.like(-INFINITY), result));
+}
+
+Vector pow(Vector x, Vector y) {
+  Vector one = x.like(1);
+  Vector size = select(equal(abs(x), one) & equal(y, y), one, exp(y * log(abs(x))));
+  Vector whole = equal(floor(y), y), odd = whole & (floor(y * 0.5) < y * 0.5);
+  Vector undefined = (x < x.like(0)) & (x.like(-INFINITY) < x) & (whole ^ whole.like(1));
+  Vector result = select(undefined, x.like(NAN), select(odd, copySign(size, x), size));
+  return select(equal(y, y.like(0)) | equal(x, one), one, result);
+}
+
+Vector tanh(Vector x) {
+  if (isSingle(x))
+    return oddRational(x, 9,
+                       {0.999999979, 0.133810258, 0.00349558828, 2.06090845e-05, 1.33546639e-08},
+                       {1, 0.467143414, 0.0258769828, 0.000328563506, 7.77655944e-07});
+  auto [biased, excess] = splitExponential(atMost(abs(x), x.like(20)) * 2);
+  Vector scale = powerOfTwo(biased, x), grown = fma(scale, excess, scale - 1);
+  return copySign(grown / (grown + 2), x);
+}
+
+Vector erf(Vector x) {
+  if (isSingle(x))
+    return oddRational(
+        x, 3.9, {1.12837915, 0.189667376, 0.052668163, 0.003738372, 0.000285063127, 2.0664731e-06},
+        {1, 0.501421117, 0.113819193, 0.0149143284, 0.00115738313, 3.82700691e-05});
+  // In this series all terms are positive, so nothing cancels.
+  Coefficients c =
+      series(2 * std::numbers::inv_sqrtpi, 100, [](int n) { return 2.0 / (2 * n + 1); });
+  Vector square = x * x;
+  Vector result = clamp(x * polynomial(square, c) * exp(-square), -1, 1);
+  return select(x.like(36) <= square, copySign(x.like(1), x), result);
+}
+
+} // namespace wherry

@@ -1,0 +1,20 @@
+// Transcendental functions as vector polynomials, for float32 and float64. All are within a few
+// units in the last place, keep NaN, and reach their limits exactly.
+#pragma once
+
+#include "compiler/emit/vector.h"
+
+namespace wherry {
+
+Vector exp(Vector x);
+/// Cheaper, for sums in which the extremes do not matter: it gives 0 in place of a denormal, and
+/// overflows at 0.7 of the largest number.
+Vector expFlushed(Vector x);
+Vector log(Vector x);
+/// Its relative error grows with |y log x|.
+Vector pow(Vector x, Vector y);
+Vector sigmoid(Vector x);
+Vector tanh(Vector x);
+Vector erf(Vector x);
+
+} // namespace wherry

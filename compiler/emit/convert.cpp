@@ -1,0 +1,85 @@
+// Conversions between element types.
+#include "compiler/emit/emitter.h"
+
+#include <cmath>
+
+namespace wherry {
+namespace {
+
+namespace arith = mlir::arith;
+
+template <typename Op>
+Vector emit(Vector x, DType type) {
+  Emitter& k = x.emitter();
+  return {k, Op::create(k.builder(), vectorType(k, type, x.lanes()), x.value()), type};
+}
+
+/// LLVM's conversion is undefined out of range, so the limits and NaN are chosen around it.
+Vector floatToInteger(Vector x, DType type) {
+  bool isSigned = isSignedInteger(type);
+  double beyond = std::ldexp(1.0, 8 * byteWidth(type) - isSigned);
+  Vector safe = select(abs(x) < x.like(beyond), isSigned ? x : atLeast(x, x.like(0)), x.like(0));
+  // One lane at a time: few CPUs convert vectors of every width, and QEMU aborts on RVV's way.
+  Vectors scalars;
+  for (int at = 0; at < x.lanes(); ++at)
+    scalars.push_back(isSigned ? emit<arith::FPToSIOp>(safe.lane(at), type)
+                               : emit<arith::FPToUIOp>(safe.lane(at), type));
+  Vector result = Vector::assemble(scalars);
+  result = select(x <= x.like(-beyond), result.like(-INFINITY), result);
+  return select(x.like(beyond) <= x, result.like(INFINITY), result);
+}
+
+} // namespace
+
+Vector Vector::convert(DType type) const {
+  if (type != computeType(type))
+    return widenFloat(narrowFloat(convert(DType::F32), type), type);
+  if (type == type_)
+    return *this;
+  if (type == DType::Bool) {
+    Vector zero = equal(*this, like(0));
+    return zero ^ zero.like(1);
+  }
+  bool widens = type_ == DType::Bool || byteWidth(type) > byteWidth(type_);
+  if (isFloat(type_) && isFloat(type))
+    return widens ? emit<arith::ExtFOp>(*this, type) : emit<arith::TruncFOp>(*this, type);
+  if (isFloat(type_))
+    return floatToInteger(*this, type);
+  if (isFloat(type))
+    return isSignedInteger(type_) ? emit<arith::SIToFPOp>(*this, type)
+                                  : emit<arith::UIToFPOp>(*this, type);
+  if (widens)
+    return isSignedInteger(type_) ? emit<arith::ExtSIOp>(*this, type)
+                                  : emit<arith::ExtUIOp>(*this, type);
+  return byteWidth(type) == byteWidth(type_) ? bitcast(type) : emit<arith::TruncIOp>(*this, type);
+}
+
+// Neither direction passes through a float32 denormal, which ARMv7's vectors would flush.
+Vector widenFloat(Vector bits, DType type) {
+  Vector wide = bits.convert(DType::U32);
+  if (type == DType::BF16)
+    return (wide << 16).bitcast(DType::F32);
+  Vector size = wide & wide.like(0x7fff);
+  Vector normal =
+      (size << 13) + select(size < size.like(0x7c00), size.like(112 << 23), size.like(224 << 23));
+  // 0.5 has an ulp of 2^-24, the float16 denormals' step.
+  Vector denormal = ((size | size.like(126 << 23)).bitcast(DType::F32) - 0.5).bitcast(DType::U32);
+  return (select(size < size.like(0x400), denormal, normal) | ((wide ^ size) << 16))
+      .bitcast(DType::F32);
+}
+
+Vector narrowFloat(Vector x, DType type) {
+  Vector bits = x.bitcast(DType::U32);
+  auto dropToEven = [](Vector value, int low) {
+    return (value + ((1 << (low - 1)) - 1) + ((value >> low) & value.like(1))) >> low;
+  };
+  if (type == DType::BF16)
+    return select(isNan(x), bits.like(0x7fc0), dropToEven(bits, 16)).convert(DType::U16);
+  Vector size = bits & bits.like(0x7fffffff);
+  Vector normal = atMost(dropToEven(size - (112 << 23), 13), size.like(0x7c00));
+  Vector denormal = (abs(x) + 0.5).bitcast(DType::U32) - (126 << 23);
+  Vector half = select(size < size.like(113 << 23), denormal, normal);
+  return (select(isNan(x), size.like(0x7e00), half) | ((bits ^ size) >> 16)).convert(DType::U16);
+}
+
+} // namespace wherry

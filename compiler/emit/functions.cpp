@@ -1,0 +1,124 @@
+#include "compiler/emit/functions.h"
+
+#include "compiler/emit/approximate.h"
+#include "compiler/emit/emitter.h"
+#include "compiler/graph/axes.h"
+
+#include <cmath>
+
+namespace wherry {
+namespace {
+
+using graph::Fn;
+
+/// Division by 0 gives 0 and the one quotient that overflows wraps, where a CPU might trap.
+Vector divideIntegers(Fn fn, Vector a, Vector b) {
+  Vector zero = a.like(0), byZero = equal(b, zero), byMinusOne = equal(b, b.likeInteger(-1));
+  bool isSigned = isSignedInteger(a.type());
+  Vector divisor = select(isSigned ? byZero | byMinusOne : byZero, a.like(1), b);
+  if (fn == Fn::Rem)
+    return a % divisor;
+  return select(byZero, zero, isSigned ? select(byMinusOne, -a, a / divisor) : a / divisor);
+}
+
+Vector integerPower(Vector base, Vector exponent) {
+  Vector one = base.like(1);
+  auto square = [&](Index, Vectors state) -> Vectors {
+    return {select(equal(state[2] & one, one), state[0] * state[1], state[0]), state[1] * state[1],
+            state[2] >> 1};
+  };
+  Vector power =
+      base.emitter().loop(0, 8 * byteWidth(base.type()), 1, {one, base, exponent}, square)[0];
+  return select(exponent < base.like(0), select(equal(abs(base), one), power, base.like(0)), power);
+}
+
+/// Long division, a bit at a time: every step is exact, and so is the remainder.
+Vector floatRemainder(Vector a, Vector b) {
+  Emitter& k = a.emitter();
+  Vectors lanes;
+  for (int at = 0; at < a.lanes(); ++at) {
+    Vector x = abs(a.lane(at)), y = abs(b.lane(at));
+    Vector defined = (x < x.like(INFINITY)) & (y.like(0) < y);
+    Vector rest = select(defined, x, x.like(NAN));
+    Vector step = k.repeat(
+        {y}, [&](const Vectors& s) { return (s[0] * 2 <= rest).toCondition(); },
+        [](Vectors s) { return Vectors{s[0] * 2}; })[0];
+    lanes.push_back(k.repeat(
+        {rest, step}, [&](const Vectors& s) { return (y <= s[0]).toCondition(); },
+        [](Vectors s) { return Vectors{select(s[1] <= s[0], s[0] - s[1], s[0]), s[1] * 0.5}; })[0]);
+  }
+  return copySign(Vector::assemble(lanes), a);
+}
+
+} // namespace
+
+Vector apply(Fn fn, ArrayRef<Vector> operands) {
+  Vector a = operands.front(), b = operands.back();
+  bool floats = isFloat(a.type());
+  switch (fn) {
+  case Fn::Add: return a + b;
+  case Fn::Sub: return a - b;
+  case Fn::Mul: return a * b;
+  case Fn::Div: return floats ? a / b : divideIntegers(fn, a, b);
+  case Fn::Rem: return floats ? floatRemainder(a, b) : divideIntegers(fn, a, b);
+  case Fn::Pow: return floats ? pow(a, b) : integerPower(a, b);
+  case Fn::Max: return max(a, b);
+  case Fn::Min: return min(a, b);
+  case Fn::Neg: return -a;
+  case Fn::Abs: return abs(a);
+  case Fn::Sqrt: return sqrt(a);
+  case Fn::Exp: return exp(a);
+  case Fn::Log: return log(a);
+  case Fn::Tanh: return tanh(a);
+  case Fn::Erf: return erf(a);
+  case Fn::Sigmoid: return sigmoid(a);
+  case Fn::Floor: return floor(a);
+  case Fn::Ceil: return ceil(a);
+  case Fn::Round: return roundEven(a);
+  case Fn::Equal: return equal(a, b);
+  case Fn::Less: return a < b;
+  case Fn::LessEqual: return a <= b;
+  case Fn::And: return a & b;
+  case Fn::Or: return a | b;
+  case Fn::Xor: return a ^ b;
+  case Fn::Not: return a ^ a.likeInteger(-1);
+  case Fn::Select: return select(a, operands[1], b);
+  case Fn::Cast: break;
+  }
+  llvm_unreachable("a cast needs its result's type");
+}
+
+Vector foldLanes(Fn fn, Vector x) {
+  for (int half = x.lanes() / 2; half > 0; half /= 2) {
+    Vector low = pickLanes(x, x, axesBetween(0, half));
+    x = apply(fn, {low, pickLanes(x, x, axesBetween(half, 2 * half))});
+  }
+  return x;
+}
+
+Vector identity(Emitter& k, Fn fn, DType type, int lanes) {
+  return constantVector(k, graph::identityOf(fn, type), lanes);
+}
+
+Vector constantVector(Emitter& k, const Tensor& tensor, int lanes) {
+  if (isFloat(tensor.type()))
+    return Vector::constant(k, tensor.type(), lanes, tensor.getDouble(0));
+  return Vector::integers(k, tensor.type(), Dims(lanes, tensor.getInteger(0)));
+}
+
+int costOf(Fn fn) {
+  switch (fn) {
+  case Fn::Pow:
+  case Fn::Rem: return 60;
+  case Fn::Exp:
+  case Fn::Log:
+  case Fn::Tanh:
+  case Fn::Erf:
+  case Fn::Sigmoid: return 16;
+  case Fn::Div:
+  case Fn::Sqrt: return 8;
+  default: return 1;
+  }
+}
+
+} // namespace wherry

@@ -1,0 +1,124 @@
+#include "compiler/emit/pointer.h"
+
+#include "compiler/emit/emitter.h"
+#include "compiler/graph/axes.h"
+
+namespace wherry {
+
+namespace LLVM = mlir::LLVM;
+
+DType Pointer::storedType() const {
+  return type_ == DType::Bool ? DType::U8 : type_ == computeType(type_) ? type_ : DType::U16;
+}
+
+Value Pointer::address() const {
+  if (offset_ == 0)
+    return base_;
+  return LLVM::GEPOp::create(emitter_->builder(), base_.getType(),
+                             vectorType(*emitter_, storedType(), 1), base_,
+                             mlir::ValueRange(Index(offset_).value(*emitter_)));
+}
+
+Pointer Pointer::operator+(Index elements) const {
+  Pointer moved = *this;
+  moved.offset_ += elements.constant();
+  if (elements.variable())
+    moved.base_ = LLVM::GEPOp::create(emitter_->builder(), base_.getType(),
+                                      vectorType(*emitter_, storedType(), 1), base_,
+                                      mlir::ValueRange(elements.variable()));
+  return moved;
+}
+
+Vector Pointer::loadStored(int lanes) const {
+  auto load = LLVM::LoadOp::create(emitter_->builder(), vectorType(*emitter_, storedType(), lanes),
+                                   address(), byteWidth(type_));
+  load.setInvariant(constant_);
+  return {*emitter_, load, storedType()};
+}
+
+Vector Pointer::loadContiguous(Lanes lanes) const {
+  if (lanes.all())
+    return loadStored(lanes.width);
+  // Idle lanes hold zeros: whatever a register last held could be a denormal, and slow.
+  std::optional<int64_t> count = lanes.count.known();
+  Vector zeros = Vector::constant(*emitter_, storedType(), lanes.width, 0);
+  if (count == 0)
+    return zeros;
+  if (count == 1)
+    return loadStored(1).broadcast(lanes.width);
+  if (count) {
+    Dims picks = axesBetween(0, *count);
+    picks.resize(lanes.width, *count);
+    Vector part = loadStored(*count);
+    return pickLanes(part, part.like(0), picks);
+  }
+  if (lanes.width == 1)
+    return emitter_->choose(0 < lanes.count, [&] { return Vectors{loadStored(1)}; }, {zeros})[0];
+  Value mask = firstLanes(*emitter_, lanes.width, lanes.count).value();
+  return {*emitter_,
+          LLVM::MaskedLoadOp::create(emitter_->builder(), zeros.value().getType(), address(), mask,
+                                     zeros.value(), byteWidth(type_)),
+          storedType()};
+}
+
+Vector Pointer::loadStrided(Lanes lanes, Index stride) const {
+  int width = lanes.width;
+  if (stride.is(2) && lanes.all() && !emitter_->processor().multiplyByScalar) {
+    // The second load starts one early, so that it ends on the last element wanted.
+    Dims picks;
+    for (int at = 0; at < width; ++at)
+      picks.push_back(2 * at + (2 * at >= width));
+    Vector low = loadStored(width);
+    return pickLanes(low, (*this + (width - 1)).loadStored(width), picks);
+  }
+  auto gather = [&] {
+    Vectors scalars;
+    for (int at = 0; at < width; ++at)
+      scalars.push_back((*this + min(lanes.count - 1, at) * stride).loadStored(1));
+    return Vectors{Vector::assemble(scalars)};
+  };
+  return emitter_->choose(0 < lanes.count, gather,
+                          {Vector::constant(*emitter_, storedType(), width, 0)})[0];
+}
+
+Vector Pointer::load(Lanes lanes, Index stride) const {
+  Vector stored = stride.is(0)                       ? loadStored(1)
+                  : stride.is(1) || lanes.width == 1 ? loadContiguous(lanes)
+                                                     : loadStrided(lanes, stride);
+  Vector value = type_ == computeType(type_) ? stored.convert(type_) : widenFloat(stored, type_);
+  return stride.is(0) ? value.broadcast(lanes.width) : value;
+}
+
+void Pointer::storeStored(Vector value) const {
+  LLVM::StoreOp::create(emitter_->builder(), value.value(), address(), byteWidth(type_));
+}
+
+void Pointer::store(Vector value, Lanes lanes, Index stride) const {
+  Vector stored =
+      type_ == computeType(type_) ? value.convert(storedType()) : narrowFloat(value, type_);
+  std::optional<int64_t> count = lanes.count.known();
+  if (!stride.is(1) || lanes.width == 1) {
+    for (int at = 0; at < lanes.width; ++at)
+      emitter_->when(at < lanes.count, [&] { (*this + stride * at).storeStored(stored.lane(at)); });
+  } else if (!count) {
+    Value mask = firstLanes(*emitter_, lanes.width, lanes.count).value();
+    LLVM::MaskedStoreOp::create(emitter_->builder(), stored.value(), address(), mask,
+                                byteWidth(type_));
+  } else if (*count > 0) {
+    storeStored(lanes.all() ? stored : pickLanes(stored, stored, axesBetween(0, *count)));
+  }
+}
+
+void Pointer::prefetch() const {
+  LLVM::Prefetch::create(emitter_->builder(), address(), /*rw=*/0, /*hint=*/2, /*cache=*/1);
+}
+
+Pointer select(Condition condition, const Pointer& a, const Pointer& b) {
+  if (condition.known())
+    return *condition.known() ? a : b;
+  Emitter& k = *a.emitter_;
+  Value ifTrue = a.address(), ifFalse = b.address();
+  return {k, LLVM::SelectOp::create(k.builder(), condition.value(k), ifTrue, ifFalse), a.type_};
+}
+
+} // namespace wherry

@@ -1,0 +1,180 @@
+// The graph's primitives. Importers express every operator in these, and the reference evaluator
+// and the schedules implement these and nothing else.
+//
+// Shapes are logical: images are NCHW whatever order they have in memory. A tensor type with a
+// symbolic size carries its whole shape as a #graph.sizes encoding. Two sizes that must agree may
+// be different expressions, provided that a graph.require has tied them together.
+
+include "mlir/IR/AttrTypeBase.td"
+include "mlir/IR/EnumAttr.td"
+include "mlir/IR/OpBase.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+def Graph_Dialect : Dialect {
+  let name = "graph";
+  let cppNamespace = "::wherry::graph";
+  let useDefaultAttributePrinterParser = 1;
+  let extraClassDeclaration = [{ WeightTable weights; }];
+}
+
+def Sizes : AttrDef<Graph_Dialect, "Sizes"> {
+  let mnemonic = "sizes";
+  let parameters = (ins AttrParameter<"::wherry::Shape", "", "const ::wherry::Shape&">:$value);
+  let hasCustomAssemblyFormat = 1;
+  let returnType = "::wherry::Shape";
+  let convertFromStorage = "$_self.getValue()";
+  let constBuilderCall = "::wherry::graph::SizesAttr::get($_builder.getContext(), $0)";
+}
+
+def Storage : I32Enum<"Storage", "where a tensor lives", [
+  I32EnumCase<"Input", 0, "input">, I32EnumCase<"Output", 1, "output">,
+  I32EnumCase<"Weight", 2, "weight">, I32EnumCase<"Arena", 3, "arena">
+]> { let cppNamespace = "::wherry::graph"; }
+
+def Place : AttrDef<Graph_Dialect, "Place"> {
+  let mnemonic = "place";
+  let summary = "a buffer, and the offset and strides of a tensor in it, in elements";
+  let parameters = (ins EnumParameter<Storage>:$storage, "int64_t":$buffer, "SizesAttr":$offset,
+                        "SizesAttr":$strides);
+  let assemblyFormat = "`<` $storage $buffer `at` $offset `strides` $strides `>`";
+}
+
+defvar functions = [
+  "Add", "Sub", "Mul", "Div", "Rem", "Pow", "Max", "Min", "Neg", "Abs", "Sqrt", "Exp", "Log", "Tanh",
+  "Erf", "Sigmoid", "Floor", "Ceil", "Round", "Equal", "Less", "LessEqual", "And", "Or", "Xor", "Not",
+  "Select", "Cast"
+];
+def Fn : I32EnumAttr<"Fn", "an element-wise function",
+    !foreach(i, !range(functions), I32EnumAttrCase<functions[i], i, !tolower(functions[i])>)> {
+  let cppNamespace = "::wherry::graph";
+}
+
+class Graph_Op<string mnemonic, list<Trait> traits = []> : Op<Graph_Dialect, mnemonic, traits>;
+
+class Primitive<string mnemonic, dag operands, string head = ""> : Graph_Op<mnemonic, [Pure]> {
+  let arguments = operands;
+  let results = (outs AnyRankedTensor:$result);
+  let assemblyFormat = head # " `(` operands `)` attr-dict `:` functional-type(operands, results)";
+  let hasVerifier = 1;
+}
+
+// ---- Sources
+
+def ConstantOp : Graph_Op<"constant", [Pure]> {
+  let summary = "an entry of the dialect's weight table";
+  let arguments = (ins I64Attr:$weight);
+  let results = (outs AnyStaticShapeTensor:$result);
+  let hasCustomAssemblyFormat = 1;
+}
+
+def SizesOp : Primitive<"sizes", (ins Sizes:$values), "$values"> {
+  let summary = "a small integer tensor whose elements are symbolic sizes";
+}
+
+def IotaOp : Primitive<"iota", (ins)> {
+  let summary = "the int64 vector 0, 1, 2, ...";
+}
+
+// ---- Views, which move no data
+
+def ReshapeOp : Primitive<"reshape", (ins AnyRankedTensor:$input)>;
+
+def TransposeOp : Primitive<"transpose", (ins AnyRankedTensor:$input, DenseI64ArrayAttr:$order), "$order"> {
+  let summary = "axis i of the result is axis order[i] of the input";
+}
+
+def SliceOp : Primitive<"slice", (ins AnyRankedTensor:$input, Sizes:$starts, DenseI64ArrayAttr:$steps),
+                        "$starts `by` $steps"> {
+  let summary = "element i of each axis is the input's starts + i * steps";
+}
+
+def BroadcastOp : Primitive<"broadcast", (ins AnyRankedTensor:$input)> {
+  let summary = "repeats the axes of size 1";
+}
+
+// ---- Data movement
+
+def ConcatOp : Primitive<"concat", (ins Variadic<AnyRankedTensor>:$inputs, I64Attr:$axis), "`axis` $axis">;
+
+def PadOp : Primitive<"pad", (ins AnyRankedTensor:$input, AnyRankedTensor:$fill, Sizes:$before), "$before"> {
+  let summary = "the input, `before` elements into each axis of a tensor full of the scalar `fill`";
+}
+
+def GatherOp : Primitive<"gather", (ins AnyRankedTensor:$input, AnyRankedTensor:$indices, I64Attr:$axis),
+                         "`axis` $axis"> {
+  let summary = "result[i, j, k] = input[i, indices[i, j, k], k]";
+  let description = [{
+    Both operands broadcast on the other axes. A negative index counts from the end, and one that is
+    out of range is a run-time error.
+  }];
+}
+
+// ---- Arithmetic
+
+def MapOp : Primitive<"map", (ins Fn:$fn, Variadic<AnyRankedTensor>:$inputs), "$fn"> {
+  let summary = "an element-wise function of operands of one rank, whose axes of size 1 broadcast";
+  let description = [{
+    Max and min keep NaN. Integer division truncates, and gives 0 where it is undefined. Rem has the
+    dividend's sign. Round goes to even. Cast converts as Tensor::converted does.
+  }];
+}
+
+def ReduceOp : Primitive<"reduce", (ins Fn:$fn, AnyRankedTensor:$input, DenseI64ArrayAttr:$axes), "$fn $axes"> {
+  let summary = "folds `axes` with add, mul, max or min, and leaves them with size 1";
+}
+
+def SoftmaxOp : Primitive<"softmax", (ins AnyRankedTensor:$input, I64Attr:$axis), "`axis` $axis">;
+
+def NormalizeOp : Primitive<"normalize", (ins AnyRankedTensor:$input, I64Attr:$axis, F64Attr:$epsilon),
+                            "`axis` $axis"> {
+  let summary = "(x - mean) / sqrt(variance + epsilon) along an axis";
+}
+
+def MatMulOp : Primitive<"matmul", (ins AnyRankedTensor:$left, AnyRankedTensor:$right)> {
+  let summary = "[..., M, K] by [..., K, N], whose leading axes broadcast";
+}
+
+// A window's tap t for output o reads the input at o * strides + t * dilations - before. Taps
+// outside the input count for nothing, and the result's shape says how many outputs there are.
+defvar window = (ins DenseI64ArrayAttr:$strides, DenseI64ArrayAttr:$dilations, Sizes:$before);
+defvar convolution = !con((ins AnyRankedTensor:$input, AnyRankedTensor:$filter), window,
+                          (ins I64Attr:$groups));
+
+def ConvOp : Primitive<"conv", convolution> {
+  let summary = "[N, C, ...] with a filter [M, C / groups, ...]";
+}
+
+def ConvTransposeOp : Primitive<"conv_transpose", convolution> {
+  let summary = "[N, C, ...] with a filter [C, M / groups, ...]; the window runs over the result";
+}
+
+def PoolOp : Primitive<"pool", !con((ins Fn:$fn, AnyRankedTensor:$input, DenseI64ArrayAttr:$taps), window),
+                       "$fn $taps"> {
+  let summary = "folds each window with add or max";
+}
+
+// ---- Structure
+
+def RequireOp : Graph_Op<"require"> {
+  let summary = "refuses inputs whose sizes make any of `values` negative";
+  let arguments = (ins Sizes:$values, StrAttr:$message);
+  let assemblyFormat = "$values $message attr-dict";
+}
+
+def LayerOp : Graph_Op<"layer", [Pure, SingleBlock, NoRegionArguments]> {
+  let summary = "what one kernel computes: at most one primitive that is not a map, then maps";
+  let results = (outs AnyRankedTensor:$result);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = "attr-dict-with-keyword $region `:` type($result)";
+  let extraClassDeclaration = [{
+    /// The primitive that decides the schedule, or null if there are only maps.
+    ::mlir::Operation* getAnchor();
+    /// The values from outside that it reads, each once.
+    ::llvm::SmallVector<::mlir::Value> getInputs();
+  }];
+}
+
+def YieldOp : Graph_Op<"yield", [Pure, Terminator, HasParent<"LayerOp">]> {
+  let arguments = (ins AnyRankedTensor:$value);
+  let assemblyFormat = "$value attr-dict `:` type($value)";
+}

@@ -1,0 +1,114 @@
+// The invariants of each primitive. Importers turn a user's mistakes into errors before this, so a
+// failure here is a fault in the compiler or in hand-written IR.
+#include "compiler/graph/axes.h"
+#include "compiler/graph/ops.h"
+
+namespace wherry::graph {
+namespace {
+
+using mlir::LogicalResult;
+
+LogicalResult expect(Operation* op, bool holds, const char* invariant) {
+  return holds ? mlir::success() : op->emitOpError("needs ") << invariant;
+}
+
+bool mayEqual(const Size& a, const Size& b) { return a == b || !a.isConstant() || !b.isConstant(); }
+
+/// Whether each operand broadcasts to the result, leaving aside the axes in `except`.
+bool operandsBroadcast(Operation* op, const Axes& except = {}) {
+  Shape result = shapeOf(op->getResult(0));
+  return llvm::all_of(op->getOperands(), [&](Value operand) {
+    Shape shape = shapeOf(operand);
+    return shape.size() == result.size() &&
+           llvm::all_of(otherAxes(except, result.size()), [&](int64_t axis) {
+             return shape[axis] == 1 || mayEqual(shape[axis], result[axis]);
+           });
+  });
+}
+
+bool hasAxis(Operation* op, uint64_t axis) { return axis < rankOf(op->getResult(0)); }
+
+template <typename Op>
+LogicalResult verifyAlongAxis(Op op) {
+  return expect(op, hasAxis(op, op.getAxis()) && operandsBroadcast(op, {int64_t(op.getAxis())}),
+                "an axis of the result, and operands that match it on the others");
+}
+
+template <typename Op>
+LogicalResult verifyWindow(Op op) {
+  size_t spatial = rankOf(op) - 2;
+  return expect(
+      op,
+      rankOf(op) > 2 && op.getStrides().size() == spatial && op.getDilations().size() == spatial &&
+          op.getBefore().size() == spatial &&
+          llvm::all_of(op->getOperands(), [&](Value v) { return rankOf(v) == rankOf(op); }),
+      "operands of one rank, and a stride, dilation and padding for each spatial axis");
+}
+
+} // namespace
+
+LogicalResult SizesOp::verify() {
+  return expect(*this, countOf(*this) == int64_t(getValues().size()), "a value for each element");
+}
+
+LogicalResult IotaOp::verify() {
+  return expect(*this, rankOf(*this) == 1 && dtypeOf(*this) == DType::I64, "an int64 vector");
+}
+
+LogicalResult ReshapeOp::verify() {
+  return expect(*this, mayEqual(countOf(getInput()), countOf(*this)), "as many elements out as in");
+}
+
+LogicalResult TransposeOp::verify() {
+  Axes order = getOrder().vec();
+  return expect(*this,
+                isPermutation(order, rankOf(getInput())) &&
+                    pick(shapeOf(getInput()), order) == shapeOf(*this),
+                "a permutation of the input's axes");
+}
+
+LogicalResult SliceOp::verify() {
+  size_t rank = rankOf(getInput());
+  return expect(*this,
+                rankOf(*this) == rank && getStarts().size() == rank && getSteps().size() == rank,
+                "a start and a step for each axis");
+}
+
+LogicalResult BroadcastOp::verify() {
+  return expect(*this, operandsBroadcast(*this), "an input that broadcasts to the result");
+}
+
+LogicalResult PadOp::verify() {
+  return expect(*this, getBefore().size() == rankOf(getInput()) && rankOf(getFill()) == 0,
+                "a padding for each axis, and a scalar to fill with");
+}
+
+LogicalResult MapOp::verify() {
+  return expect(*this, getNumOperands() == arityOf(getFn()) && operandsBroadcast(*this),
+                "its function's number of operands, each of which broadcasts to the result");
+}
+
+LogicalResult ReduceOp::verify() {
+  return expect(*this,
+                llvm::all_of(getAxes(), [&](int64_t axis) { return hasAxis(*this, axis); }) &&
+                    operandsBroadcast(*this, getAxes().vec()),
+                "axes of the input, and a result that keeps the others");
+}
+
+LogicalResult MatMulOp::verify() {
+  int64_t rank = rankOf(*this);
+  return expect(*this,
+                rank >= 2 && operandsBroadcast(*this, {rank - 2, rank - 1}) &&
+                    mayEqual(sizeOf(getLeft(), rank - 1), sizeOf(getRight(), rank - 2)),
+                "[..., M, K] and [..., K, N]");
+}
+
+LogicalResult ConcatOp::verify() { return verifyAlongAxis(*this); }
+LogicalResult GatherOp::verify() { return verifyAlongAxis(*this); }
+LogicalResult SoftmaxOp::verify() { return verifyAlongAxis(*this); }
+LogicalResult NormalizeOp::verify() { return verifyAlongAxis(*this); }
+LogicalResult ConvOp::verify() { return verifyWindow(*this); }
+LogicalResult ConvTransposeOp::verify() { return verifyWindow(*this); }
+LogicalResult PoolOp::verify() { return verifyWindow(*this); }
+
+} // namespace wherry::graph

@@ -1,0 +1,75 @@
+#include "compiler/import/import.h"
+
+#include "base/error.h"
+#include "compiler/import/onnx/model.h"
+#include "compiler/rewrite/rewrites.h"
+
+namespace wherry {
+namespace {
+
+using namespace std::string_view_literals;
+
+/// A file that is often given in place of a model.
+struct Mistake {
+  size_t offset;
+  std::string_view magic;
+  const char* what;
+  const char* hint;
+};
+
+constexpr const char* kGiveModel = "give the path of an .onnx file";
+
+constexpr Mistake kMistakes[] = {
+    {0, "version https://git-lfs", "a Git LFS pointer, not the model itself",
+     "fetch the model with `git lfs pull`"},
+    {0,
+     "\x7f"
+     "ELF",
+     "compiled code, not a model", "give the .onnx file that it was compiled from"},
+    {4, "TFL3", "a TFLite model, which Wherry cannot read",
+     "convert it to ONNX, with tf2onnx for example"},
+    {0, "PK\x03\x04", "a zip archive, such as a PyTorch checkpoint or an .npz, not a model",
+     "unpack it, or export the model with torch.onnx.export"},
+    {0, "\x1f\x8b", "compressed with gzip", "unpack it first"},
+    {0, "\x89HDF", "an HDF5 file, such as a Keras model",
+     "convert it to ONNX, with tf2onnx for example"},
+    {0, "\x93NUMPY", "a NumPy array, not a model", kGiveModel},
+    {0, "\x89PNG", "a picture, not a model", kGiveModel},
+    {0, "\xff\xd8\xff", "a picture, not a model", kGiveModel},
+    {0, "<!DOCTYPE", "a web page, not a model",
+     "download the file itself, not the page that shows it"},
+    {0, "<!doctype", "a web page, not a model",
+     "download the file itself, not the page that shows it"},
+    {8, "{\""sv, "a safetensors file, which has weights but no graph",
+     "export the model with torch.onnx.export"},
+};
+
+void refuseMistakes(const Path& path, std::string_view contents) {
+  if (contents.empty())
+    throw Error(format("{} is empty", quote(path.string())), "download or export the model again");
+  for (const Mistake& mistake : kMistakes)
+    if (contents.size() > mistake.offset &&
+        contents.substr(mistake.offset).starts_with(mistake.magic))
+      throw Error(format("{} is {}", quote(path.string()), mistake.what), mistake.hint);
+}
+
+} // namespace
+
+Graph importModel(mlir::ModuleOp module, const Path& path, const CompileOptions& options) {
+  FileContents file(path);
+  refuseMistakes(path, file.text());
+  Graph graph = OnnxModel(path, file.text()).import(module, options);
+  graph::foldConstants(graph);
+  for (auto [position, op] : llvm::enumerate(graph.front()))
+    if (op.getNumResults() > 0 && !isa<graph::ConstantOp>(op))
+      graph::setOrigin(&op, position);
+  return graph;
+}
+
+std::vector<TensorInfo> importInputs(const Path& path, const CompileOptions& options) {
+  FileContents file(path);
+  refuseMistakes(path, file.text());
+  return OnnxModel(path, file.text()).inputs(options);
+}
+
+} // namespace wherry

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "base/file.h"
+#include "base/module_info.h"
+#include "compiler/graph/ops.h"
+
+namespace onnx {
+class ModelProto;
+}
+
+namespace wherry {
+
+/// `folder` is where the model's external weights are.
+Graph importGraph(mlir::ModuleOp module, const onnx::ModelProto& model, const Path& folder,
+                  const std::vector<TensorInfo>& inputs);
+
+} // namespace wherry

@@ -1,0 +1,149 @@
+// The operators that pick, join or surround parts of tensors.
+#include "compiler/import/onnx/operators.h"
+
+namespace wherry::onnx_import {
+namespace {
+
+/// A position that counts from the end if it is negative, clamped to [low, high].
+Size clampedPosition(const Size& position, const Size& size, const Size& low, const Size& high) {
+  // Exporters write "to the end" as the extremes of int64, to which nothing can be added.
+  constexpr int64_t kFar = int64_t{1} << 40;
+  if (position.isAtLeast(std::min(kFar, size.range().high)))
+    return high;
+  if (Size(-kFar).isAtLeast(position))
+    return low;
+  Size isNegative = min(max(-position, 0), 1);
+  return min(max(position + size * isNegative, low), high);
+}
+
+Value importSlice(Node& node) {
+  Value x = node.input(0);
+  Shape shape = shapeOf(x), starts(shape.size(), 0);
+  Dims steps(shape.size(), 1);
+  Shape from = node.list("starts", 10, 1).value_or(Shape()),
+        to = node.list("ends", 10, 2).value_or(Shape());
+  Axes axes = node.axes(10, 3, shape.size())
+                  .value_or(normalizeAxes(axesBetween(0, from.size()), shape.size()));
+  Dims by = node.optionalInput(4) ? node.knownIntegers(4) : Dims(from.size(), 1);
+  checkLength("ends", to.size(), from.size());
+  checkLength("axes", axes.size(), from.size());
+  checkLength("steps", by.size(), from.size());
+  for (auto [axis, start, end, step] : llvm::zip(axes, from, to, by)) {
+    if (step == 0)
+      throw Error("a step is 0");
+    Size size = shape[axis];
+    steps[axis] = std::clamp(step, -kMaxSymbolValue, kMaxSymbolValue);
+    starts[axis] = clampedPosition(start, size, 0, step > 0 ? size : size - 1);
+    Size length = step > 0 ? clampedPosition(end, size, 0, size) - starts[axis]
+                           : starts[axis] - clampedPosition(end, size, -1, size - 1);
+    shape[axis] = ceilDiv(max(length, 0), Size(std::abs(steps[axis])));
+  }
+  return node.g.slice(x, starts, steps, shape);
+}
+
+Results importSplit(Node& node) {
+  Value x = node.input(0);
+  int64_t axis = node.axis("axis", 0, x), count = node.outputCount();
+  Size size = sizeOf(x, axis);
+  Shape lengths = node.list("split", 13, 1).value_or(Shape());
+  checkLength("the list of outputs", count, node.integer("num_outputs", count));
+  if (lengths.empty()) {
+    Size each = exactDiv(size, count).value_or(ceilDiv(size, count));
+    for (int64_t part = 0; part < count; ++part)
+      lengths.push_back(min(each * (part + 1), size) - min(each * part, size));
+  }
+  checkLength("split", lengths.size(), count);
+  std::string problem =
+      format("parts of sizes {} do not make up {}", toString(lengths), size.text(false));
+  Shape starts{0};
+  for (const Size& length : lengths) {
+    node.g.requireAtLeast(length, 0, problem);
+    starts.push_back(starts.back() + length);
+  }
+  node.g.requireEqual(starts.back(), size, problem);
+  std::vector<Value> parts;
+  for (auto [start, length] : llvm::zip(starts, lengths))
+    parts.push_back(node.g.slice(x, axis, start, length));
+  return parts;
+}
+
+Value importGatherElements(Node& node) {
+  Value x = node.input(0), indices = node.input(1);
+  int64_t axis = node.axis("axis", 0, x);
+  checkLength("the indices' shape", rankOf(indices), rankOf(x));
+  for (int64_t other : otherAxes({axis}, rankOf(x))) {
+    node.g.requireAtLeast(sizeOf(x, other), sizeOf(indices, other),
+                          "the indices are larger than the data");
+    x = node.g.slice(x, other, 0, sizeOf(indices, other));
+  }
+  return node.g.gather(x, indices, axis);
+}
+
+/// For each position of a padded axis, the input's position that fills it.
+Value sourcesOfPadding(Builder& g, const std::string& mode, const Size& size, const Size& before,
+                       const Size& after) {
+  Value at = g.iota(before + size + after);
+  if (mode == "edge")
+    return g.map(Fn::Min, {g.map(Fn::Max, g.sub(at, g.size(before)), 0), g.size(size - 1)});
+  Size period = max(mode == "wrap" ? size : size * 2 - 2, 1);
+  at = g.add(at, g.size(roundUp(before, period) - before));
+  at = g.map(Fn::Rem, {at, g.size(period)});
+  return mode == "wrap" ? at : g.map(Fn::Min, {at, g.sub(g.size(period), at)});
+}
+
+Value importPad(Node& node) {
+  Builder& g = node.g;
+  Value x = node.input(0);
+  size_t rank = rankOf(x);
+  std::string mode = node.choice("mode", {"constant", "reflect", "edge", "wrap"});
+  Shape pads = node.list("pads", 11, 1).value_or(Shape()), before(rank, 0), after(rank, 0);
+  Axes axes =
+      node.optionalInput(3) ? normalizeAxes(node.knownIntegers(3), rank) : axesBetween(0, rank);
+  checkLength("pads", pads.size(), 2 * axes.size());
+  for (auto [at, axis] : llvm::enumerate(axes)) {
+    // A negative padding crops.
+    Size cutBefore = max(-pads[at], 0), cutAfter = max(-pads[at + axes.size()], 0);
+    Size kept = sizeOf(x, axis) - cutBefore - cutAfter;
+    g.requireAtLeast(kept, 0, format("the pads {} crop more than there is", toString(pads)));
+    x = g.slice(x, axis, cutBefore, kept);
+    before[axis] = max(pads[at], 0);
+    after[axis] = max(pads[at + axes.size()], 0);
+    if (mode != "constant" && before[axis] + after[axis] != 0)
+      x = g.take(x, sourcesOfPadding(g, mode, kept, before[axis], after[axis]), axis);
+  }
+  Value fill = node.optionalInput(2) ? node.input(2) : g.scalar(dtypeOf(x), node.real("value", 0));
+  return mode == "constant" ? g.pad(x, fill, before, after) : x;
+}
+
+Value importTrilu(Node& node) {
+  Builder& g = node.g;
+  Value x = node.input(0, 2);
+  Value rows = alongAxis(g, g.iota(shapeOf(x).end()[-2]), 0, 2),
+        columns = g.iota(shapeOf(x).back());
+  Value diagonal = node.optionalInput(1) ? g.add(rows, g.reshape(node.input(1), {})) : rows;
+  Value kept = node.flag("upper", true) ? g.map(Fn::LessEqual, {diagonal, columns})
+                                        : g.map(Fn::LessEqual, {columns, diagonal});
+  return g.select(kept, x, g.scalar(dtypeOf(x), 0));
+}
+
+} // namespace
+
+Operators indexingOperators() {
+  return {
+      {"Concat",
+       [](Node& node) {
+         return node.g.concat(node.inputs(), node.axis("axis", {}, node.input(0)));
+       }},
+      {"Gather",
+       [](Node& node) {
+         return node.g.take(node.input(0), node.input(1), node.axis("axis", 0, node.input(0)));
+       }},
+      {"GatherElements", importGatherElements},
+      {"Pad", importPad},
+      {"Slice", importSlice},
+      {"Split", importSplit},
+      {"Trilu", importTrilu},
+  };
+}
+
+} // namespace wherry::onnx_import

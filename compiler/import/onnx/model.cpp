@@ -1,0 +1,79 @@
+#include "compiler/import/onnx/model.h"
+
+#include "base/error.h"
+#include "compiler/import/input_shapes.h"
+
+#include <llvm/ADT/StringSet.h>
+#include <onnx/onnx-ml.pb.h>
+
+namespace wherry {
+namespace {
+
+DeclaredInput declare(const onnx::ValueInfoProto& input) {
+  DeclaredInput declared{input.name()};
+  if (!input.type().tensor_type().has_shape())
+    return declared;
+  declared.shape.emplace();
+  for (const auto& dim : input.type().tensor_type().shape().dim()) {
+    if (dim.has_dim_value() && dim.dim_value() >= 0)
+      declared.shape->emplace_back(dim.dim_value());
+    else
+      declared.shape->emplace_back(dim.dim_param());
+  }
+  return declared;
+}
+
+template <typename Work>
+auto namingFile(const Path& path, Work work) {
+  try {
+    return work();
+  } catch (const Error& error) {
+    throw Error(format("{}: {}", quote(path.string()), error.what()), error.hint());
+  }
+}
+
+} // namespace
+
+OnnxModel::OnnxModel(Path path, std::string_view contents)
+    : path_(std::move(path)), proto_(std::make_shared<onnx::ModelProto>()) {
+  if (contents.size() > INT32_MAX)
+    throw Error(format("{} is over 2 GiB, which no ONNX file can be", quote(path_.string())),
+                "save the model with its weights as external data");
+  // A file that is cut between two fields still parses, but has lost the opsets at its end.
+  if (!proto_->ParseFromArray(contents.data(), static_cast<int>(contents.size())) ||
+      !proto_->has_graph() || proto_->opset_import().empty())
+    throw Error(format("{} is not an ONNX model, or is truncated", quote(path_.string())),
+                "download or export it again, and compare its size with the original's");
+}
+
+std::vector<TensorInfo> OnnxModel::inputs(const CompileOptions& options) const {
+  llvm::StringSet<> constants;
+  for (const onnx::TensorProto& initializer : proto_->graph().initializer())
+    constants.insert(initializer.name());
+  return namingFile(path_, [&] {
+    std::vector<TensorInfo> inputs;
+    std::vector<DeclaredInput> declared;
+    for (const onnx::ValueInfoProto& input : proto_->graph().input()) {
+      if (constants.contains(input.name()))
+        continue;
+      std::optional<DType> type = dtypeNumbered(input.type().tensor_type().elem_type());
+      if (!type)
+        throw Error(format("input {} is not a tensor of bools, integers or floats of 16 to 64 bits",
+                           quote(input.name())),
+                    "export the model with plain tensors as its inputs");
+      inputs.push_back({input.name(), *type});
+      declared.push_back(declare(input));
+    }
+    for (auto [input, shape] : llvm::zip(inputs, resolveInputShapes(declared, options)))
+      input.shape = shape;
+    return inputs;
+  });
+}
+
+Graph OnnxModel::import(mlir::ModuleOp module, const CompileOptions& options) const {
+  std::vector<TensorInfo> resolved = inputs(options);
+  return namingFile(path_,
+                    [&] { return importGraph(module, *proto_, path_.parent_path(), resolved); });
+}
+
+} // namespace wherry

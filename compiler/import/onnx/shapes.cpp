@@ -1,0 +1,216 @@
+// Constants, and the operators that ask about a shape or rearrange one.
+#include "compiler/import/onnx/operators.h"
+
+#include <cmath>
+
+namespace wherry::onnx_import {
+namespace {
+
+Value importConstant(Node& node) {
+  Builder& g = node.g;
+  if (node.has("value_float"))
+    return g.scalar(DType::F32, node.real("value_float"));
+  if (node.has("value_int"))
+    return g.size(node.integer("value_int"));
+  if (node.has("value_floats")) {
+    std::vector<double> values = node.reals("value_floats");
+    return g.constant(Tensor::fromDoubles(DType::F32, {int64_t(values.size())}, values));
+  }
+  if (node.has("value_ints")) {
+    Dims values = node.integers("value_ints");
+    return g.constant(Tensor::fromIntegers(DType::I64, {int64_t(values.size())}, values));
+  }
+  return g.constant(node.tensor("value"));
+}
+
+Shape checkedShape(Node& node, size_t at) {
+  Shape shape = node.sizes(at);
+  for (const Size& size : shape)
+    node.g.requireAtLeast(size, 0, format("the shape {} has a negative size", toString(shape)));
+  return shape;
+}
+
+Value importConstantOfShape(Node& node) {
+  Value fill = node.has("value") ? node.g.constant(node.tensor("value").reshaped({}))
+                                 : node.g.scalar(DType::F32, 0);
+  return node.g.broadcast(fill, checkedShape(node, 0));
+}
+
+Value importRange(Node& node) {
+  Builder& g = node.g;
+  DType type = dtypeOf(node.input(0));
+  node.ignore("stash_type");
+  Value start = g.reshape(node.input(0), {}), delta = g.reshape(node.input(2), {});
+  double step = node.known(2).getDouble(0);
+  if (step == 0)
+    throw Error("its step is 0");
+  Size count;
+  if (isFloat(type)) {
+    double steps = std::ceil((node.known(1).getDouble(0) - node.known(0).getDouble(0)) / step);
+    count = Tensor::fromDoubles(DType::I64, {}, {&steps, 1}).getInteger(0);
+  } else {
+    int64_t sign = step < 0 ? -1 : 1;
+    count = ceilDiv((node.sizes(1)[0] - node.sizes(0)[0]) * sign, node.sizes(2)[0] * sign);
+  }
+  return g.add(g.mul(g.convert(g.iota(max(count, 0)), type), delta), start);
+}
+
+Value importShape(Node& node) {
+  int64_t rank = rankOf(node.input(0));
+  auto clamped = [&](int64_t axis) {
+    return std::clamp<int64_t>(axis < 0 ? axis + rank : axis, 0, rank);
+  };
+  Shape sizes = pick(shapeOf(node.input(0)), axesBetween(clamped(node.integer("start", 0)),
+                                                         clamped(node.integer("end", rank))));
+  return node.g.sizes(sizes, {int64_t(sizes.size())});
+}
+
+Value importReshape(Node& node) {
+  Value x = node.input(0);
+  Shape asked = node.sizes(1), shape = asked;
+  std::string problem = format("a tensor of shape {} cannot take the shape {}",
+                               toString(shapeOf(x)), toString(asked));
+  bool zeroCopies = !node.flag("allowzero");
+  auto inferred = llvm::find(shape, Size(-1));
+  if (inferred != shape.end())
+    *inferred = 1;
+  for (auto [axis, size] : llvm::enumerate(shape)) {
+    if (size == 0 && zeroCopies && axis < rankOf(x))
+      size = sizeOf(x, axis);
+    node.g.requireAtLeast(size, 0, problem);
+  }
+  if (inferred != shape.end())
+    *inferred = floorDiv(countOf(x), product(shape));
+  return node.g.reshape(x, shape);
+}
+
+Value importFlatten(Node& node) {
+  Shape shape = shapeOf(node.input(0));
+  int64_t axis = node.integer("axis", 1);
+  axis = axis == shape.size() ? axis : normalizeAxis(axis, shape.size());
+  return node.g.reshape(node.input(0), {product(std::span(shape).first(axis)),
+                                        product(std::span(shape).subspan(axis))});
+}
+
+Value importSqueeze(Node& node) {
+  Value x = node.input(0);
+  Shape shape = shapeOf(x);
+  Axes axes = node.axes(13, 1, shape.size()).value_or(Axes());
+  if (axes.empty()) {
+    // Whether a symbolic size is 1 would decide the rank.
+    for (const Size& size : shape)
+      node.g.requireAtLeast(
+          max(size - 1, 1 - size), size.isConstant() ? 0 : 1,
+          "a free dimension of size 1 would change the result's rank; fix it with --dim");
+    std::erase(shape, Size(1));
+    return node.g.reshape(x, shape);
+  }
+  for (int64_t axis : axes)
+    node.g.requireEqual(shape[axis], 1,
+                        format("axis {} of {} is not of size 1", axis, toString(shape)));
+  return node.g.reshape(x, pick(shape, otherAxes(axes, shape.size())));
+}
+
+Value importUnsqueeze(Node& node) {
+  Value x = node.input(0);
+  std::optional<Shape> listed = node.list("axes", 13, 1);
+  if (!listed)
+    throw Error("its axes are missing");
+  size_t rank = rankOf(x) + listed->size();
+  Shape shape(rank, 1);
+  for (auto [axis, size] :
+       llvm::zip(otherAxes(normalizeAxes(knownSizes("the axes", *listed), rank), rank), shapeOf(x)))
+    shape[axis] = size;
+  return node.g.reshape(x, shape);
+}
+
+Value importTranspose(Node& node) {
+  Axes reversed = axesBetween(0, rankOf(node.input(0)));
+  std::reverse(reversed.begin(), reversed.end());
+  return node.g.transpose(node.input(0), node.integers("perm", reversed));
+}
+
+Value importTile(Node& node) {
+  Builder& g = node.g;
+  Value x = node.input(0);
+  Shape repeats = checkedShape(node, 1);
+  checkLength("repeats", repeats.size(), rankOf(x));
+  Shape apart, repeated, shape;
+  for (auto [count, size] : llvm::zip(repeats, shapeOf(x))) {
+    if (count != 1) {
+      apart.emplace_back(1);
+      repeated.push_back(count);
+    }
+    apart.push_back(size);
+    repeated.push_back(size);
+    shape.push_back(count * size);
+  }
+  return g.reshape(g.broadcast(g.reshape(x, apart), repeated), shape);
+}
+
+/// The block size, and the sizes of an image.
+std::pair<Size, Shape> blockAndImage(Node& node) {
+  checkLength("the input's shape", rankOf(node.input(0)), 4);
+  if (node.integer("blocksize") < 1)
+    throw Error("its block size is not positive");
+  return {node.integer("blocksize"), shapeOf(node.input(0))};
+}
+
+Value importDepthToSpace(Node& node) {
+  Builder& g = node.g;
+  auto [b, s] = blockAndImage(node);
+  Size c = floorDiv(s[1], b * b);
+  Value blocks =
+      node.choice("mode", {"DCR", "CRD"}) == "DCR"
+          ? g.transpose(g.reshape(node.input(0), {s[0], b, b, c, s[2], s[3]}), {0, 3, 4, 1, 5, 2})
+          : g.transpose(g.reshape(node.input(0), {s[0], c, b, b, s[2], s[3]}), {0, 1, 4, 2, 5, 3});
+  return g.reshape(blocks, {s[0], c, s[2] * b, s[3] * b});
+}
+
+Value importSpaceToDepth(Node& node) {
+  Builder& g = node.g;
+  auto [b, s] = blockAndImage(node);
+  Size h = floorDiv(s[2], b), w = floorDiv(s[3], b);
+  Axes order = node.choice("mode", {"DCR", "CRD"}) == "DCR" ? Axes{0, 3, 5, 1, 2, 4}
+                                                            : Axes{0, 1, 3, 5, 2, 4};
+  return g.reshape(g.transpose(g.reshape(node.input(0), {s[0], s[1], h, b, w, b}), order),
+                   {s[0], s[1] * b * b, h, w});
+}
+
+Results importDropout(Node& node) {
+  Value x = node.input(0);
+  node.ignore("ratio");
+  node.ignore("seed");
+  bool drops = !node.optionalInput(1) || scalarOf(node.input(1)) != 0.0;
+  if (node.optionalInput(2) && drops && scalarOf(node.input(2)) != 0.0)
+    throw Error("it may be in training mode, where it is random",
+                "export the model in evaluation mode");
+  return std::vector{
+      x, node.g.broadcast(node.g.scalar(node.opset() >= 10 ? DType::Bool : dtypeOf(x), 1),
+                          shapeOf(x))};
+}
+
+} // namespace
+
+Operators shapeOperators() {
+  return {
+      {"Constant", importConstant},
+      {"ConstantOfShape", importConstantOfShape},
+      {"DepthToSpace", importDepthToSpace},
+      {"Dropout", importDropout},
+      {"Expand", [](Node& node) { return node.g.broadcast(node.input(0), checkedShape(node, 1)); }},
+      {"Flatten", importFlatten},
+      {"Identity", [](Node& node) { return node.input(0); }},
+      {"Range", importRange},
+      {"Reshape", importReshape},
+      {"Shape", importShape},
+      {"Size", [](Node& node) { return node.g.size(countOf(node.input(0))); }},
+      {"SpaceToDepth", importSpaceToDepth},
+      {"Squeeze", importSqueeze},
+      {"Tile", importTile},
+      {"Transpose", importTranspose},
+      {"Unsqueeze", importUnsqueeze},
+  };
+}
+
+} // namespace wherry::onnx_import

@@ -1,0 +1,32 @@
+// The schedule that matrix products and dense convolutions share:
+//
+//   out[batch, row, column] = Σ over taps and depth of left(batch, row, tap)[d] · right[batch, tap,
+//   d, column]
+//
+// The left operand is read where it lies, through an address for each row and tap, so a convolution
+// needs no im2col copy.
+#pragma once
+
+#include "compiler/kernels/epilogue.h"
+
+namespace wherry {
+
+struct Contraction {
+  /// The axes of the result.
+  Axes batch, rows;
+  int64_t column;
+
+  Dims taps;
+  /// The start of the left operand's elements for a tap, given as an index along each of `taps`.
+  using Row = std::function<Pointer(ArrayRef<Index> tap)>;
+  std::function<Row(Index batch, Index row)> left;
+  Index leftStride;
+
+  Value right;
+  /// Its axes, in the order batch, taps, depth, column.
+  Layout rightLayout;
+};
+
+std::string scheduleContraction(Kernel& k, const Contraction& contraction, const Epilogue& out);
+
+} // namespace wherry

@@ -1,0 +1,91 @@
+#include "compiler/kernels/epilogue.h"
+
+#include "compiler/emit/functions.h"
+
+namespace wherry {
+
+using namespace graph;
+
+namespace {
+
+/// A constant's elements in the order in which `output` is walked, so that its loads are
+/// contiguous.
+View reorderedConstant(Kernel& k, const Tensor& tensor, const Layout& output) {
+  Axes order = memoryOrder(output.shape, output.strides);
+  Shape shape(tensor.dims().begin(), tensor.dims().end());
+  return {&k,
+          k.constant(tensor.transposed(order)),
+          {shape, densePlace(Storage::Weight, 0, shape, order).strides}};
+}
+
+} // namespace
+
+Epilogue::Epilogue(Kernel& k, LayerOp layer) : k_(&k), layer_(layer), views_{k.view(layer)} {
+  for (Operation& op : *layer.getBody()) {
+    if (!isa<MapOp, YieldOp>(op))
+      continue;
+    for (Value operand : op.getOperands()) {
+      if (operand.getParentBlock() == layer.getBody() || scalarOf(operand) ||
+          viewOf_.contains(operand))
+        continue;
+      const Tensor* tensor = constantOf(operand);
+      viewOf_[operand] =
+          addSource(tensor ? reorderedConstant(k, *tensor, views_[0].layout) : k.view(operand));
+    }
+  }
+}
+
+int Epilogue::cost() const {
+  int cost = views_.size();
+  for (MapOp map : layer_.getOps<MapOp>())
+    cost += costOf(map.getFn());
+  return cost;
+}
+
+size_t Epilogue::addSource(View source) {
+  source.layout.shape = shape();
+  views_.push_back(std::move(source));
+  return views_.size() - 1;
+}
+
+Epilogue Epilogue::at(const Axes& axes, Index position) const {
+  Epilogue moved = *this;
+  for (View& view : moved.views_)
+    view = view.at(axes, position);
+  return moved;
+}
+
+Epilogue Epilogue::rearranged(function_ref<Layout(const Layout&)> change) const {
+  Epilogue changed = *this;
+  for (View& view : changed.views_)
+    view.layout = change(view.layout);
+  return changed;
+}
+
+Vector Epilogue::load(size_t view, int64_t axis, Lanes lanes) const {
+  auto found = preloaded_.find(view);
+  return found != preloaded_.end() ? found->second : views_[view].load(axis, lanes);
+}
+
+void Epilogue::store(int64_t axis, Lanes lanes, Vector anchor) const {
+  llvm::SmallDenseMap<Value, Vector> values;
+  auto valueOf = [&](Value value) {
+    if (!values.contains(value))
+      values[value] = scalarOf(value) ? constantVector(*k_, *constantOf(value), lanes.width)
+                                      : load(viewOf_.at(value), axis, lanes);
+    return values[value];
+  };
+  for (Operation& op : layer_.getBody()->without_terminator()) {
+    Vector result = anchor;
+    if (auto map = dyn_cast<MapOp>(op)) {
+      auto operands = llvm::map_to_vector(map.getInputs(), valueOf);
+      result = map.getFn() == Fn::Cast ? operands[0].convert(dtypeOf(map))
+                                       : apply(map.getFn(), operands);
+    }
+    values[op.getResult(0)] = result;
+  }
+  Vector result = valueOf(layer_.getBody()->getTerminator()->getOperand(0));
+  views_[0].pointer().store(result, lanes, views_[0].stride(axis));
+}
+
+} // namespace wherry

@@ -1,0 +1,43 @@
+// A layer's maps, applied to a vector while it is still in a register, and the store of the result.
+//
+// An Epilogue is a position in the layer's result. Moving it moves the output and every operand of
+// the maps together, so a schedule never sees how many there are or how they are laid out.
+#pragma once
+
+#include "compiler/kernels/kernel.h"
+
+namespace wherry {
+
+class Epilogue {
+public:
+  Epilogue(Kernel& k, graph::LayerOp layer);
+
+  const Shape& shape() const { return views_[0].layout.shape; }
+  /// The output, then the operands, then the sources that were added.
+  const std::vector<View>& views() const { return views_; }
+  /// Roughly how many instructions a vector takes.
+  int cost() const;
+
+  /// Adds a view of the same rank that moves along with the others, and returns its number.
+  size_t addSource(View source);
+
+  Epilogue at(const Axes& axes, Index position) const;
+  Epilogue at(int64_t axis, Index position) const { return at(Axes{axis}, position); }
+  Epilogue rearranged(function_ref<Layout(const Layout&)> change) const;
+
+  /// Makes load() give `value` for a view, which the caller has loaded more cheaply.
+  void preload(size_t view, Vector value) { preloaded_[view] = value; }
+  Vector load(size_t view, int64_t axis, Lanes lanes) const;
+
+  /// Finishes the elements from here on along `axis`, given the anchor's result for them.
+  void store(int64_t axis, Lanes lanes, Vector anchor = {}) const;
+
+private:
+  Kernel* k_;
+  mutable graph::LayerOp layer_;
+  std::vector<View> views_;
+  llvm::SmallDenseMap<Value, size_t> viewOf_;
+  std::map<size_t, Vector> preloaded_;
+};
+
+} // namespace wherry

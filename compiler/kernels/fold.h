@@ -1,0 +1,11 @@
+#pragma once
+
+#include "compiler/kernels/kernel.h"
+
+namespace wherry {
+
+/// Folds a row of `length` elements with `fn`, to a scalar. `load` gives the vector at a position.
+Vector foldRow(Kernel& k, graph::Fn fn, DType type, const Size& length,
+               function_ref<Vector(Index, Lanes)> load);
+
+} // namespace wherry

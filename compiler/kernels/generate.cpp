@@ -1,0 +1,132 @@
+#include "compiler/kernels/generate.h"
+
+#include "base/error.h"
+#include "compiler/emit/outline.h"
+#include "compiler/graph/summary.h"
+#include "compiler/kernels/entry.h"
+#include "compiler/kernels/schedules.h"
+
+#include <llvm/ADT/TypeSwitch.h>
+#include <mlir/IR/OperationSupport.h>
+
+namespace wherry {
+
+using namespace graph;
+using mlir::OperationEquivalence;
+using mlir::func::FuncOp;
+
+namespace {
+
+std::string scheduleLayer(Kernel& k, LayerOp layer) {
+  Epilogue out(k, layer);
+  if (!layer.getAnchor())
+    return scheduleMaps(k, out);
+  return llvm::TypeSwitch<Operation*, std::string>(layer.getAnchor())
+      .Case<IotaOp, SizesOp, PadOp, GatherOp, ReduceOp, SoftmaxOp, NormalizeOp, MatMulOp, ConvOp,
+            ConvTransposeOp, PoolOp>([&](auto anchor) { return schedule(k, anchor, out); });
+}
+
+std::string operationsOf(LayerOp layer) {
+  std::string text;
+  for (Operation& op : layer.getBody()->without_terminator()) {
+    auto map = dyn_cast<MapOp>(op);
+    text += (text.empty() ? "" : "+") +
+            (map ? stringifyFn(map.getFn()) : op.getName().stripDialect()).str();
+  }
+  return text.empty() ? "copy" : text;
+}
+
+/// The layer's result, or a rearrangement of it that the reference evaluator also has.
+Value observable(LayerOp layer) {
+  Operation* op = layer;
+  while (!originOf(op) && op->hasOneUse() && isa<ReshapeOp, TransposeOp>(*op->user_begin()))
+    op = *op->user_begin();
+  return (originOf(op) ? op : layer)->getResult(0);
+}
+
+Size bytesSpanned(Value value) {
+  Size last = 0;
+  for (auto [size, stride] : llvm::zip(shapeOf(value), placeOf(value).strides))
+    last += (size - 1) * stride;
+  return (last + 1) * min(countOf(value), 1) * byteWidth(dtypeOf(value));
+}
+
+class DistinctKernels {
+public:
+  /// An earlier kernel that equals `kernel`, which is then erased; or else `kernel`.
+  FuncOp share(FuncOp kernel) {
+    llvm::hash_code hash = 0;
+    kernel.getBody().walk([&](Operation* op) {
+      hash = llvm::hash_combine(
+          hash, OperationEquivalence::computeHash(op, OperationEquivalence::ignoreHashValue,
+                                                  OperationEquivalence::ignoreHashValue,
+                                                  OperationEquivalence::IgnoreLocations));
+    });
+    for (auto [_, earlier] : llvm::make_range(byHash_.equal_range(hash))) {
+      if (OperationEquivalence::isRegionEquivalentTo(&earlier.getBody(), &kernel.getBody(),
+                                                     OperationEquivalence::IgnoreLocations)) {
+        kernel.erase();
+        return earlier;
+      }
+    }
+    byHash_.emplace(hash, kernel);
+    return all_.emplace_back(kernel);
+  }
+
+  const std::vector<FuncOp>& all() const { return all_; }
+
+private:
+  std::unordered_multimap<size_t, FuncOp> byHash_;
+  std::vector<FuncOp> all_;
+};
+
+} // namespace
+
+Program generateKernels(Graph graph, const ArenaPlan& arena, const Target& target) {
+  Program program{.code = mlir::ModuleOp::create(mlir::UnknownLoc::get(graph.getContext())),
+                  .info = summarize(graph)};
+  WeightPool weights(alignmentFor(target.processor));
+  SymbolSlots symbols = symbolSlotsOf(graph);
+  DistinctKernels kernels;
+  std::vector<Step> steps;
+
+  for (LayerOp layer : graph.getOps<LayerOp>()) {
+    if (countOf(layer) == 0)
+      continue;
+    int64_t earlierWeights = weights.bytes();
+    Kernel k(*program.code, format("kernel{}", steps.size()), target.processor, symbols, weights,
+             layer);
+    std::string chosen = scheduleLayer(k, layer);
+    Place place = placeOf(layer);
+    steps.push_back({kernels.share(k.finish()),
+                     k.addresses(),
+                     k.scratchBytes(),
+                     {place.storage, place.buffer, place.offset * byteWidth(dtypeOf(layer))},
+                     bytesSpanned(layer)});
+    Value seen = observable(layer);
+    program.info.layers.push_back({.name = nodeNameOf(layer),
+                                   .operations = operationsOf(layer),
+                                   .schedule = chosen,
+                                   .macs = macsOf(layer),
+                                   .weightBytes = weights.bytes() - earlierWeights,
+                                   .type = dtypeOf(seen),
+                                   .shape = shapeOf(seen),
+                                   .strides = placeOf(seen).strides,
+                                   .origin = originOf(seen.getDefiningOp())});
+  }
+  for (FuncOp kernel : kernels.all())
+    outlineParallelLoops(kernel, target.processor);
+  Entry entry{*program.code, graph, target.processor, symbols, weights, arena, steps};
+  entry.emit();
+
+  ModuleInfo& info = program.info;
+  info.target = target.name;
+  info.scratchBytes = upperBound(entry.scratchBytes());
+  if (arena.bytes && info.scratchBytes)
+    info.arenaBytes = *arena.bytes + *info.scratchBytes;
+  info.weightBytes = weights.bytes();
+  program.weights = weights.take();
+  return program;
+}
+
+} // namespace wherry

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "compiler/memory/arena.h"
+#include "compiler/program.h"
+#include "compiler/target/target.h"
+
+namespace wherry {
+
+/// What buffers and weights are aligned to: a cache line, unless bytes are scarcer than cycles.
+inline int64_t alignmentFor(const Processor& processor) {
+  return processor.small ? 16 : WHERRY_ARENA_ALIGN;
+}
+
+/// Writes a kernel for each layer of a graph that has its layouts, and the entry points that call
+/// them.
+Program generateKernels(Graph graph, const ArenaPlan& arena, const Target& target);
+
+} // namespace wherry

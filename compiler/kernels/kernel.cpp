@@ -1,0 +1,63 @@
+#include "compiler/kernels/kernel.h"
+
+#include "base/error.h"
+
+namespace wherry {
+
+using namespace graph;
+
+namespace {
+
+int lanesFor(LayerOp layer, const Processor& processor) {
+  int widest = 4;
+  for (Operation& op : *layer.getBody()) {
+    // A gather's indices are usually read one at a time, and say nothing about its vectors.
+    for (Value value : op.getOperands().drop_back(isa<GatherOp>(op)))
+      widest = std::max(widest, byteWidth(dtypeOf(value)));
+  }
+  return std::max(processor.vectorBytes / widest, 1);
+}
+
+} // namespace
+
+Kernel::Kernel(mlir::ModuleOp module, llvm::StringRef name, const Processor& processor,
+               const SymbolSlots& symbols, WeightPool& weights, LayerOp layer)
+    : Emitter(module, name, processor, symbols), weights_(weights), name_(nodeNameOf(layer)),
+      lanes_(lanesFor(layer, processor)) {}
+
+Pointer Kernel::argument(Address address, DType type) {
+  addresses_.push_back(address);
+  return {*this, addArgument(pointerType()), type, address.storage == Storage::Weight};
+}
+
+Layout Kernel::layoutOf(Value value) { return {shapeOf(value), placeOf(value).strides}; }
+
+View Kernel::view(Value value) { return view(value, layoutOf(value)); }
+
+View Kernel::view(Value value, const Layout& layout) {
+  Place place = placeOf(value);
+  Address address{place.storage, place.buffer, place.offset * byteWidth(dtypeOf(value))};
+  if (place.storage == Storage::Weight)
+    address.bytes += weights_.add(weightsOf(value.getContext())[place.buffer]);
+  return {this, argument(address, dtypeOf(value)), layout};
+}
+
+Pointer Kernel::constant(Tensor tensor) {
+  DType type = tensor.type();
+  return argument({Storage::Weight, 0, weights_.add(std::move(tensor))}, type);
+}
+
+Pointer Kernel::scratch(DType type, const Size& elements) {
+  if (!scratch_)
+    scratch_ = insertArgument(1, pointerType());
+  Size bytes = roundUp(elements * byteWidth(type), Size(WHERRY_ARENA_ALIGN));
+  scratchBytes_ = max(scratchBytes_, bytes);
+  return (Pointer(*this, scratch_, DType::U8) + worker() * size(bytes)).as(type);
+}
+
+void Kernel::fail(const std::string& problem) {
+  int64_t text = weights_.add(format("node {}: {}", quote(name_), problem));
+  storePointer(field(CallField::Error), argument({Storage::Weight, 0, text}, DType::U8));
+}
+
+} // namespace wherry

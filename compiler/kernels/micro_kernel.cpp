@@ -1,0 +1,148 @@
+#include "compiler/kernels/micro_kernel.h"
+
+#include <bit>
+#include <cstring>
+
+namespace wherry {
+namespace {
+
+/// Each row may need an address register, and x86-64 has few.
+constexpr int kMaxRows = 8;
+constexpr int kMaxVectors = 8;
+constexpr int kUnroll = 4;
+
+int registersFor(const Processor& processor, int rows, int vectors) {
+  int accumulators = rows * vectors;
+  if (processor.multiplyByLane)
+    return accumulators + rows + std::min(vectors, 4);
+  // A row of the right operand stays in registers, unless it is used only once.
+  int right = rows == 1 ? 1 : vectors;
+  // Beside it: the left operand's element or, where that is a scalar, a mask; and the product.
+  return accumulators + right + 1 + !processor.fusedMultiplyAdd;
+}
+
+/// Two multiply-adds and two loads a cycle, with a latency of four. Loads from the right operand
+/// come from further away, so they count for a little more.
+double cyclesOfTile(int64_t rows, int64_t vectors) {
+  if (rows == 0 || vectors == 0)
+    return 0;
+  return std::max({rows * vectors / 2.0, (rows + vectors) / 2.0, 4.0}) + 0.04 * rows +
+         0.15 * vectors;
+}
+
+} // namespace
+
+double cyclesPerStep(const TileShape& tile, int64_t rows, int64_t columns) {
+  int64_t vectors = ceilDiv(columns, int64_t{tile.lanes});
+  auto panel = [&](int64_t width) {
+    return double(rows / tile.rows) * cyclesOfTile(tile.rows, width) +
+           cyclesOfTile(rows % tile.rows, width);
+  };
+  return double(vectors / tile.vectors) * panel(tile.vectors) + panel(vectors % tile.vectors);
+}
+
+TileShape chooseTile(const Kernel& k, int64_t rows, int64_t columns) {
+  const Processor& processor = k.processor();
+  TileShape best{1, 1, k.lanes()};
+  auto cost = [&](const TileShape& tile) {
+    // Each ragged edge is another copy of the kernel.
+    int edges = (rows % tile.rows != 0) + (columns % tile.columns() != 0);
+    return cyclesPerStep(tile, rows, columns) * (1 + edges * (processor.small ? 0.25 : 0.002));
+  };
+  for (int r = 1; r <= std::min<int64_t>(rows, kMaxRows); ++r) {
+    for (int v = 1; v <= std::min<int64_t>(ceilDiv(columns, int64_t{k.lanes()}), kMaxVectors);
+         ++v) {
+      TileShape tile{r, v, k.lanes()};
+      if (registersFor(processor, r, v) <= processor.registers && cost(tile) < cost(best))
+        best = tile;
+    }
+  }
+  return best;
+}
+
+Tile::Tile(Kernel& k, DType type, const TileShape& shape, Index rows, Index columns)
+    : rows_(rows.known().value_or(shape.rows)) {
+  int64_t vectors = ceilDiv(columns.known().value_or(shape.columns()), int64_t{shape.lanes});
+  values.assign(rows_ * vectors, Vector::constant(k, type, shape.lanes, 0));
+}
+
+Tile Tile::with(Vectors others) const {
+  Tile tile = *this;
+  tile.values = std::move(others);
+  return tile;
+}
+
+Panel Panel::from(Index row) const {
+  Panel moved = *this;
+  moved.data = data + row * stride;
+  if (ahead)
+    moved.ahead = *ahead + row * aheadStride;
+  return moved;
+}
+
+void Panel::prefetchNext(const Kernel& k, int64_t elements, Index tile, int64_t tiles) {
+  if (!k.processor().prefetch || tiles < 2)
+    return;
+  aheadStride = ceilDiv(stride.constant(), tiles);
+  ahead = data + elements + tile * (elements / stride.constant() * aheadStride);
+}
+
+Tile multiplyInto(Kernel& k, Tile tile, ArrayRef<Pointer> rows, Index stride, const Size& depth,
+                  const Panel& right) {
+  int lanes = tile.values[0].lanes();
+  bool byLane = k.processor().multiplyByLane && stride.is(1) && lanes > 1;
+
+  auto addSteps = [&](Index first, int steps, Vectors values) {
+    Tile sums = tile.with(std::move(values));
+    Panel panel = right.from(first);
+    if (panel.ahead && steps > 1)
+      for (int64_t at = 0; at < steps * panel.aheadStride; at += 64 / byteWidth(panel.data.type()))
+        (*panel.ahead + at).prefetch();
+    Vectors runs;
+    for (const Pointer& row : byLane&& steps == lanes ? rows : ArrayRef<Pointer>())
+      runs.push_back((row + first).load(lanes));
+    for (int step = 0; step < steps; ++step) {
+      Vectors w;
+      for (int v = 0; v < sums.vectors(); ++v)
+        w.push_back(
+            (panel.from(step).data + v * lanes).load(Lanes::part(lanes, v, panel.readable)));
+      for (int r = 0; r < sums.rows(); ++r) {
+        Vector x = runs.empty() ? (rows[r] + (first + step) * stride).load() : runs[r].lane(step);
+        x = x.broadcast(lanes);
+        for (int v = 0; v < sums.vectors(); ++v)
+          sums(r, v) = fma(x, w[v], sums(r, v));
+      }
+    }
+    return sums.values;
+  };
+
+  int unroll = k.processor().small ? 1 : byLane ? lanes : kUnroll;
+  Index whole = k.size(floorDiv(depth, unroll) * unroll), rest = k.size(depth) - whole;
+  Vectors sums = k.loop(0, whole, unroll, tile.values, [&](Index at, Vectors sums) {
+    return addSteps(at, unroll, std::move(sums));
+  });
+  if (rest.known())
+    return tile.with(addSteps(whole, rest.constant(), sums));
+  return tile.with(k.loop(whole, k.size(depth), 1, sums, [&](Index at, Vectors sums) {
+    return addSteps(at, 1, std::move(sums));
+  }));
+}
+
+Tensor packPanels(const Tensor& matrices, int64_t width, int64_t lanes) {
+  Tensor source = matrices.converted(computeType(matrices.type()));
+  int64_t batch = source.dims()[0], depth = source.dims()[1], columns = source.dims()[2];
+  int64_t bytes = byteWidth(source.type());
+  Tensor packed(source.type(), {batch, depth * roundUp(columns, lanes)});
+  char* to = packed.data<char>();
+  for (int64_t matrix = 0; matrix < batch; ++matrix) {
+    for (int64_t column = 0; column < columns; column += width) {
+      int64_t count = std::min(width, columns - column);
+      for (int64_t row = 0; row < depth; ++row, to += roundUp(count, lanes) * bytes)
+        std::memcpy(to, source.data<char>() + ((matrix * depth + row) * columns + column) * bytes,
+                    count * bytes);
+    }
+  }
+  return packed;
+}
+
+} // namespace wherry

@@ -1,0 +1,142 @@
+// Reductions. If the input's contiguous axis is kept, each lane is a result of its own; if it is
+// folded, the lanes are folded together at the end.
+#include "compiler/emit/functions.h"
+#include "compiler/kernels/fold.h"
+#include "compiler/kernels/map.h"
+#include "compiler/kernels/schedules.h"
+
+namespace wherry {
+
+using namespace graph;
+
+namespace {
+
+/// Independent accumulators, to hide an addition's latency.
+int accumulatorsFor(const Kernel& k) { return k.processor().small ? 1 : 4; }
+
+Vectors applyEach(Fn fn, Vectors totals, const Vectors& terms) {
+  for (auto [total, term] : llvm::zip(totals, terms))
+    total = apply(fn, {total, term});
+  return totals;
+}
+
+/// Folds `terms(i)` for i below `count`. A long sum is made in blocks, or float32 would stop
+/// noticing its terms once the total dwarfs them.
+Vectors foldTerms(Kernel& k, Fn fn, const Vectors& identities, const Size& count,
+                  function_ref<Vectors(Index)> terms) {
+  constexpr int64_t kBlock = 1024;
+  auto foldRange = [&](Index begin, Index end) {
+    return k.loop(begin, end, 1, identities, [&](Index at, const Vectors& totals) {
+      return applyEach(fn, totals, terms(at));
+    });
+  };
+  if (fn != Fn::Add || Size(kBlock).isAtLeast(count))
+    return foldRange(0, k.size(count));
+  return k.loop(0, k.size(count), kBlock, identities, [&](Index at, const Vectors& totals) {
+    return applyEach(fn, totals, foldRange(at, min(at + kBlock, k.size(count))));
+  });
+}
+
+struct Reduction {
+  Fn fn;
+  DType type;
+  View input;
+  Axes kept, folded; ///< Both outermost first.
+  double cycles;
+
+  Size countOf(const Axes& axes) const { return product(pick(input.layout.shape, axes)); }
+};
+
+void reduceAcrossRows(Kernel& k, const Reduction& r, const Epilogue& out) {
+  int64_t axis = r.kept.back();
+  Axes outer(r.kept.begin(), r.kept.end() - 1);
+  Size columns = r.countOf({axis});
+  int lanes = k.lanes(), width = lanes * accumulatorsFor(k);
+  Shape grid{r.countOf(outer), ceilDiv(columns, width)};
+  k.parallel(k.size(product(grid)), r.cycles, [&](Index task) {
+    std::vector<Index> cell = unflatten(k, grid, task);
+    Index first = cell[1] * width;
+    k.tiles(first, min(first + width, k.size(columns)), columns, width,
+            [&](Index column, Index count) {
+              int vectors = ceilDiv(count.known().value_or(width), int64_t{lanes});
+              View corner = r.input.at(outer, cell[0]).at(axis, column);
+              Vectors totals =
+                  foldTerms(k, r.fn, Vectors(vectors, identity(k, r.fn, r.type, lanes)),
+                            r.countOf(r.folded), [&](Index at) {
+                              Vectors row;
+                              for (int v = 0; v < vectors; ++v)
+                                row.push_back(corner.at(r.folded, at)
+                                                  .at(axis, v * lanes)
+                                                  .load(axis, Lanes::part(lanes, v, count)));
+                              return row;
+                            });
+              for (int v = 0; v < vectors; ++v) {
+                Lanes part = Lanes::part(lanes, v, count);
+                k.when(0 < part.count, [&] {
+                  out.at(outer, cell[0]).at(axis, column + v * lanes).store(axis, part, totals[v]);
+                });
+              }
+            });
+  });
+}
+
+void reduceAlongRows(Kernel& k, const Reduction& r, const Epilogue& out) {
+  std::vector<Axes> runs = mergeAxes(r.folded, r.input);
+  Axes row = runs.empty() ? r.folded : runs.back(), outer = r.folded;
+  std::erase_if(outer, [&](int64_t axis) { return llvm::is_contained(row, axis); });
+  k.parallel(k.size(r.countOf(r.kept)), r.cycles, [&](Index task) {
+    Vectors total =
+        foldTerms(k, r.fn, {identity(k, r.fn, r.type, 1)}, r.countOf(outer), [&](Index at) {
+          View line = r.input.at(r.kept, task).at(outer, at);
+          return Vectors{foldRow(k, r.fn, r.type, r.countOf(row), [&](Index column, Lanes lanes) {
+            return line.at(row, column).load(row.back(), lanes);
+          })};
+        });
+    out.at(r.kept, task).store(View::kNoAxis, 1, total[0]);
+  });
+}
+
+} // namespace
+
+Vector foldRow(Kernel& k, Fn fn, DType type, const Size& length,
+               function_ref<Vector(Index, Lanes)> load) {
+  int lanes = k.lanes(), accumulators = accumulatorsFor(k), width = lanes * accumulators;
+  Vector nothing = identity(k, fn, type, lanes);
+  Size blocks = floorDiv(length, width), whole = floorDiv(length, lanes) * lanes;
+  Vectors totals = foldTerms(k, fn, Vectors(accumulators, nothing), blocks, [&](Index block) {
+    Vectors terms;
+    for (int v = 0; v < accumulators; ++v)
+      terms.push_back(load(block * width + v * lanes, lanes));
+    return terms;
+  });
+  Vectors total{totals[0]};
+  for (Vector part : llvm::drop_begin(totals))
+    total = applyEach(fn, total, {part});
+  total = k.loop(
+      k.size(blocks * width), k.size(whole), lanes, total,
+      [&](Index at, const Vectors& total) { return applyEach(fn, total, {load(at, lanes)}); });
+  Index rest = k.size(length - whole);
+  auto withRest = [&] {
+    return applyEach(
+        fn, total,
+        {select(firstLanes(k, lanes, rest), load(k.size(whole), {lanes, rest}), nothing)});
+  };
+  return foldLanes(fn, k.choose(0 < rest, withRest, total)[0]);
+}
+
+std::string schedule(Kernel& k, ReduceOp op, const Epilogue& out) {
+  View input = k.view(op.getInput());
+  Reduction r{op.getFn(), dtypeOf(op), input,
+              {},         {},          double(countOf(op.getInput()).estimate()) / k.lanes()};
+  Axes order = memoryOrder(input.layout.shape, input.layout.strides);
+  for (int64_t axis : order)
+    (llvm::is_contained(op.getAxes(), axis) ? r.folded : r.kept).push_back(axis);
+  if (r.kept.empty() || r.kept.back() != order.back()) {
+    reduceAlongRows(k, r, out);
+    return "along rows";
+  }
+  reduceAcrossRows(k, r, out);
+  return "across rows";
+}
+
+} // namespace wherry

@@ -1,0 +1,242 @@
+// Layout is a choice of strides, made in one pass from inputs to outputs.
+//
+// Schedules read and write through any strides, but most have one axis that they want contiguous:
+// channels for a convolution, the row for a softmax. A layer writes in such an order, a map keeps
+// the order of what it reads, and views only change strides, so a network stays channels-last from
+// its first convolution on with no transposes to cancel. A layer whose result ends up in a
+// concatenation or an output writes it there directly. A copy is added only where a reshape, a
+// schedule or the caller cannot take the strides that a value has.
+#include "compiler/memory/layout.h"
+
+#include "compiler/graph/window.h"
+#include "compiler/memory/place.h"
+#include "compiler/rewrite/rewrites.h"
+
+namespace wherry::graph {
+namespace {
+
+/// How many operations ahead a layer looks for its final place.
+constexpr int kLookAhead = 8;
+
+Axes withInnermost(Axes order, int64_t axis) {
+  std::erase(order, axis);
+  order.push_back(axis);
+  return order;
+}
+
+Axes orderOf(Value value) { return memoryOrder(shapeOf(value), placeOf(value).strides); }
+
+/// The axis along which a layer's schedule makes vectors, unless it can use any.
+std::optional<int64_t> vectorAxisOf(LayerOp layer) {
+  Operation* anchor = layer.getAnchor();
+  if (!anchor)
+    return std::nullopt;
+  if (isa<ConvOp, ConvTransposeOp, PoolOp>(anchor))
+    return 1;
+  if (isa<MatMulOp>(anchor))
+    return rankOf(layer) - 1;
+  if (auto softmax = dyn_cast<SoftmaxOp>(anchor))
+    return softmax.getAxis();
+  if (auto normalize = dyn_cast<NormalizeOp>(anchor))
+    return normalize.getAxis();
+  return std::nullopt;
+}
+
+/// The order of the largest of `values`, which all have the same rank.
+Axes orderOfLargest(mlir::ValueRange values) {
+  auto stored = [](Value value) {
+    Shape shape = shapeOf(value);
+    for (auto [size, stride] : llvm::zip(shape, placeOf(value).strides))
+      size = stride == 0 ? 1 : size;
+    return std::pair(product(shape).estimate(), !constantOf(value));
+  };
+  Value largest =
+      *llvm::max_element(values, [&](Value a, Value b) { return stored(a) < stored(b); });
+  // Axes that it says nothing about keep their logical position.
+  Axes order = axesBetween(0, rankOf(largest)), known = orderOf(largest);
+  Shape strides = placeOf(largest).strides;
+  std::erase_if(known, [&](int64_t axis) { return strides[axis] == 0; });
+  auto next = known.begin();
+  for (int64_t& axis : order)
+    if (strides[axis] != 0)
+      axis = *next++;
+  return order;
+}
+
+/// The order closest to that of a reshape's input in which the reshape needs no copy.
+Axes orderForReshape(ReshapeOp reshape) {
+  Value x = reshape.getInput();
+  Axes position = inverse(orderOf(x));
+  std::vector<Axes> runs;
+  for (const ReshapeGroup& group : reshapeGroups(shapeOf(x), shapeOf(reshape)))
+    if (!group.from.empty())
+      runs.push_back(group.from);
+  llvm::stable_sort(runs, [&](const Axes& a, const Axes& b) {
+    return *llvm::max_element(pick(position, a)) < *llvm::max_element(pick(position, b));
+  });
+  Axes order;
+  for (const Axes& run : runs)
+    llvm::append_range(order, run);
+  return join(otherAxes(order, rankOf(x)), order);
+}
+
+class LayoutPass {
+public:
+  LayoutPass(Graph graph, const Processor& processor) : graph_(graph), processor_(processor) {}
+
+  void run() {
+    for (Operation& op : graph_.front()) {
+      if (auto layer = dyn_cast<LayerOp>(op))
+        placeLayer(layer);
+      else if (auto concat = dyn_cast<ConcatOp>(op))
+        placeConcat(concat);
+      else if (isView(&op))
+        placeView(&op);
+    }
+    for (mlir::OpOperand& output : graph_.front().getTerminator()->getOpOperands())
+      moveTo(output, outputPlace(output));
+    setArenaBuffers(graph_, buffers_);
+  }
+
+private:
+  void placeLayer(LayerOp layer) {
+    Operation* anchor = layer.getAnchor();
+    std::optional<int64_t> axis = vectorAxisOf(layer);
+    if (axis && !canRead(anchor, *axis))
+      anchor->setOperand(0, reordered(anchor->getOperand(0), layer,
+                                      withInnermost(orderOf(anchor->getOperand(0)), *axis)));
+    Axes order = preferredOrder(layer, axis);
+    std::optional<Place> place = destination(layer, order, kLookAhead);
+    if (place && axis && place->strides[*axis] != 1 && sizeOf(layer, *axis) != 1)
+      place.reset();
+    setPlace(layer, place ? *place : allocate(layer, order));
+  }
+
+  bool canRead(Operation* anchor, int64_t axis) const {
+    Value x = anchor->getOperand(0);
+    Size stride = placeOf(x).strides[axis];
+    if (stride == 1 || sizeOf(x, axis) == 1 || isa<MatMulOp>(anchor))
+      return true;
+    // A dense convolution loads its input one element at a time, so a few planes, or every other
+    // channel, are as good as a contiguous row.
+    auto conv = dyn_cast<ConvOp>(anchor);
+    return conv && !isDepthwise(conv) && windowOf(conv).staysInside(shapeOf(x), shapeOf(conv)) &&
+           (Size(kNarrowChannels - 1).isAtLeast(sizeOf(x, 1)) ||
+            (stride == 2 && !processor_.multiplyByLane));
+  }
+
+  static Axes preferredOrder(LayerOp layer, std::optional<int64_t> axis) {
+    Operation* anchor = layer.getAnchor();
+    Axes order = axesBetween(0, rankOf(layer));
+    if (!anchor)
+      return orderOfLargest(layer.getInputs());
+    if (isa<MatMulOp>(anchor)) {
+      // Attention merges its heads by a transpose and a reshape, which this order makes free.
+      auto transpose = layer->hasOneUse() ? dyn_cast<TransposeOp>(*layer->user_begin()) : nullptr;
+      return transpose && transpose.getOrder().back() == *axis ? transpose.getOrder().vec() : order;
+    }
+    if (anchor->getNumOperands() > 0 && !isa<ConvOp, ConvTransposeOp>(anchor))
+      order = orderOfLargest(anchor->getOperand(0));
+    return axis ? withInnermost(order, *axis) : order;
+  }
+
+  void placeView(Operation* view) {
+    Value x = view->getOperand(0);
+    if (!viewed(placeOf(x), view))
+      view->setOperand(0, reordered(x, view, orderForReshape(cast<ReshapeOp>(view))));
+    setPlace(view, *viewed(placeOf(view->getOperand(0)), view));
+  }
+
+  void placeConcat(ConcatOp concat) {
+    Place whole = concatPlace(concat, orderOfLargest(concat.getInputs()), kLookAhead);
+    for (mlir::OpOperand& part : concat->getOpOperands())
+      moveTo(part, partOf(whole, concat, part.getOperandNumber()));
+    setPlace(concat, whole);
+  }
+
+  /// The first of its operands to be placed decides the order of a concatenation.
+  Place concatPlace(ConcatOp concat, const Axes& order, int lookAhead) {
+    if (auto found = concats_.find(concat); found != concats_.end())
+      return found->second;
+    std::optional<Place> place = destination(concat, order, lookAhead);
+    return concats_[concat] = place ? *place : allocate(concat, order);
+  }
+
+  /// Where `value` has to end up, if it is part of an output or a concatenation.
+  std::optional<Place> destination(Value value, const Axes& order, int lookAhead) {
+    if (lookAhead == 0 || value.hasNUsesOrMore(kLookAhead))
+      return std::nullopt;
+    for (mlir::OpOperand& use : value.getUses()) {
+      Operation* user = use.getOwner();
+      if (isa<mlir::func::ReturnOp>(user))
+        return outputPlace(use);
+      if (auto concat = dyn_cast<ConcatOp>(user))
+        return partOf(concatPlace(concat, order, lookAhead - 1), concat, use.getOperandNumber());
+    }
+    Operation* user = value.hasOneUse() ? *value.user_begin() : nullptr;
+    if (auto transpose = llvm::dyn_cast_if_present<TransposeOp>(user)) {
+      Axes back = inverse(transpose.getOrder().vec());
+      std::optional<Place> place = destination(transpose, pick(back, order), lookAhead - 1);
+      if (place)
+        place->strides = pick(place->strides, back);
+      return place;
+    }
+    if (auto reshape = llvm::dyn_cast_if_present<ReshapeOp>(user)) {
+      Shape from = shapeOf(value), to = shapeOf(reshape);
+      std::optional<Place> dense = reshaped(densePlace(Storage::Arena, 0, from, order), from, to);
+      Axes after = dense ? memoryOrder(to, dense->strides) : axesBetween(0, to.size());
+      std::optional<Place> place = destination(reshape, after, lookAhead - 1);
+      return place ? reshaped(*place, to, from) : std::nullopt;
+    }
+    return std::nullopt;
+  }
+
+  static Place outputPlace(mlir::OpOperand& output) {
+    return densePlace(Storage::Output, output.getOperandNumber(), shapeOf(output.get()),
+                      axesBetween(0, rankOf(output.get())));
+  }
+
+  Place allocate(Value value, const Axes& order) {
+    buffers_.push_back(countOf(value) * byteWidth(dtypeOf(value)));
+    return densePlace(Storage::Arena, buffers_.size() - 1, shapeOf(value), order);
+  }
+
+  void moveTo(mlir::OpOperand& use, const Place& place) {
+    if (placeOf(use.get()) != place && countOf(use.get()) != 0)
+      use.set(copy(use.get(), use.getOwner(), place));
+  }
+
+  /// A copy of `x` in another order, made before `user` unless an earlier user has made it.
+  Value reordered(Value x, Operation* user, const Axes& order) {
+    Value& made = reorderings_[{x.getAsOpaquePointer(), order}];
+    if (!made)
+      made = copy(x, user, allocate(x, order));
+    return made;
+  }
+
+  static Value copy(Value x, Operation* user, const Place& place) {
+    mlir::OpBuilder builder(user);
+    Operation* source = x.getDefiningOp();
+    mlir::Location location =
+        isa<mlir::func::ReturnOp>(user) && source ? source->getLoc() : user->getLoc();
+    auto layer = LayerOp::create(builder, location, x.getType());
+    builder.createBlock(&layer.getRegion());
+    YieldOp::create(builder, location, x);
+    if (source && originOf(source))
+      setOrigin(layer, *originOf(source));
+    setPlace(layer, place);
+    return layer;
+  }
+
+  Graph graph_;
+  const Processor& processor_;
+  Shape buffers_;
+  llvm::DenseMap<Operation*, Place> concats_;
+  std::map<std::pair<void*, Axes>, Value> reorderings_;
+};
+
+} // namespace
+
+void chooseLayouts(Graph graph, const Processor& processor) { LayoutPass(graph, processor).run(); }
+
+} // namespace wherry::graph

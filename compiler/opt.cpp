@@ -1,0 +1,70 @@
+// wherry-opt: runs stages alone on a graph, such as one that --dump-ir wrote, and prints the
+// result.
+#include "base/error.h"
+#include "compiler/kernels/generate.h"
+#include "compiler/stages.h"
+
+#include <llvm/Support/CommandLine.h>
+#include <llvm/Support/InitLLVM.h>
+#include <llvm/Support/SourceMgr.h>
+#include <mlir/IR/Diagnostics.h>
+#include <mlir/IR/Verifier.h>
+#include <mlir/Parser/Parser.h>
+
+namespace wherry {
+namespace {
+
+void runStage(const std::string& name, Graph graph, const Target& target) {
+  if (name == "kernels") {
+    ArenaPlan arena = planArena(lifetimesOf(graph), alignmentFor(target.processor));
+    Program program = generateKernels(graph, arena, target);
+    graph->getBlock()->getOperations().splice(graph->getIterator(),
+                                              program.code->getBody()->getOperations());
+    graph.erase();
+    return;
+  }
+  std::string names;
+  for (const Stage& stage : graphStages()) {
+    if (name == stage.name)
+      return stage.run(graph, target.processor);
+    names += format("{}, ", stage.name);
+  }
+  throw UsageError(format("there is no stage named {}", quote(name)),
+                   format("the stages are {}kernels", names));
+}
+
+int optimize(const std::string& path, ArrayRef<std::string> stages, const Target& target) {
+  std::unique_ptr<mlir::MLIRContext> context = makeContext();
+  llvm::SourceMgr sources;
+  mlir::SourceMgrDiagnosticHandler diagnostics(sources, context.get());
+  auto module = mlir::parseSourceFile<mlir::ModuleOp>(path, sources, context.get());
+  if (!module)
+    return 1;
+  for (const std::string& stage : stages)
+    for (Graph graph : llvm::to_vector(module->getOps<Graph>()))
+      runStage(stage, graph, target);
+  llvm::outs() << *module << "\n";
+  return mlir::failed(mlir::verify(*module));
+}
+
+} // namespace
+} // namespace wherry
+
+int main(int argc, char** argv) {
+  namespace cl = llvm::cl;
+  llvm::InitLLVM init(argc, argv);
+  cl::OptionCategory ours("wherry-opt");
+  cl::opt<std::string> path(cl::Positional, cl::desc("GRAPH.mlir"), cl::init("-"), cl::cat(ours));
+  cl::list<std::string> stages("stage", cl::desc("The stages to run"), cl::CommaSeparated,
+                               cl::cat(ours));
+  cl::opt<std::string> target("t", cl::desc("The target"), cl::init("x86-64-v3"), cl::cat(ours));
+  cl::HideUnrelatedOptions(ours);
+  cl::ParseCommandLineOptions(argc, argv);
+  try {
+    return wherry::optimize(path, std::vector(stages.begin(), stages.end()),
+                            wherry::parseTarget(target));
+  } catch (const wherry::Error& error) {
+    llvm::errs() << error.report();
+    return 1;
+  }
+}

@@ -1,0 +1,127 @@
+// The whole compiler, in order.
+#include "compiler/pipeline.h"
+
+#include "base/error.h"
+#include "compiler/graph/summary.h"
+#include "compiler/import/import.h"
+#include "compiler/kernels/generate.h"
+#include "compiler/link/link.h"
+#include "compiler/memory/layout.h"
+#include "compiler/reference/evaluate.h"
+#include "compiler/rewrite/rewrites.h"
+#include "compiler/stages.h"
+
+#include <mlir/Dialect/ControlFlow/IR/ControlFlow.h>
+#include <mlir/Dialect/LLVMIR/LLVMDialect.h>
+#include <mlir/Dialect/Math/IR/Math.h>
+#include <mlir/Dialect/SCF/IR/SCF.h>
+#include <mlir/Dialect/Vector/IR/VectorOps.h>
+#include <mlir/IR/Verifier.h>
+
+namespace wherry {
+namespace {
+
+template <void (*Rewrite)(Graph)>
+void onAnyTarget(Graph graph, const Processor&) {
+  Rewrite(graph);
+}
+
+constexpr Stage kStages[] = {
+    {"fold-padding", onAnyTarget<graph::foldPadding>},
+    {"hoist-maps", onAnyTarget<graph::hoistMaps>},
+    {"fold-scales", onAnyTarget<graph::foldScales>},
+    {"pad-narrow-inputs", onAnyTarget<graph::padNarrowInputs>},
+    {"fold-constants", onAnyTarget<graph::foldConstants>},
+    {"fuse", onAnyTarget<graph::fuse>},
+    {"choose-layouts", graph::chooseLayouts},
+};
+
+struct Model {
+  Model(const Path& path, const CompileOptions& options)
+      : context(makeContext()),
+        module(mlir::ModuleOp::create(mlir::UnknownLoc::get(context.get()))),
+        graph(importModel(*module, path, options)) {}
+
+  std::unique_ptr<mlir::MLIRContext> context;
+  mlir::OwningOpRef<mlir::ModuleOp> module;
+  Graph graph;
+};
+
+/// Verifies the IR after each stage, and writes it out if asked to.
+class Checkpoints {
+public:
+  explicit Checkpoints(Path folder) : folder_(std::move(folder)) {}
+
+  void after(const char* stage, mlir::ModuleOp module) {
+    if (!folder_.empty()) {
+      std::string text;
+      llvm::raw_string_ostream stream(text);
+      // A graph's locations are the names of the model's nodes.
+      bool isGraph = module.lookupSymbol("main");
+      module.print(stream, mlir::OpPrintingFlags().enableDebugInfo(isGraph).useLocalScope());
+      std::error_code reportedByTheWrite;
+      std::filesystem::create_directories(folder_, reportedByTheWrite);
+      writeFileAtomically(folder_ / format("{:02}-{}.mlir", count_++, stage), text + "\n");
+    }
+    if (mlir::failed(mlir::verify(module)))
+      throw Error(
+          format("the compiler's '{}' stage made invalid IR", stage),
+          "this is a fault in Wherry; please report it, with the files that --dump-ir writes");
+  }
+
+private:
+  Path folder_;
+  int count_ = 0;
+};
+
+} // namespace
+
+ModuleInfo compile(const Path& path, const Target& target, const CompileOptions& options, Form form,
+                   const Path& output) {
+  Checkpoints checkpoints(options.dumpFolder);
+  Model model(path, options);
+  checkpoints.after("import", *model.module);
+  for (const Stage& stage : kStages) {
+    stage.run(model.graph, target.processor);
+    checkpoints.after(stage.name, *model.module);
+  }
+  ArenaPlan arena = planArena(lifetimesOf(model.graph), alignmentFor(target.processor));
+  Program program = generateKernels(model.graph, arena, target);
+  checkpoints.after("kernels", *program.code);
+  // The program holds the packed weights, and the linker will need the memory of the others.
+  graph::weightsOf(model.context.get()).keepOnly({});
+  return writeProgram(std::move(program), target, options, form, output);
+}
+
+ModuleInfo describe(const Path& path, const CompileOptions& options) {
+  return graph::summarize(Model(path, options).graph);
+}
+
+std::vector<TensorInfo> describeInputs(const Path& path, const CompileOptions& options) {
+  return importInputs(path, options);
+}
+
+ReferenceValues evaluateReference(const Path& path, const CompileOptions& options,
+                                  const std::vector<Tensor>& inputs,
+                                  const std::set<int64_t>& origins) {
+  ReferenceValues values;
+  values.outputs = reference::evaluate(Model(path, options).graph, inputs,
+                                       [&](Operation* op, const Tensor& result) {
+                                         if (std::optional<int64_t> origin = graph::originOf(op);
+                                             origin && origins.contains(*origin))
+                                           values.byOrigin[*origin] = result;
+                                       });
+  return values;
+}
+
+ArrayRef<Stage> graphStages() { return kStages; }
+
+std::unique_ptr<mlir::MLIRContext> makeContext() {
+  auto context = std::make_unique<mlir::MLIRContext>(mlir::MLIRContext::Threading::DISABLED);
+  context->loadDialect<graph::GraphDialect, mlir::arith::ArithDialect, mlir::cf::ControlFlowDialect,
+                       mlir::func::FuncDialect, mlir::LLVM::LLVMDialect, mlir::math::MathDialect,
+                       mlir::scf::SCFDialect, mlir::vector::VectorDialect>();
+  return context;
+}
+
+} // namespace wherry

@@ -1,0 +1,3 @@
+wherry_mlir_library(reference
+  SOURCES elementwise.cpp evaluate.cpp movement.cpp products.cpp reductions.cpp
+  LINKS wherry_graph)

@@ -1,0 +1,101 @@
+// What each element-wise function means.
+#include "base/error.h"
+#include "compiler/reference/primitives.h"
+
+#include <cmath>
+
+namespace wherry::reference {
+namespace {
+
+[[noreturn]] void undefinedFor(Fn fn, const char* kind) {
+  throw Error(format("{} is not defined for {}", stringifyFn(fn).str(), kind));
+}
+
+uint64_t power(uint64_t base, uint64_t exponent) {
+  uint64_t result = 1;
+  for (; exponent != 0; exponent >>= 1, base *= base)
+    if (exponent & 1)
+      result *= base;
+  return result;
+}
+
+} // namespace
+
+double apply(Fn fn, double a, double b) {
+  switch (fn) {
+  case Fn::Add: return a + b;
+  case Fn::Sub: return a - b;
+  case Fn::Mul: return a * b;
+  case Fn::Div: return a / b;
+  case Fn::Rem: return std::fmod(a, b);
+  case Fn::Pow: return std::pow(a, b);
+  case Fn::Max: return std::isnan(a) || a > b ? a : b;
+  case Fn::Min: return std::isnan(a) || a < b ? a : b;
+  case Fn::Neg: return -a;
+  case Fn::Abs: return std::fabs(a);
+  case Fn::Sqrt: return std::sqrt(a);
+  case Fn::Exp: return std::exp(a);
+  case Fn::Log: return std::log(a);
+  case Fn::Tanh: return std::tanh(a);
+  case Fn::Erf: return std::erf(a);
+  case Fn::Sigmoid: return 1 / (1 + std::exp(-a));
+  case Fn::Floor: return std::floor(a);
+  case Fn::Ceil: return std::ceil(a);
+  case Fn::Round: return std::nearbyint(a);
+  case Fn::Equal: return a == b;
+  case Fn::Less: return a < b;
+  case Fn::LessEqual: return a <= b;
+  default: undefinedFor(fn, "floats");
+  }
+}
+
+int64_t apply(Fn fn, DType type, int64_t a, int64_t b) {
+  bool isSigned = isSignedInteger(type);
+  // Unsigned arithmetic wraps, where signed overflow would be undefined.
+  uint64_t x = a, y = b;
+  bool less = isSigned ? a < b : x < y;
+  switch (fn) {
+  case Fn::Add: return x + y;
+  case Fn::Sub: return x - y;
+  case Fn::Mul: return x * y;
+  case Fn::Div: return b == 0 ? 0 : !isSigned ? x / y : b == -1 ? -x : a / b;
+  case Fn::Rem: return b == 0 ? 0 : !isSigned ? x % y : b == -1 ? 0 : a % b;
+  case Fn::Pow: return isSigned && b < 0 && a != 1 && a != -1 ? 0 : power(x, y);
+  case Fn::Max: return less ? b : a;
+  case Fn::Min: return less ? a : b;
+  case Fn::Neg: return -x;
+  case Fn::Abs: return isSigned && a < 0 ? -x : x;
+  case Fn::Equal: return a == b;
+  case Fn::Less: return less;
+  case Fn::LessEqual: return less || a == b;
+  case Fn::And: return a & b;
+  case Fn::Or: return a | b;
+  case Fn::Xor: return a ^ b;
+  case Fn::Not: return type == DType::Bool ? !a : ~a;
+  default: undefinedFor(fn, "integers");
+  }
+}
+
+Tensor map(Fn fn, ArrayRef<Tensor> inputs, DType type, const Dims& dims) {
+  Tensor a = broadcast(inputs.front(), dims);
+  if (fn == Fn::Cast)
+    return a.converted(type);
+  Tensor b = broadcast(inputs.back(), dims);
+  Tensor result(type, dims);
+  if (fn == Fn::Select) {
+    Tensor ifTrue = broadcast(inputs[1], dims);
+    int width = byteWidth(type);
+    for (int64_t at = 0; at < result.count(); ++at)
+      std::copy_n((a.getInteger(at) ? ifTrue : b).data<char>() + at * width, width,
+                  result.data<char>() + at * width);
+  } else if (isFloat(a.type())) {
+    for (int64_t at = 0; at < result.count(); ++at)
+      result.setDouble(at, apply(fn, a.getDouble(at), b.getDouble(at)));
+  } else {
+    for (int64_t at = 0; at < result.count(); ++at)
+      result.setInteger(at, apply(fn, a.type(), a.getInteger(at), b.getInteger(at)));
+  }
+  return result;
+}
+
+} // namespace wherry::reference

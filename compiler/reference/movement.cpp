@@ -1,0 +1,79 @@
+// The primitives that only move elements.
+#include "base/error.h"
+#include "compiler/reference/primitives.h"
+
+#include <cstring>
+
+namespace wherry::reference {
+namespace {
+
+void copyElement(Tensor& to, int64_t at, const Tensor& from, int64_t source) {
+  int width = byteWidth(to.type());
+  std::memcpy(to.data<char>() + at * width, from.data<char>() + source * width, width);
+}
+
+/// Writes `part` into `whole`, starting at `corner`.
+void insert(Tensor& whole, const Tensor& part, const Dims& corner) {
+  Dims strides = rowMajorStrides(whole.dims());
+  forEachIndex(part.dims(), [&](const Dims& index, int64_t position) {
+    int64_t at = 0;
+    for (size_t axis = 0; axis < index.size(); ++axis)
+      at += (index[axis] + corner[axis]) * strides[axis];
+    copyElement(whole, at, part, position);
+  });
+}
+
+} // namespace
+
+Tensor slice(const Tensor& input, const Dims& starts, const Dims& steps, const Dims& dims) {
+  Dims strides = rowMajorStrides(input.dims());
+  int64_t offset = 0;
+  for (size_t axis = 0; axis < dims.size(); ++axis) {
+    offset += starts[axis] * strides[axis];
+    strides[axis] *= steps[axis];
+  }
+  return input.strided(dims, strides, offset);
+}
+
+Tensor broadcast(const Tensor& input, const Dims& dims) {
+  if (input.dims() == dims)
+    return input;
+  Dims strides = rowMajorStrides(input.dims());
+  for (size_t axis = 0; axis < dims.size(); ++axis)
+    if (input.dims()[axis] == 1)
+      strides[axis] = 0;
+  return input.strided(dims, strides);
+}
+
+Tensor concat(ArrayRef<Tensor> inputs, int64_t axis, const Dims& dims) {
+  Tensor result(inputs[0].type(), dims);
+  Dims corner(dims.size(), 0);
+  for (const Tensor& input : inputs) {
+    insert(result, input, corner);
+    corner[axis] += input.dims()[axis];
+  }
+  return result;
+}
+
+Tensor pad(const Tensor& input, const Tensor& fill, const Dims& before, const Dims& dims) {
+  Tensor result = fill.strided(dims, Dims(dims.size(), 0));
+  insert(result, input, before);
+  return result;
+}
+
+Tensor gather(const Tensor& input, const Tensor& indices, int64_t axis, const Dims& dims) {
+  Tensor result(input.type(), dims);
+  int64_t size = input.dims()[axis];
+  Dims source;
+  forEachIndex(dims, [&](const Dims& index, int64_t position) {
+    int64_t chosen = indices.getInteger(positionOf(index, indices.dims()));
+    if (chosen < -size || chosen >= size)
+      throw Error(format("the index {} is out of range for an axis of size {}", chosen, size));
+    source = index;
+    source[axis] = chosen < 0 ? chosen + size : chosen;
+    copyElement(result, position, input, positionOf(source, input.dims()));
+  });
+  return result;
+}
+
+} // namespace wherry::reference

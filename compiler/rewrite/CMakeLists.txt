@@ -1,0 +1,4 @@
+wherry_mlir_library(rewrite
+  SOURCES builder.cpp builder_views.cpp fold_constants.cpp fold_padding.cpp fold_scales.cpp fuse.cpp
+          hoist_maps.cpp pad_narrow_inputs.cpp
+  LINKS wherry_reference)

@@ -1,0 +1,133 @@
+// The builder's views and data movement, each made in its simplest form.
+#include "base/error.h"
+#include "compiler/rewrite/builder.h"
+
+namespace wherry::graph {
+namespace {
+
+/// The start and step of constant indices that are evenly spaced and inside `size`.
+std::optional<std::pair<Size, int64_t>> asProgression(Value indices, const Size& size) {
+  const Tensor* tensor = constantOf(indices);
+  if (!tensor || tensor->count() == 0)
+    return std::nullopt;
+  Dims values = tensor->toIntegers();
+  auto inside = [&](int64_t index) {
+    return (index < 0) == (values[0] < 0) && size.range().low > (index < 0 ? ~index : index);
+  };
+  if (!llvm::all_of(values, inside))
+    return std::nullopt;
+  int64_t step = values.size() > 1 ? values[1] - values[0] : 1;
+  for (size_t at = 1; at < values.size(); ++at)
+    if (values[at] - values[at - 1] != step)
+      return std::nullopt;
+  return std::pair(values[0] < 0 ? size + values[0] : values[0], step);
+}
+
+} // namespace
+
+Value Builder::reshape(Value x, const Shape& shape) {
+  if (countOf(x) != product(shape))
+    requireEqual(countOf(x), product(shape),
+                 format("a tensor of shape {} cannot take the shape {}", toString(shapeOf(x)),
+                        toString(shape)));
+  if (auto inner = x.getDefiningOp<ReshapeOp>(); inner && shapeOf(x) != shape)
+    x = inner.getInput();
+  return shapeOf(x) == shape ? x : create<ReshapeOp>(dtypeOf(x), shape, x);
+}
+
+Value Builder::transpose(Value x, const Axes& order) {
+  Shape shape = shapeOf(x);
+  if (!isPermutation(order, shape.size()))
+    throw Error(format("{} is not an order of the axes of {}", toString(order), toString(shape)));
+  if (auto inner = x.getDefiningOp<TransposeOp>())
+    return transpose(inner.getInput(), pick(inner.getOrder().vec(), order));
+  Axes moved = order;
+  std::erase_if(moved, [&](int64_t axis) { return shape[axis] == 1; });
+  if (llvm::is_sorted(moved))
+    return reshape(x, pick(shape, order));
+  return create<TransposeOp>(dtypeOf(x), pick(shape, order), x, order);
+}
+
+Value Builder::slice(Value x, const Shape& starts, const Dims& steps, const Shape& shape) {
+  if (shape == shapeOf(x) && starts == Shape(shape.size(), 0) && steps == Dims(shape.size(), 1))
+    return x;
+  return create<SliceOp>(dtypeOf(x), shape, x, starts, steps);
+}
+
+Value Builder::slice(Value x, int64_t axis, const Size& start, const Size& length) {
+  Shape shape = shapeOf(x), starts(shape.size(), 0);
+  starts[axis] = start;
+  shape[axis] = length;
+  return slice(x, starts, Dims(shape.size(), 1), shape);
+}
+
+Value Builder::broadcast(Value x, const Shape& shape) {
+  Shape result = broadcastShapes(shapeOf(x), shape);
+  x = withRank(x, result.size());
+  return shapeOf(x) == result ? x : create<BroadcastOp>(dtypeOf(x), result, x);
+}
+
+Value Builder::withRank(Value x, size_t rank) {
+  return rankOf(x) >= rank ? x : reshape(x, join(Shape(rank - rankOf(x), 1), shapeOf(x)));
+}
+
+Value Builder::concat(ArrayRef<Value> inputs, int64_t axis) {
+  Shape shape = shapeOf(inputs[0]);
+  shape[axis] = 0;
+  llvm::SmallVector<Value> parts;
+  for (Value input : inputs) {
+    Shape part = shapeOf(input);
+    std::string problem =
+        format("{} {} and {} {} cannot be joined along axis {}", nameOf(dtypeOf(inputs[0])),
+               toString(shapeOf(inputs[0])), nameOf(dtypeOf(input)), toString(part), axis);
+    if (part.size() != shape.size() || dtypeOf(input) != dtypeOf(inputs[0]))
+      throw Error(problem);
+    if (part[axis] == 0)
+      continue;
+    for (int64_t other : otherAxes({axis}, shape.size()))
+      shape[other] = parts.empty() ? part[other] : requireEqual(shape[other], part[other], problem);
+    shape[axis] += part[axis];
+    parts.push_back(input);
+  }
+  if (parts.size() < 2)
+    return parts.empty() ? inputs[0] : parts[0];
+  return create<ConcatOp>(dtypeOf(parts[0]), shape, parts, axis);
+}
+
+Value Builder::pad(Value x, Value fill, const Shape& before, const Shape& after) {
+  Shape shape = shapeOf(x);
+  for (size_t axis = 0; axis < shape.size(); ++axis)
+    shape[axis] += before[axis] + after[axis];
+  if (shape == shapeOf(x))
+    return x;
+  return create<PadOp>(dtypeOf(x), shape, x, reshape(convert(fill, dtypeOf(x)), {}), before);
+}
+
+Value Builder::gather(Value x, Value indices, int64_t axis) {
+  if (dtypeOf(indices) != DType::I32 && dtypeOf(indices) != DType::I64)
+    throw Error(format("its indices are {}, but must be int32 or int64", nameOf(dtypeOf(indices))));
+  Shape shape = shapeOf(x);
+  shape[axis] = 1;
+  shape = broadcastShapes(shape, shapeOf(indices));
+  // Elsewhere an index out of range reads element 0 and reports it; here there is none to read.
+  requireAtLeast(sizeOf(x, axis), min(product(shape), 1), "it picks from an axis of size 0");
+  return create<GatherOp>(dtypeOf(x), shape, x, indices, axis);
+}
+
+Value Builder::take(Value x, Value indices, int64_t axis) {
+  Shape shape = shapeOf(x);
+  Shape result = join(join({shape.begin(), shape.begin() + axis}, shapeOf(indices)),
+                      Shape(shape.begin() + axis + 1, shape.end()));
+  if (auto progression = asProgression(indices, shape[axis])) {
+    Shape starts(shape.size(), 0);
+    Dims steps(shape.size(), 1);
+    std::tie(starts[axis], steps[axis]) = *progression;
+    shape[axis] = countOf(indices);
+    return reshape(slice(x, starts, steps, shape), result);
+  }
+  Shape line(shape.size(), 1);
+  line[axis] = countOf(indices);
+  return reshape(gather(x, reshape(indices, line), axis), result);
+}
+
+} // namespace wherry::graph

@@ -1,0 +1,180 @@
+// Constant folding, of values by the reference evaluator and of shape arithmetic by algebra.
+#include "compiler/reference/evaluate.h"
+#include "compiler/rewrite/builder.h"
+#include "compiler/rewrite/rewrites.h"
+
+#include <mlir/IR/Dominance.h>
+#include <mlir/IR/PatternMatch.h>
+#include <mlir/Transforms/CSE.h>
+
+namespace wherry::graph {
+namespace {
+
+/// A result larger than this and than its operands is cheaper to compute than to store.
+constexpr int64_t kMaxGrownElements = 1 << 14;
+/// Longer integer tensors are data, not shapes.
+constexpr int64_t kMaxSizes = 256;
+
+bool holdsSizes(DType type) { return type == DType::I64 || type == DType::I32; }
+
+bool hasStaticAttributes(Operation* op) {
+  return llvm::all_of(op->getAttrDictionary(), [](mlir::NamedAttribute attribute) {
+    auto sizes = dyn_cast<SizesAttr>(attribute.getValue());
+    return !sizes || isStatic(sizes.getValue());
+  });
+}
+
+std::optional<Size> isLess(const Size& a, const Size& b) {
+  if (a.isAtLeast(b))
+    return 0;
+  return b.isAtLeast(a + 1) ? std::optional<Size>(1) : std::nullopt;
+}
+
+std::optional<Size> applyToSizes(Fn fn, const Shape& x) {
+  // Division truncates, which is the floor only where nothing is negative.
+  bool floors = x[0].isAtLeast(0) && x.back().isAtLeast(0);
+  switch (fn) {
+  case Fn::Add: return x[0] + x[1];
+  case Fn::Sub: return x[0] - x[1];
+  case Fn::Mul: return x[0] * x[1];
+  case Fn::Neg: return -x[0];
+  case Fn::Abs: return max(x[0], -x[0]);
+  case Fn::Max: return max(x[0], x[1]);
+  case Fn::Min: return min(x[0], x[1]);
+  case Fn::Cast: return x[0];
+  case Fn::Select: return x[0] == 0 ? x[2] : x[1];
+  case Fn::Less: return isLess(x[0], x[1]);
+  case Fn::LessEqual: return isLess(x[0] - 1, x[1]);
+  case Fn::Div:
+    if (!x[1].isAtLeast(0))
+      return std::nullopt;
+    return floorDiv(max(x[0], 0), x[1]) - floorDiv(max(-x[0], 0), x[1]);
+  case Fn::Rem:
+    if (!floors || !x[1].isAtLeast(1))
+      return std::nullopt;
+    return x[0] - floorDiv(x[0], x[1]) * x[1];
+  case Fn::Equal:
+    if (x[0] != x[1] && isLess(x[0], x[1]) != Size(1) && isLess(x[1], x[0]) != Size(1))
+      return std::nullopt;
+    return int64_t{x[0] == x[1]};
+  default: return std::nullopt;
+  }
+}
+
+/// The elements of several tensors of sizes in one list, and each tensor as positions in that list.
+/// The reference evaluator can then move sizes about as it would numbers.
+struct SizeTable {
+  Shape sizes;
+  std::vector<Tensor> positions;
+
+  bool add(Value value) {
+    std::optional<Shape> elements = sizesOf(value);
+    if (!elements)
+      return false;
+    positions.push_back(
+        Tensor::fromIntegers(DType::I64, evaluate(shapeOf(value)),
+                             axesBetween(sizes.size(), sizes.size() + elements->size())));
+    llvm::append_range(sizes, *elements);
+    return true;
+  }
+};
+
+std::optional<Shape> mapSizes(Fn fn, const SizeTable& table, const Dims& dims) {
+  std::vector<Dims> operands;
+  for (const Tensor& positions : table.positions) {
+    Dims strides = rowMajorStrides(positions.dims());
+    for (auto [stride, size] : llvm::zip(strides, positions.dims()))
+      stride *= size != 1;
+    operands.push_back(positions.strided(dims, strides).toIntegers());
+  }
+  Shape result;
+  for (size_t at = 0; at < operands[0].size(); ++at) {
+    Shape arguments;
+    for (const Dims& operand : operands)
+      arguments.push_back(table.sizes[operand[at]]);
+    std::optional<Size> element = applyToSizes(fn, arguments);
+    if (!element)
+      return std::nullopt;
+    result.push_back(*element);
+  }
+  return result;
+}
+
+} // namespace
+
+std::optional<Shape> sizesOf(Value value) {
+  if (auto sizes = value.getDefiningOp<SizesOp>())
+    return sizes.getValues();
+  const Tensor* tensor = constantOf(value);
+  if (!tensor || isFloat(tensor->type()) || tensor->count() > kMaxSizes)
+    return std::nullopt;
+  Dims values = tensor->toIntegers();
+  return Shape(values.begin(), values.end());
+}
+
+Value Builder::foldSizes(Operation* op) {
+  DType type = dtypeOf(op->getResult(0));
+  Dims dims = evaluate(shapeOf(op->getResult(0)));
+  auto map = dyn_cast<MapOp>(op);
+  bool compares = map && type == DType::Bool && map.getFn() != Fn::Cast;
+  if ((!holdsSizes(type) && !compares) || countOf(op->getResult(0)).constant() > kMaxSizes)
+    return nullptr;
+
+  SizeTable table;
+  for (Value operand : op->getOperands().drop_back(isa<GatherOp>(op)))
+    if (!table.add(operand))
+      return nullptr;
+  if (map) {
+    std::optional<Shape> result = mapSizes(map.getFn(), table, dims);
+    return result ? sizes(*result, dims, type) : nullptr;
+  }
+  if (auto reduce = dyn_cast<ReduceOp>(op)) {
+    if (countOf(reduce) != 1 || table.sizes.empty())
+      return nullptr;
+    Size result = table.sizes[0];
+    for (const Size& size : llvm::drop_begin(table.sizes))
+      result = *applyToSizes(reduce.getFn(), {result, size});
+    return sizes({result}, dims, type);
+  }
+  if (auto gather = dyn_cast<GatherOp>(op); gather && constantOf(gather.getIndices()))
+    table.positions.push_back(*constantOf(gather.getIndices()));
+  else if (!isView(op) && !isa<ConcatOp, PadOp>(op))
+    return nullptr;
+  return sizes(pick(table.sizes, reference::evaluate(op, table.positions).toIntegers()), dims,
+               type);
+}
+
+Value Builder::fold(Operation* op) {
+  if (op->getNumResults() != 1 || isa<ConstantOp, SizesOp>(op))
+    return nullptr;
+  Shape shape = shapeOf(op->getResult(0));
+  if (!isStatic(shape))
+    return nullptr;
+  int64_t count = product(shape).constant(), operandCount = 0;
+  if (count == 0)
+    return constant(Tensor(dtypeOf(op->getResult(0)), evaluate(shape)));
+  if (!hasStaticAttributes(op))
+    return nullptr;
+  std::vector<Tensor> operands;
+  for (Value operand : op->getOperands()) {
+    if (!constantOf(operand))
+      return foldSizes(op);
+    operands.push_back(*constantOf(operand));
+    operandCount += operands.back().count();
+  }
+  if (count > std::max(operandCount, kMaxGrownElements))
+    return nullptr;
+  return constant(reference::evaluate(op, operands));
+}
+
+void foldConstants(Graph graph) {
+  for (Operation& op : llvm::make_early_inc_range(graph.front()))
+    if (Value folded = Builder(&op).fold(&op))
+      replace(&op, folded);
+  mlir::IRRewriter rewriter(graph.getContext());
+  mlir::DominanceInfo dominance;
+  mlir::eliminateCommonSubExpressions(rewriter, dominance, graph);
+  eraseUnused(graph);
+}
+
+} // namespace wherry::graph

@@ -1,0 +1,75 @@
+// f(view(x), y) becomes view(f(x, inverse view(y))), where nothing else reads x or its view.
+#include "compiler/rewrite/builder.h"
+#include "compiler/rewrite/rewrites.h"
+
+namespace wherry::graph {
+namespace {
+
+constexpr int kMaxViews = 8;
+
+/// Whether `value` is a chain of reshapes and transposes of something that a map can fuse with.
+bool viewsAKernel(Value value) {
+  for (int views = 0; views <= kMaxViews; ++views) {
+    Operation* op = value.getDefiningOp();
+    if (!op || !value.hasOneUse())
+      return false;
+    if (!isa<ReshapeOp, TransposeOp>(op))
+      return views > 0 && !isView(op) && !isa<ConstantOp, ConcatOp>(op);
+    value = op->getOperand(0);
+  }
+  return false;
+}
+
+/// The shape that `y` must take to broadcast against a reshape's input as it did against its
+/// result.
+std::optional<Shape> shapeBefore(ReshapeOp reshape, Value y) {
+  Shape from = shapeOf(reshape.getInput()), to = shapeOf(reshape), result(from.size(), 1);
+  for (const ReshapeGroup& group : reshapeGroups(from, to)) {
+    Shape sizes = pick(shapeOf(y), group.to);
+    if (product(sizes) == 1 && !group.to.empty())
+      continue;
+    if (sizes != pick(to, group.to))
+      return std::nullopt;
+    for (int64_t axis : group.from)
+      result[axis] = from[axis];
+  }
+  return product(result) == countOf(y) ? std::optional(result) : std::nullopt;
+}
+
+/// Moves `map` above one view, and returns it in its new place.
+MapOp hoistOnce(MapOp map) {
+  auto operands = map.getInputs();
+  auto found = llvm::find_if(
+      operands, [&](Value x) { return shapeOf(x) == shapeOf(map) && viewsAKernel(x); });
+  if (found == operands.end())
+    return nullptr;
+  Operation* view = (*found).getDefiningOp();
+  auto reshape = dyn_cast<ReshapeOp>(view);
+  if (reshape && !llvm::all_of(operands, [&](Value y) { return shapeBefore(reshape, y); }))
+    return nullptr;
+
+  Builder g(map);
+  Axes order = reshape ? Axes() : cast<TransposeOp>(view).getOrder().vec();
+  llvm::SmallVector<Value> before;
+  for (Value y : operands)
+    before.push_back(y == *found ? view->getOperand(0)
+                     : reshape   ? g.reshape(y, *shapeBefore(reshape, y))
+                                 : g.transpose(y, inverse(order)));
+  Value hoisted =
+      map.getFn() == Fn::Cast ? g.convert(before[0], dtypeOf(map)) : g.map(map.getFn(), before);
+  replace(map, reshape ? g.reshape(hoisted, shapeOf(map)) : g.transpose(hoisted, order));
+  if (view->use_empty())
+    view->erase();
+  return hoisted.getDefiningOp<MapOp>();
+}
+
+} // namespace
+
+void hoistMaps(Graph graph) {
+  for (MapOp map : llvm::to_vector(graph.getOps<MapOp>()))
+    while (map)
+      map = hoistOnce(map);
+  eraseUnused(graph);
+}
+
+} // namespace wherry::graph

@@ -1,0 +1,28 @@
+// The rewrites of a graph, one a file. pipeline.cpp gives their order.
+#pragma once
+
+#include "compiler/graph/ops.h"
+
+namespace wherry::graph {
+
+/// Evaluates what is known before the model runs, and merges equal operations.
+void foldConstants(Graph graph);
+
+/// Makes a window skip the padding that an explicit pad would have written.
+void foldPadding(Graph graph);
+
+/// Moves a map above a reshape or transpose, next to the operation that it can fuse with.
+void hoistMaps(Graph graph);
+
+/// Folds constant factors and sums after a convolution or matrix product into its weights and bias.
+void foldScales(Graph graph);
+
+/// Gives a convolution over few channels an explicit border, since testing each tap against the
+/// edge would cost it as much as the arithmetic.
+void padNarrowInputs(Graph graph);
+constexpr int64_t kNarrowChannels = 8;
+
+/// Groups the operations that need a kernel into layers.
+void fuse(Graph graph);
+
+} // namespace wherry::graph

@@ -7,6 +7,8 @@ if(NOT MLIR_FOUND OR NOT LLD_FOUND)
     "installed somewhere else, add that prefix to CMAKE_PREFIX_PATH.")
 endif()
 
+set(WHERRY_LLVM_TOOLS_DIR ${LLVM_TOOLS_BINARY_DIR} PARENT_SCOPE)
+
 add_library(wherry_llvm INTERFACE)
 target_include_directories(wherry_llvm SYSTEM INTERFACE
                            ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS} ${LLD_INCLUDE_DIRS})

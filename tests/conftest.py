@@ -19,3 +19,12 @@ def shared():
     if not (folder / "models").is_dir():
         pytest.skip("needs the models in ../shared")
     return folder
+
+
+@pytest.fixture(scope="session")
+def operator_table(tmp_path_factory):
+    """The operator cases as a few batches: `for batch in operator_table: batch.check(wherry, ...)`."""
+    from harness.cases import batches_of
+    from harness.operator_table import CASES
+
+    return batches_of(CASES, tmp_path_factory.mktemp("operators"))

@@ -30,3 +30,4 @@ format: test-tools
 
 bench: test-tools build
 	$(PYTHON) bench/compare.py --write docs/performance.md
+	$(PYTHON) bench/instructions.py --write docs/performance.md

@@ -1,0 +1,154 @@
+"""Wherry and its peers behind one interface: in f32, and at their best settings for latency.
+
+All three are called from Python, so all three pay for that. Run as a program, this prints the
+seconds from a file on disk to its first result: engines.py ENGINE FILE INPUTS.npz THREADS.
+"""
+
+import ctypes
+import importlib.metadata
+import os
+import sys
+import time
+import weakref
+from collections.abc import Callable
+from ctypes import byref, c_char, c_int32, c_int64, c_size_t, c_uint8, c_uint16, c_uint32, c_void_p
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+BUILD = Path(os.environ.get("WHERRY_BUILD", Path(__file__).resolve().parents[1] / "build"))
+
+Arrays = dict[str, npt.NDArray[Any]]
+Run = Callable[[], list[npt.NDArray[Any]]]
+"""One call on fixed inputs, giving the outputs in the model's order."""
+Load = Callable[[Path, Arrays, int], Run]
+"""From a file, inputs and a number of threads."""
+
+
+class Error(ctypes.Structure):
+    _fields_ = (("message", c_char * 1024), ("hint", c_char * 512))
+
+
+class DLTensor(ctypes.Structure):
+    _fields_ = (
+        ("data", c_void_p),
+        ("device", c_int32 * 2),
+        ("ndim", c_int32),
+        ("code", c_uint8),
+        ("bits", c_uint8),
+        ("lanes", c_uint16),
+        ("shape", ctypes.POINTER(c_int64)),
+        ("strides", c_void_p),
+        ("byte_offset", ctypes.c_uint64),
+    )
+
+
+DL_CPU = 1
+DL_CODES = {"i": 0, "u": 1, "f": 2, "b": 6}
+
+
+def tensor_of(array: npt.NDArray[Any]) -> DLTensor:
+    shape = (c_int64 * array.ndim)(*array.shape)
+    code = DL_CODES[array.dtype.kind]
+    return DLTensor(array.ctypes.data, (DL_CPU, 0), array.ndim, code, array.itemsize * 8, 1, shape)
+
+
+def array_of(tensor: DLTensor) -> npt.NDArray[Any]:
+    kind = next(kind for kind, code in DL_CODES.items() if code == tensor.code)
+    shape = tensor.shape[: tensor.ndim]
+    memory = (c_char * (int(np.prod(shape)) * tensor.bits // 8)).from_address(tensor.data)
+    return np.frombuffer(memoryview(memory), f"{kind}{tensor.bits // 8}").reshape(shape)
+
+
+def wherry() -> Load:
+    library = ctypes.CDLL(str(BUILD / "lib/libwherry_runtime.so"))
+    error = Error()
+
+    def call(name: str, *args: object) -> None:
+        if getattr(library, f"wherry_{name}")(*args, byref(error)) != 0:
+            raise RuntimeError(error.message.decode())
+
+    def load(file: Path, inputs: Arrays, threads: int) -> Run:
+        module, instance, index, tensor = c_void_p(), c_void_p(), c_size_t(), DLTensor()
+        call("module_load", bytes(file), byref(module))
+        call("instance_create", module, (c_uint32 * 2)(8, threads), byref(instance))
+        held = {name: np.asarray(value, order="C") for name, value in inputs.items()}
+        for name, value in held.items():
+            call("module_find_input", module, name.encode(), byref(index))
+            call("instance_set_input", instance, index, byref(tensor_of(value)))
+        call("instance_prepare", instance)
+        outputs = []
+        for position in range(library.wherry_module_output_count(module)):
+            call("instance_get_output", instance, c_size_t(position), byref(tensor))
+            outputs.append(array_of(tensor))
+        library.wherry_module_release(module)
+
+        def run() -> list[npt.NDArray[Any]]:
+            call("instance_run", instance)
+            return outputs
+
+        def close(_inputs_in_use: Arrays) -> None:
+            library.wherry_instance_destroy(instance)
+
+        weakref.finalize(run, close, held)
+        return run
+
+    return load
+
+
+def onnxruntime() -> Load:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    import onnxruntime as ort
+
+    def load(file: Path, inputs: Arrays, threads: int) -> Run:
+        options = ort.SessionOptions()
+        options.intra_op_num_threads = threads
+        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_ALL
+        options.log_severity_level = 3
+        engine = ort.InferenceSession(file, options, providers=["CPUExecutionProvider"])
+        return lambda: engine.run(None, inputs)
+
+    return load
+
+
+def openvino() -> Load:
+    import openvino as ov
+
+    core = ov.Core()
+
+    def load(file: Path, inputs: Arrays, threads: int) -> Run:
+        # Without the precision hint it computes in bf16 wherever the CPU can.
+        config = {
+            "PERFORMANCE_HINT": "LATENCY",
+            "INFERENCE_PRECISION_HINT": "f32",
+            "INFERENCE_NUM_THREADS": threads,
+            "ENABLE_HYPER_THREADING": True,
+        }
+        request = core.compile_model(file, "CPU", config).create_infer_request()
+        return lambda: list(request.infer(inputs, share_inputs=True, share_outputs=True).values())
+
+    return load
+
+
+ENGINES = {"wherry": wherry, "onnxruntime": onnxruntime, "openvino": openvino}
+TITLES = {"wherry": "Wherry", "onnxruntime": "ONNX Runtime", "openvino": "OpenVINO"}
+
+
+def versioned(peer: str) -> str:
+    return f"{TITLES[peer]} {importlib.metadata.version(peer)}"
+
+
+def first_result_seconds(engine: str, file: Path, inputs: Arrays, threads: int) -> float:
+    """Leaves out the loading of the engine's own library."""
+    load = ENGINES[engine]()
+    start = time.perf_counter()
+    run = load(file, inputs, threads)
+    run()
+    return time.perf_counter() - start
+
+
+if __name__ == "__main__":
+    engine, file, archive, threads = sys.argv[1:]
+    print(first_result_seconds(engine, Path(file), dict(np.load(archive)), int(threads)))

@@ -1,0 +1,86 @@
+#!/usr/bin/env python3
+"""Count instructions and bytes on emulated targets. docs/performance.md has the method."""
+
+import argparse
+import json
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import onnx.parser
+from onnx import numpy_helper
+
+from engines import BUILD
+from report import publish, table
+
+ROOT = Path(__file__).resolve().parents[1]
+# The emulator's RVV registers are as short as the preset allows, which is 128 bits.
+TARGETS = ["aarch64-linux", "armv7-linux", "riscv64-linux-rvv", "sifive-u74"]
+SMALL_MODELS = [ROOT / "examples/digits/digits.onnx", ROOT.parent / "shared/models/real/mnist.onnx"]
+POINTWISE = """
+<ir_version: 8, opset_import: ["" : 17]>
+pointwise (float[1, 512, 14, 14] x) => (float[1, 512, 14, 14] y) { y = Conv (x, w) }
+"""
+
+
+def wherry(*args: str | Path) -> str:
+    result = subprocess.run(
+        [BUILD / "bin/wherry", *args], stdout=subprocess.PIPE, text=True, check=False
+    )
+    if result.returncode != 0:
+        sys.exit(1)
+    return result.stdout
+
+
+def check_and_measure(model: Path, target: str) -> dict[str, Any]:
+    wherry("check", model, "-t", target, "--on", "qemu")
+    return dict(json.loads(wherry("bench", model, "-t", target, "--on", "qemu", "--json")))
+
+
+def instruction_table(targets: list[str], folder: Path) -> str:
+    model = onnx.parser.parse_model(POINTWISE)
+    weights = np.random.default_rng(0).standard_normal((512, 512, 1, 1), dtype=np.float32)
+    model.graph.initializer.append(numpy_helper.from_array(weights, "w"))
+    onnx.save(model, folder / "pointwise.onnx")
+    rows = [["target", "instructions", "a multiply-add"]]
+    for target in targets:
+        run = check_and_measure(folder / "pointwise.onnx", target)
+        count = run["instructions"]
+        rows.append([f"`{target}`", f"{count:,}", f"{count / run['macs']:.3f}"])
+    return table(rows)
+
+
+def size_table(models: list[Path], folder: Path) -> str:
+    rows = [["model", "code", "weights", "arena", "stack bound", "stack used", "instructions"]]
+    target, firmware = "cortex-m4,board=mps2-an386", folder / "model.elf"
+    for model in models:
+        run = check_and_measure(model, target)
+        wherry("compile", model, "-t", target, "-o", firmware)
+        info = json.loads(wherry("inspect", firmware, "--json"))
+        figures = [info[f"{part}_bytes"] for part in ("code", "weight", "arena", "stack")]
+        figures += [run["measured_stack_bytes"], run["instructions"]]
+        rows.append([model.stem, *(f"{figure:,}" for figure in figures)])
+    return table(rows)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    present = [model for model in SMALL_MODELS if model.exists()]
+    add("--targets", nargs="*", default=TARGETS, help="for the convolution")
+    add("--models", nargs="*", type=Path, default=present, help="for the Cortex-M4")
+    add("--write", type=Path, metavar="PAGE", help="rewrite the tables in this page")
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        if args.targets:
+            publish(args.write, "instructions", instruction_table(args.targets, Path(folder)))
+        if args.models:
+            publish(args.write, "size", size_table(args.models, Path(folder)))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,10 +1,27 @@
 #include "driver/module_file.h"
 
+#include "base/elf_note.h"
 #include "base/error.h"
 
+#include <wherry/abi.h>
 #include <wherry/runtime.h>
 
 namespace wherry {
+namespace {
+
+std::string_view descriptionOf(const FileContents& file, const Path& path) {
+  if (auto ofFirmware = findProgramNote(file.text(), WHERRY_NOTE_OWNER, WHERRY_NOTE_DESCRIPTION))
+    return *ofFirmware;
+  const char* json = nullptr;
+  size_t size = 0;
+  wherry_error error;
+  if (wherry_read_description(file.bytes().data(), file.bytes().size(), path.c_str(), &json, &size,
+                              &error) != WHERRY_OK)
+    throw Error(error.message, error.hint);
+  return {json, size};
+}
+
+} // namespace
 
 bool isCompiled(const Path& path) {
   if (std::error_code ignored; std::filesystem::is_fifo(path, ignored))
@@ -16,14 +33,9 @@ bool isCompiled(const Path& path) {
 
 ModuleInfo describeModule(const Path& path) {
   FileContents file(path);
-  const char* json = nullptr;
-  size_t size = 0;
-  wherry_error error;
-  if (wherry_read_description(file.bytes().data(), file.bytes().size(), path.c_str(), &json, &size,
-                              &error) != WHERRY_OK)
-    throw Error(error.message, error.hint);
+  std::string_view json = descriptionOf(file, path);
   try {
-    return moduleInfoFromJson({json, size});
+    return moduleInfoFromJson(json);
   } catch (const Error& problem) {
     throw Error(format("cannot use {}: {}", quote(path.string()), problem.what()), problem.hint());
   }

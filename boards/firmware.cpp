@@ -139,6 +139,13 @@ int32_t runMeasuringStack(wherry_call* call, size_t* bytes) {
   return status;
 }
 
+[[noreturn]] void refuseEveryone(const char* cause) {
+  for (;;) {
+    receive();
+    wherry_report_fault(send, cause);
+  }
+}
+
 void readyMemory() {
   const uint32_t* from = wherry_data_image;
   for (volatile uint32_t* to = wherry_data_start; to < wherry_bss_end; ++to)
@@ -155,11 +162,9 @@ extern "C" [[noreturn]] void wherry_firmware_main(int lack) {
     wherry_board_open();
   if (wherry_board.semihosting)
     host.open();
-  while (lack) {
-    receive();
-    wherry_report_fault(send, lack == 1 ? "its CPU lacks the FPU that -t promised"
-                                        : "its CPU lacks vector registers as long as -t promised");
-  }
+  if (lack)
+    refuseEveryone(lack == 1 ? "its CPU lacks the FPU that -t promised"
+                             : "its CPU lacks vector registers as long as -t promised");
   constexpr size_t kNoteHeaderBytes = 20;
   const wherry_firmware firmware = {
       .manifest = reinterpret_cast<const wherry_manifest*>(wherry_manifest_note + kNoteHeaderBytes),

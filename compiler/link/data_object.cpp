@@ -4,8 +4,6 @@
 
 #include <llvm/BinaryFormat/ELF.h>
 
-#include <cstring>
-
 namespace wherry {
 namespace {
 
@@ -48,7 +46,7 @@ public:
     pieces_.push_back({names, names_});
 
     Header header;
-    std::memcpy(&header, like.data(), sizeof header);
+    like.copy(reinterpret_cast<char*>(&header), sizeof header);
     header.e_shoff = roundUp(end_, 8);
     header.e_shnum = sections_.size();
     header.e_shstrndx = sections_.size() - 1;

@@ -37,11 +37,11 @@ SECTIONS {{
   wherry_memory_start = ALIGN(wherry_bss_end, 16);
   wherry_memory_end = ORIGIN(RAM) + LENGTH(RAM);
   /DISCARD/ : {{ *(.ARM.exidx .ARM.exidx.* .eh_frame .comment) }}
-}})";
+}}
+ASSERT(DEFINED(_start), "no source defines _start, as cortex-m.s and riscv.s do"))";
 
-/// Beside the measured depths of the model and the server: the board's routines, a fault's frame,
-/// and room in which the measurement on the board would see the model's figure exceeded.
-constexpr int64_t kSpareStackBytes = 768;
+/// Beside the frames of the model and the server: the board's own routines, and a fault's frame.
+constexpr int64_t kSpareStackBytes = 256;
 /// The static data of the server and of the board's drivers.
 constexpr int64_t kStaticBytes = 1024;
 /// The build id, and padding between sections.
@@ -161,7 +161,7 @@ Budget flashBudget(const Parts& parts, const ModuleInfo& info, const Board& boar
       board.flash.bytes,
       {{"weights", parts.weights.size}, {"code", info.codeBytes}, {"server and start-up", rest}},
       "weights",
-      [](const LayerInfo&) { return int64_t{0}; }};
+      [](const LayerInfo& layer) { return layer.weightBytes; }};
 }
 
 std::string linkerScript(const Board& board, int64_t stackBytes) {
@@ -188,8 +188,10 @@ void writeFirmware(Parts parts, const ModuleInfo& info, Machine& machine, const 
                    PendingFile& output) {
   // The server needs routines too, so one object of them is made for the whole image.
   parts.code.back() = compileServer(machine);
-  int64_t stack =
-      info.stackBytes + stackBytes({&parts.code.back(), 1}, machine.target()) + kSpareStackBytes;
+  // It calls through pointers, in chains that cannot be followed, but no function is in one twice.
+  int64_t stack = info.stackBytes + kSpareStackBytes;
+  for (const auto& [function, frame] : parts.code.back().frames)
+    stack += frame;
   llvm::append_range(parts.code, compileBoard(machine, board));
   parts.code.push_back(compileRoutines(machine, parts.code));
 

@@ -106,7 +106,7 @@ bool convertsBothWays(Word a, uint64_t bits) {
   using Unsigned = std::make_unsigned_t<Integer>;
   auto x = T::real(a);
   Integer due = 0;
-  if (x >= static_cast<decltype(x)>(Limits::max() / 2 + 1) * 2)
+  if (x >= std::ldexp(1.0, Limits::digits))
     due = Limits::max();
   else if (!std::isnan(x))
     due = x <= Limits::min() ? Limits::min() : static_cast<Integer>(x);

@@ -122,9 +122,11 @@ void Machine::adopt(llvm::Module& module, const std::set<std::string>& entries) 
     global.setDSOLocal(true);
   }
   for (llvm::Function& function : module) {
+    // A declaration in the built-in bitcode names the CPU that it was compiled for, too.
+    if (!function.isIntrinsic())
+      describeCpu(function, target_);
     if (function.isDeclaration())
       continue;
-    describeCpu(function, target_);
     chooseSpeedOrSize(function, target_);
     // Callers rely on a 32-bit result being sign-extended to the whole register.
     if (target_.arch == "riscv64" && !function.hasLocalLinkage() &&

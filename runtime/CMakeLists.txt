@@ -4,7 +4,6 @@ target_include_directories(wherry_abi INTERFACE include)
 
 find_path(WHERRY_DLPACK_DIR dlpack/dlpack.h REQUIRED)
 find_package(Threads REQUIRED)
-find_program(WHERRY_CLANG NAMES clang-22 clang HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
 
 set(WHERRY_RUNTIME_SOURCES
   device.cpp element_type.cpp elf_file.cpp image.cpp instance.cpp module.cpp tensor_check.cpp
@@ -32,4 +31,6 @@ if(NOT WHERRY_SANITIZE)
   target_link_libraries(wherry_runtime_shared PRIVATE c gcc)
 endif()
 
-add_subdirectory(cross)
+if(NOT WHERRY_SERVER_ONLY)
+  add_subdirectory(cross)
+endif()

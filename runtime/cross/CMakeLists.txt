@@ -2,6 +2,7 @@
 # share/wherry/runtime/SYSTEM-ARCH-ABI/. No sysroot is needed: the code includes no system header,
 # and it links against stubs that only name the C library's functions.
 
+find_program(WHERRY_CLANG NAMES clang-22 clang HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
 file(REAL_PATH ${WHERRY_CLANG} clang_path)
 cmake_path(GET clang_path PARENT_PATH llvm_bin)
 find_program(WHERRY_LLD NAMES ld.lld ld.lld-22 HINTS ${llvm_bin} REQUIRED)

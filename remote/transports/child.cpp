@@ -15,8 +15,8 @@ constexpr int kPipeBytes = 1 << 20;
 
 class ChildStream final : public Stream {
 public:
-  ChildStream(std::string name, const Command& command, bool ownGroup)
-      : name_(std::move(name)), child_(command, {.ownGroup = ownGroup}) {
+  ChildStream(std::string name, const Command& command, bool ownGroup, std::string hint)
+      : name_(std::move(name)), hint_(std::move(hint)), child_(command, {.ownGroup = ownGroup}) {
     // Large tensors pass in fewer turns. If the system refuses, they are only slower.
     fcntl(child_.input.get(), F_SETPIPE_SZ, kPipeBytes);
     fcntl(child_.output.get(), F_SETPIPE_SZ, kPipeBytes);
@@ -79,23 +79,26 @@ private:
   [[noreturn]] void failEnded() {
     std::optional<ExitStatus> status = child_.wait(2s);
     if (!status)
-      throw LinkError(format("{} closed its standard streams", name_));
-    throw LinkError(format("{} {}", name_, status->text()), hintAfter(*status));
+      throw LinkError(format("{} closed its standard streams", name_), hint_);
+    std::string hint = hintAfter(*status);
+    throw LinkError(format("{} {}", name_, status->text()), hint.empty() ? hint_ : hint);
   }
 
-  std::string name_;
+  std::string name_, hint_;
   Process child_;
   std::string log_;
 };
 
 } // namespace
 
-std::unique_ptr<Stream> startServer(std::string name, const Command& command, bool ownGroup) {
-  return std::make_unique<ChildStream>(std::move(name), command, ownGroup);
+std::unique_ptr<Stream> startServer(std::string name, const Command& command, bool ownGroup,
+                                    std::string hint) {
+  return std::make_unique<ChildStream>(std::move(name), command, ownGroup, std::move(hint));
 }
 
 std::string hintAfter(const ExitStatus& status) {
-  switch (status.signal) {
+  // Through ssh or adb, a signal arrives as the status that the device's shell makes of it.
+  switch (status.signal ? status.signal : status.code - 128) {
   case SIGSEGV:
   case SIGBUS:
   case SIGILL:

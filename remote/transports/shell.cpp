@@ -161,7 +161,7 @@ private:
                   format("put it on PATH, or install it: sudo apt install {}", route_.package));
     tell(format("{} is installed: {}", tool, *path));
 
-    stream_ = startServer(tool, route_.command);
+    stream_ = startServer(tool, route_.command, /*ownGroup=*/false, route_.otherwise);
     std::istringstream words;
     try {
       words.str(ask(format(kDescribe, fmt::arg("mark", kMark),
@@ -197,6 +197,9 @@ private:
 
   /// Whether the program, once it is there, starts.
   bool install(const Path& server) {
+    if (!std::filesystem::exists(server))
+      throw Error(format("the server for {} is missing: {}", route_.device, quote(server.string())),
+                  "copy share/wherry/runtime there from a full build of Wherry");
     FileContents program(server);
     Hash hash = contentHash(program.bytes());
     std::string name =

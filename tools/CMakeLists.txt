@@ -7,12 +7,17 @@ add_executable(wherry
   compare.cpp
   compile.cpp
   compile_flags.cpp
+  devices.cpp
+  doctor.cpp
   inspect.cpp
   job.cpp
   main.cpp
+  probe_model.cpp
   run.cpp
+  sdk.cpp
   table.cpp
   targets.cpp
+  tracker.cpp
 )
 target_link_libraries(wherry PRIVATE wherry_driver wherry_io wherry_remote CLI11::CLI11)
 target_compile_options(wherry PRIVATE $<$<CONFIG:Release>:-O1>)

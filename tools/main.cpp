@@ -18,6 +18,10 @@ Subcommand checkCommand;
 Subcommand benchCommand;
 Subcommand inspectCommand;
 Subcommand targetsCommand;
+Subcommand sdkCommand;
+Subcommand devicesCommand;
+Subcommand doctorCommand;
+Subcommand trackerCommand;
 
 namespace {
 
@@ -32,6 +36,10 @@ constexpr struct {
     {"bench", benchCommand, "Time a model or a module"},
     {"inspect", inspectCommand, "Show what a model or a module takes, gives and costs"},
     {"targets", targetsCommand, "List the presets that -t takes"},
+    {"sdk", sdkCommand, "Write the runtime, headers and CMake package for a target"},
+    {"devices", devicesCommand, "Describe a device, or list those of a tracker"},
+    {"doctor", doctorCommand, "Find the first link that fails on the way to a device"},
+    {"tracker", trackerCommand, "Lend devices to clients, by key"},
 };
 
 void printHelp() {

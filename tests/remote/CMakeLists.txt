@@ -15,9 +15,6 @@ add_custom_command(OUTPUT ${module} VERBATIM
           -I${PROJECT_SOURCE_DIR}/runtime/include ${defines}
           ${CMAKE_CURRENT_SOURCE_DIR}/wayward_module.c -o ${module})
 
-add_executable(test_tracker tracker_main.cpp)
-target_link_libraries(test_tracker PRIVATE wherry_remote)
-
 add_executable(remote_bench EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/bench/remote_overhead.cpp)
 target_link_libraries(remote_bench PRIVATE wherry_remote)
 add_dependencies(remote_bench wherry-server)
@@ -26,9 +23,8 @@ wherry_unit_test(remote
   SOURCES daemon.cpp device_test.cpp mock_board.cpp server_test.cpp tracker_test.cpp
           wayward_module.c ${module}
   LINKS wherry_remote)
-target_compile_definitions(remote_test PRIVATE ${host} WAYWARD_MODULE="${module}"
-                           TEST_TRACKER="$<TARGET_FILE:test_tracker>")
-add_dependencies(remote_test test_tracker wherry-server)
+target_compile_definitions(remote_test PRIVATE ${host} WAYWARD_MODULE="${module}")
+add_dependencies(remote_test wherry wherry-server)
 set_source_files_properties(wayward_module.c PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
 
 include(CheckCXXSourceCompiles)

@@ -34,7 +34,8 @@ std::unique_ptr<Daemon> Daemon::server(const Command& flags, const std::string& 
 }
 
 std::unique_ptr<Daemon> Daemon::tracker(const std::string& token, const std::string& listen) {
-  return std::make_unique<Daemon>(Command{TEST_TRACKER, "--listen", listen}, token);
+  return std::make_unique<Daemon>(
+      Command{installRoot() / "bin/wherry", "tracker", "--listen", listen}, token);
 }
 
 Daemon::Daemon(Command command, const std::string& token) {

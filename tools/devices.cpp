@@ -1,0 +1,67 @@
+#include "base/error.h"
+#include "remote/device.h"
+#include "remote/tracker.h"
+#include "tools/command_line.h"
+#include "tools/json.h"
+#include "tools/table.h"
+
+namespace wherry {
+namespace {
+
+void showKeys(const std::vector<KeyStatus>& keys, bool json) {
+  Json rows = Json::array();
+  Table table("<>>><");
+  table.add({"key", "free", "busy", "waiting", "target"});
+  for (const KeyStatus& key : keys) {
+    rows.push_back({{"key", key.key},
+                    {"free", key.free},
+                    {"busy", key.busy},
+                    {"waiting", key.waiting},
+                    {"targets", key.targets}});
+    std::string targets;
+    for (const std::string& target : key.targets)
+      targets += (targets.empty() ? "" : "; ") + target;
+    table.add(
+        {key.key, formatCount(key.free), formatCount(key.busy), formatCount(key.waiting), targets});
+  }
+  json ? print(rows) : table.print();
+}
+
+void showDevice(const DeviceInfo& info, bool json) {
+  if (json)
+    return print(Json::array({{{"name", info.name},
+                               {"target", info.target},
+                               {"architecture", info.architecture},
+                               {"abi", info.abi},
+                               {"features", info.features},
+                               {"cores", info.cores},
+                               {"memory_bytes", info.memoryBytes},
+                               {"gpus", info.gpus}}}));
+  Table table("<<<>><");
+  table.add({"device", "architecture", "ABI", "cores", "memory", "target"});
+  table.add({info.name, info.architecture, info.abi, formatCount(info.cores),
+             formatBytes(info.memoryBytes), info.target});
+  table.print();
+}
+
+} // namespace
+
+int devicesCommand(CommandLine& line) {
+  std::string on = "local";
+  Path tokenFile;
+  bool json = false;
+  line.option("--on", "DEVICE", on, "tracker://HOST:PORT for all of its devices, or one device");
+  line.option("--token-file", "FILE", tokenFile, "The secret for tcp:// and tracker://");
+  line.flag("--json", json, "Print JSON");
+  line.parse();
+
+  if (isEmulator(on))
+    throw UsageError("an emulator is whatever -t makes it", "`wherry targets` lists the choices");
+  if (on.starts_with("tracker://"))
+    showKeys(listDevices(on, tokenFile), json);
+  else
+    showDevice(Device::connect(on, {.tokenFile = tokenFile}).info(), json);
+  return 0;
+}
+
+} // namespace wherry

@@ -1,0 +1,81 @@
+// Walks the chain from this machine to a right answer on a device. It prints each link that holds,
+// and the first that does not ends it with that link's own error and hint.
+#include "base/error.h"
+#include "driver/compiler.h"
+#include "remote/device.h"
+#include "tools/command_line.h"
+#include "tools/probe_model.h"
+
+namespace wherry {
+namespace {
+
+void holds(std::string_view fact) {
+  fmt::print("ok  {}\n", fact);
+  std::fflush(stdout);
+}
+
+void describeDevice(const DeviceInfo& info) {
+  holds(format("the server answers: {}, {} {}, {:.4g} MB of memory", info.target, info.cores,
+               info.cores == 1 ? "core" : "cores", info.memoryBytes / 1e6));
+}
+
+void tryProbeModel(Device& device, const TargetInfo& target) {
+  TemporaryFolder folder;
+  ProbeModel probe = makeProbeModel();
+  Form form = device.info().form;
+  Path model = folder.path() / "probe.onnx";
+  Path compiled = folder.path() / (form == Form::Firmware ? "probe.elf" : "probe.so");
+  writeFileAtomically(model, probe.onnx);
+  driver::compile(model, target, {}, form, compiled);
+  holds(format("a tiny model compiles for {}", target.name));
+
+  DeviceModule module = device.load(compiled);
+  holds("it loads");
+
+  std::vector<Tensor> outputs = device.run(module, {probe.input});
+  if (outputs.size() != 1 || outputs[0].toDoubles() != probe.expected.toDoubles())
+    throw Error(
+        format("a tiny matrix product gives the wrong answer on {}", device.info().name),
+        "this is a fault in Wherry or in the device: please report it, with the lines above");
+  holds("it gives the right answer on the CPU");
+}
+
+} // namespace
+
+int doctorCommand(CommandLine& line) {
+  std::string on = "local", targetText;
+  std::optional<double> timeout;
+  ConnectOptions options = {.onProgress = holds};
+  line.option("--on", "DEVICE", on, "local (the default), qemu, ssh://HOST, adb://, tcp://...");
+  line.option("-t,--target", "TARGET", targetText,
+              "What to compile for; by default, what the device reports");
+  line.option("--timeout", "SECONDS", timeout,
+              "The limit on one run, and on queueing for a device");
+  line.option("--token-file", "FILE", options.tokenFile, "The secret for tcp:// and tracker://");
+  line.parse();
+  requireWithin(timeout, 0.001, 1e6, "--timeout");
+  if (timeout)
+    options.timeout = std::chrono::milliseconds(static_cast<int64_t>(*timeout * 1000));
+
+  options.target = driver::describeTarget(targetText.empty() ? "host" : targetText);
+  holds("the compiler starts");
+
+  Device device = Device::connect(on, options);
+  const DeviceInfo& info = device.info();
+  if (info.form == Form::Firmware && info.emulated)
+    holds("the emulator is installed");
+  else
+    describeDevice(info);
+
+  if (info.form == Form::Firmware && !info.emulated) {
+    fmt::print("This board runs only the model in its firmware. To try that one: wherry check "
+               "MODEL --on {}\n",
+               info.name);
+    return 0;
+  }
+  bool ours = !targetText.empty() || on == "local";
+  tryProbeModel(device, ours ? *options.target : driver::describeTarget(info.target));
+  return 0;
+}
+
+} // namespace wherry

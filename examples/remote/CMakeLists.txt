@@ -1,0 +1,5 @@
+add_executable(remote_example add_and_multiply.cpp)
+target_link_libraries(remote_example PRIVATE wherry_driver wherry_remote)
+set_target_properties(remote_example PROPERTIES
+  OUTPUT_NAME add_and_multiply RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+add_dependencies(remote_example wherry)

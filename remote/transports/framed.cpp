@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <optional>
 #include <random>
 #include <vector>
 
@@ -101,7 +102,13 @@ private:
 
   void handle(const Frame& frame) {
     std::string_view payload(reinterpret_cast<const char*>(frame.payload), frame.bytes);
-    // Before our session opens, a fault is an earlier client's.
+    // Before our session opens, a fault is an earlier client's, unless asking again brings another.
+    if (frame.kind == FrameKind::Fault && !opened_) {
+      if (firstFaultAt_.value_or(attempts_) != attempts_)
+        throw LinkError(format("the firmware cannot start: {}", printable(payload)),
+                        "compile it for the CPU and the board that it runs on, with -t");
+      firstFaultAt_ = attempts_;
+    }
     if (frame.kind == FrameKind::Fault && opened_)
       throw LinkError(format("the firmware crashed: {}", printable(payload)),
                       "check the board's memory map and stack, and that the CPU is the target's");
@@ -128,6 +135,7 @@ private:
   bool opened_ = false, unanswered_ = false;
   std::vector<uint8_t> encoded_;
   int attempts_ = 0;
+  std::optional<int> firstFaultAt_;
   Deadline sent_, resend_;
   Clock::duration roundTrip_ = 20ms;
   server::FrameDecoder decoder_;

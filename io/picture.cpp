@@ -2,9 +2,9 @@
 
 #include "base/error.h"
 #include "io/exif.h"
+#include "io/resample.h"
 
 #include <stb_image.h>
-#include <stb_image_resize.h>
 
 #include <algorithm>
 #include <cmath>
@@ -87,16 +87,12 @@ Tensor resized(const Tensor& picture, int64_t height, int64_t width,
     areaHeight = std::max(1L, std::lround(givenHeight * std::min(scaleY, scaleX)));
     areaWidth = std::max(1L, std::lround(givenWidth * std::min(scaleY, scaleX)));
   }
+  Tensor area = resample(picture, {areaHeight, windowY}, {areaWidth, windowX});
   Tensor result(DType::U8, {height, width, 3});
   int64_t corner = (height - areaHeight) / 2 * width + (width - areaWidth) / 2;
-  // A triangle filter, widened when shrinking, is what Pillow and torchvision call bilinear.
-  if (!stbir_resize_region(picture.data<uint8_t>(), givenWidth, givenHeight, 0,
-                           result.data<uint8_t>() + corner * 3, areaWidth, areaHeight, width * 3,
-                           STBIR_TYPE_UINT8, 3, STBIR_ALPHA_CHANNEL_NONE, 0, STBIR_EDGE_CLAMP,
-                           STBIR_EDGE_CLAMP, STBIR_FILTER_TRIANGLE, STBIR_FILTER_TRIANGLE,
-                           STBIR_COLORSPACE_LINEAR, nullptr, (1 - windowX) / 2, (1 - windowY) / 2,
-                           (1 + windowX) / 2, (1 + windowY) / 2))
-    throw std::bad_alloc();
+  for (int64_t row = 0; row < areaHeight; ++row)
+    std::copy_n(area.data<uint8_t>() + row * areaWidth * 3, areaWidth * 3,
+                result.data<uint8_t>() + (corner + row * width) * 3);
   return result;
 }
 

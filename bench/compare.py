@@ -177,12 +177,8 @@ def memory_table(subjects: list[Subject], threads: int) -> str:
     rows = [["model", "arena MiB", "unfused MiB", "ratio"]]
     for subject in subjects:
         arena = subject.info["arena_bytes"] + (threads - 1) * subject.info["scratch_bytes"]
-        try:
-            unfused = unfused_peak_bytes(subject.model)
-        except ValueError as problem:
-            print(f"note: {problem}", file=sys.stderr)
-            unfused = 0
-        beside = [f"{unfused / MIB:.2f}", f"{arena / unfused:.2f}"] if unfused else ["-", "-"]
+        unfused = unfused_peak_bytes(subject.model, subject.inputs)
+        beside = [f"{unfused / MIB:.2f}", f"{arena / unfused:.2f}" if unfused else "-"]
         rows.append([subject.model.stem, f"{arena / MIB:.2f}", *beside])
     return f"On {threads} thread{'s' * (threads > 1)}:\n\n{table(rows)}"
 

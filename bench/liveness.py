@@ -1,39 +1,40 @@
 """What a model's tensors would need without fusion: the yardstick for the arena."""
 
-import math
+import tempfile
 from pathlib import Path
 
 import onnx
-from onnx import helper, shape_inference
+from onnx import helper
+
+from engines import Arrays, onnxruntime
 
 
-def unfused_peak_bytes(path: Path) -> int:
+def unfused_peak_bytes(path: Path, inputs: Arrays) -> int:
     """The most bytes alive at once when each node runs alone, in the file's order.
 
     Like the arena, it leaves out constants and the model's own inputs and outputs.
     """
     model = onnx.load(path)
     graph = model.graph
-    constants = {tensor.name for tensor in graph.initializer}
-    varying = {value.name for value in graph.input} - constants
+    varying = set(inputs)
     last_use: dict[str, int] = {}
     for at, node in enumerate(graph.node):
         last_use.update(dict.fromkeys([*node.input, *node.output], at))
         if node.op_type != "Shape" and varying.intersection(node.input):
-            varying.update(node.output)
+            varying.update(filter(None, node.output))
 
+    # Shape inference gives up on computed shapes, so the sizes come from running the model.
     sizes = dict.fromkeys((value.name for value in graph.output), 0)
-    for value in shape_inference.infer_shapes(model, data_prop=True).graph.value_info:
-        tensor = value.type.tensor_type
-        if tensor.HasField("shape") and all(dim.HasField("dim_value") for dim in tensor.shape.dim):
-            width = helper.tensor_dtype_to_np_dtype(tensor.elem_type).itemsize
-            sizes.setdefault(value.name, width * math.prod(d.dim_value for d in tensor.shape.dim))
+    between = sorted(varying - inputs.keys() - sizes.keys())
+    graph.output.extend(map(helper.make_empty_tensor_value_info, between))
+    with tempfile.NamedTemporaryFile(suffix=".onnx") as file:
+        onnx.save(model, file.name)
+        values = onnxruntime()(Path(file.name), inputs, 1)()[len(sizes) :]
+    sizes |= {name: value.nbytes for name, value in zip(between, values, strict=True)}
 
     peak, alive = 0, set[str]()
     for at, node in enumerate(graph.node):
-        alive |= varying.intersection(filter(None, node.output))
-        if unknown := alive - sizes.keys():
-            raise ValueError(f"{path} does not fix the shape of {min(unknown)!r}")
+        alive |= varying.intersection(node.output)
         peak = max(peak, sum(sizes[name] for name in alive))
         alive = {name for name in alive if last_use[name] > at}
     return peak

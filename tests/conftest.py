@@ -2,7 +2,7 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import ROOT  # noqa: E402
+from harness import BUILD, ROOT  # noqa: E402
 from harness.command import Wherry  # noqa: E402
 
 
@@ -28,3 +28,10 @@ def operator_table(tmp_path_factory):
     from harness.operator_table import CASES
 
     return batches_of(CASES, tmp_path_factory.mktemp("operators"))
+
+
+@pytest.fixture(scope="session")
+def unsanitized():
+    """For tests that load the runtime into Python, which lacks the sanitizers' own library."""
+    if "WHERRY_SANITIZE:STRING=\n" not in (BUILD / "CMakeCache.txt").read_text():
+        pytest.skip("Python cannot load a sanitized runtime")

@@ -2,6 +2,7 @@
 // process receives it.
 #pragma once
 
+#include "base/error.h"
 #include "base/file.h"
 #include "base/size.h"
 
@@ -22,6 +23,17 @@ struct CompileOptions {
   std::string name;
   /// --dump-ir: a folder for the IR after each stage, or empty.
   Path dumpFolder;
+  /// --freeze: the values of inputs that become constants, by name.
+  std::map<std::string, Tensor> frozen;
+};
+
+/// A model cannot be compiled until the values of some of its inputs are known.
+class NeedsValues : public Error {
+public:
+  NeedsValues(const std::string& message, const std::string& hint, std::vector<std::string> inputs)
+      : Error(message, hint), inputs(std::move(inputs)) {}
+
+  std::vector<std::string> inputs;
 };
 
 } // namespace wherry

@@ -134,6 +134,31 @@ Size Size::symbol(std::string name, Range range) {
   return fromAtom({Atom::Symbol, std::move(name), range});
 }
 
+Size Size::lateSymbol(int64_t number, Range range) { return symbol(format("__{}", number), range); }
+
+std::optional<int64_t> Atom::lateNumber() const {
+  if (kind != Symbol || !name.starts_with("__"))
+    return std::nullopt;
+  return std::strtoll(name.c_str() + 2, nullptr, 10);
+}
+
+void Size::forEachSymbol(const std::function<void(const Atom&)>& visit) const {
+  for (const Term& term : terms()) {
+    for (const auto& atom : term.atoms) {
+      if (atom->kind == Atom::Symbol)
+        visit(*atom);
+      atom->left.forEachSymbol(visit);
+      atom->right.forEachSymbol(visit);
+    }
+  }
+}
+
+bool Size::isLate() const {
+  bool late = false;
+  forEachSymbol([&](const Atom& symbol) { late |= symbol.lateNumber().has_value(); });
+  return late;
+}
+
 std::span<const Term> Size::terms() const {
   return terms_ ? std::span<const Term>(*terms_) : std::span<const Term>();
 }
@@ -338,6 +363,8 @@ bool isStatic(std::span<const Size> sizes) {
   return std::all_of(sizes.begin(), sizes.end(),
                      [](const Size& size) { return size.isConstant(); });
 }
+
+bool isLate(std::span<const Size> sizes) { return std::ranges::any_of(sizes, &Size::isLate); }
 
 Dims evaluate(std::span<const Size> sizes, const Bindings& bindings) {
   Dims dims;

@@ -3,6 +3,8 @@
 // A Size is a polynomial in a canonical form, so two that are equal by algebra compare equal, and
 // `batch * seq * 768 / batch` is `768 * seq`. Its variables are symbols (the model's free
 // dimensions) and the operations that a polynomial cannot express: floor division, min and max.
+//
+// A late symbol stands for a size that depends on data, and gets its value while the model runs.
 #pragma once
 
 #include "base/tensor.h"
@@ -44,6 +46,8 @@ public:
   /// `name` is made of letters, digits and underscores, and does not start with a digit.
   static Size symbol(std::string name, Range range = {0, kMaxSymbolValue});
 
+  static Size lateSymbol(int64_t number, Range range);
+
   /// Reads what text() writes.
   static Size parse(std::string_view text);
 
@@ -53,6 +57,11 @@ public:
   std::span<const Term> terms() const;
   /// The symbol that this is, if it is one alone.
   const Atom* asSymbol() const;
+
+  /// Calls `visit` with each mention of a symbol.
+  void forEachSymbol(const std::function<void(const Atom&)>& visit) const;
+  /// Whether it mentions a late symbol.
+  bool isLate() const;
 
   Range range() const;
   /// Whether that is so for every value of the symbols. False means "cannot tell".
@@ -96,6 +105,9 @@ struct Size::Atom {
   std::string name; ///< A symbol's name; for the others their text. Atoms are ordered by it.
   Range range;
   Size left, right;
+
+  /// The number of a late symbol. Their names alone start with two underscores.
+  std::optional<int64_t> lateNumber() const;
 };
 
 Size floorDiv(const Size& a, const Size& b);
@@ -111,9 +123,10 @@ using Shape = std::vector<Size>;
 
 Size product(std::span<const Size> sizes);
 bool isStatic(std::span<const Size> sizes);
+bool isLate(std::span<const Size> sizes);
 Dims evaluate(std::span<const Size> sizes, const Bindings& bindings = {});
 
-/// "[batch, 3, 224, 224]"
+/// "[batch, 3, 224, 224]", with "?" for a late size.
 std::string toString(const Shape& shape);
 
 } // namespace wherry

@@ -144,7 +144,7 @@ std::string Size::text(bool ranges) const {
 std::string toString(const Shape& shape) {
   std::string text;
   for (const Size& size : shape)
-    text += (text.empty() ? "" : ", ") + size.text(/*ranges=*/false);
+    text += (text.empty() ? "" : ", ") + (size.isLate() ? "?" : size.text(/*ranges=*/false));
   return "[" + text + "]";
 }
 

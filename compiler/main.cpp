@@ -22,12 +22,14 @@ CompilerReply answer(const CompilerRequest& request) {
   case Action::Evaluate: break;
   }
   ReferenceValues values = evaluateReference(model, options, inputs, origins);
-  return {.outputs = values.outputs, .byOrigin = values.byOrigin};
+  return {.outputs = values.outputs, .byOrigin = values.byOrigin, .bindings = values.bindings};
 }
 
 CompilerReply answerOrExplain(std::string_view request) {
   try {
     return answer(decodeRequest(request));
+  } catch (const NeedsValues& error) {
+    return {.error = error.what(), .hint = error.hint(), .neededInputs = error.inputs};
   } catch (const Error& error) {
     return {error.what(), error.hint(), dynamic_cast<const UsageError*>(&error) != nullptr};
   } catch (const std::bad_alloc&) {

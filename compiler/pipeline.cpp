@@ -105,7 +105,7 @@ ReferenceValues evaluateReference(const Path& path, const CompileOptions& option
                                   const std::vector<Tensor>& inputs,
                                   const std::set<int64_t>& origins) {
   ReferenceValues values;
-  values.outputs = reference::evaluate(Model(path, options).graph, inputs,
+  values.outputs = reference::evaluate(Model(path, options).graph, inputs, values.bindings,
                                        [&](Operation* op, const Tensor& result) {
                                          if (std::optional<int64_t> origin = graph::originOf(op);
                                              origin && origins.contains(*origin))

@@ -23,6 +23,7 @@ std::vector<TensorInfo> describeInputs(const Path& model, const CompileOptions& 
 struct ReferenceValues {
   std::vector<Tensor> outputs;
   std::map<int64_t, Tensor> byOrigin; ///< By LayerInfo::origin.
+  Bindings bindings;                  ///< Late symbols included.
 };
 
 /// Evaluates the model as imported, before any optimisation. `inputs` are in the model's order, and

@@ -44,6 +44,8 @@ CompilerReply ask(const CompilerRequest& request) {
   CompilerReply reply = decodeReply(result.output);
   if (reply.wrongUsage)
     throw UsageError(reply.error, reply.hint);
+  if (!reply.neededInputs.empty())
+    throw NeedsValues(reply.error, reply.hint, reply.neededInputs);
   if (!reply.error.empty())
     throw Error(reply.error, reply.hint);
   fmt::print(stderr, "{}", result.errors);

@@ -22,17 +22,18 @@ void from_json(const Json& json, Tensor& tensor) {
 }
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Range, low, high)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CompileOptions, shapes, dims, name, dumpFolder)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CompileOptions, shapes, dims, name, dumpFolder, frozen)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CompilerRequest, action, model, options, target, form, output,
                                    inputs, origins)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CompilerReply, error, hint, wrongUsage, json, outputs, byOrigin)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CompilerReply, error, hint, wrongUsage, json, outputs, byOrigin,
+                                   bindings, neededInputs)
 
 namespace {
 
 // An option that is missing above would reach neither the compiler nor the cache's key, so this
 // stops compiling when one is added.
 [[maybe_unused]] void requireEveryOption(const CompileOptions& options) {
-  [[maybe_unused]] const auto& [shapes, dims, name, dumpFolder] = options;
+  [[maybe_unused]] const auto& [shapes, dims, name, dumpFolder, frozen] = options;
 }
 
 std::string toCbor(const Json& json) {

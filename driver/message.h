@@ -29,6 +29,8 @@ struct CompilerReply {
   std::string json; ///< A ModuleInfo, a TargetInfo, or a list of those.
   std::vector<Tensor> outputs;
   std::map<int64_t, Tensor> byOrigin;
+  Bindings bindings;
+  std::vector<std::string> neededInputs; ///< If the error is a NeedsValues.
 };
 
 std::string encode(const CompilerRequest& request);

@@ -1,5 +1,6 @@
 // An instance has two allocations. One holds it and its tables. The other holds the arena and then
-// the outputs; it is made when the shapes are known, and replaced only to grow.
+// the outputs; it is made when the shapes are known, and replaced only to grow. A module whose
+// sizes depend on data may ask for that in the middle of a run, which then starts again.
 #include "runtime/module.h"
 #include "runtime/tensor_check.h"
 #include "runtime/thread_pool.h"
@@ -13,6 +14,8 @@ struct Slot {
   size_t bytes;
   /// For an output, its place in the instance's own memory.
   size_t offset;
+  /// An output whose shape depends on data, and which a run leaves somewhere in the arena.
+  bool late;
 };
 
 } // namespace wherry::runtime
@@ -32,6 +35,8 @@ struct wherry_instance {
 
   char* memory;
   size_t memoryBytes;
+  /// The most that runs have asked for.
+  size_t leastArenaBytes;
 
   /// The outputs' shapes and the memory suit the inputs' shapes.
   bool planned;
@@ -199,18 +204,28 @@ wherry_status planShapes(wherry_instance& instance, Report& report) {
   const wherry_module& module = *instance.module;
   instance.call.error = nullptr;
   WHERRY_TRY(reportCall(instance, module.image.plan(&instance.call), report));
+  if (instance.call.arena_bytes < instance.leastArenaBytes)
+    instance.call.arena_bytes = instance.leastArenaBytes;
   uint64_t end = instance.call.arena_bytes;
   for (size_t output = module.inputCount(); output < module.tensorCount() && end <= PTRDIFF_MAX;
        ++output) {
     DimList shape = shapeIn(instance.dims, module, output);
+    bool late = false;
+    for (size_t axis = 0; axis < shape.rank; ++axis)
+      late |= shape.dims[axis] == -1;
+    instance.slots[output].late = late;
     size_t bytes = 0;
-    if (!tensorBytes(module.tensors[output].dtype, shape, bytes))
+    if (!late && !tensorBytes(module.tensors[output].dtype, shape, bytes))
       return report.fail(WHERRY_ERROR_SHAPE, "output ", Quoted{module.tensors[output].name},
                          " would have the impossible shape ", shape);
     instance.slots[output].offset = roundUp(end, WHERRY_ARENA_ALIGN);
     end = uint64_t{instance.slots[output].offset} + bytes;
   }
-  return reserve(instance, end, report);
+  wherry_status status = reserve(instance, end, report);
+  // Data that asked for too much must not doom later runs.
+  if (status != WHERRY_OK)
+    instance.leastArenaBytes = 0;
+  return status;
 }
 
 wherry_status prepare(wherry_instance& instance, Report& report) {
@@ -225,7 +240,11 @@ wherry_status prepare(wherry_instance& instance, Report& report) {
     DimList shape = shapeIn(instance.dims, module, output);
     DimList bound = shapeIn(instance.boundDims, module, output);
     if (!instance.slots[output].given)
-      instance.pointers[output] = instance.memory + instance.slots[output].offset;
+      instance.pointers[output] =
+          instance.slots[output].late ? nullptr : instance.memory + instance.slots[output].offset;
+    else if (instance.slots[output].late)
+      return report.fail(WHERRY_ERROR_SHAPE, "output ", Quoted{module.tensors[output].name},
+                         " cannot be bound, since its shape depends on the inputs' values");
     else if (!sameDims(shape, bound.dims))
       return report.fail(WHERRY_ERROR_SHAPE, "output ", Quoted{module.tensors[output].name},
                          " has shape ", shape, " for these inputs, but is bound to ", bound);
@@ -304,9 +323,16 @@ wherry_status wherry_instance_prepare(wherry_instance* instance, wherry_error* e
 
 wherry_status wherry_instance_run(wherry_instance* instance, wherry_error* error) {
   runtime::Report report(error, instance->module->name);
-  WHERRY_TRY(runtime::prepare(*instance, report));
-  instance->call.error = nullptr;
-  return runtime::reportCall(*instance, instance->module->image.run(&instance->call), report);
+  for (;;) {
+    WHERRY_TRY(runtime::prepare(*instance, report));
+    instance->call.error = nullptr;
+    int32_t result = instance->module->image.run(&instance->call);
+    if (result != WHERRY_CALL_NEEDS_ARENA)
+      return runtime::reportCall(*instance, result, report);
+    size_t needed = instance->call.arena_bytes;
+    instance->leastArenaBytes = needed <= PTRDIFF_MAX / 2 ? 2 * needed : needed;
+    instance->planned = instance->prepared = false;
+  }
 }
 
 wherry_status wherry_instance_get_output(const wherry_instance* instance, size_t index,
@@ -324,7 +350,13 @@ wherry_status wherry_instance_get_output(const wherry_instance* instance, size_t
                        " has no shape yet");
   }
   const runtime::Slot& slot = instance->slots[output];
-  *tensor = {.data = slot.given ? instance->pointers[output] : instance->memory + slot.offset,
+  if (slot.late && !instance->pointers[output]) {
+    report.hint.add("run the instance first");
+    return report.fail(WHERRY_ERROR_ARGUMENT, "the shape of output ", runtime::Quoted{info.name},
+                       " depends on the inputs' values");
+  }
+  *tensor = {.data = slot.given || slot.late ? instance->pointers[output]
+                                             : instance->memory + slot.offset,
              .device = {kDLCPU, 0},
              .ndim = info.ndim,
              .dtype = info.dtype,

@@ -68,7 +68,8 @@ void printProfile(const Job& job, const Timing& timing) {
   table.add({"layer", "operations", "schedule", "shape", "ms", "share", "GFLOP/s"});
   for (const LayerRow& row : profileOf(job, timing))
     table.add({row.layer.name, row.layer.operations, row.layer.schedule,
-               toString(evaluate(row.layer.shape, job.bindings)),
+               isLate(row.layer.shape) ? toString(row.layer.shape)
+                                       : toString(evaluate(row.layer.shape, job.bindings)),
                format("{:.4f}", row.milliseconds), format("{:.1f}%", row.share * 100),
                row.gigaflops > 0 ? format("{:.1f}", row.gigaflops) : "-"});
   table.print();

@@ -44,11 +44,19 @@ Findings compareWithReference(Job& job, const Path& model, const Tolerance& tole
   CompilerReply reference = driver::evaluateReference(model, *job.options, job.inputs, origins);
 
   Findings findings;
+  size_t last = 0;
   auto observe = [&](size_t index, std::span<const std::byte> memory) {
     const LayerInfo& layer = job.info.layers.at(index);
     if (!layer.origin)
       return true;
-    Tensor actual = layerValue(layer, memory, job.bindings);
+    // A run that has to grow its arena starts again.
+    if (index <= last)
+      findings.layers.clear();
+    last = index;
+    // After a difference, sizes that depend on data may differ too.
+    if (isLate(layer.shape) && firstDifference(findings.layers))
+      return true;
+    Tensor actual = layerValue(layer, memory, reference.bindings);
     const Tensor& expected = reference.byOrigin.at(*layer.origin);
     if (actual.count() == expected.count())
       actual = actual.reshaped(expected.dims());

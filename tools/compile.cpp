@@ -29,7 +29,7 @@ int compileCommand(CommandLine& line) {
   flags.declare(line);
   line.parse();
   Form form = formOf(output);
-  CompileOptions options = flags.options();
+  CompileOptions options = flags.options(model);
 
   if (isCompiled(model))
     throw Error(format("{} is compiled code, not a model", quote(model.string())),

@@ -1,6 +1,7 @@
 #include "tools/compile_flags.h"
 
 #include "base/error.h"
+#include "driver/compiler.h"
 #include "io/inputs.h"
 
 #include <algorithm>
@@ -53,11 +54,25 @@ void narrow(Size& size, Range wanted, const TensorInfo& input) {
   size = wanted.low == wanted.high ? Size(wanted.low) : Size::symbol(size.asSymbol()->name, wanted);
 }
 
+/// Both a name and a path may hold '=', so NAME=FILE is split after the longest name that fits.
+const TensorInfo& inputNamedBy(const std::string& word, const std::vector<TensorInfo>& inputs) {
+  const TensorInfo* found = nullptr;
+  for (const TensorInfo& input : inputs)
+    if (word.starts_with(input.name + "=") && (!found || input.name.size() > found->name.size()))
+      found = &input;
+  if (!found)
+    throw Error(format("--freeze {} does not start with the name of an input", quote(word)),
+                format("write it as NAME=FILE; the inputs are {}", listTensors(inputs)));
+  return *found;
+}
+
 } // namespace
 
 void CompileFlags::declareShapes(CommandLine& line) {
   line.option("--shape", "NAME=1x3x224x224", shapes_, "Fix the sizes of an input");
   line.option("--dim", "NAME=N|LOW..HIGH", dims_, "Fix a symbolic dimension, or bound it");
+  line.option("--freeze", "NAME=INPUT", frozen_,
+              "Make an input a constant, with this file's value");
 }
 
 void CompileFlags::declare(CommandLine& line) {
@@ -67,11 +82,25 @@ void CompileFlags::declare(CommandLine& line) {
   line.option("--dump-ir", "DIR", dumpFolder_, "Write the IR after each stage there");
 }
 
-CompileOptions CompileFlags::options() const {
-  return {.shapes = parseSettings(shapes_, "--shape", "NAME=1x3x224x224", parseShape),
-          .dims = parseSettings(dims_, "--dim", "batch=1 or --dim seq=1..512", parseRange),
-          .name = name_,
-          .dumpFolder = dumpFolder_};
+CompileOptions CompileFlags::options(const Path& file) const {
+  CompileOptions options{
+      .shapes = parseSettings(shapes_, "--shape", "NAME=1x3x224x224", parseShape),
+      .dims = parseSettings(dims_, "--dim", "batch=1 or --dim seq=1..512", parseRange),
+      .name = name_,
+      .dumpFolder = dumpFolder_};
+  if (frozen_.empty())
+    return options;
+  if (isCompiled(file))
+    throw UsageError(
+        format("{} is compiled already, so --freeze can do nothing", quote(file.string())),
+        "give the model instead");
+  std::vector<TensorInfo> inputs = driver::describeInputs(file, options);
+  for (const std::string& word : frozen_) {
+    const TensorInfo& input = inputNamedBy(word, inputs);
+    if (!options.frozen.emplace(input.name, readInputs({word}, {input}, {})[0]).second)
+      throw UsageError(format("--freeze is given twice for {}", quote(input.name)));
+  }
+  return options;
 }
 
 std::vector<TensorInfo> narrowInputs(std::vector<TensorInfo> inputs,

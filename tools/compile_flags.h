@@ -9,18 +9,19 @@ namespace wherry {
 
 class CompileFlags {
 public:
-  /// --shape and --dim.
+  /// --shape, --dim and --freeze.
   void declareShapes(CommandLine& line);
   /// Those, and -t, --name and --dump-ir.
   void declare(CommandLine& line);
 
   /// As given to -t, or empty.
   const std::string& target() const { return target_; }
-  CompileOptions options() const;
+  /// `file` is the model, which says how to read the values that are to be frozen.
+  CompileOptions options(const Path& file) const;
 
 private:
   std::string target_, name_;
-  std::vector<std::string> shapes_, dims_;
+  std::vector<std::string> shapes_, dims_, frozen_;
   Path dumpFolder_;
 };
 

@@ -56,7 +56,7 @@ int inspectCommand(CommandLine& line) {
   flags.declareShapes(line);
   line.flag("--json", json, "Print JSON");
   line.parse();
-  CompileOptions options = flags.options();
+  CompileOptions options = flags.options(file);
 
   bool compiled = isCompiled(file);
   if (compiled && !(options.shapes.empty() && options.dims.empty()))

@@ -65,25 +65,43 @@ CompileOptions specialised(CompileOptions options, const std::vector<TensorInfo>
   return options;
 }
 
-void compileFor(Job& job, const JobFlags& flags, const TargetInfo& target,
-                const std::vector<TensorInfo>& declared, bool keepSymbols) {
-  auto attempt = [&](const CompileOptions& options) {
-    job.compiled.emplace(
-        driver::compileCached(flags.file, target, options, job.device.info().form));
-    job.options = options;
-    job.info = job.compiled->info;
-  };
-  CompileOptions given = flags.compile.options(), fixed = specialised(given, declared, job.inputs);
-  if (!keepSymbols ||
-      fixed.shapes.size() + fixed.dims.size() == given.shapes.size() + given.dims.size())
-    return attempt(fixed);
-  try {
-    attempt(given);
-  } catch (const Error&) {
-    attempt(fixed);
+/// Moves the inputs that `names` lists from the job to the constants of `options`.
+void freeze(const std::vector<std::string>& names, Job& job, std::vector<TensorInfo>& declared,
+            CompileOptions& options) {
+  for (const std::string& name : names) {
+    size_t at = std::ranges::find(declared, name, &TensorInfo::name) - declared.begin();
+    options.frozen[name] = job.inputs.at(at);
+    job.inputs.erase(job.inputs.begin() + at);
+    declared.erase(declared.begin() + at);
+  }
+}
+
+/// Tries the most general module that is wanted, and gives up generality as the model demands.
+void compileFor(Job& job, const JobFlags& flags, CompileOptions options, const TargetInfo& target,
+                std::vector<TensorInfo> declared, bool keepSymbols) {
+  auto fixedCount = [](const CompileOptions& o) { return o.shapes.size() + o.dims.size(); };
+  bool fellBack = false;
+  if (!keepSymbols)
+    options = specialised(options, declared, job.inputs);
+  while (!job.compiled) {
+    try {
+      job.compiled.emplace(
+          driver::compileCached(flags.file, target, options, job.device.info().form));
+    } catch (const NeedsValues& error) {
+      freeze(error.inputs, job, declared, options);
+    } catch (const Error&) {
+      CompileOptions fixed = specialised(options, declared, job.inputs);
+      if (fixedCount(fixed) == fixedCount(options))
+        throw;
+      options = fixed;
+      fellBack = true;
+    }
+  }
+  job.options = options;
+  job.info = job.compiled->info;
+  if (fellBack)
     fmt::print(stderr, "note: the model does not compile with symbolic sizes, so they are fixed to "
                        "those of the inputs\n");
-  }
 }
 
 } // namespace
@@ -105,7 +123,7 @@ void JobFlags::declare(CommandLine& line) {
 }
 
 Job startJob(const JobFlags& flags, const JobPolicy& policy) {
-  CompileOptions options = flags.compile.options();
+  CompileOptions options = flags.compile.options(flags.file);
   PictureOptions pictures = pictureOptions(flags);
   requireWithin(flags.threads, 1, WHERRY_MAX_THREADS, "--threads");
   requireWithin(flags.timeout, 0.001, 1e6, "--timeout");
@@ -139,7 +157,7 @@ Job startJob(const JobFlags& flags, const JobPolicy& policy) {
     // `host` also knows this CPU's model and caches, and is what `compile` has put in the cache.
     if (!target)
       target = driver::describeTarget(flags.on == "local" ? "host" : job.device.info().target);
-    compileFor(job, flags, *target, declared, policy.keepSymbols);
+    compileFor(job, flags, options, *target, declared, policy.keepSymbols);
   }
   job.module = job.device.load(module ? flags.file : job.compiled->path);
 

@@ -69,7 +69,39 @@ Vector oddRational(Vector x, double limit, const Coefficients& p, const Coeffici
   return select(x.like(limit * limit) <= square, copySign(x.like(1), x), ratio);
 }
 
+/// sin(x + quarters π/2)
+Vector shiftedSine(Vector x, int quarters) {
+  // The first two parts of π/2 are short enough for their products with n to be exact.
+  Vector wide = x.convert(DType::F64), n = roundEven(wide * (2 / std::numbers::pi));
+  for (double part : {1.57079632673412561417, 6.07710050630396597660e-11, 2.02226624879595063e-21})
+    wide = fma(n, -part, wide);
+  n = n + quarters;
+  Vector quadrant = fma(floor(n * 0.25), -4, n).convert(x.type());
+  Vector r = clamp(wide.convert(x.type()), -1, 1), square = r * r;
+  int terms = isSingle(x) ? 5 : 9;
+  Vector sine =
+      r * polynomial(square, series(1, terms, [](int n) { return -1.0 / (2 * n * (2 * n + 1)); }));
+  Vector cosine =
+      polynomial(square, series(1, terms + 1, [](int n) { return -1.0 / (2 * n * (2 * n - 1)); }));
+  Vector size = select(equal(abs(quadrant - 2), x.like(1)), cosine, sine);
+  return select(quadrant < x.like(2), size, -size);
+}
+
 } // namespace
+
+Vector sin(Vector x) { return shiftedSine(x, 0); }
+Vector cos(Vector x) { return shiftedSine(x, 1); }
+
+Vector atan(Vector x) {
+  Vector one = x.like(1), steep = one < abs(x), t = select(steep, one / abs(x), abs(x));
+  // Halving the angle twice leaves a tangent under 0.2.
+  for (int halving = 0; halving < 2; ++halving)
+    t = t / (sqrt(fma(t, t, one)) + 1);
+  Coefficients c =
+      series(4, isSingle(x) ? 5 : 12, [](int n) { return (1 - 2.0 * n) / (2 * n + 1); });
+  Vector angle = t * polynomial(t * t, c);
+  return copySign(select(steep, x.like(std::numbers::pi / 2) - angle, angle), x);
+}
 
 Vector exp(Vector x) {
   Format format = formatOf(x);

@@ -16,5 +16,9 @@ Vector pow(Vector x, Vector y);
 Vector sigmoid(Vector x);
 Vector tanh(Vector x);
 Vector erf(Vector x);
+/// Beyond 10^6, the absolute error of these two grows to about |x| / 10^16.
+Vector sin(Vector x);
+Vector cos(Vector x);
+Vector atan(Vector x);
 
 } // namespace wherry

@@ -2,6 +2,7 @@
 
 #include "compiler/emit/outline.h"
 
+#include <llvm/Support/SaveAndRestore.h>
 #include <mlir/Dialect/SCF/IR/SCF.h>
 
 namespace wherry {
@@ -74,10 +75,19 @@ Condition Emitter::isNull(const Pointer& pointer) {
 Index Emitter::size(const Size& size) {
   if (size.isConstant())
     return size.constant();
+  if (!hoistsSizes_)
+    return emitSize(size);
   std::string key = size.text();
   if (auto found = sizes_.find(key); found != sizes_.end())
     return found->second;
   return sizes_[key] = inPrologue([&] { return emitSize(size); });
+}
+
+std::pair<Index, Condition> Emitter::sizeHere(const Size& size) {
+  llvm::SaveAndRestore hoisting(hoistsSizes_, false);
+  llvm::SaveAndRestore<std::optional<Condition>> checking(overflow_, Condition(false));
+  Index value = emitSize(size);
+  return {value, *overflow_};
 }
 
 template <typename Checked>
@@ -105,6 +115,8 @@ Index Emitter::emitSize(const Size& size) {
 }
 
 Index Emitter::emitAtom(const Size::Atom& atom) {
+  if (atom.lateNumber())
+    return lateSymbol(atom).load().toIndex();
   if (atom.kind == Size::Atom::Symbol)
     return (loadPointer(field(CallField::InputDims), DType::I64) + symbols_.at(atom.name))
         .load()

@@ -64,6 +64,13 @@ public:
 
   /// The value of a size. It is computed once, at the start of the function.
   Index size(const Size& size);
+  /// The value that a size has at this point, for a function in which late symbols change, and
+  /// whether its arithmetic overflows.
+  std::pair<Index, Condition> sizeHere(const Size& size);
+  /// Late symbols' values are the first words of the arena.
+  Pointer lateSymbol(const Size::Atom& symbol) {
+    return loadPointer(field(CallField::Arena), wordDType()) + *symbol.lateNumber();
+  }
   /// From now on size() also tracks whether its arithmetic overflows.
   void checkSizes() { overflow_ = false; }
   Condition sizesOverflowed() const { return *overflow_; }
@@ -117,6 +124,7 @@ private:
   Operation* prologueEnd_;
   std::map<std::string, Index> sizes_;
   std::optional<Condition> overflow_;
+  bool hoistsSizes_ = true;
   Index worker_;
 };
 

@@ -50,7 +50,25 @@ Vector floatRemainder(Vector a, Vector b) {
   return copySign(Vector::assemble(lanes), a);
 }
 
+Vector shift(Fn fn, Vector a, Vector bits) {
+  Vector most = a.like(8 * byteWidth(a.type()) - 1), fits = (a.like(0) <= bits) & (bits <= most);
+  bits = select(fits, bits, most);
+  if (fn == Fn::ShiftRight && isSignedInteger(a.type()))
+    return a >> bits;
+  return select(fits, fn == Fn::ShiftLeft ? a << bits : a >> bits, a.like(0));
+}
+
 } // namespace
+
+Vector apply(graph::MapOp map, ArrayRef<Vector> operands) {
+  DType from = graph::dtypeOf(map.getOperand(0)), to = graph::dtypeOf(map);
+  if (map.getFn() == Fn::Cast)
+    return operands[0].convert(to);
+  if (map.getFn() != Fn::Bitcast)
+    return apply(map.getFn(), operands);
+  Vector bits = from == computeType(from) ? operands[0] : narrowFloat(operands[0], from);
+  return to == computeType(to) ? bits.bitcast(to) : widenFloat(bits.bitcast(DType::U16), to);
+}
 
 Vector apply(Fn fn, ArrayRef<Vector> operands) {
   Vector a = operands.front(), b = operands.back();
@@ -72,6 +90,9 @@ Vector apply(Fn fn, ArrayRef<Vector> operands) {
   case Fn::Tanh: return tanh(a);
   case Fn::Erf: return erf(a);
   case Fn::Sigmoid: return sigmoid(a);
+  case Fn::Sin: return sin(a);
+  case Fn::Cos: return cos(a);
+  case Fn::Atan: return atan(a);
   case Fn::Floor: return floor(a);
   case Fn::Ceil: return ceil(a);
   case Fn::Round: return roundEven(a);
@@ -83,7 +104,10 @@ Vector apply(Fn fn, ArrayRef<Vector> operands) {
   case Fn::Xor: return a ^ b;
   case Fn::Not: return a ^ a.likeInteger(-1);
   case Fn::Select: return select(a, operands[1], b);
-  case Fn::Cast: break;
+  case Fn::ShiftLeft:
+  case Fn::ShiftRight: return shift(fn, a, b);
+  case Fn::Cast:
+  case Fn::Bitcast: break;
   }
   llvm_unreachable("a cast needs its result's type");
 }
@@ -109,6 +133,9 @@ Vector constantVector(Emitter& k, const Tensor& tensor, int lanes) {
 int costOf(Fn fn) {
   switch (fn) {
   case Fn::Pow:
+  case Fn::Sin:
+  case Fn::Cos:
+  case Fn::Atan:
   case Fn::Rem: return 60;
   case Fn::Exp:
   case Fn::Log:

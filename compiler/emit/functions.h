@@ -6,8 +6,9 @@
 
 namespace wherry {
 
-/// Any function but Cast.
+/// Any function but the casts.
 Vector apply(graph::Fn fn, ArrayRef<Vector> operands);
+Vector apply(graph::MapOp map, ArrayRef<Vector> operands);
 
 /// The scalar that folding all lanes with `fn` gives.
 Vector foldLanes(graph::Fn fn, Vector x);

@@ -77,8 +77,11 @@ Vector Pointer::loadStrided(Lanes lanes, Index stride) const {
       scalars.push_back((*this + min(lanes.count - 1, at) * stride).loadStored(1));
     return Vectors{Vector::assemble(scalars)};
   };
-  return emitter_->choose(0 < lanes.count, gather,
-                          {Vector::constant(*emitter_, storedType(), width, 0)})[0];
+  // A stride that is known only at run time is often 1 all the same.
+  Condition dense = stride.known() ? false : equal(stride, 1);
+  Vectors loaded{Vector::constant(*emitter_, storedType(), width, 0)};
+  loaded = emitter_->choose(dense, [&] { return Vectors{loadContiguous(lanes)}; }, loaded);
+  return emitter_->choose(!dense & (0 < lanes.count), gather, loaded)[0];
 }
 
 Vector Pointer::load(Lanes lanes, Index stride) const {

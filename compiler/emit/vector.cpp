@@ -142,10 +142,11 @@ Vector fma(Vector a, Vector b, Vector c) {
 Vector operator&(Vector a, Vector b) { return emit<arith::AndIOp>(a, b); }
 Vector operator|(Vector a, Vector b) { return emit<arith::OrIOp>(a, b); }
 Vector operator^(Vector a, Vector b) { return emit<arith::XOrIOp>(a, b); }
-Vector operator<<(Vector a, int bits) { return emit<arith::ShLIOp>(a, a.like(bits)); }
-Vector operator>>(Vector a, int bits) {
-  return isSignedInteger(a.type()) ? emit<arith::ShRSIOp>(a, a.like(bits))
-                                   : emit<arith::ShRUIOp>(a, a.like(bits));
+Vector operator<<(Vector a, int bits) { return a << a.like(bits); }
+Vector operator>>(Vector a, int bits) { return a >> a.like(bits); }
+Vector operator<<(Vector a, Vector bits) { return emit<arith::ShLIOp>(a, bits); }
+Vector operator>>(Vector a, Vector bits) {
+  return isSignedInteger(a.type()) ? emit<arith::ShRSIOp>(a, bits) : emit<arith::ShRUIOp>(a, bits);
 }
 
 using F = arith::CmpFPredicate;

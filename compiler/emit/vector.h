@@ -73,6 +73,9 @@ Vector operator|(Vector a, Vector b);
 Vector operator^(Vector a, Vector b);
 Vector operator<<(Vector a, int bits);
 Vector operator>>(Vector a, int bits);
+/// Each amount must be below the type's width.
+Vector operator<<(Vector a, Vector bits);
+Vector operator>>(Vector a, Vector bits);
 
 /// Comparisons give bool vectors, which are false where either side is NaN.
 Vector operator<(Vector a, Vector b);

@@ -106,7 +106,8 @@ void ConstantOp::print(mlir::OpAsmPrinter& printer) {
       if (!isFloat(tensor.type()))
         printer << tensor.getInteger(at);
       else
-        printer.printAttributeWithoutType(mlir::Builder(getContext()).getF64FloatAttr(tensor.getDouble(at)));
+        printer.printAttributeWithoutType(
+            mlir::Builder(getContext()).getF64FloatAttr(tensor.getDouble(at)));
     });
     printer << "]";
   }

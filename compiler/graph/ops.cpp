@@ -99,7 +99,9 @@ int arityOf(Fn fn) {
   case Fn::LessEqual:
   case Fn::And:
   case Fn::Or:
-  case Fn::Xor: return 2;
+  case Fn::Xor:
+  case Fn::ShiftLeft:
+  case Fn::ShiftRight: return 2;
   default: return 1;
   }
 }
@@ -132,17 +134,47 @@ void forgetOrigin(Operation* op) { op->removeAttr(kOrigin); }
 
 void replace(Operation* old, Value value) {
   Operation* successor = value.getDefiningOp();
-  if (std::optional<int64_t> origin = originOf(old); origin && successor && !originOf(successor))
+  if (std::optional<int64_t> origin = originOf(old);
+      origin && successor && !originOf(successor) && !isControlFlow(successor))
     setOrigin(successor, *origin);
   old->getResult(0).replaceAllUsesWith(value);
   old->erase();
 }
 
+std::vector<Operation*> operationsOf(Graph graph) {
+  std::vector<Operation*> operations;
+  graph.getBody().walk<mlir::WalkOrder::PreOrder>([&](Operation* op) {
+    operations.push_back(op);
+    return isa<LayerOp>(op) ? mlir::WalkResult::skip() : mlir::WalkResult::advance();
+  });
+  return operations;
+}
+
+Shape symbolsDefinedBy(Operation* op) {
+  auto symbols = op->getAttrOfType<SizesAttr>("defines");
+  return symbols ? symbols.getValue() : Shape();
+}
+
+std::vector<Assignment> assignmentsOf(Operation* op, mlir::ValueRange values) {
+  Shape symbols = symbolsDefinedBy(op);
+  std::vector<Assignment> assignments;
+  for (auto [result, value] : llvm::zip(op->getResults(), values)) {
+    bool ofStack = rankOf(result) > rankOf(value);
+    Shape sizes = shapeOf(result);
+    for (auto [symbol, size] : llvm::zip(llvm::drop_begin(sizes, ofStack), shapeOf(value)))
+      if (llvm::is_contained(symbols, symbol))
+        assignments.push_back({symbol, size, ofStack});
+  }
+  return assignments;
+}
+
 void eraseUnused(Graph graph) {
   std::set<int64_t> weights;
-  for (Operation& op : llvm::make_early_inc_range(llvm::reverse(graph.front()))) {
-    if (op.getNumResults() > 0 && op.use_empty())
-      op.erase();
+  std::vector<Operation*> operations = operationsOf(graph);
+  // Control flow stays even if its results are unused, since its symbols may not be.
+  for (Operation* op : llvm::reverse(operations)) {
+    if (op->getNumResults() > 0 && op->use_empty() && !isControlFlow(op))
+      op->erase();
     else if (auto constant = dyn_cast<ConstantOp>(op))
       weights.insert(constant.getWeight());
   }

@@ -46,6 +46,7 @@ const Tensor* constantOf(Value value);
 std::optional<double> scalarOf(Value value);
 
 inline bool isView(Operation* op) { return isa<ReshapeOp, TransposeOp, SliceOp, BroadcastOp>(op); }
+inline bool isControlFlow(Operation* op) { return isa<IfOp, LoopOp>(op); }
 int arityOf(Fn fn);
 /// What folding nothing with `fn` gives.
 Tensor identityOf(Fn fn, DType type);
@@ -58,6 +59,31 @@ std::string nodeNameOf(Operation* op);
 std::optional<int64_t> originOf(Operation* op);
 void setOrigin(Operation* op, int64_t origin);
 void forgetOrigin(Operation* op);
+
+/// The graph's operations in the order in which they are written, those inside control flow
+/// included and those inside layers not.
+std::vector<Operation*> operationsOf(Graph graph);
+template <typename Op>
+llvm::SmallVector<Op> operationsOf(Graph graph) {
+  llvm::SmallVector<Op> found;
+  for (Operation* op : operationsOf(graph))
+    if (auto match = dyn_cast<Op>(op))
+      found.push_back(match);
+  return found;
+}
+
+/// The late symbols that an operation defines.
+Shape symbolsDefinedBy(Operation* op);
+
+/// A late symbol and the value that it takes.
+struct Assignment {
+  Size symbol, value;
+  bool ofStack = false; ///< It is a size of a loop's slices, which must be the same in every round.
+};
+
+/// What the symbols of an `if` or `loop` become when it is passed `values`.
+std::vector<Assignment> assignmentsOf(Operation* op, mlir::ValueRange values);
+constexpr const char* kSliceChanged = "the shape of a scan output changes from round to round";
 
 /// Gives the users and the origin of `old` to `value`, and erases it.
 void replace(Operation* old, Value value);

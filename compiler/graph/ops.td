@@ -4,6 +4,9 @@
 // Shapes are logical: images are NCHW whatever order they have in memory. A tensor type with a
 // symbolic size carries its whole shape as a #graph.sizes encoding. Two sizes that must agree may
 // be different expressions, provided that a graph.require has tied them together.
+//
+// A size that depends on data is a late symbol. One operation defines it (measure, if or loop), and
+// only what runs after that may mention it.
 
 include "mlir/IR/AttrTypeBase.td"
 include "mlir/IR/EnumAttr.td"
@@ -14,7 +17,10 @@ def Graph_Dialect : Dialect {
   let name = "graph";
   let cppNamespace = "::wherry::graph";
   let useDefaultAttributePrinterParser = 1;
-  let extraClassDeclaration = [{ WeightTable weights; }];
+  let extraClassDeclaration = [{
+    WeightTable weights;
+    int64_t lateSymbols = 0; ///< How many have been made.
+  }];
 }
 
 def Sizes : AttrDef<Graph_Dialect, "Sizes"> {
@@ -42,7 +48,7 @@ def Place : AttrDef<Graph_Dialect, "Place"> {
 defvar functions = [
   "Add", "Sub", "Mul", "Div", "Rem", "Pow", "Max", "Min", "Neg", "Abs", "Sqrt", "Exp", "Log", "Tanh",
   "Erf", "Sigmoid", "Floor", "Ceil", "Round", "Equal", "Less", "LessEqual", "And", "Or", "Xor", "Not",
-  "Select", "Cast"
+  "Select", "Cast", "Bitcast", "Sin", "Cos", "Atan", "ShiftLeft", "ShiftRight"
 ];
 def Fn : I32EnumAttr<"Fn", "an element-wise function",
     !foreach(i, !range(functions), I32EnumAttrCase<functions[i], i, !tolower(functions[i])>)> {
@@ -109,18 +115,41 @@ def GatherOp : Primitive<"gather", (ins AnyRankedTensor:$input, AnyRankedTensor:
   }];
 }
 
+def ScatterOp : Primitive<"scatter", (ins AnyRankedTensor:$input, AnyRankedTensor:$indices,
+                                          AnyRankedTensor:$updates, I64Attr:$axis, OptionalAttr<Fn>:$fn),
+                          "`axis` $axis"> {
+  let summary = "the input, with result[i, indices[i, j, k], k] = updates[i, j, k] for each j in turn";
+  let description = [{
+    With `fn`, an update is folded into the element and does not replace it. Indices and updates
+    have one size along the axis, and broadcast on the others. Indices are read as gather reads them.
+  }];
+}
+
+def TopOp : Primitive<"top", (ins AnyRankedTensor:$input, I64Attr:$axis, BoolAttr:$largest), "`axis` $axis"> {
+  let summary = "the int64 positions of the largest or least elements along an axis, best first";
+  let description = [{
+    The result's shape says how many. Equal elements keep their order, and NaN counts as largest.
+  }];
+}
+
 // ---- Arithmetic
 
 def MapOp : Primitive<"map", (ins Fn:$fn, Variadic<AnyRankedTensor>:$inputs), "$fn"> {
   let summary = "an element-wise function of operands of one rank, whose axes of size 1 broadcast";
   let description = [{
     Max and min keep NaN. Integer division truncates, and gives 0 where it is undefined. Rem has the
-    dividend's sign. Round goes to even. Cast converts as Tensor::converted does.
+    dividend's sign. Round goes to even. Cast converts as Tensor::converted does. A shift by a negative
+    amount, or by the width or more, shifts everything out.
   }];
 }
 
 def ReduceOp : Primitive<"reduce", (ins Fn:$fn, AnyRankedTensor:$input, DenseI64ArrayAttr:$axes), "$fn $axes"> {
   let summary = "folds `axes` with add, mul, max or min, and leaves them with size 1";
+}
+
+def AccumulateOp : Primitive<"accumulate", (ins Fn:$fn, AnyRankedTensor:$input, I64Attr:$axis),
+                             "$fn `axis` $axis"> {
+  let summary = "each element is the fold of those up to it along an axis, itself included";
 }
 
 def SoftmaxOp : Primitive<"softmax", (ins AnyRankedTensor:$input, I64Attr:$axis), "`axis` $axis">;
@@ -159,6 +188,47 @@ def RequireOp : Graph_Op<"require"> {
   let summary = "refuses inputs whose sizes make any of `values` negative";
   let arguments = (ins Sizes:$values, StrAttr:$message);
   let assemblyFormat = "$values $message attr-dict";
+}
+
+def MeasureOp : Graph_Op<"measure"> {
+  let summary = "gives a late symbol the value of each element, clamped to the symbol's range";
+  let arguments = (ins AnyStaticShapeTensor:$input, Sizes:$defines);
+  let assemblyFormat = "$input `as` $defines attr-dict `:` type($input)";
+}
+
+// Where a size of a result is a symbol that the operation defines, it takes its value from the
+// tensor that is passed for that result.
+
+def IfOp : Graph_Op<"if", [SingleBlock, NoRegionArguments]> {
+  let arguments = (ins AnyStaticShapeTensor:$condition, Sizes:$defines);
+  let results = (outs Variadic<AnyRankedTensor>:$values);
+  let regions = (region SizedRegion<1>:$whenTrue, SizedRegion<1>:$whenFalse);
+  let assemblyFormat = [{
+    $condition `defines` $defines $whenTrue `else` $whenFalse attr-dict `:` functional-type(operands, results)
+  }];
+}
+
+def LoopOp : Graph_Op<"loop", [SingleBlock]> {
+  let summary = "runs its body `trips` times or, if `conditional`, until the first carried value is false";
+  let description = [{
+    The body takes the carried values, and passes on their next values and then a slice of each
+    stack. The results are the last carried values and then the stacks, whose first axis is the
+    round. The first symbol that it defines counts the rounds that have ended.
+  }];
+  let arguments = (ins Variadic<AnyRankedTensor>:$initial, Sizes:$trips, Sizes:$defines, UnitAttr:$conditional);
+  let results = (outs Variadic<AnyRankedTensor>:$values);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = [{
+    $trips `(` $initial `)` `defines` $defines $region attr-dict `:` functional-type(operands, results)
+  }];
+  let extraClassDeclaration = [{
+    ::wherry::Size getRound() { return getDefines()[0]; }
+  }];
+}
+
+def PassOp : Graph_Op<"pass", [Pure, Terminator, ParentOneOf<["IfOp", "LoopOp"]>]> {
+  let arguments = (ins Variadic<AnyRankedTensor>:$values);
+  let assemblyFormat = "($values^ `:` type($values))? attr-dict";
 }
 
 def LayerOp : Graph_Op<"layer", [Pure, SingleBlock, NoRegionArguments]> {

@@ -1,4 +1,4 @@
-// What tools are told about a graph.
+// A graph from outside: its inputs and outputs, and what tools are told about it.
 #pragma once
 
 #include "base/module_info.h"
@@ -9,7 +9,14 @@ namespace wherry::graph {
 /// The attribute that names an argument or a result of the graph.
 constexpr const char* kNameAttribute = "graph.name";
 
-/// The multiply-adds of a convolution or matrix product by the textbook method, or of a layer's.
+/// Adds an empty graph with these inputs to `module`.
+Graph startGraph(mlir::ModuleOp module, const std::vector<TensorInfo>& inputs);
+void finishGraph(Graph graph, ArrayRef<Value> outputs, const std::vector<std::string>& names);
+/// The names of the inputs on whose elements, and not just sizes, `value` depends.
+std::vector<std::string> inputsBehind(Value value);
+
+/// The multiply-adds of a convolution or matrix product by the textbook method, or of a layer's,
+/// over all rounds of the loops around it. Those whose number depends on data count as none.
 Size macsOf(Operation* op);
 
 /// The graph's inputs, outputs and multiply-adds.

@@ -105,6 +105,9 @@ LogicalResult MatMulOp::verify() {
 
 LogicalResult ConcatOp::verify() { return verifyAlongAxis(*this); }
 LogicalResult GatherOp::verify() { return verifyAlongAxis(*this); }
+LogicalResult ScatterOp::verify() { return verifyAlongAxis(*this); }
+LogicalResult TopOp::verify() { return verifyAlongAxis(*this); }
+LogicalResult AccumulateOp::verify() { return verifyAlongAxis(*this); }
 LogicalResult SoftmaxOp::verify() { return verifyAlongAxis(*this); }
 LogicalResult NormalizeOp::verify() { return verifyAlongAxis(*this); }
 LogicalResult ConvOp::verify() { return verifyWindow(*this); }

@@ -61,7 +61,7 @@ Graph importModel(mlir::ModuleOp module, const Path& path, const CompileOptions&
   Graph graph = OnnxModel(path, file.text()).import(module, options);
   graph::foldConstants(graph);
   for (auto [position, op] : llvm::enumerate(graph.front()))
-    if (op.getNumResults() > 0 && !isa<graph::ConstantOp>(op))
+    if (op.getNumResults() > 0 && !graph::isControlFlow(&op) && !isa<graph::ConstantOp>(op))
       graph::setOrigin(&op, position);
   return graph;
 }

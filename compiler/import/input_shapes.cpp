@@ -17,7 +17,7 @@ std::string identifierFor(const std::string& name) {
   std::string identifier = llvm::isDigit(name[0]) ? "_" : "";
   for (char c : name.substr(0, 64))
     identifier += llvm::isAlnum(c) ? c : '_';
-  return identifier;
+  return identifier.starts_with("__") ? "dim" + identifier : identifier;
 }
 
 template <typename Range>
@@ -38,6 +38,8 @@ public:
       applyDim(name, range);
     for (const auto& [name, dims] : options_.shapes)
       applyShape(name, dims);
+    for (const auto& [name, value] : options_.frozen)
+      applyShape(name, value.dims());
     std::vector<Shape> shapes;
     for (const DeclaredInput& input : inputs_) {
       if (!input.shape)

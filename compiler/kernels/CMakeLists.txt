@@ -1,5 +1,5 @@
 wherry_mlir_library(kernels
-  SOURCES contraction.cpp convolution.cpp entry.cpp epilogue.cpp generate.cpp kernel.cpp map.cpp
-          matmul.cpp micro_kernel.cpp movement.cpp reduce.cpp rows.cpp view.cpp weight_pool.cpp
-          window.cpp winograd.cpp
+  SOURCES contraction.cpp convolution.cpp entry.cpp entry_function.cpp epilogue.cpp generate.cpp
+          kernel.cpp map.cpp matmul.cpp micro_kernel.cpp movement.cpp plan.cpp reduce.cpp rows.cpp
+          run.cpp sequential.cpp view.cpp weight_pool.cpp window.cpp winograd.cpp
   LINKS wherry_emit wherry_memory)

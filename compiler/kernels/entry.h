@@ -1,4 +1,12 @@
 // wherry_plan and wherry_run: the functions of a module that abi.h describes.
+//
+// The arena holds the ledger, the planned tensors, each thread's scratch memory, and then whatever
+// the pockets take. The ledger is words that wherry_run keeps for itself, and a model of static
+// sizes without control flow has none. They are, in order:
+//
+//   the value of each late symbol;
+//   if there are pockets, the end of the last piece taken, then each one's offset and size;
+//   if the plan depends on the inputs' sizes, the offset of each buffer, then the end of the last.
 #pragma once
 
 #include "compiler/kernels/kernel.h"
@@ -8,18 +16,21 @@ namespace wherry {
 
 /// One layer's call of its kernel.
 struct Step {
+  graph::LayerOp layer;
   mlir::func::FuncOp kernel;
   std::vector<Address> arguments;
   Size scratchBytes;
-  /// The memory that after_layer is shown.
-  Address result;
-  Size resultBytes;
 };
 
 /// Where each of the graph's symbols first appears among the dimensions of its inputs.
 SymbolSlots symbolSlotsOf(Graph graph);
 
 struct Entry {
+  Entry(mlir::ModuleOp module, Graph graph, const Processor& processor, const SymbolSlots& symbols,
+        WeightPool& weights, const ArenaPlan& arena, const std::vector<Step>& steps);
+
+  void emit() const;
+
   mlir::ModuleOp module;
   Graph graph;
   const Processor& processor;
@@ -28,9 +39,19 @@ struct Entry {
   const ArenaPlan& arena;
   const std::vector<Step>& steps;
 
-  /// What each thread needs beyond the arena's tensors.
-  Size scratchBytes() const;
-  void emit() const;
+  /// What each thread needs beyond the arena's tensors, but for the steps that need a pocket.
+  Size scratchBytes;
+  /// The plan's, and one more if any step's scratch memory needs it.
+  int64_t pockets;
+  /// Where the parts of the ledger start, in words.
+  int64_t pocketsWord = 0, offsetsWord = 0;
+  int64_t ledgerBytes;
 };
+
+/// Whether wherry_plan can check a requirement, and wherry_run so need not.
+bool isCheckedInPlan(graph::RequireOp require);
+
+void emitPlan(const Entry& entry);
+void emitRun(const Entry& entry);
 
 } // namespace wherry

@@ -77,11 +77,8 @@ void Epilogue::store(int64_t axis, Lanes lanes, Vector anchor) const {
   };
   for (Operation& op : layer_.getBody()->without_terminator()) {
     Vector result = anchor;
-    if (auto map = dyn_cast<MapOp>(op)) {
-      auto operands = llvm::map_to_vector(map.getInputs(), valueOf);
-      result = map.getFn() == Fn::Cast ? operands[0].convert(dtypeOf(map))
-                                       : apply(map.getFn(), operands);
-    }
+    if (auto map = dyn_cast<MapOp>(op))
+      result = apply(map, llvm::map_to_vector(map.getInputs(), valueOf));
     values[op.getResult(0)] = result;
   }
   Vector result = valueOf(layer_.getBody()->getTerminator()->getOperand(0));

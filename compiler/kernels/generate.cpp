@@ -22,11 +22,12 @@ std::string scheduleLayer(Kernel& k, LayerOp layer) {
   if (!layer.getAnchor())
     return scheduleMaps(k, out);
   return llvm::TypeSwitch<Operation*, std::string>(layer.getAnchor())
-      .Case<IotaOp, SizesOp, PadOp, GatherOp, ReduceOp, SoftmaxOp, NormalizeOp, MatMulOp, ConvOp,
-            ConvTransposeOp, PoolOp>([&](auto anchor) { return schedule(k, anchor, out); });
+      .Case<IotaOp, SizesOp, PadOp, GatherOp, ScatterOp, TopOp, AccumulateOp, ReduceOp, SoftmaxOp,
+            NormalizeOp, MatMulOp, ConvOp, ConvTransposeOp, PoolOp>(
+          [&](auto anchor) { return schedule(k, anchor, out); });
 }
 
-std::string operationsOf(LayerOp layer) {
+std::string describe(LayerOp layer) {
   std::string text;
   for (Operation& op : layer.getBody()->without_terminator()) {
     auto map = dyn_cast<MapOp>(op);
@@ -42,13 +43,6 @@ Value observable(LayerOp layer) {
   while (!originOf(op) && op->hasOneUse() && isa<ReshapeOp, TransposeOp>(*op->user_begin()))
     op = *op->user_begin();
   return (originOf(op) ? op : layer)->getResult(0);
-}
-
-Size bytesSpanned(Value value) {
-  Size last = 0;
-  for (auto [size, stride] : llvm::zip(shapeOf(value), placeOf(value).strides))
-    last += (size - 1) * stride;
-  return (last + 1) * min(countOf(value), 1) * byteWidth(dtypeOf(value));
 }
 
 class DistinctKernels {
@@ -90,22 +84,17 @@ Program generateKernels(Graph graph, const ArenaPlan& arena, const Target& targe
   DistinctKernels kernels;
   std::vector<Step> steps;
 
-  for (LayerOp layer : graph.getOps<LayerOp>()) {
+  for (LayerOp layer : operationsOf<LayerOp>(graph)) {
     if (countOf(layer) == 0)
       continue;
     int64_t earlierWeights = weights.bytes();
     Kernel k(*program.code, format("kernel{}", steps.size()), target.processor, symbols, weights,
              layer);
     std::string chosen = scheduleLayer(k, layer);
-    Place place = placeOf(layer);
-    steps.push_back({kernels.share(k.finish()),
-                     k.addresses(),
-                     k.scratchBytes(),
-                     {place.storage, place.buffer, place.offset * byteWidth(dtypeOf(layer))},
-                     bytesSpanned(layer)});
+    steps.push_back({layer, kernels.share(k.finish()), k.addresses(), k.scratchBytes()});
     Value seen = observable(layer);
     program.info.layers.push_back({.name = nodeNameOf(layer),
-                                   .operations = operationsOf(layer),
+                                   .operations = describe(layer),
                                    .schedule = chosen,
                                    .macs = macsOf(layer),
                                    .weightBytes = weights.bytes() - earlierWeights,
@@ -116,14 +105,14 @@ Program generateKernels(Graph graph, const ArenaPlan& arena, const Target& targe
   }
   for (FuncOp kernel : kernels.all())
     outlineParallelLoops(kernel, target.processor);
-  Entry entry{*program.code, graph, target.processor, symbols, weights, arena, steps};
+  Entry entry(*program.code, graph, target.processor, symbols, weights, arena, steps);
   entry.emit();
 
   ModuleInfo& info = program.info;
   info.target = target.name;
-  info.scratchBytes = upperBound(entry.scratchBytes());
-  if (arena.bytes && info.scratchBytes)
-    info.arenaBytes = *arena.bytes + *info.scratchBytes;
+  info.scratchBytes = upperBound(entry.scratchBytes);
+  if (arena.bytes && info.scratchBytes && entry.pockets == 0)
+    info.arenaBytes = entry.ledgerBytes + *arena.bytes + *info.scratchBytes;
   info.weightBytes = weights.bytes();
   program.weights = weights.take();
   return program;

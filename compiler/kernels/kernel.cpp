@@ -20,6 +20,14 @@ int lanesFor(LayerOp layer, const Processor& processor) {
 
 } // namespace
 
+Address addressOf(Value value, WeightPool& weights) {
+  Place place = placeOf(value);
+  Address address{place.storage, place.buffer, place.offset * byteWidth(dtypeOf(value))};
+  if (place.storage == Storage::Weight)
+    address.bytes += weights.add(weightsOf(value.getContext())[place.buffer]);
+  return address;
+}
+
 Kernel::Kernel(mlir::ModuleOp module, llvm::StringRef name, const Processor& processor,
                const SymbolSlots& symbols, WeightPool& weights, LayerOp layer)
     : Emitter(module, name, processor, symbols), weights_(weights), name_(nodeNameOf(layer)),
@@ -35,11 +43,7 @@ Layout Kernel::layoutOf(Value value) { return {shapeOf(value), placeOf(value).st
 View Kernel::view(Value value) { return view(value, layoutOf(value)); }
 
 View Kernel::view(Value value, const Layout& layout) {
-  Place place = placeOf(value);
-  Address address{place.storage, place.buffer, place.offset * byteWidth(dtypeOf(value))};
-  if (place.storage == Storage::Weight)
-    address.bytes += weights_.add(weightsOf(value.getContext())[place.buffer]);
-  return {this, argument(address, dtypeOf(value)), layout};
+  return {this, argument(addressOf(value, weights_), dtypeOf(value)), layout};
 }
 
 Pointer Kernel::constant(Tensor tensor) {

@@ -15,6 +15,9 @@ struct Address {
   Size bytes;     ///< From its start, or from the start of all weights.
 };
 
+/// The address of a value's first element. That of a constant adds it to `weights`.
+Address addressOf(Value value, WeightPool& weights);
+
 class Kernel : public Emitter {
 public:
   Kernel(mlir::ModuleOp module, llvm::StringRef name, const Processor& processor,

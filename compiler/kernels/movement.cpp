@@ -1,4 +1,5 @@
 // The anchors that make or move elements without arithmetic.
+#include "compiler/emit/functions.h"
 #include "compiler/kernels/map.h"
 #include "compiler/kernels/schedules.h"
 
@@ -14,6 +15,33 @@ void copyInto(Kernel& k, Epilogue out, const View& source) {
     at.store(axis, lanes, at.load(view, axis, lanes));
   });
 }
+
+/// Reads indices into an axis. One that is out of range fails the run, and counts as 0 until then.
+class Positions {
+public:
+  Positions(Kernel& k, Value indices, const Size& length) : k_(k), length_(length) {
+    const Tensor* known = constantOf(indices);
+    inRange_ = known && llvm::all_of(known->toIntegers(), [&](int64_t index) {
+                 return index >= 0 && index < length.range().low;
+               });
+  }
+
+  Index at(const Pointer& pointer) const {
+    Vector index = pointer.load();
+    if (inRange_)
+      return index.toIndex();
+    Vector size = Vector::of(k_, index.type(), k_.size(length_)), zero = index.like(0);
+    index = select(index < zero, index + size, index);
+    Vector outside = (index < zero) | (size <= index);
+    k_.when(outside.toCondition(), [&] { k_.fail("an index is out of range"); });
+    return select(outside, zero, index).toIndex();
+  }
+
+private:
+  Kernel& k_;
+  Size length_;
+  bool inRange_;
+};
 
 } // namespace
 
@@ -62,38 +90,60 @@ std::string schedule(Kernel& k, GatherOp op, const Epilogue& out) {
   input.layout.strides[op.getAxis()] = 0;
   size_t data = with.addSource(input), indices = with.addSource(k.view(op.getIndices()));
 
-  Size length = sizeOf(op.getInput(), op.getAxis());
-  const Tensor* known = constantOf(op.getIndices());
-  bool inRange = known && llvm::all_of(known->toIntegers(), [&](int64_t index) {
-                   return index >= 0 && index < length.range().low;
-                 });
-  auto positionAt = [&](const Pointer& pointer) {
-    Vector index = pointer.load();
-    if (inRange)
-      return index.toIndex();
-    Vector size = Vector::of(k, index.type(), k.size(length)), zero = index.like(0);
-    index = select(index < zero, index + size, index);
-    Vector outside = (index < zero) | (size <= index);
-    k.when(outside.toCondition(), [&] { k.fail("an index is out of range"); });
-    return select(outside, zero, index).toIndex();
-  };
-
+  Positions positions(k, op.getIndices(), sizeOf(op.getInput(), op.getAxis()));
   forEachVector(k, with, [&](const Epilogue& at, int64_t axis, Lanes lanes) {
     const View &from = at.views()[data], &chosen = at.views()[indices];
     if (chosen.stride(axis).is(0)) {
-      Pointer row = from.pointer() + positionAt(chosen.pointer()) * step;
+      Pointer row = from.pointer() + positions.at(chosen.pointer()) * step;
       at.store(axis, lanes, row.load(lanes, from.stride(axis)));
       return;
     }
     Vectors elements;
     for (int lane = 0; lane < lanes.width; ++lane) {
       Index along = min(lanes.count - 1, lane);
-      Index position = positionAt(chosen.pointer() + along * chosen.stride(axis));
+      Index position = positions.at(chosen.pointer() + along * chosen.stride(axis));
       elements.push_back((from.pointer() + along * from.stride(axis) + position * step).load());
     }
     at.store(axis, lanes, Vector::assemble(elements));
   });
   return "gather";
+}
+
+std::string schedule(Kernel& k, ScatterOp op, const Epilogue& out) {
+  copyInto(k, out, k.view(op.getInput()));
+  int64_t axis = op.getAxis();
+  Shape visited = shapeOf(op);
+  visited[axis] = sizeOf(op.getIndices(), axis);
+  auto over = [&](Value x) { return k.view(x, {visited, Kernel::layoutOf(x).strides}); };
+  View indices = over(op.getIndices()), updates = over(op.getUpdates()), result = out.views()[0];
+  Index step = result.stride(axis);
+  result.layout.shape = visited;
+  result.layout.strides[axis] = 0;
+  Positions positions(k, op.getIndices(), sizeOf(op, axis));
+
+  // Where one index serves a whole row, the row is updated as vectors.
+  Axes outer = memoryOrder(visited, out.views()[0].layout.strides);
+  int64_t row = View::kNoAxis;
+  if (outer.back() != axis && indices.layout.strides[outer.back()] == 0) {
+    row = outer.back();
+    outer.pop_back();
+  }
+  Size length = row == View::kNoAxis ? 1 : visited[row];
+  int width = row == View::kNoAxis ? 1 : k.lanes();
+  k.loop(k.size(product(pick(visited, outer)) * min(length, 1)), [&](Index at) {
+    Index position = positions.at(indices.at(outer, at).pointer());
+    Pointer to = result.at(outer, at).pointer() + position * step,
+            from = updates.at(outer, at).pointer();
+    k.tiles(length, width, [&](Index first, Index count) {
+      Lanes lanes(width, count);
+      Pointer element = to + first * result.stride(row);
+      Vector value = (from + first * updates.stride(row)).load(lanes, updates.stride(row));
+      if (op.getFn())
+        value = apply(*op.getFn(), {element.load(lanes, result.stride(row)), value});
+      element.store(value, lanes, result.stride(row));
+    });
+  });
+  return "scatter";
 }
 
 } // namespace wherry

@@ -34,6 +34,72 @@ int64_t tightestGap(std::vector<std::pair<int64_t, int64_t>> taken, int64_t byte
   return best >= 0 ? best : end;
 }
 
+/// A bound above this is probably far above what real data gives.
+constexpr int64_t kMaxLateBytes = 1 << 20;
+
+/// Gives each buffer that needs one the first pocket that is free throughout its life.
+void assignPockets(ArenaPlan& plan, const std::vector<Lifetime>& buffers,
+                   const std::vector<Dims>& conflicts) {
+  for (auto [buffer, others, slot] : llvm::zip(buffers, conflicts, plan.slots)) {
+    if (plannedBytes(buffer.bytes))
+      continue;
+    std::set<std::optional<int64_t>> taken;
+    for (int64_t other : others)
+      taken.insert(plan.slots[other].pocket);
+    for (slot.pocket = 0; taken.contains(slot.pocket);)
+      ++*slot.pocket;
+    plan.pockets = std::max(plan.pockets, *slot.pocket + 1);
+  }
+}
+
+class LifetimeWalk {
+public:
+  explicit LifetimeWalk(Graph graph) {
+    for (const Size& bytes : graph::arenaBuffersOf(graph))
+      buffers.push_back({bytes});
+    walk(graph.front());
+  }
+
+  std::vector<Lifetime> buffers;
+
+private:
+  void touch(mlir::ValueRange values) {
+    for (Value value : values) {
+      graph::Place place = graph::placeOf(value);
+      if (place.storage != graph::Storage::Arena)
+        continue;
+      buffers[place.buffer].first = std::min(buffers[place.buffer].first, step_);
+      buffers[place.buffer].last = step_;
+      touched_.push_back(place.buffer);
+    }
+  }
+
+  void walk(mlir::Block& block) {
+    for (Operation& op : block) {
+      if (graph::isView(&op) || isa<graph::ConstantOp, graph::ConcatOp>(op))
+        continue;
+      auto layer = dyn_cast<graph::LayerOp>(op);
+      touch(layer ? mlir::ValueRange(layer.getInputs()) : mlir::ValueRange(op.getOperands()));
+      touch(op.getResults());
+      int64_t start = step_++;
+      if (!graph::isControlFlow(&op))
+        continue;
+      size_t earlier = touched_.size();
+      for (mlir::Region& region : op.getRegions())
+        walk(region.front());
+      touch(op.getResults());
+      // What a loop takes from outside is read again in the next round.
+      for (int64_t buffer : llvm::drop_begin(touched_, earlier))
+        if (isa<graph::LoopOp>(op) && buffers[buffer].first <= start)
+          buffers[buffer].last = step_;
+      ++step_;
+    }
+  }
+
+  int64_t step_ = 0;
+  Dims touched_;
+};
+
 } // namespace
 
 std::optional<int64_t> upperBound(const Size& size) {
@@ -46,20 +112,29 @@ std::optional<int64_t> upperBound(const Size& size) {
                                                          : std::nullopt;
 }
 
+std::optional<Size> plannedBytes(const Size& size) {
+  if (!size.isLate())
+    return size;
+  std::optional<int64_t> most = upperBound(size);
+  return most && *most <= kMaxLateBytes ? std::optional<Size>(*most) : std::nullopt;
+}
+
 ArenaPlan planArena(const std::vector<Lifetime>& buffers, int64_t alignment) {
-  bool fixed =
-      llvm::all_of(buffers, [](const Lifetime& buffer) { return upperBound(buffer.bytes); });
+  Shape sizes;
+  for (const Lifetime& buffer : buffers)
+    sizes.push_back(plannedBytes(buffer.bytes).value_or(0));
+  bool fixed = llvm::all_of(sizes, [](const Size& size) { return upperBound(size); });
   ArenaPlan plan{.order = axesBetween(0, buffers.size())};
   Dims bytes;
-  for (const Lifetime& buffer : buffers) {
-    plan.slots.push_back(
-        {roundUp(fixed ? *upperBound(buffer.bytes) : buffer.bytes, Size(alignment))});
+  for (const Size& size : sizes) {
+    plan.slots.push_back({roundUp(fixed ? *upperBound(size) : size, Size(alignment))});
     // A buffer that is typically empty still needs a place in the order.
     bytes.push_back(std::max(plan.slots.back().bytes.estimate(), fixed ? 0 : alignment));
   }
   llvm::stable_sort(plan.order, [&](int64_t a, int64_t b) { return bytes[a] > bytes[b]; });
 
   std::vector<Dims> conflicts = conflictsOf(buffers);
+  assignPockets(plan, buffers, conflicts);
   std::vector<bool> placed(buffers.size());
   int64_t total = 0;
   for (int64_t buffer : plan.order) {
@@ -82,24 +157,6 @@ ArenaPlan planArena(const std::vector<Lifetime>& buffers, int64_t alignment) {
   return plan;
 }
 
-std::vector<Lifetime> lifetimesOf(Graph graph) {
-  std::vector<Lifetime> buffers;
-  for (const Size& bytes : graph::arenaBuffersOf(graph))
-    buffers.push_back({bytes});
-  int64_t step = 0;
-  for (graph::LayerOp layer : graph.getOps<graph::LayerOp>()) {
-    llvm::SmallVector<Value> touched = layer.getInputs();
-    touched.push_back(layer);
-    for (Value value : touched) {
-      graph::Place place = graph::placeOf(value);
-      if (place.storage != graph::Storage::Arena)
-        continue;
-      buffers[place.buffer].first = std::min(buffers[place.buffer].first, step);
-      buffers[place.buffer].last = step;
-    }
-    ++step;
-  }
-  return buffers;
-}
+std::vector<Lifetime> lifetimesOf(Graph graph) { return LifetimeWalk(graph).buffers; }
 
 } // namespace wherry

@@ -1,4 +1,8 @@
 // The arena holds every intermediate tensor. Buffers that are never alive together share bytes.
+//
+// A buffer whose size depends on data and has no modest bound cannot be planned. It takes turns
+// with others in a pocket: a piece from beyond the planned bytes, which is replaced by a larger one
+// when a layer is about to outgrow it.
 #pragma once
 
 #include "compiler/graph/ops.h"
@@ -17,6 +21,7 @@ struct ArenaPlan {
     int64_t offset = 0;
     /// The buffers that are alive with this one and lie below it.
     std::vector<int64_t> below;
+    std::optional<int64_t> pocket; ///< If it is in one, `bytes` is 0.
   };
   std::vector<Slot> slots;
   /// The buffers from the lowest up.
@@ -24,10 +29,14 @@ struct ArenaPlan {
   /// The total, if every size has a bound. If not, `offset` is only what typical sizes would give,
   /// and at run time each buffer starts where the highest of those below it ends.
   std::optional<int64_t> bytes;
+  int64_t pockets = 0;
 };
 
 /// The most that `size` can be, unless it depends on a dimension that has no bounds.
 std::optional<int64_t> upperBound(const Size& size);
+
+/// The bytes to set aside for `size` before a run, unless it needs a pocket.
+std::optional<Size> plannedBytes(const Size& size);
 
 ArenaPlan planArena(const std::vector<Lifetime>& buffers, int64_t alignment);
 

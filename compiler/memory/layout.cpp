@@ -6,6 +6,8 @@
 // its first convolution on with no transposes to cancel. A layer whose result ends up in a
 // concatenation or an output writes it there directly. A copy is added only where a reshape, a
 // schedule or the caller cannot take the strides that a value has.
+//
+// Values enter and leave control flow in row-major order.
 #include "compiler/memory/layout.h"
 
 #include "compiler/graph/window.h"
@@ -22,6 +24,24 @@ Axes withInnermost(Axes order, int64_t axis) {
   std::erase(order, axis);
   order.push_back(axis);
   return order;
+}
+
+Axes rowMajor(Value value) { return axesBetween(0, rankOf(value)); }
+
+/// Whether the late symbols of `place` are sure to have their values by the time `value` is made.
+bool isKnownWith(const Place& place, Value value) {
+  Shape known = shapeOf(value);
+  if (auto loop = dyn_cast<LoopOp>(value.getParentBlock()->getParentOp()))
+    known.push_back(loop.getRound());
+  std::set<std::string> names;
+  for (const Size& size : known)
+    size.forEachSymbol([&](const Size::Atom& symbol) { names.insert(symbol.name); });
+  bool all = true;
+  for (const Size& size : join(place.strides, {place.offset}))
+    size.forEachSymbol([&](const Size::Atom& symbol) {
+      all &= !symbol.lateNumber() || names.contains(symbol.name);
+    });
+  return all;
 }
 
 Axes orderOf(Value value) { return memoryOrder(shapeOf(value), placeOf(value).strides); }
@@ -85,20 +105,70 @@ public:
   LayoutPass(Graph graph, const Processor& processor) : graph_(graph), processor_(processor) {}
 
   void run() {
-    for (Operation& op : graph_.front()) {
+    for (Operation* op : operationsOf(graph_)) {
       if (auto layer = dyn_cast<LayerOp>(op))
         placeLayer(layer);
       else if (auto concat = dyn_cast<ConcatOp>(op))
         placeConcat(concat);
-      else if (isView(&op))
-        placeView(&op);
+      else if (isView(op))
+        placeView(op);
+      else if (isControlFlow(op))
+        placeControlFlow(op);
+      else if (op->hasTrait<mlir::OpTrait::IsTerminator>())
+        placeEnd(op);
     }
-    for (mlir::OpOperand& output : graph_.front().getTerminator()->getOpOperands())
-      moveTo(output, outputPlace(output));
     setArenaBuffers(graph_, buffers_);
   }
 
 private:
+  void placeControlFlow(Operation* op) {
+    setResultBuffers(op, buffers_.size());
+    for (Value result : op->getResults())
+      allocate(result, rowMajor(result));
+    if (isa<LoopOp>(op))
+      for (mlir::OpOperand& initial : op->getOpOperands())
+        moveTo(initial, passedPlace(op, initial));
+  }
+
+  void placeEnd(Operation* end) {
+    Operation* parent = end->getParentOp();
+    size_t carried = isa<LoopOp>(parent) ? parent->getNumOperands() : 0;
+    for (mlir::OpOperand& use : end->getOpOperands().drop_front(carried))
+      moveTo(use, endPlace(use));
+    // Carried values are overwritten last, and any that is a view of another is saved before.
+    for (mlir::OpOperand& next : end->getOpOperands().take_front(carried)) {
+      Place place = placeOf(next.get());
+      int64_t number = place.buffer - placeOf(parent->getResult(0)).buffer;
+      if (place.storage == Storage::Arena && number >= 0 && number < carried &&
+          place != passedPlace(parent, next))
+        next.set(copy(next.get(), end, allocate(next.get(), orderOf(next.get()))));
+    }
+    for (mlir::OpOperand& next : end->getOpOperands().take_front(carried))
+      moveTo(next, passedPlace(parent, next));
+  }
+
+  /// Where a value that is passed to a result of control flow belongs.
+  static Place passedPlace(Operation* op, mlir::OpOperand& use) {
+    Value result = op->getResult(use.getOperandNumber()), x = use.get();
+    Place place = densePlace(Storage::Arena, placeOf(result).buffer, shapeOf(x), rowMajor(x));
+    if (rankOf(result) > rankOf(x))
+      place.offset = cast<LoopOp>(op).getRound() * countOf(x);
+    return place;
+  }
+
+  /// Where an operand of a terminator belongs. No caller can give memory of a size that depends on
+  /// data, so such an output stays in the arena.
+  Place endPlace(mlir::OpOperand& use) {
+    Value x = use.get();
+    if (isa<PassOp>(use.getOwner()))
+      return passedPlace(use.getOwner()->getParentOp(), use);
+    if (!isLate(shapeOf(x)))
+      return densePlace(Storage::Output, use.getOperandNumber(), shapeOf(x), rowMajor(x));
+    if (!lateOutputs_.contains(use.getOperandNumber()))
+      lateOutputs_[use.getOperandNumber()] = allocate(x, rowMajor(x));
+    return lateOutputs_[use.getOperandNumber()];
+  }
+
   void placeLayer(LayerOp layer) {
     Operation* anchor = layer.getAnchor();
     std::optional<int64_t> axis = vectorAxisOf(layer);
@@ -162,18 +232,30 @@ private:
     return concats_[concat] = place ? *place : allocate(concat, order);
   }
 
-  /// Where `value` has to end up, if it is part of an output or a concatenation.
+  /// Where `value` has to end up, if it is part of an output, a concatenation or a result of
+  /// control flow, and can be written there as soon as it is made.
   std::optional<Place> destination(Value value, const Axes& order, int lookAhead) {
     if (lookAhead == 0 || value.hasNUsesOrMore(kLookAhead))
       return std::nullopt;
+    std::optional<Place> place = askedByUsers(value, order, lookAhead);
+    return place && isKnownWith(*place, value) ? place : std::nullopt;
+  }
+
+  std::optional<Place> askedByUsers(Value value, const Axes& order, int lookAhead) {
+    auto isBeside = [&](Operation* user) { return user->getBlock() == value.getParentBlock(); };
     for (mlir::OpOperand& use : value.getUses()) {
       Operation* user = use.getOwner();
-      if (isa<mlir::func::ReturnOp>(user))
-        return outputPlace(use);
+      auto loop = dyn_cast<LoopOp>(user->getParentOp());
+      if (!isBeside(user))
+        continue;
+      if (user->hasTrait<mlir::OpTrait::IsTerminator>() &&
+          (!loop || use.getOperandNumber() >= loop.getNumOperands()))
+        return endPlace(use);
       if (auto concat = dyn_cast<ConcatOp>(user))
         return partOf(concatPlace(concat, order, lookAhead - 1), concat, use.getOperandNumber());
     }
-    Operation* user = value.hasOneUse() ? *value.user_begin() : nullptr;
+    Operation* user =
+        value.hasOneUse() && isBeside(*value.user_begin()) ? *value.user_begin() : nullptr;
     if (auto transpose = llvm::dyn_cast_if_present<TransposeOp>(user)) {
       Axes back = inverse(transpose.getOrder().vec());
       std::optional<Place> place = destination(transpose, pick(back, order), lookAhead - 1);
@@ -191,13 +273,10 @@ private:
     return std::nullopt;
   }
 
-  static Place outputPlace(mlir::OpOperand& output) {
-    return densePlace(Storage::Output, output.getOperandNumber(), shapeOf(output.get()),
-                      axesBetween(0, rankOf(output.get())));
-  }
-
   Place allocate(Value value, const Axes& order) {
-    buffers_.push_back(countOf(value) * byteWidth(dtypeOf(value)));
+    // In a branch that is not taken, nothing has checked that the sizes make sense.
+    Size bytes = countOf(value) * byteWidth(dtypeOf(value));
+    buffers_.push_back(value.getParentBlock() == &graph_.front() ? bytes : max(bytes, 0));
     return densePlace(Storage::Arena, buffers_.size() - 1, shapeOf(value), order);
   }
 
@@ -208,7 +287,7 @@ private:
 
   /// A copy of `x` in another order, made before `user` unless an earlier user has made it.
   Value reordered(Value x, Operation* user, const Axes& order) {
-    Value& made = reorderings_[{x.getAsOpaquePointer(), order}];
+    Value& made = reorderings_[{x.getAsOpaquePointer(), user->getBlock(), order}];
     if (!made)
       made = copy(x, user, allocate(x, order));
     return made;
@@ -222,7 +301,7 @@ private:
     auto layer = LayerOp::create(builder, location, x.getType());
     builder.createBlock(&layer.getRegion());
     YieldOp::create(builder, location, x);
-    if (source && originOf(source))
+    if (source && originOf(source) && source->getBlock() == user->getBlock())
       setOrigin(layer, *originOf(source));
     setPlace(layer, place);
     return layer;
@@ -232,7 +311,8 @@ private:
   const Processor& processor_;
   Shape buffers_;
   llvm::DenseMap<Operation*, Place> concats_;
-  std::map<std::pair<void*, Axes>, Value> reorderings_;
+  std::map<unsigned, Place> lateOutputs_;
+  std::map<std::tuple<void*, mlir::Block*, Axes>, Value> reorderings_;
 };
 
 } // namespace

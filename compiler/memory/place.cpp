@@ -4,6 +4,7 @@ namespace wherry::graph {
 namespace {
 
 constexpr const char* kPlace = "place";
+constexpr const char* kResultBuffers = "buffers_from";
 constexpr const char* kBuffers = "graph.buffers";
 
 Place withoutUnitStrides(Place place, const Shape& shape) {
@@ -21,11 +22,17 @@ Place densePlace(Storage storage, int64_t buffer, const Shape& shape, const Axes
 
 Place placeOf(Value value) {
   Axes rowMajor = axesBetween(0, rankOf(value));
-  if (auto input = dyn_cast<mlir::BlockArgument>(value))
-    return densePlace(Storage::Input, input.getArgNumber(), shapeOf(value), rowMajor);
+  auto argument = dyn_cast<mlir::BlockArgument>(value);
+  Operation* owner = argument ? argument.getOwner()->getParentOp() : value.getDefiningOp();
+  int64_t number =
+      argument ? argument.getArgNumber() : cast<mlir::OpResult>(value).getResultNumber();
+  if (isa<Graph>(owner))
+    return densePlace(Storage::Input, number, shapeOf(value), rowMajor);
+  if (auto first = owner->getAttrOfType<mlir::IntegerAttr>(kResultBuffers))
+    return densePlace(Storage::Arena, first.getInt() + number, shapeOf(value), rowMajor);
   if (auto constant = value.getDefiningOp<ConstantOp>())
     return densePlace(Storage::Weight, constant.getWeight(), shapeOf(value), rowMajor);
-  auto place = value.getDefiningOp()->getAttrOfType<PlaceAttr>(kPlace);
+  auto place = owner->getAttrOfType<PlaceAttr>(kPlace);
   return {place.getStorage(), place.getBuffer(), place.getOffset().getValue()[0],
           place.getStrides().getValue()};
 }
@@ -35,6 +42,17 @@ void setPlace(Operation* op, const Place& place) {
   op->setAttr(kPlace, PlaceAttr::get(context, place.storage, place.buffer,
                                      SizesAttr::get(context, {place.offset}),
                                      SizesAttr::get(context, place.strides)));
+}
+
+void setResultBuffers(Operation* op, int64_t first) {
+  op->setAttr(kResultBuffers, mlir::Builder(op->getContext()).getI64IntegerAttr(first));
+}
+
+Size bytesSpanned(Value value) {
+  Size last = 0;
+  for (auto [size, stride] : llvm::zip(shapeOf(value), placeOf(value).strides))
+    last += (size - 1) * stride;
+  return (last + 1) * min(countOf(value), 1) * byteWidth(dtypeOf(value));
 }
 
 std::optional<Place> reshaped(Place place, const Shape& from, const Shape& to) {
@@ -71,6 +89,10 @@ std::optional<Place> viewed(Place place, Operation* view) {
       stride *= step;
     }
   }
+  if (auto broadcast = dyn_cast<BroadcastOp>(view))
+    for (auto [stride, from, to] : llvm::zip(place.strides, shapeOf(broadcast.getInput()), shape))
+      if (from != to)
+        stride *= min(max(from - 1, 0), 1);
   return withoutUnitStrides(place, shape);
 }
 

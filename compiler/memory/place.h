@@ -21,6 +21,12 @@ Place densePlace(Storage storage, int64_t buffer, const Shape& shape, const Axes
 /// Inputs and constants are row-major, and chooseLayouts() gives every other value a place.
 Place placeOf(Value value);
 void setPlace(Operation* op, const Place& place);
+/// The results of control flow are row-major, in the arena buffers from `first` on. A loop's
+/// carried values stay in those of its results throughout.
+void setResultBuffers(Operation* op, int64_t first);
+
+/// The bytes from a value's first element to the end of its last. Its strides must be positive.
+Size bytesSpanned(Value value);
 
 /// The same elements under another shape, unless that would need a copy.
 std::optional<Place> reshaped(Place place, const Shape& from, const Shape& to);

@@ -1,3 +1,3 @@
 wherry_mlir_library(reference
-  SOURCES elementwise.cpp evaluate.cpp movement.cpp products.cpp reductions.cpp
+  SOURCES elementwise.cpp evaluate.cpp interpreter.cpp movement.cpp products.cpp reductions.cpp
   LINKS wherry_graph)

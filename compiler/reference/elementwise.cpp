@@ -39,6 +39,9 @@ double apply(Fn fn, double a, double b) {
   case Fn::Tanh: return std::tanh(a);
   case Fn::Erf: return std::erf(a);
   case Fn::Sigmoid: return 1 / (1 + std::exp(-a));
+  case Fn::Sin: return std::sin(a);
+  case Fn::Cos: return std::cos(a);
+  case Fn::Atan: return std::atan(a);
   case Fn::Floor: return std::floor(a);
   case Fn::Ceil: return std::ceil(a);
   case Fn::Round: return std::nearbyint(a);
@@ -71,15 +74,26 @@ int64_t apply(Fn fn, DType type, int64_t a, int64_t b) {
   case Fn::And: return a & b;
   case Fn::Or: return a | b;
   case Fn::Xor: return a ^ b;
+  case Fn::ShiftLeft: return y < 8 * byteWidth(type) ? x << y : 0;
+  case Fn::ShiftRight: return isSigned ? a >> std::min<uint64_t>(y, 63) : y < 64 ? x >> y : 0;
   case Fn::Not: return type == DType::Bool ? !a : ~a;
   default: undefinedFor(fn, "integers");
   }
+}
+
+void foldElement(Fn fn, Tensor& total, int64_t at, const Tensor& from, int64_t source) {
+  if (isFloat(from.type()))
+    total.setDouble(at, apply(fn, total.getDouble(at), from.getDouble(source)));
+  else
+    total.setInteger(at, apply(fn, from.type(), total.getInteger(at), from.getInteger(source)));
 }
 
 Tensor map(Fn fn, ArrayRef<Tensor> inputs, DType type, const Dims& dims) {
   Tensor a = broadcast(inputs.front(), dims);
   if (fn == Fn::Cast)
     return a.converted(type);
+  if (fn == Fn::Bitcast)
+    return Tensor::fromBytes(type, dims, a.bytes());
   Tensor b = broadcast(inputs.back(), dims);
   Tensor result(type, dims);
   if (fn == Fn::Select) {

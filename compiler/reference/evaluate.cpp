@@ -1,7 +1,6 @@
 #include "compiler/reference/evaluate.h"
 
 #include "base/error.h"
-#include "compiler/graph/summary.h"
 #include "compiler/reference/primitives.h"
 
 #include <llvm/ADT/TypeSwitch.h>
@@ -17,24 +16,6 @@ Window boundWindow(Operation* op, const Bindings& bindings) {
   for (Size& size : window.before)
     size = size.evaluate(bindings);
   return window;
-}
-
-Bindings bindInputs(Graph graph, const std::vector<Tensor>& inputs) {
-  std::vector<TensorInfo> due = summarize(graph).inputs;
-  if (inputs.size() != due.size())
-    throw Error(format("the model takes {} inputs, but {} were given", due.size(), inputs.size()));
-  std::vector<Dims> dims;
-  dims.reserve(inputs.size());
-  for (const Tensor& input : inputs)
-    dims.push_back(input.dims());
-  Bindings bindings = bindSymbols(due, dims);
-  for (auto [input, info] : llvm::zip(inputs, due))
-    if (input.type() != info.type || input.rank() != info.shape.size() ||
-        input.dims() != wherry::evaluate(info.shape, bindings))
-      throw Error(format("input {} is {} {}, but the model takes {} {}", quote(info.name),
-                         nameOf(input.type()), toString(input.dims()), nameOf(info.type),
-                         toString(info.shape)));
-  return bindings;
 }
 
 } // namespace
@@ -54,6 +35,9 @@ Tensor evaluate(Operation* op, ArrayRef<Tensor> in, const Bindings& bindings) {
       .Case([&](ConcatOp op) { return concat(in, op.getAxis(), dims); })
       .Case([&](PadOp op) { return pad(in[0], in[1], bound(op.getBefore()), dims); })
       .Case([&](GatherOp op) { return gather(in[0], in[1], op.getAxis(), dims); })
+      .Case([&](ScatterOp op) { return scatter(op.getFn(), in[0], in[1], in[2], op.getAxis()); })
+      .Case([&](TopOp op) { return top(in[0], op.getAxis(), op.getLargest(), dims); })
+      .Case([&](AccumulateOp op) { return accumulate(op.getFn(), in[0], op.getAxis()); })
       .Case([&](MapOp op) { return map(op.getFn(), in, type, dims); })
       .Case([&](ReduceOp op) { return reduce(op.getFn(), in[0], dims); })
       .Case([&](SoftmaxOp op) { return softmax(in[0], op.getAxis()); })
@@ -71,45 +55,6 @@ Tensor evaluate(Operation* op, ArrayRef<Tensor> in, const Bindings& bindings) {
       .Default([](Operation* op) -> Tensor {
         throw Error(format("{} is not a primitive", op->getName().getStringRef().str()));
       });
-}
-
-std::vector<Tensor> evaluate(Graph graph, const std::vector<Tensor>& inputs,
-                             llvm::function_ref<void(Operation*, const Tensor&)> observe) {
-  Bindings bindings = bindInputs(graph, inputs);
-  struct Live {
-    Tensor value;
-    unsigned usesLeft;
-  };
-  llvm::DenseMap<Value, Live> live;
-  for (auto [argument, input] : llvm::zip(graph.getArguments(), inputs))
-    live[argument] = {input, argument.getNumUses()};
-  auto takeOperands = [&](Operation& op) {
-    std::vector<Tensor> operands;
-    for (Value operand : op.getOperands()) {
-      operands.push_back(live[operand].value);
-      if (--live[operand].usesLeft == 0)
-        live.erase(operand);
-    }
-    return operands;
-  };
-
-  for (Operation& op : graph.front().without_terminator()) {
-    if (auto require = dyn_cast<RequireOp>(op)) {
-      for (const Size& value : require.getValues())
-        if (value.evaluate(bindings) < 0)
-          throw Error(require.getMessage().str());
-      continue;
-    }
-    Tensor result;
-    try {
-      result = evaluate(&op, takeOperands(op), bindings);
-    } catch (const Error& error) {
-      throw Error(format("node {}: {}", quote(nodeNameOf(&op)), error.what()), error.hint());
-    }
-    observe(&op, result);
-    live[op.getResult(0)] = {result, op.getResult(0).getNumUses()};
-  }
-  return takeOperands(*graph.front().getTerminator());
 }
 
 } // namespace wherry::reference

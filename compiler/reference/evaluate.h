@@ -10,8 +10,9 @@ namespace wherry::reference {
 /// The result of one primitive.
 Tensor evaluate(Operation* op, ArrayRef<Tensor> operands, const Bindings& bindings = {});
 
-/// The outputs of an unfused graph. `observe` sees each operation's result on the way.
-std::vector<Tensor> evaluate(Graph graph, const std::vector<Tensor>& inputs,
+/// The outputs of an unfused graph. `observe` sees each operation's result on the way, and
+/// `bindings` receives the value of every symbol.
+std::vector<Tensor> evaluate(Graph graph, const std::vector<Tensor>& inputs, Bindings& bindings,
                              llvm::function_ref<void(Operation*, const Tensor&)> observe);
 
 } // namespace wherry::reference

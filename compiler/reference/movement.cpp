@@ -23,6 +23,15 @@ void insert(Tensor& whole, const Tensor& part, const Dims& corner) {
   });
 }
 
+/// `index` with its entry for `axis` replaced by the one that `indices` hold there.
+Dims redirected(Dims index, const Tensor& indices, int64_t axis, int64_t size) {
+  int64_t chosen = indices.getInteger(positionOf(index, indices.dims()));
+  if (chosen < -size || chosen >= size)
+    throw Error(format("the index {} is out of range for an axis of size {}", chosen, size));
+  index[axis] = chosen < 0 ? chosen + size : chosen;
+  return index;
+}
+
 } // namespace
 
 Tensor slice(const Tensor& input, const Dims& starts, const Dims& steps, const Dims& dims) {
@@ -63,15 +72,24 @@ Tensor pad(const Tensor& input, const Tensor& fill, const Dims& before, const Di
 
 Tensor gather(const Tensor& input, const Tensor& indices, int64_t axis, const Dims& dims) {
   Tensor result(input.type(), dims);
-  int64_t size = input.dims()[axis];
-  Dims source;
   forEachIndex(dims, [&](const Dims& index, int64_t position) {
-    int64_t chosen = indices.getInteger(positionOf(index, indices.dims()));
-    if (chosen < -size || chosen >= size)
-      throw Error(format("the index {} is out of range for an axis of size {}", chosen, size));
-    source = index;
-    source[axis] = chosen < 0 ? chosen + size : chosen;
+    Dims source = redirected(index, indices, axis, input.dims()[axis]);
     copyElement(result, position, input, positionOf(source, input.dims()));
+  });
+  return result;
+}
+
+Tensor scatter(std::optional<Fn> fn, const Tensor& input, const Tensor& indices,
+               const Tensor& updates, int64_t axis) {
+  Tensor result = Tensor::fromBytes(input.type(), input.dims(), input.bytes());
+  Dims dims = input.dims();
+  dims[axis] = indices.dims()[axis];
+  forEachIndex(dims, [&](const Dims& index, int64_t) {
+    int64_t at = positionOf(redirected(index, indices, axis, input.dims()[axis]), input.dims());
+    if (fn)
+      foldElement(*fn, result, at, updates, positionOf(index, updates.dims()));
+    else
+      copyElement(result, at, updates, positionOf(index, updates.dims()));
   });
   return result;
 }

@@ -36,13 +36,19 @@ Tensor broadcast(const Tensor& input, const Dims& dims);
 Tensor concat(ArrayRef<Tensor> inputs, int64_t axis, const Dims& dims);
 Tensor pad(const Tensor& input, const Tensor& fill, const Dims& before, const Dims& dims);
 Tensor gather(const Tensor& input, const Tensor& indices, int64_t axis, const Dims& dims);
+Tensor scatter(std::optional<Fn> fn, const Tensor& input, const Tensor& indices,
+               const Tensor& updates, int64_t axis);
 
 double apply(Fn fn, double a, double b);
 /// `type` is the operands'. The result still has to be wrapped to its width.
 int64_t apply(Fn fn, DType type, int64_t a, int64_t b);
+/// Makes element `at` of `total` the result of `fn` on itself and element `source` of `from`.
+void foldElement(Fn fn, Tensor& total, int64_t at, const Tensor& from, int64_t source);
 Tensor map(Fn fn, ArrayRef<Tensor> inputs, DType type, const Dims& dims);
 
 Tensor reduce(Fn fn, const Tensor& input, const Dims& dims);
+Tensor accumulate(Fn fn, const Tensor& input, int64_t axis);
+Tensor top(const Tensor& input, int64_t axis, bool largest, const Dims& dims);
 Tensor softmax(const Tensor& input, int64_t axis);
 Tensor normalize(const Tensor& input, int64_t axis, double epsilon);
 

@@ -39,13 +39,43 @@ Tensor reduce(Fn fn, const Tensor& input, const Dims& dims) {
   Tensor result =
       graph::identityOf(fn, isFloat(type) ? DType::F64 : type).strided(dims, Dims(dims.size(), 0));
   forEachIndex(input.dims(), [&](const Dims& index, int64_t position) {
-    int64_t at = positionOf(index, dims);
-    if (isFloat(type))
-      result.setDouble(at, apply(fn, result.getDouble(at), input.getDouble(position)));
-    else
-      result.setInteger(at, apply(fn, type, result.getInteger(at), input.getInteger(position)));
+    foldElement(fn, result, positionOf(index, dims), input, position);
   });
   return result.converted(type);
+}
+
+Tensor accumulate(Fn fn, const Tensor& input, int64_t axis) {
+  Tensor wide = isFloat(input.type()) ? input.converted(DType::F64) : input;
+  Tensor result = Tensor::fromBytes(wide.type(), wide.dims(), wide.bytes());
+  int64_t stride = rowMajorStrides(input.dims())[axis];
+  forEachIndex(input.dims(), [&](const Dims& index, int64_t position) {
+    if (index[axis] > 0)
+      foldElement(fn, result, position, result, position - stride);
+  });
+  return result.converted(input.type());
+}
+
+Tensor top(const Tensor& input, int64_t axis, bool largest, const Dims& dims) {
+  auto less = [&](int64_t a, int64_t b) -> bool {
+    if (!isFloat(input.type()))
+      return apply(Fn::Less, input.type(), input.getInteger(a), input.getInteger(b));
+    double x = input.getDouble(a), y = input.getDouble(b);
+    return x < y || (std::isnan(y) && !std::isnan(x));
+  };
+  Tensor result(DType::I64, dims);
+  int64_t stride = rowMajorStrides(input.dims())[axis];
+  Dims lines = dims;
+  lines[axis] = std::min<int64_t>(dims[axis], 1);
+  forEachIndex(lines, [&](const Dims& index, int64_t) {
+    int64_t first = positionOf(index, input.dims());
+    Dims order = axesBetween(0, input.dims()[axis]);
+    std::stable_sort(order.begin(), order.end(), [&](int64_t a, int64_t b) {
+      return less(first + (largest ? b : a) * stride, first + (largest ? a : b) * stride);
+    });
+    for (int64_t at = 0; at < dims[axis]; ++at)
+      result.setInteger(positionOf(index, dims) + at * stride, order[at]);
+  });
+  return result;
 }
 
 Tensor softmax(const Tensor& input, int64_t axis) {

@@ -1,4 +1,5 @@
 wherry_mlir_library(rewrite
-  SOURCES builder.cpp builder_views.cpp fold_constants.cpp fold_padding.cpp fold_scales.cpp fuse.cpp
+  SOURCES builder.cpp builder_broadcast.cpp builder_control.cpp builder_views.cpp
+          fold_constants.cpp fold_padding.cpp fold_scales.cpp fuse.cpp
           hoist_maps.cpp pad_narrow_inputs.cpp
   LINKS wherry_reference)

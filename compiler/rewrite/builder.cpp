@@ -16,12 +16,17 @@ Takes operandsOf(Fn fn) {
   case Fn::Tanh:
   case Fn::Erf:
   case Fn::Sigmoid:
+  case Fn::Sin:
+  case Fn::Cos:
+  case Fn::Atan:
   case Fn::Floor:
   case Fn::Ceil:
   case Fn::Round: return Takes::Floats;
   case Fn::And:
   case Fn::Or:
   case Fn::Xor:
+  case Fn::ShiftLeft:
+  case Fn::ShiftRight:
   case Fn::Not: return Takes::Bits;
   case Fn::Equal:
   case Fn::Max:
@@ -66,7 +71,12 @@ Value Builder::finish(Operation* op) {
 Value Builder::constant(Tensor tensor) {
   mlir::MLIRContext* context = builder_.getContext();
   auto type = tensorType(context, tensor.type(), {tensor.dims().begin(), tensor.dims().end()});
-  return ConstantOp::create(builder_, location_, type, weightsOf(context).add(std::move(tensor)));
+  // Constants live outside all control flow, so that any part of the graph can use any of them.
+  mlir::OpBuilder outside = builder_;
+  for (Operation* op = builder_.getBlock()->getParentOp(); op && isControlFlow(op);
+       op = op->getParentOp())
+    outside.setInsertionPoint(op);
+  return ConstantOp::create(outside, location_, type, weightsOf(context).add(std::move(tensor)));
 }
 
 Value Builder::scalar(DType type, double value) {
@@ -89,7 +99,7 @@ void Builder::requireAtLeast(const Size& a, const Size& b, const std::string& pr
   if (a.isAtLeast(b))
     return;
   if (b.isAtLeast(a + 1))
-    throw Error(problem);
+    throw Misfit(problem);
   auto name = dyn_cast<mlir::NameLoc>(location_);
   RequireOp::create(builder_, location_, Shape{a - b},
                     name ? format("node {}: {}", quote(name.getName().str()), problem) : problem);
@@ -103,19 +113,6 @@ Size Builder::requireEqual(const Size& a, const Size& b, const std::string& prob
   return b.isConstant() || (!a.isConstant() && b.text().size() < a.text().size()) ? b : a;
 }
 
-Shape Builder::broadcastShapes(const Shape& a, const Shape& b) {
-  Shape result = a.size() >= b.size() ? a : b;
-  const Shape& shorter = a.size() >= b.size() ? b : a;
-  for (auto [size, other] : llvm::zip(llvm::reverse(result), llvm::reverse(shorter))) {
-    if (size == 1)
-      size = other;
-    else if (other != 1 && other != size)
-      size = requireEqual(
-          size, other, format("the shapes {} and {} do not broadcast", toString(a), toString(b)));
-  }
-  return result;
-}
-
 Value Builder::map(Fn fn, ArrayRef<Value> inputs) {
   DType type = checkedType(inputs.drop_front(fn == Fn::Select), operandsOf(fn));
   if (fn == Fn::Select && dtypeOf(inputs[0]) != DType::Bool)
@@ -127,7 +124,7 @@ Value Builder::map(Fn fn, ArrayRef<Value> inputs) {
     shape = broadcastShapes(shape, shapeOf(input));
   llvm::SmallVector<Value> operands;
   for (Value input : inputs)
-    operands.push_back(withRank(input, shape.size()));
+    operands.push_back(conformed(input, shape));
   if ((fn == Fn::Mul || fn == Fn::Div || fn == Fn::Pow) && scalarOf(inputs[1]) == 1.0)
     return operands[0];
   return create<MapOp>(type, shape, fn, operands);
@@ -135,6 +132,21 @@ Value Builder::map(Fn fn, ArrayRef<Value> inputs) {
 
 Value Builder::convert(Value x, DType type) {
   return dtypeOf(x) == type ? x : create<MapOp>(type, shapeOf(x), Fn::Cast, x);
+}
+
+Value Builder::bitcast(Value x, DType type) {
+  if (byteWidth(dtypeOf(x)) != byteWidth(type))
+    throw Error(format("{} and {} differ in width", nameOf(dtypeOf(x)), nameOf(type)));
+  if (dtypeOf(x) == type)
+    return x;
+  // A bool is stored as a byte that is 0 or 1.
+  if (dtypeOf(x) == DType::Bool || type == DType::Bool)
+    return convert(x, type);
+  return create<MapOp>(type, shapeOf(x), Fn::Bitcast, x);
+}
+
+Value Builder::accumulate(Fn fn, Value x, int64_t axis) {
+  return create<AccumulateOp>(checkedType(x, operandsOf(fn)), shapeOf(x), fn, x, axis);
 }
 
 Value Builder::reduce(Fn fn, Value x, Axes axes) {
@@ -162,9 +174,10 @@ Value Builder::matmul(Value left, Value right) {
   requireEqual(
       a.back(), b[b.size() - 2],
       format("matrices of shapes {} and {} cannot be multiplied", toString(a), toString(b)));
-  Shape shape = join(broadcastShapes({a.begin(), a.end() - 2}, {b.begin(), b.end() - 2}),
-                     {a[a.size() - 2], b.back()});
-  return create<MatMulOp>(type, shape, withRank(left, shape.size()), withRank(right, shape.size()));
+  Shape batch = broadcastShapes({a.begin(), a.end() - 2}, {b.begin(), b.end() - 2});
+  left = conformed(left, join(batch, {a.end()[-2], a.back()}));
+  right = conformed(right, join(batch, {b.end()[-2], b.back()}));
+  return create<MatMulOp>(type, join(batch, {a.end()[-2], b.back()}), left, right);
 }
 
 Value Builder::conv(Value x, Value filter, const Window& window, int64_t groups,
@@ -175,7 +188,7 @@ Value Builder::conv(Value x, Value filter, const Window& window, int64_t groups,
   if (groups < 1 || !exactDiv(sizeOf(filter, 0), groups))
     throw Error(problem);
   requireEqual(sizeOf(x, 1), sizeOf(filter, 1) * groups, problem);
-  return create<ConvOp>(checkedType({x, filter}, Takes::Floats),
+  return create<ConvOp>(checkedType({x, filter}, Takes::Numbers),
                         join({sizeOf(x, 0), sizeOf(filter, 0)}, outputs), x, filter, window.strides,
                         window.dilations, window.before, groups);
 }
@@ -188,7 +201,7 @@ Value Builder::convTranspose(Value x, Value filter, const Window& window, int64_
   if (groups < 1 || !exactDiv(sizeOf(filter, 0), groups))
     throw Error(problem);
   requireEqual(sizeOf(x, 1), sizeOf(filter, 0), problem);
-  return create<ConvTransposeOp>(checkedType({x, filter}, Takes::Floats),
+  return create<ConvTransposeOp>(checkedType({x, filter}, Takes::Numbers),
                                  join({sizeOf(x, 0), sizeOf(filter, 1) * groups}, outputs), x,
                                  filter, window.strides, window.dilations, window.before, groups);
 }

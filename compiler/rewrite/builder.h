@@ -3,10 +3,29 @@
 // an importer can read the value of a shape computation as soon as it has built it.
 #pragma once
 
+#include "base/error.h"
 #include "compiler/graph/axes.h"
 #include "compiler/graph/window.h"
 
 namespace wherry::graph {
+
+using Values = std::vector<Value>;
+
+/// A requirement that cannot hold, whatever the inputs are.
+class Misfit : public Error {
+  using Error::Error;
+};
+
+/// Control flow would decide a tensor's rank or type, which must be static.
+class UnlikeResults : public Error {
+  using Error::Error;
+};
+
+/// What one round of a loop gives.
+struct Round {
+  Values next;   ///< The carried values. Their sizes may change, but not their ranks or types.
+  Values slices; ///< One for each stack.
+};
 
 class Builder {
 public:
@@ -29,6 +48,8 @@ public:
   Value transpose(Value x, const Axes& order);
   Value slice(Value x, const Shape& starts, const Dims& steps, const Shape& shape);
   Value slice(Value x, int64_t axis, const Size& start, const Size& length);
+  /// x[at], without that first axis. Nothing checks `at`.
+  Value item(Value x, const Size& at);
   /// `x` may have fewer axes than `shape`.
   Value broadcast(Value x, const Shape& shape);
   /// `x` with leading axes of size 1, to make up `rank`.
@@ -40,6 +61,10 @@ public:
   /// NumPy's `take`: the axis is replaced by all those of `indices`.
   Value take(Value x, Value indices, int64_t axis);
 
+  Value scatter(Value x, Value indices, Value updates, int64_t axis, std::optional<Fn> fn = {});
+  /// The positions of the `count` largest or least elements along an axis.
+  Value top(Value x, int64_t axis, const Size& count, bool largest);
+
   /// Operands broadcast by NumPy's rule.
   Value map(Fn fn, ArrayRef<Value> inputs);
   /// A function of `x` and a number of its type.
@@ -50,8 +75,10 @@ public:
   Value div(Value a, Value b) { return map(Fn::Div, {a, b}); }
   Value select(Value condition, Value a, Value b) { return map(Fn::Select, {condition, a, b}); }
   Value convert(Value x, DType type);
+  Value bitcast(Value x, DType type);
 
   Value reduce(Fn fn, Value x, Axes axes);
+  Value accumulate(Fn fn, Value x, int64_t axis);
   Value softmax(Value x, int64_t axis);
   Value normalize(Value x, int64_t axis, double epsilon);
   Value matmul(Value left, Value right);
@@ -61,10 +88,33 @@ public:
                       const Shape& outputs);
   Value pool(Fn fn, Value x, const Window& window, const Shape& outputs);
 
-  /// Each fails with `problem`: now if it can be seen to, and otherwise when the module is planned.
+  /// The elements of a small integer tensor as sizes. Those that depend on data become late
+  /// symbols, and are clamped to `range`.
+  Shape measure(Value x, Range range = {-kMaxSymbolValue, kMaxSymbolValue});
+  /// One late symbol in place of a long expression that depends on data; any other size as it is.
+  Size abbreviate(const Size& size);
+
+  /// Runs one of two bodies, which build with this builder. Their results may differ in size.
+  Values branch(Value condition, llvm::function_ref<Values()> whenTrue,
+                llvm::function_ref<Values()> whenFalse);
+  /// Gives the last carried values and then the stacks. `body` takes the round's number, and may be
+  /// called several times, as it turns out which sizes change.
+  using LoopBody = llvm::function_ref<Round(const Size& round, const Values& carried)>;
+  Values loop(const Size& trips, const Values& initial, LoopBody body) {
+    return buildLoop(trips, initial, /*conditional=*/false, body);
+  }
+  /// As loop(), but only for as long as the first carried value, one bool, is true.
+  Values loopWhile(const Size& mostTrips, const Values& initial, LoopBody body) {
+    return buildLoop(mostTrips, initial, /*conditional=*/true, body);
+  }
+
+  /// Each fails with `problem`: now if it can be seen to, and otherwise when the module is planned
+  /// or run.
   void requireAtLeast(const Size& a, const Size& b, const std::string& problem);
   /// Returns the simpler of the two.
   Size requireEqual(const Size& a, const Size& b, const std::string& problem);
+  /// Every element of `condition` must be true.
+  void require(Value condition, const std::string& problem);
   Shape broadcastShapes(const Shape& a, const Shape& b);
 
   /// What `op` is known to give (a constant, or sizes), or null.
@@ -78,6 +128,12 @@ private:
   }
   Value finish(Operation* op);
   Value foldSizes(Operation* op);
+  /// `x` at the rank of `shape`, with a broadcast for each size that may be 1 only at run time.
+  Value conformed(Value x, const Shape& shape);
+  Size lateSymbol(Range range);
+  Shape measureAnew(Value x, Range range);
+  Values buildBlock(mlir::Block& block, llvm::function_ref<Values()> body);
+  Values buildLoop(const Size& trips, const Values& initial, bool conditional, LoopBody body);
 
   mlir::OpBuilder builder_;
   mlir::Location location_;

@@ -23,6 +23,11 @@ std::optional<std::pair<Size, int64_t>> asProgression(Value indices, const Size&
   return std::pair(values[0] < 0 ? size + values[0] : values[0], step);
 }
 
+void checkIndices(Value indices) {
+  if (dtypeOf(indices) != DType::I32 && dtypeOf(indices) != DType::I64)
+    throw Error(format("its indices are {}, but must be int32 or int64", nameOf(dtypeOf(indices))));
+}
+
 } // namespace
 
 Value Builder::reshape(Value x, const Shape& shape) {
@@ -61,10 +66,9 @@ Value Builder::slice(Value x, int64_t axis, const Size& start, const Size& lengt
   return slice(x, starts, Dims(shape.size(), 1), shape);
 }
 
-Value Builder::broadcast(Value x, const Shape& shape) {
-  Shape result = broadcastShapes(shapeOf(x), shape);
-  x = withRank(x, result.size());
-  return shapeOf(x) == result ? x : create<BroadcastOp>(dtypeOf(x), result, x);
+Value Builder::item(Value x, const Size& at) {
+  Shape shape = shapeOf(x);
+  return reshape(slice(x, 0, at, 1), {shape.begin() + 1, shape.end()});
 }
 
 Value Builder::withRank(Value x, size_t rank) {
@@ -104,14 +108,48 @@ Value Builder::pad(Value x, Value fill, const Shape& before, const Shape& after)
 }
 
 Value Builder::gather(Value x, Value indices, int64_t axis) {
-  if (dtypeOf(indices) != DType::I32 && dtypeOf(indices) != DType::I64)
-    throw Error(format("its indices are {}, but must be int32 or int64", nameOf(dtypeOf(indices))));
+  checkIndices(indices);
   Shape shape = shapeOf(x);
   shape[axis] = 1;
   shape = broadcastShapes(shape, shapeOf(indices));
   // Elsewhere an index out of range reads element 0 and reports it; here there is none to read.
   requireAtLeast(sizeOf(x, axis), min(product(shape), 1), "it picks from an axis of size 0");
-  return create<GatherOp>(dtypeOf(x), shape, x, indices, axis);
+  Shape source = shape;
+  source[axis] = sizeOf(x, axis);
+  x = conformed(x, source);
+  return create<GatherOp>(dtypeOf(x), shape, x, conformed(indices, shape), axis);
+}
+
+Value Builder::scatter(Value x, Value indices, Value updates, int64_t axis, std::optional<Fn> fn) {
+  checkIndices(indices);
+  std::string problem =
+      format("updates of {} {} at indices of shape {} do not fit {} {}", nameOf(dtypeOf(updates)),
+             toString(shapeOf(updates)), toString(shapeOf(indices)), nameOf(dtypeOf(x)),
+             toString(shapeOf(x)));
+  if (rankOf(indices) != rankOf(x) || rankOf(updates) != rankOf(x) ||
+      dtypeOf(updates) != dtypeOf(x))
+    throw Error(problem);
+  Shape visited = shapeOf(x);
+  visited[axis] = requireEqual(sizeOf(indices, axis), sizeOf(updates, axis), problem);
+  for (int64_t other : otherAxes({axis}, rankOf(x)))
+    for (Value operand : {indices, updates})
+      if (sizeOf(operand, other) != 1)
+        requireEqual(sizeOf(operand, other), visited[other], problem);
+  requireAtLeast(sizeOf(x, axis), min(product(visited), 1), "it writes to an axis of size 0");
+  if (product(visited) == 0)
+    return x;
+  return create<ScatterOp>(dtypeOf(x), shapeOf(x), x, indices, updates, axis,
+                           fn ? FnAttr::get(builder_.getContext(), *fn) : nullptr);
+}
+
+Value Builder::top(Value x, int64_t axis, const Size& count, bool largest) {
+  std::string problem = format("it cannot pick {} of {} elements", toString(Shape{count}),
+                               toString(Shape{sizeOf(x, axis)}));
+  requireAtLeast(count, 0, problem);
+  requireAtLeast(sizeOf(x, axis), count, problem);
+  Shape shape = shapeOf(x);
+  shape[axis] = count;
+  return create<TopOp>(DType::I64, shape, x, axis, largest);
 }
 
 Value Builder::take(Value x, Value indices, int64_t axis) {

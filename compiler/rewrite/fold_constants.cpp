@@ -145,7 +145,7 @@ Value Builder::foldSizes(Operation* op) {
 }
 
 Value Builder::fold(Operation* op) {
-  if (op->getNumResults() != 1 || isa<ConstantOp, SizesOp>(op))
+  if (op->getNumResults() != 1 || op->getNumRegions() > 0 || isa<ConstantOp, SizesOp>(op))
     return nullptr;
   Shape shape = shapeOf(op->getResult(0));
   if (!isStatic(shape))
@@ -168,9 +168,9 @@ Value Builder::fold(Operation* op) {
 }
 
 void foldConstants(Graph graph) {
-  for (Operation& op : llvm::make_early_inc_range(graph.front()))
-    if (Value folded = Builder(&op).fold(&op))
-      replace(&op, folded);
+  for (Operation* op : operationsOf(graph))
+    if (Value folded = Builder(op).fold(op))
+      replace(op, folded);
   mlir::IRRewriter rewriter(graph.getContext());
   mlir::DominanceInfo dominance;
   mlir::eliminateCommonSubExpressions(rewriter, dominance, graph);

@@ -5,8 +5,8 @@
 namespace wherry::graph {
 
 void foldPadding(Graph graph) {
-  for (Operation& op : graph.front()) {
-    auto pad = isa<ConvOp, PoolOp>(op) ? op.getOperand(0).getDefiningOp<PadOp>() : nullptr;
+  for (Operation* op : operationsOf(graph)) {
+    auto pad = isa<ConvOp, PoolOp>(op) ? op->getOperand(0).getDefiningOp<PadOp>() : nullptr;
     if (!pad)
       continue;
     auto pool = dyn_cast<PoolOp>(op);
@@ -15,11 +15,11 @@ void foldPadding(Graph graph) {
     if (scalarOf(pad.getFill()) != skipped || sizeOf(x, 0) != sizeOf(pad, 0) ||
         sizeOf(x, 1) != sizeOf(pad, 1))
       continue;
-    Shape before = windowOf(&op).before;
+    Shape before = windowOf(op).before;
     for (auto [axis, size] : llvm::enumerate(before))
       size += pad.getBefore()[axis + 2];
-    op.setOperand(0, x);
-    op.setAttr("before", SizesAttr::get(op.getContext(), before));
+    op->setOperand(0, x);
+    op->setAttr("before", SizesAttr::get(op->getContext(), before));
   }
   eraseUnused(graph);
 }

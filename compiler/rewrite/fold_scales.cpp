@@ -19,7 +19,8 @@ std::optional<WithConstant> match(Value value, Fn fn) {
   Value x = map.getOperand(0), constant = map.getOperand(1);
   if (constantOf(x))
     std::swap(x, constant);
-  if (!constantOf(constant) || !x.hasOneUse() || shapeOf(x) != shapeOf(value) ||
+  if (!constantOf(constant) || !x.hasOneUse() || x.getParentBlock() != map->getBlock() ||
+      shapeOf(x) != shapeOf(value) ||
       !llvm::all_of(constantOf(constant)->toDoubles(), [](double c) { return std::isfinite(c); }))
     return std::nullopt;
   return WithConstant{x, constant};
@@ -70,7 +71,7 @@ void foldFactor(MapOp map) {
 } // namespace
 
 void foldScales(Graph graph) {
-  for (MapOp map : llvm::to_vector(graph.getOps<MapOp>())) {
+  for (MapOp map : operationsOf<MapOp>(graph)) {
     if (map.getFn() == Fn::Add)
       foldSum(map);
     else

@@ -17,11 +17,12 @@ struct Group {
 };
 
 Group* groupToJoin(Operation* op, const llvm::DenseMap<Operation*, Group*>& groupOf) {
-  if (op->use_empty())
+  // A scatter revisits its result, so no element of it is final while it is in a register.
+  if (op->use_empty() || isa<ScatterOp>(op))
     return nullptr;
   Group* group = groupOf.lookup(*op->user_begin());
   for (Operation* user : op->getUsers())
-    if (!isa<MapOp>(user) || groupOf.lookup(user) != group)
+    if (!isa<MapOp>(user) || groupOf.lookup(user) != group || user->getBlock() != op->getBlock())
       return nullptr;
   bool fits = isa<MapOp>(op) ? group->operations.size() < kMaxOperations : !group->anchored;
   Value result = group->operations[0]->getResult(0);
@@ -49,15 +50,17 @@ void makeLayer(const Group& group) {
 void fuse(Graph graph) {
   std::deque<Group> groups;
   llvm::DenseMap<Operation*, Group*> groupOf;
-  for (Operation& op : llvm::reverse(graph.front())) {
-    if (op.getNumResults() == 0 || isView(&op) || isa<ConstantOp, ConcatOp, LayerOp>(op))
+  std::vector<Operation*> operations = operationsOf(graph);
+  for (Operation* op : llvm::reverse(operations)) {
+    if (op->getNumResults() == 0 || op->getNumRegions() > 0 || isView(op) ||
+        isa<ConstantOp, ConcatOp>(op))
       continue;
-    Group* group = groupToJoin(&op, groupOf);
+    Group* group = groupToJoin(op, groupOf);
     if (!group)
       group = &groups.emplace_back();
-    group->operations.push_back(&op);
+    group->operations.push_back(op);
     group->anchored |= !isa<MapOp>(op);
-    groupOf[&op] = group;
+    groupOf[op] = group;
   }
   for (const Group& group : groups)
     makeLayer(group);

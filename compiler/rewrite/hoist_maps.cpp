@@ -14,7 +14,7 @@ bool viewsAKernel(Value value) {
     if (!op || !value.hasOneUse())
       return false;
     if (!isa<ReshapeOp, TransposeOp>(op))
-      return views > 0 && !isView(op) && !isa<ConstantOp, ConcatOp>(op);
+      return views > 0 && !isView(op) && !isControlFlow(op) && !isa<ConstantOp, ConcatOp>(op);
     value = op->getOperand(0);
   }
   return false;
@@ -55,8 +55,9 @@ MapOp hoistOnce(MapOp map) {
     before.push_back(y == *found ? view->getOperand(0)
                      : reshape   ? g.reshape(y, *shapeBefore(reshape, y))
                                  : g.transpose(y, inverse(order)));
-  Value hoisted =
-      map.getFn() == Fn::Cast ? g.convert(before[0], dtypeOf(map)) : g.map(map.getFn(), before);
+  Value hoisted = map.getFn() == Fn::Cast      ? g.convert(before[0], dtypeOf(map))
+                  : map.getFn() == Fn::Bitcast ? g.bitcast(before[0], dtypeOf(map))
+                                               : g.map(map.getFn(), before);
   replace(map, reshape ? g.reshape(hoisted, shapeOf(map)) : g.transpose(hoisted, order));
   if (view->use_empty())
     view->erase();
@@ -66,7 +67,7 @@ MapOp hoistOnce(MapOp map) {
 } // namespace
 
 void hoistMaps(Graph graph) {
-  for (MapOp map : llvm::to_vector(graph.getOps<MapOp>()))
+  for (MapOp map : operationsOf<MapOp>(graph))
     while (map)
       map = hoistOnce(map);
   eraseUnused(graph);

@@ -5,7 +5,7 @@
 namespace wherry::graph {
 
 void padNarrowInputs(Graph graph) {
-  for (ConvOp conv : graph.getOps<ConvOp>()) {
+  for (ConvOp conv : operationsOf<ConvOp>(graph)) {
     Value x = conv.getInput();
     Window window = windowOf(conv);
     if (isDepthwise(conv) || !Size(kNarrowChannels - 1).isAtLeast(sizeOf(x, 1)) ||

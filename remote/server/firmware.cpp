@@ -153,23 +153,22 @@ public:
       return failure;
     if (board_.plan(&call_) != WHERRY_CALL_OK)
       return callFailure();
-    arena_ = call_.arena_bytes > board_.memory_bytes
-                 ? nullptr
-                 : pool_.allocate(call_.arena_bytes + WHERRY_ARENA_ALIGN);
-    if (!arena_)
-      return kOutOfMemory;
-    call_.arena = static_cast<uint8_t*>(arena_) +
-                  (-reinterpret_cast<uintptr_t>(arena_) & (WHERRY_ARENA_ALIGN - 1));
-    return bindOutputs(call);
+    return allocateArena() ? bindOutputs(call) : kOutOfMemory;
   }
 
   Failure run(const Call& call, size_t* stackBytes) override {
     call_.after_layer = call.afterLayer;
     call_.context = call.context;
-    int32_t status = stackBytes && board_.run_measuring_stack
-                         ? board_.run_measuring_stack(&call_, stackBytes)
-                         : board_.run(&call_);
-    return status == WHERRY_CALL_OK ? Failure{} : callFailure();
+    for (;;) {
+      int32_t status = stackBytes && board_.run_measuring_stack
+                           ? board_.run_measuring_stack(&call_, stackBytes)
+                           : board_.run(&call_);
+      if (status != WHERRY_CALL_NEEDS_ARENA)
+        return status == WHERRY_CALL_OK ? Failure{} : callFailure();
+      call_.arena_bytes += call_.arena_bytes / 4;
+      if (!allocateArena())
+        return kOutOfMemory;
+    }
   }
 
   View output(const Call&, uint32_t index) override {
@@ -201,6 +200,24 @@ private:
   }
 
   Failure callFailure() const { return {call_.error ? call_.error : "the model failed"}; }
+
+  bool allocateArena() {
+    pool_.release(arena_);
+    arena_ = call_.arena_bytes > board_.memory_bytes
+                 ? nullptr
+                 : pool_.allocate(call_.arena_bytes + WHERRY_ARENA_ALIGN);
+    call_.arena = static_cast<uint8_t*>(arena_) +
+                  (-reinterpret_cast<uintptr_t>(arena_) & (WHERRY_ARENA_ALIGN - 1));
+    return arena_;
+  }
+
+  /// Whether a shape depends on data. A run leaves such an output in the arena.
+  static bool isLate(const View& view) {
+    for (uint32_t axis = 0; axis < view.rank; ++axis)
+      if (view.dims[axis] < 0)
+        return true;
+    return false;
+  }
 
   /// One block holds every tensor's dimensions, at first the manifest's, and then its address.
   bool allocateTables() {
@@ -251,8 +268,8 @@ private:
       data = nullptr;
       View due = output(call, i);
       if (!call.outputs) {
-        data = pool_.allocate(due.bytes);
-        if (!data)
+        data = isLate(due) ? nullptr : pool_.allocate(due.bytes);
+        if (!data && !isLate(due))
           return kOutOfMemory;
         ++ownedOutputs_;
         continue;

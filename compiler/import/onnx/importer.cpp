@@ -1,228 +1,255 @@
-// Walks an ONNX graph in the order of its data, and gives each node to its operator's importer. A
-// node that fails does not stop the walk, so that one run reports them all.
+// Walks an ONNX graph in the order of its data, and gives each node to its operator's importer.
+// Subgraphs are walked when their operator asks, and a model's own functions are inlined.
 #include "compiler/import/onnx/importer.h"
 
 #include "compiler/graph/summary.h"
 #include "compiler/import/onnx/operators.h"
+#include "compiler/import/onnx/order.h"
+#include "compiler/import/onnx/problems.h"
 #include "io/onnx_tensor.h"
 
 #include <llvm/ADT/StringMap.h>
 #include <onnx/onnx-ml.pb.h>
 
-#include <queue>
-
-namespace wherry {
-
-using namespace graph;
-using onnx_import::Node;
-
+namespace wherry::onnx_import {
 namespace {
 
 constexpr int kOldestOpset = 7;
+/// A function's nodes count once for each call.
 constexpr int kMaxNodes = 1 << 20;
-constexpr size_t kNamesShown = 4;
-constexpr const char* kExportAgain = "the file is damaged; export the model again";
+constexpr int kMaxNesting = 32;
+
+/// Past a limit, the walk stops at once.
+struct OverLimit : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+using Opsets = std::map<std::string, int64_t>;
 
 std::string domainOf(const std::string& domain) { return domain == "ai.onnx" ? "" : domain; }
 
-std::string nameOf(const onnx::NodeProto& node) {
-  return node.name().empty() && node.output_size() > 0 ? node.output(0) : node.name();
+template <typename Proto>
+Opsets opsetsOf(const Proto& proto, Opsets opsets = {}) {
+  for (const onnx::OperatorSetIdProto& opset : proto.opset_import())
+    opsets[domainOf(opset.domain())] = opset.version();
+  if (auto opset = opsets.find("");
+      opset != opsets.end() && (opset->second < kOldestOpset || opset->second > kNewestOpset))
+    throw Error(format("it uses opset {}, and Wherry reads {} to {}", opset->second, kOldestOpset,
+                       kNewestOpset),
+                "export it again with opset 17, or convert it with onnx.version_converter");
+  return opsets;
 }
 
-/// The nodes that the outputs depend on, in an order that can be run: the file's own, where that
-/// can.
-std::vector<const onnx::NodeProto*> runningOrder(const onnx::GraphProto& graph) {
-  llvm::StringMap<int> producers;
-  for (int at = 0; at < graph.node_size(); ++at)
-    for (const std::string& output : graph.node(at).output())
-      if (!output.empty() && !producers.try_emplace(output, at).second)
-        throw Error(format("two nodes give the tensor {}", quote(output)), kExportAgain);
+template <typename Nodes>
+NodeList listOf(const Nodes& nodes) {
+  auto pointers = llvm::make_pointer_range(nodes);
+  return {pointers.begin(), pointers.end()};
+}
 
-  std::vector<int> needed, waitsFor(graph.node_size(), -1);
-  std::vector<std::vector<int>> users(graph.node_size());
-  auto need = [&](const std::string& tensor) {
-    auto found = producers.find(tensor);
-    if (found != producers.end() && waitsFor[found->second] < 0) {
-      waitsFor[found->second] = 0;
-      needed.push_back(found->second);
+/// Gives the attributes of a function's node that refer to the function's own their values.
+void bindAttributes(onnx::NodeProto& node, const onnx::NodeProto& call,
+                    const onnx::FunctionProto& function) {
+  google::protobuf::RepeatedPtrField<onnx::AttributeProto> attributes;
+  attributes.Swap(node.mutable_attribute());
+  for (onnx::AttributeProto& attribute : attributes) {
+    if (attribute.ref_attr_name().empty()) {
+      if (attribute.has_g())
+        for (onnx::NodeProto& inner : *attribute.mutable_g()->mutable_node())
+          bindAttributes(inner, call, function);
+      *node.add_attribute() = std::move(attribute);
+      continue;
     }
-    return found == producers.end() ? -1 : found->second;
-  };
-  for (const onnx::ValueInfoProto& output : graph.output())
-    need(output.name());
-  std::priority_queue<int, std::vector<int>, std::greater<>> ready;
-  for (size_t next = 0; next < needed.size(); ++next) { // NOLINT(modernize-loop-convert): it grows.
-    int node = needed[next];
-    for (const std::string& input : graph.node(node).input()) {
-      if (int producer = need(input); producer >= 0) {
-        users[producer].push_back(node);
-        ++waitsFor[node];
+    for (const auto& given :
+         llvm::concat<const onnx::AttributeProto>(call.attribute(), function.attribute_proto())) {
+      if (given.name() == attribute.ref_attr_name()) {
+        (*node.add_attribute() = given).set_name(attribute.name());
+        break;
       }
     }
-    if (waitsFor[node] == 0)
-      ready.push(node);
   }
-
-  std::vector<const onnx::NodeProto*> order;
-  while (!ready.empty()) {
-    int node = ready.top();
-    ready.pop();
-    order.push_back(&graph.node(node));
-    for (int user : users[node])
-      if (--waitsFor[user] == 0)
-        ready.push(user);
-  }
-  if (auto stuck = llvm::find_if(waitsFor, [](int count) { return count > 0; });
-      stuck != waitsFor.end())
-    throw Error(format("the graph has a cycle, at or before node {}",
-                       quote(nameOf(graph.node(stuck - waitsFor.begin())))),
-                kExportAgain);
-  return order;
 }
 
-class Importer {
-public:
-  Importer(mlir::ModuleOp module, const onnx::ModelProto& model, Path folder)
-      : model_(model), folder_(std::move(folder)), context_(module.getContext()),
-        graph_(Graph::create(module.getLoc(), "main", mlir::FunctionType::get(context_, {}, {}))),
-        g_(context_, graph_.addEntryBlock()) {
-    module.push_back(graph_);
-    for (const onnx::OperatorSetIdProto& opset : model.opset_import())
-      opsets_[domainOf(opset.domain())] = opset.version();
-    for (const onnx::TensorProto& initializer : model.graph().initializer())
-      initializers_[initializer.name()] = &initializer;
+/// What the whole import shares.
+struct Model {
+  Model(const onnx::ModelProto& proto, const Path& folder, Builder& g) : folder(folder), g(g) {
+    for (const onnx::FunctionProto& function : proto.functions())
+      functions[{domainOf(function.domain()), function.name(), function.overload()}] = &function;
   }
 
-  Graph import(const std::vector<TensorInfo>& inputs) {
-    checkLimits();
-    std::vector<const onnx::NodeProto*> order = runningOrder(model_.graph());
-    for (const TensorInfo& input : inputs) {
-      Value argument = graph_.front().addArgument(tensorType(context_, input.type, input.shape),
-                                                  graph_.getLoc());
-      if (!values_.try_emplace(input.name, argument).second)
-        throw Error(format("two inputs are named {}", quote(input.name)), kExportAgain);
-    }
-    for (const onnx::NodeProto* node : order)
-      importNode(*node);
-    reportProblems();
-    importOutputs(inputs);
-    return graph_;
+  const Path& folder;
+  Builder& g;
+  std::map<std::array<std::string, 3>, const onnx::FunctionProto*> functions;
+  int64_t nodes = 0;
+};
+
+/// The names of one graph, or of one call of a function.
+class Scope {
+public:
+  Scope(Model& model, Opsets opsets) : model_(model), opsets_(std::move(opsets)) {}
+
+  /// A null value is an optional input that a function's caller left out.
+  void define(const std::string& name, Value value) {
+    if (!value)
+      omitted_.insert(name);
+    else if (!values_.try_emplace(name, value).second)
+      throw Error(format("two inputs are named {}", quote(name)), kExportAgain);
+  }
+
+  Values importGraph(const onnx::GraphProto& graph) {
+    for (const onnx::TensorProto& initializer : graph.initializer())
+      initializers_[initializer.name()] = &initializer;
+    for (const onnx::SparseTensorProto& sparse : graph.sparse_initializer())
+      define(sparse.values().name(), model_.g.constant(decodeSparse(sparse, model_.folder)));
+    std::vector<std::string> outputs;
+    for (const onnx::ValueInfoProto& output : graph.output())
+      outputs.push_back(output.name());
+    return importNodes(listOf(graph.node()), outputs);
   }
 
 private:
-  void checkLimits() const {
-    if (model_.graph().node_size() > kMaxNodes)
-      throw Error(
-          format("it has {} nodes, and the limit is {}", model_.graph().node_size(), kMaxNodes));
-    if (model_.graph().output().empty())
-      throw Error("it has no outputs", kExportAgain);
-    auto opset = opsets_.find("");
-    if (opset != opsets_.end() &&
-        (opset->second < kOldestOpset || opset->second > onnx_import::kNewestOpset))
-      throw Error(format("it uses opset {}, and Wherry reads {} to {}", opset->second, kOldestOpset,
-                         onnx_import::kNewestOpset),
-                  "export it again with opset 17, or convert it with onnx.version_converter");
+  Scope inner(Opsets opsets, const std::string& prefix) {
+    if (depth_ == kMaxNesting)
+      throw OverLimit(format("its subgraphs and functions nest more than {} deep", kMaxNesting));
+    Scope scope(model_, std::move(opsets));
+    scope.depth_ = depth_ + 1;
+    scope.prefix_ = prefix;
+    return scope;
   }
 
-  void importOutputs(const std::vector<TensorInfo>& inputs) {
-    llvm::SmallVector<Value> outputs;
-    for (const onnx::ValueInfoProto& output : model_.graph().output())
-      outputs.push_back(valueNamed(output.name()));
-    auto builder = mlir::OpBuilder::atBlockEnd(&graph_.front());
-    mlir::func::ReturnOp::create(builder, graph_.getLoc(), outputs);
-    graph_.setType(builder.getFunctionType(graph_.front().getArgumentTypes(),
-                                           mlir::ValueRange(outputs).getTypes()));
-    auto named = [&](const std::string& name) -> mlir::Attribute {
-      return builder.getDictionaryAttr(
-          builder.getNamedAttr(kNameAttribute, builder.getStringAttr(name)));
-    };
-    graph_.setAllArgAttrs(
-        llvm::map_to_vector(inputs, [&](const auto& input) { return named(input.name); }));
-    graph_.setAllResultAttrs(llvm::map_to_vector(
-        model_.graph().output(), [&](const auto& output) { return named(output.name()); }));
+  Values importNodes(const NodeList& nodes, const std::vector<std::string>& outputs) {
+    if ((model_.nodes += nodes.size() + 1) > kMaxNodes)
+      throw OverLimit(format("it has more than {} nodes, which is the limit", kMaxNodes));
+    Problems problems;
+    for (const onnx::NodeProto* node : runningOrder(nodes, outputs)) {
+      Values results;
+      try {
+        results = resultsOf(*node);
+      } catch (const Problems& inside) {
+        problems.add(inside);
+      } catch (const Error& error) {
+        problems.add(node->op_type(), prefix_ + nodeName(*node), error);
+      }
+      for (auto [at, name] : llvm::enumerate(node->output()))
+        if (!name.empty())
+          values_[name] = at < results.size() ? results[at] : nullptr;
+    }
+    Values results;
+    for (const std::string& name : outputs)
+      results.push_back(valueNamed(name));
+    // An output is also missing if it depends on a node that failed in a graph around this one.
+    if (!problems.empty() || llvm::is_contained(results, nullptr))
+      throw Problems(std::move(problems));
+    return results;
+  }
+
+  bool isOmitted(const std::string& name) const {
+    return name.empty() || omitted_.contains(name) ||
+           (parent_ && !values_.contains(name) && parent_->isOmitted(name));
   }
 
   /// Null if the node that gives it has failed.
   Value valueNamed(const std::string& name) {
     if (auto found = values_.find(name); found != values_.end())
       return found->second;
-    const onnx::TensorProto* initializer = initializers_.lookup(name);
-    if (!initializer)
+    if (const onnx::TensorProto* initializer = initializers_.lookup(name))
+      return values_[name] = model_.g.constant(decodeTensor(*initializer, model_.folder));
+    if (!parent_)
       throw Error(format("nothing in the model gives the tensor {}", quote(name)), kExportAgain);
-    return values_[name] = g_.constant(decodeTensor(*initializer, folder_));
+    return parent_->valueNamed(name);
   }
 
-  void importNode(const onnx::NodeProto& proto) {
-    std::vector<Value> results;
-    try {
-      results = resultsOf(proto);
-    } catch (const Error& error) {
-      problems_[format("{}: {}", proto.op_type(), error.what())].push_back(nameOf(proto));
-      hint_ = hint_.empty() ? error.hint() : hint_;
-    }
-    for (auto [at, name] : llvm::enumerate(proto.output()))
-      if (!name.empty())
-        values_[name] = at < results.size() ? results[at] : nullptr;
-  }
-
-  std::vector<Value> resultsOf(const onnx::NodeProto& proto) {
-    std::string domain = domainOf(proto.domain());
-    const onnx_import::Operator* op = onnx_import::findOperator(domain, proto.op_type());
-    if (!op)
+  Values resultsOf(const onnx::NodeProto& proto) {
+    std::string domain = domainOf(proto.domain()), name = prefix_ + nodeName(proto);
+    auto function = model_.functions.find({domain, proto.op_type(), proto.overload()});
+    const Operator* op = findOperator(domain, proto.op_type());
+    if (!op && function == model_.functions.end())
       throw Error(
           domain.empty() ? "this operator is not supported"
                          : format("this operator of {} is not supported", quote(domain)),
           "export the model without these operators; docs/operators.md lists those that work");
-    if (!opsets_.contains(domain))
-      throw Error("the model does not say which opset it uses", kExportAgain);
-    g_.setNodeName(nameOf(proto));
-    std::vector<Value> inputs;
-    for (const std::string& name : proto.input()) {
-      inputs.push_back(name.empty() ? nullptr : valueNamed(name));
-      if (!name.empty() && !inputs.back())
+    Values inputs;
+    for (const std::string& input : proto.input()) {
+      inputs.push_back(isOmitted(input) ? nullptr : valueNamed(input));
+      if (!inputs.back() && !isOmitted(input))
         return {};
     }
-    Node node(g_, proto, opsets_[domain], std::move(inputs), folder_);
-    std::vector<Value> results = op->import(node).values;
+    if (function != model_.functions.end())
+      return inlineCall(proto, *function->second, inputs);
+    if (!opsets_.contains(domain))
+      throw Error("the model does not say which opset it uses", kExportAgain);
+
+    model_.g.setNodeName(name);
+    auto subgraph = [&](const onnx::GraphProto& graph, const Values& arguments) {
+      checkLength("its body's list of inputs", graph.input_size(), arguments.size());
+      Scope scope = inner(opsets_, prefix_);
+      scope.parent_ = this;
+      for (auto [input, argument] : llvm::zip(graph.input(), arguments))
+        scope.define(input.name(), argument);
+      Values results = scope.importGraph(graph);
+      model_.g.setNodeName(name);
+      return results;
+    };
+    Node node(model_.g, proto, opsets_[domain], std::move(inputs), model_.folder, subgraph);
+    Values results = op->import(node).values;
     node.checkAllUsed(results.size());
     return results;
   }
 
-  void reportProblems() const {
-    if (problems_.empty())
-      return;
-    std::string text = "some of its nodes cannot be compiled";
-    for (const auto& [problem, nodes] : problems_) {
-      std::string shown = quote(problem);
-      text +=
-          format("\n  {} (node{} ", shown.substr(1, shown.size() - 2), nodes.size() > 1 ? "s" : "");
-      for (size_t at = 0; at < std::min(nodes.size(), kNamesShown); ++at)
-        text += (at > 0 ? ", " : "") + quote(nodes[at]);
-      text +=
-          nodes.size() > kNamesShown ? format(" and {} more)", nodes.size() - kNamesShown) : ")";
-    }
-    throw Error(text, hint_.empty()
-                          ? "check the model with onnx.checker, and the sizes given for its inputs"
-                          : hint_);
+  Values inlineCall(const onnx::NodeProto& call, const onnx::FunctionProto& function,
+                    const Values& inputs) {
+    if (inputs.size() > function.input_size() || call.output_size() > function.output_size())
+      throw Error("it has more inputs or outputs than its function", kExportAgain);
+    Scope scope = inner(opsetsOf(function, opsets_), prefix_ + nodeName(call) + "/");
+    for (auto [at, name] : llvm::enumerate(function.input()))
+      scope.define(name, at < inputs.size() ? inputs[at] : nullptr);
+    std::vector<onnx::NodeProto> nodes(function.node().begin(), function.node().end());
+    for (onnx::NodeProto& node : nodes)
+      bindAttributes(node, call, function);
+    return scope.importNodes(
+        listOf(nodes), {function.output().begin(), function.output().begin() + call.output_size()});
   }
 
-  const onnx::ModelProto& model_;
-  Path folder_;
-  mlir::MLIRContext* context_;
-  Graph graph_;
-  Builder g_;
-  std::map<std::string, int64_t> opsets_;
+  Model& model_;
+  Opsets opsets_;
+  Scope* parent_ = nullptr;
+  int depth_ = 0;
+  std::string prefix_; ///< Names the calls that lead here.
   llvm::StringMap<const onnx::TensorProto*> initializers_;
   llvm::StringMap<Value> values_;
-  std::map<std::string, std::vector<std::string>> problems_; ///< The nodes that have each.
-  std::string hint_;
+  std::set<std::string> omitted_;
 };
 
 } // namespace
+} // namespace wherry::onnx_import
 
-Graph importGraph(mlir::ModuleOp module, const onnx::ModelProto& model, const Path& folder,
-                  const std::vector<TensorInfo>& inputs) {
-  return Importer(module, model, folder).import(inputs);
+namespace wherry {
+
+Graph importGraph(mlir::ModuleOp module, const onnx::ModelProto& proto, const Path& folder,
+                  const std::vector<TensorInfo>& inputs,
+                  const std::map<std::string, Tensor>& frozen) {
+  using namespace onnx_import;
+  if (proto.graph().output().empty())
+    throw Error("it has no outputs", kExportAgain);
+  Graph graph = startGraph(module, inputs);
+  Builder g(module.getContext(), &graph.front());
+  Model model(proto, folder, g);
+  Scope scope(model, opsetsOf(proto));
+  for (auto [input, argument] : llvm::zip(inputs, graph.getArguments()))
+    scope.define(input.name, argument);
+  for (const auto& [name, value] : frozen)
+    scope.define(name, g.constant(value));
+
+  std::vector<std::string> names;
+  for (const onnx::ValueInfoProto& output : proto.graph().output())
+    names.push_back(output.name());
+  try {
+    finishGraph(graph, scope.importGraph(proto.graph()), names);
+  } catch (const Problems& problems) {
+    problems.report();
+  } catch (const OverLimit& limit) {
+    throw Error(limit.what(), "split the model, or write its repeated parts as a Loop");
+  }
+  return graph;
 }
 
 } // namespace wherry

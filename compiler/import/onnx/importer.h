@@ -12,6 +12,7 @@ namespace wherry {
 
 /// `folder` is where the model's external weights are.
 Graph importGraph(mlir::ModuleOp module, const onnx::ModelProto& model, const Path& folder,
-                  const std::vector<TensorInfo>& inputs);
+                  const std::vector<TensorInfo>& inputs,
+                  const std::map<std::string, Tensor>& frozen);
 
 } // namespace wherry

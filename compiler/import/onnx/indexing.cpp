@@ -8,7 +8,7 @@ namespace {
 Size clampedPosition(const Size& position, const Size& size, const Size& low, const Size& high) {
   // Exporters write "to the end" as the extremes of int64, to which nothing can be added.
   constexpr int64_t kFar = int64_t{1} << 40;
-  if (position.isAtLeast(std::min(kFar, size.range().high)))
+  if (position.isAtLeast(std::min({kFar, size.range().high, kMaxSymbolValue})))
     return high;
   if (Size(-kFar).isAtLeast(position))
     return low;
@@ -24,28 +24,38 @@ Value importSlice(Node& node) {
         to = node.list("ends", 10, 2).value_or(Shape());
   Axes axes = node.axes(10, 3, shape.size())
                   .value_or(normalizeAxes(axesBetween(0, from.size()), shape.size()));
-  Dims by = node.optionalInput(4) ? node.knownIntegers(4) : Dims(from.size(), 1);
+  Shape by = node.optionalInput(4) ? node.sizes(4) : Shape(from.size(), 1);
   checkLength("ends", to.size(), from.size());
   checkLength("axes", axes.size(), from.size());
   checkLength("steps", by.size(), from.size());
-  for (auto [axis, start, end, step] : llvm::zip(axes, from, to, by)) {
-    if (step == 0)
-      throw Error("a step is 0");
-    Size size = shape[axis];
-    steps[axis] = std::clamp(step, -kMaxSymbolValue, kMaxSymbolValue);
-    starts[axis] = clampedPosition(start, size, 0, step > 0 ? size : size - 1);
-    Size length = step > 0 ? clampedPosition(end, size, 0, size) - starts[axis]
-                           : starts[axis] - clampedPosition(end, size, -1, size - 1);
-    shape[axis] = ceilDiv(max(length, 0), Size(std::abs(steps[axis])));
+  Builder& g = node.g;
+  for (auto [axis, start, end, given] : llvm::zip(axes, from, to, by)) {
+    Size step = min(max(given, -kMaxSymbolValue), kMaxSymbolValue), size = shape[axis];
+    Size stride = max(step, -step), backwards = min(max(-step, 0), 1);
+    g.requireAtLeast(stride, 1, "a step is 0");
+    Size first = clampedPosition(start, size, 0, size - backwards);
+    Size length =
+        (clampedPosition(end, size, -backwards, size - backwards) - first) * (1 - backwards * 2);
+    length = ceilDiv(max(length, 0), stride);
+    // The bounds change nothing, but give a late length a range that memory can be planned for.
+    shape[axis] = length.isLate() ? g.abbreviate(min(max(length, 0), size)) : length;
+    if (step.isConstant()) {
+      starts[axis] = g.abbreviate(first);
+      steps[axis] = step.constant();
+    } else {
+      x = g.take(x, g.add(g.mul(g.iota(shape[axis]), g.size(step)), g.size(first)), axis);
+    }
   }
-  return node.g.slice(x, starts, steps, shape);
+  return g.slice(x, starts, steps, shape);
 }
 
 Results importSplit(Node& node) {
   Value x = node.input(0);
   int64_t axis = node.axis("axis", 0, x), count = node.outputCount();
   Size size = sizeOf(x, axis);
-  Shape lengths = node.list("split", 13, 1).value_or(Shape());
+  Shape lengths = node.opset() >= 13 && node.optionalInput(1)
+                      ? node.counts(1)
+                      : node.list("split", 13, 1).value_or(Shape());
   checkLength("the list of outputs", count, node.integer("num_outputs", count));
   if (lengths.empty()) {
     Size each = exactDiv(size, count).value_or(ceilDiv(size, count));

@@ -27,6 +27,9 @@ template <typename Work>
 auto namingFile(const Path& path, Work work) {
   try {
     return work();
+  } catch (const NeedsValues& error) {
+    throw NeedsValues(format("{}: {}", quote(path.string()), error.what()), error.hint(),
+                      error.inputs);
   } catch (const Error& error) {
     throw Error(format("{}: {}", quote(path.string()), error.what()), error.hint());
   }
@@ -50,6 +53,8 @@ std::vector<TensorInfo> OnnxModel::inputs(const CompileOptions& options) const {
   llvm::StringSet<> constants;
   for (const onnx::TensorProto& initializer : proto_->graph().initializer())
     constants.insert(initializer.name());
+  for (const onnx::SparseTensorProto& initializer : proto_->graph().sparse_initializer())
+    constants.insert(initializer.values().name());
   return namingFile(path_, [&] {
     std::vector<TensorInfo> inputs;
     std::vector<DeclaredInput> declared;
@@ -66,14 +71,16 @@ std::vector<TensorInfo> OnnxModel::inputs(const CompileOptions& options) const {
     }
     for (auto [input, shape] : llvm::zip(inputs, resolveInputShapes(declared, options)))
       input.shape = shape;
+    std::erase_if(inputs, [&](const auto& input) { return options.frozen.contains(input.name); });
     return inputs;
   });
 }
 
 Graph OnnxModel::import(mlir::ModuleOp module, const CompileOptions& options) const {
   std::vector<TensorInfo> resolved = inputs(options);
-  return namingFile(path_,
-                    [&] { return importGraph(module, *proto_, path_.parent_path(), resolved); });
+  return namingFile(path_, [&] {
+    return importGraph(module, *proto_, path_.parent_path(), resolved, options.frozen);
+  });
 }
 
 } // namespace wherry

@@ -1,5 +1,7 @@
 #include "compiler/import/onnx/node.h"
 
+#include "base/compile_options.h"
+#include "compiler/graph/summary.h"
 #include "io/onnx_tensor.h"
 
 #include <onnx/onnx-ml.pb.h>
@@ -10,17 +12,29 @@ using Attribute = onnx::AttributeProto;
 
 namespace {
 
-[[noreturn]] void failUnknown(const std::string& what) {
-  throw Error(
-      format("{} must be known while compiling", what),
-      "fix the model's sizes with --dim or --shape, or export it with that value as a constant");
+void checkIntegers(Value input, size_t at) {
+  if (isFloat(dtypeOf(input)))
+    throw Error(format("input {} is {}, but must hold integers", at, nameOf(dtypeOf(input))));
 }
 
 } // namespace
 
-Node::Node(Builder& builder, const onnx::NodeProto& proto, int64_t opset, std::vector<Value> inputs,
-           const Path& folder)
-    : g(builder), proto_(proto), opset_(opset), inputs_(std::move(inputs)), folder_(folder) {}
+void failUnknown(const std::string& what, Value value) {
+  std::string message = format("{} must be known while compiling", what), flags;
+  std::vector<std::string> inputs = value ? inputsBehind(value) : std::vector<std::string>();
+  for (const std::string& input : inputs)
+    flags += " --freeze " + quote(input + "=FILE");
+  if (!inputs.empty())
+    throw NeedsValues(message, "make the inputs that it depends on constants:" + flags, inputs);
+  throw Error(
+      message,
+      "fix the model's sizes with --dim or --shape, or export it with that value as a constant");
+}
+
+Node::Node(Builder& builder, const onnx::NodeProto& proto, int64_t opset, Values inputs,
+           const Path& folder, SubgraphImporter importSubgraph)
+    : g(builder), proto_(proto), opset_(opset), inputs_(std::move(inputs)), folder_(folder),
+      importSubgraph_(importSubgraph) {}
 
 Value Node::input(size_t at) const {
   if (!optionalInput(at))
@@ -44,23 +58,36 @@ std::vector<Value> Node::inputs() const {
 size_t Node::outputCount() const { return proto_.output_size(); }
 bool Node::wantsOutput(size_t at) const { return at < outputCount() && !proto_.output(at).empty(); }
 
-Shape Node::sizes(size_t at) const {
-  if (isFloat(dtypeOf(input(at))))
-    throw Error(format("input {} is {}, but must hold integers", at, nameOf(dtypeOf(input(at)))));
-  if (std::optional<Shape> sizes = sizesOf(input(at)))
-    return *sizes;
-  Dims values = known(at).toIntegers();
-  return {values.begin(), values.end()};
+Shape Node::sizes(size_t at, Range range) const {
+  checkIntegers(input(at), at);
+  if (const Tensor* tensor = constantOf(input(at))) {
+    Dims values = tensor->toIntegers();
+    return {values.begin(), values.end()};
+  }
+  if (!isStatic(shapeOf(input(at))))
+    failUnknown(format("the length of input {}", at), input(at));
+  return g.measure(input(at), range);
+}
+
+Shape Node::counts(size_t at) const {
+  Shape counts = sizes(at);
+  std::string problem = format("the sizes {} must not be negative", toString(counts));
+  for (Size& count : counts) {
+    g.requireAtLeast(count, 0, problem);
+    count = count.isLate() && !count.isAtLeast(0) ? g.abbreviate(max(count, 0)) : count;
+  }
+  return counts;
 }
 
 Dims Node::knownIntegers(size_t at) const {
-  return knownSizes(format("input {}", at).c_str(), sizes(at));
+  checkIntegers(input(at), at);
+  return known(at).toIntegers();
 }
 
 const Tensor& Node::known(size_t at) const {
   if (const Tensor* tensor = constantOf(input(at)))
     return *tensor;
-  failUnknown(format("input {}", at));
+  failUnknown(format("input {}", at), input(at));
 }
 
 bool Node::has(const char* name) const {
@@ -108,7 +135,13 @@ std::vector<double> Node::reals(const char* name) {
 }
 
 Tensor Node::tensor(const char* name) {
+  if (std::string_view(name).starts_with("sparse"))
+    return decodeSparse(find(name, Attribute::SPARSE_TENSOR, true)->sparse_tensor(), folder_);
   return decodeTensor(find(name, Attribute::TENSOR, true)->t(), folder_);
+}
+
+Values Node::subgraph(const char* name, const Values& arguments) {
+  return importSubgraph_(find(name, Attribute::GRAPH, true)->g(), arguments);
 }
 
 DType Node::type(const char* name, std::optional<DType> fallback) {
@@ -140,9 +173,15 @@ std::optional<Shape> Node::list(const char* name, int64_t since, size_t at) {
   return has(name) ? std::optional(Shape(values.begin(), values.end())) : std::nullopt;
 }
 
+std::optional<Dims> Node::knownList(const char* name, int64_t since, size_t at) {
+  if (opset_ >= since)
+    return optionalInput(at) ? std::optional(knownIntegers(at)) : std::nullopt;
+  return has(name) ? std::optional(integers(name)) : std::nullopt;
+}
+
 std::optional<Axes> Node::axes(int64_t since, size_t at, size_t rank) {
-  std::optional<Shape> axes = list("axes", since, at);
-  return axes ? std::optional(normalizeAxes(knownSizes("the axes", *axes), rank)) : std::nullopt;
+  std::optional<Dims> axes = knownList("axes", since, at);
+  return axes ? std::optional(normalizeAxes(*axes, rank)) : std::nullopt;
 }
 
 void Node::checkAllUsed(size_t results) const {
@@ -180,6 +219,27 @@ Dims knownSizes(const char* what, const Shape& sizes) {
   if (!isStatic(sizes))
     failUnknown(format("{} ({})", what, toString(sizes)));
   return evaluate(sizes);
+}
+
+Tensor decodeSparse(const onnx::SparseTensorProto& sparse, const Path& folder) {
+  Tensor values = decodeTensor(sparse.values(), folder);
+  Tensor dense(values.type(), {sparse.dims().begin(), sparse.dims().end()});
+  Dims indices = decodeTensor(sparse.indices(), folder).toIntegers();
+  // Each value has either one index into the flat tensor, or one for each axis.
+  Dims sizes = indices.size() == values.count() ? Dims{dense.count()} : dense.dims();
+  checkLength("a sparse tensor's list of indices", indices.size(), values.count() * sizes.size());
+  size_t width = byteWidth(values.type());
+  for (int64_t at = 0; at < values.count(); ++at) {
+    int64_t position = 0;
+    for (auto [axis, size] : llvm::enumerate(sizes)) {
+      int64_t index = indices[at * sizes.size() + axis];
+      if (index < 0 || index >= size)
+        throw Error("an index of a sparse tensor is out of range");
+      position = position * size + index;
+    }
+    std::copy_n(values.data<char>() + at * width, width, dense.data<char>() + position * width);
+  }
+  return dense;
 }
 
 Value alongAxis(Builder& g, Value vector, int64_t axis, size_t rank) {

@@ -8,7 +8,9 @@
 
 namespace onnx {
 class AttributeProto;
+class GraphProto;
 class NodeProto;
+class SparseTensorProto;
 } // namespace onnx
 
 namespace wherry::onnx_import {
@@ -17,8 +19,10 @@ using namespace graph;
 
 class Node {
 public:
-  Node(Builder& builder, const onnx::NodeProto& proto, int64_t opset, std::vector<Value> inputs,
-       const Path& folder);
+  using SubgraphImporter = llvm::function_ref<Values(const onnx::GraphProto&, const Values&)>;
+
+  Node(Builder& builder, const onnx::NodeProto& proto, int64_t opset, Values inputs,
+       const Path& folder, SubgraphImporter importSubgraph);
 
   Builder& g;
   int64_t opset() const { return opset_; }
@@ -29,11 +33,15 @@ public:
   Value optionalInput(size_t at) const { return at < inputs_.size() ? inputs_[at] : nullptr; }
   /// All of them, and at least one.
   std::vector<Value> inputs() const;
+  size_t inputCount() const { return inputs_.size(); }
   size_t outputCount() const;
   bool wantsOutput(size_t at) const;
 
-  /// The elements of an input that must be known, at least symbolically, while compiling.
-  Shape sizes(size_t at) const;
+  /// The elements of an integer input, which become late symbols if they depend on data.
+  Shape sizes(size_t at, Range range = {-kMaxSymbolValue, kMaxSymbolValue}) const;
+  /// As sizes(), for those that must not be negative.
+  Shape counts(size_t at) const;
+  /// These two are for what must be known while compiling, as an axis must.
   Dims knownIntegers(size_t at) const;
   const Tensor& known(size_t at) const;
 
@@ -47,6 +55,8 @@ public:
   std::vector<double> reals(const char* name);
   Tensor tensor(const char* name);
   DType type(const char* name, std::optional<DType> fallback = {});
+  /// Imports the graph that is the attribute `name`, and gives its outputs.
+  Values subgraph(const char* name, const Values& arguments = {});
   /// Text that must be one of `choices`, the first by default.
   std::string choice(const char* name, std::initializer_list<const char*> choices);
   /// For an attribute that cannot change the result.
@@ -57,7 +67,9 @@ public:
   /// The list that is the attribute `name` before opset `since`, and input number `at` from then
   /// on.
   std::optional<Shape> list(const char* name, int64_t since, size_t at);
-  /// As list(), for distinct axes of a tensor of `rank`.
+  /// As list(), for one that must be known while compiling.
+  std::optional<Dims> knownList(const char* name, int64_t since, size_t at);
+  /// As knownList(), for distinct axes of a tensor of `rank`.
   std::optional<Axes> axes(int64_t since, size_t at, size_t rank);
 
   /// Throws if the model uses an attribute that was not read, or more than `results` outputs.
@@ -70,6 +82,7 @@ private:
   int64_t opset_;
   std::vector<Value> inputs_;
   const Path& folder_;
+  SubgraphImporter importSubgraph_;
   std::set<std::string> read_;
 };
 
@@ -79,6 +92,10 @@ Axes normalizeAxes(const Dims& axes, size_t rank);
 void checkLength(const char* what, size_t length, size_t due);
 /// Throws unless every size is a constant.
 Dims knownSizes(const char* what, const Shape& sizes);
+/// Says that `what`, which is `value`, must be known while compiling, and what would make it so.
+[[noreturn]] void failUnknown(const std::string& what, Value value = nullptr);
+
+Tensor decodeSparse(const onnx::SparseTensorProto& sparse, const Path& folder);
 
 /// A vector, shaped to broadcast along `axis` of a tensor of `rank`.
 Value alongAxis(Builder& g, Value vector, int64_t axis, size_t rank);

@@ -5,9 +5,9 @@ namespace wherry::onnx_import {
 const Operator* findOperator(const std::string& domain, const std::string& name) {
   static const auto table = [] {
     std::map<std::pair<std::string, std::string>, Operator> table;
-    for (auto family : {activationOperators, elementwiseOperators, indexingOperators,
-                        linearOperators, normalizationOperators, reductionOperators,
-                        resizeOperators, shapeOperators, windowOperators})
+    for (auto family : {activationOperators, controlFlowOperators, elementwiseOperators,
+                        indexingOperators, linearOperators, normalizationOperators,
+                        reductionOperators, resizeOperators, shapeOperators, windowOperators})
       for (const Operator& op : family())
         table[{op.domain, op.name}] = op;
     return table;

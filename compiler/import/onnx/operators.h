@@ -23,6 +23,7 @@ struct Operator {
 using Operators = std::vector<Operator>;
 
 Operators activationOperators();
+Operators controlFlowOperators();
 Operators elementwiseOperators();
 Operators indexingOperators();
 Operators linearOperators();

@@ -1,7 +1,7 @@
 // Constants, and the operators that ask about a shape or rearrange one.
 #include "compiler/import/onnx/operators.h"
 
-#include <cmath>
+#include <numeric>
 
 namespace wherry::onnx_import {
 namespace {
@@ -20,39 +20,35 @@ Value importConstant(Node& node) {
     Dims values = node.integers("value_ints");
     return g.constant(Tensor::fromIntegers(DType::I64, {int64_t(values.size())}, values));
   }
-  return g.constant(node.tensor("value"));
-}
-
-Shape checkedShape(Node& node, size_t at) {
-  Shape shape = node.sizes(at);
-  for (const Size& size : shape)
-    node.g.requireAtLeast(size, 0, format("the shape {} has a negative size", toString(shape)));
-  return shape;
+  return g.constant(node.tensor(node.has("sparse_value") ? "sparse_value" : "value"));
 }
 
 Value importConstantOfShape(Node& node) {
   Value fill = node.has("value") ? node.g.constant(node.tensor("value").reshaped({}))
                                  : node.g.scalar(DType::F32, 0);
-  return node.g.broadcast(fill, checkedShape(node, 0));
+  return node.g.broadcast(fill, node.counts(0));
 }
 
 Value importRange(Node& node) {
   Builder& g = node.g;
   DType type = dtypeOf(node.input(0));
   node.ignore("stash_type");
-  Value start = g.reshape(node.input(0), {}), delta = g.reshape(node.input(2), {});
-  double step = node.known(2).getDouble(0);
-  if (step == 0)
-    throw Error("its step is 0");
-  Size count;
+  // 16-bit floats are too coarse to count in.
+  DType wide = isFloat(type) && byteWidth(type) == 2 ? DType::F32 : type;
+  auto operand = [&](size_t at) { return g.convert(g.reshape(node.input(at), {}), wide); };
+  Value start = operand(0), limit = operand(1), delta = operand(2);
+  g.require(g.map(Fn::Not, g.map(Fn::Equal, delta, 0)), "its step is 0");
+  auto as = [&](Value x) { return g.convert(x, isFloat(type) ? DType::F64 : DType::I64); };
+  Value span = g.sub(as(limit), as(start)), steps;
   if (isFloat(type)) {
-    double steps = std::ceil((node.known(1).getDouble(0) - node.known(0).getDouble(0)) / step);
-    count = Tensor::fromDoubles(DType::I64, {}, {&steps, 1}).getInteger(0);
+    steps = g.convert(g.map(Fn::Ceil, g.div(span, as(delta))), DType::I64);
   } else {
-    int64_t sign = step < 0 ? -1 : 1;
-    count = ceilDiv((node.sizes(1)[0] - node.sizes(0)[0]) * sign, node.sizes(2)[0] * sign);
+    Value stride = g.map(Fn::Abs, as(delta));
+    span = g.select(g.map(Fn::Less, delta, 0), g.map(Fn::Neg, span), span);
+    steps = g.div(g.add(g.map(Fn::Max, span, 0), g.map(Fn::Sub, stride, 1)), stride);
   }
-  return g.add(g.mul(g.convert(g.iota(max(count, 0)), type), delta), start);
+  Size count = max(g.measure(steps, {0, kMaxSymbolValue})[0], 0);
+  return g.convert(g.add(g.mul(g.convert(g.iota(count), wide), delta), start), type);
 }
 
 Value importShape(Node& node) {
@@ -71,16 +67,25 @@ Value importReshape(Node& node) {
   std::string problem = format("a tensor of shape {} cannot take the shape {}",
                                toString(shapeOf(x)), toString(asked));
   bool zeroCopies = !node.flag("allowzero");
-  auto inferred = llvm::find(shape, Size(-1));
-  if (inferred != shape.end())
-    *inferred = 1;
+  // Whether each size is the one to infer, as 0 or 1. One that cannot be negative was taken from
+  // another shape, and means itself even if it is 0.
+  Shape inferred;
   for (auto [axis, size] : llvm::enumerate(shape)) {
-    if (size == 0 && zeroCopies && axis < rankOf(x))
-      size = sizeOf(x, axis);
-    node.g.requireAtLeast(size, 0, problem);
+    bool isSigned = size.isConstant() || (size.isLate() && !size.isAtLeast(0));
+    node.g.requireAtLeast(size, isSigned ? -1 : 0, problem);
+    inferred.push_back(isSigned ? max(-size, 0) : 0);
+    if (!isSigned)
+      continue;
+    Size magnitude = max(size, -size);
+    if (zeroCopies && axis < rankOf(x))
+      magnitude += sizeOf(x, axis) * max(1 - magnitude, 0);
+    size = node.g.abbreviate(magnitude);
   }
-  if (inferred != shape.end())
-    *inferred = floorDiv(countOf(x), product(shape));
+  node.g.requireAtLeast(1, std::accumulate(inferred.begin(), inferred.end(), Size(0)), problem);
+  Size rest = floorDiv(countOf(x), product(shape));
+  for (auto [size, is] : llvm::zip(shape, inferred))
+    if (is != 0)
+      size = node.g.abbreviate(is == 1 ? rest : max(size + is * (rest - 1), 0));
   return node.g.reshape(x, shape);
 }
 
@@ -113,13 +118,12 @@ Value importSqueeze(Node& node) {
 
 Value importUnsqueeze(Node& node) {
   Value x = node.input(0);
-  std::optional<Shape> listed = node.list("axes", 13, 1);
+  std::optional<Dims> listed = node.knownList("axes", 13, 1);
   if (!listed)
     throw Error("its axes are missing");
   size_t rank = rankOf(x) + listed->size();
   Shape shape(rank, 1);
-  for (auto [axis, size] :
-       llvm::zip(otherAxes(normalizeAxes(knownSizes("the axes", *listed), rank), rank), shapeOf(x)))
+  for (auto [axis, size] : llvm::zip(otherAxes(normalizeAxes(*listed, rank), rank), shapeOf(x)))
     shape[axis] = size;
   return node.g.reshape(x, shape);
 }
@@ -133,7 +137,7 @@ Value importTranspose(Node& node) {
 Value importTile(Node& node) {
   Builder& g = node.g;
   Value x = node.input(0);
-  Shape repeats = checkedShape(node, 1);
+  Shape repeats = node.counts(1);
   checkLength("repeats", repeats.size(), rankOf(x));
   Shape apart, repeated, shape;
   for (auto [count, size] : llvm::zip(repeats, shapeOf(x))) {
@@ -198,7 +202,7 @@ Operators shapeOperators() {
       {"ConstantOfShape", importConstantOfShape},
       {"DepthToSpace", importDepthToSpace},
       {"Dropout", importDropout},
-      {"Expand", [](Node& node) { return node.g.broadcast(node.input(0), checkedShape(node, 1)); }},
+      {"Expand", [](Node& node) { return node.g.broadcast(node.input(0), node.counts(1)); }},
       {"Flatten", importFlatten},
       {"Identity", [](Node& node) { return node.input(0); }},
       {"Range", importRange},

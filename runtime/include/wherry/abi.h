@@ -20,9 +20,10 @@ extern "C" {
 #define WHERRY_ARENA_ALIGN 64
 
 #define WHERRY_NOTE_OWNER "Wherry"
-#define WHERRY_NOTE_MANIFEST 0x57480001    /* a wherry_manifest, for the loader */
-#define WHERRY_NOTE_DESCRIPTION 0x57480002 /* JSON, for tools: layers, sizes and operation counts  \
-                                            */
+#define WHERRY_NOTE_MANIFEST 0x57480001 /* a wherry_manifest, for the loader */
+#define WHERRY_NOTE_DESCRIPTION                                                                    \
+  0x57480002 /* JSON, for tools: layers, sizes and operation counts                                \
+              */
 
 /* Element types, numbered as in ONNX. A bool is one byte, 0 or 1. */
 enum {
@@ -73,9 +74,9 @@ typedef struct wherry_call {
   size_t threads;            /* at least 1; workers are numbered below it */
   const int64_t* input_dims; /* every dimension of every input, in order */
   int64_t* output_dims;      /* likewise for the outputs; wherry_plan writes them */
-  size_t arena_bytes;        /* wherry_plan writes it */
+  size_t arena_bytes;        /* wherry_plan writes it; a caller that gives more may raise it */
   const void* const* inputs; /* dense, row-major, aligned to their element type */
-  void* const* outputs;      /* likewise; they overlap nothing else */
+  void** outputs;            /* likewise; they overlap nothing else */
   void* arena;               /* aligned to WHERRY_ARENA_ALIGN; what it holds does not matter */
   void* context;             /* passed to the two services below */
 
@@ -93,12 +94,18 @@ enum {
   WHERRY_CALL_OK = 0,
   WHERRY_CALL_BAD_SHAPE = 1, /* the inputs' sizes do not fit the model */
   WHERRY_CALL_BAD_VALUE = 2, /* an input's value, such as an index, is out of range */
-  WHERRY_CALL_STOPPED = 3
+  WHERRY_CALL_STOPPED = 3,
+  WHERRY_CALL_NEEDS_ARENA = 4 /* run again with an arena of `arena_bytes`, or better twice that */
 };
 
 /* wherry_plan reads `threads` and `input_dims`, checks them, and writes `output_dims` and
  * `arena_bytes`. wherry_run needs the same sizes to have passed wherry_plan. A module whose shapes
- * are all static reads no `input_dims`; the caller checks static sizes against the manifest. */
+ * are all static reads no `input_dims`; the caller checks static sizes against the manifest.
+ *
+ * Some sizes depend on the inputs' values, as NonZero's does. wherry_plan gives those of an output
+ * as -1, and such an output needs no memory of the caller's: wherry_run leaves it in the arena, and
+ * writes its sizes to `output_dims` and its address to `outputs`. Only a module whose description
+ * gives no `arena_bytes` can return WHERRY_CALL_NEEDS_ARENA. */
 typedef int32_t (*wherry_entry)(wherry_call* call);
 #define WHERRY_PLAN_SYMBOL "wherry_plan"
 #define WHERRY_RUN_SYMBOL "wherry_run"

@@ -1,0 +1,34 @@
+// What is wrong with a graph's nodes. A node that fails does not stop the import, so that one run
+// reports them all.
+#pragma once
+
+#include "base/compile_options.h"
+
+#include <set>
+
+namespace wherry::onnx_import {
+
+constexpr const char* kExportAgain = "the file is damaged; export the model again";
+
+/// It is also what the import of a subgraph throws, for the graph around it to add to its own.
+class Problems : public std::exception {
+public:
+  void add(const std::string& op, const std::string& node, const Error& error);
+  void add(const Problems& others);
+
+  bool empty() const { return nodes_.empty(); }
+  /// Whether each is that operands do not fit, which does no harm in code that never runs.
+  bool areMisfits() const { return misfits_; }
+  /// The first, on one line.
+  std::string summary() const;
+  /// Throws an Error that lists them.
+  [[noreturn]] void report() const;
+
+private:
+  std::map<std::string, std::vector<std::string>> nodes_; ///< The nodes that have each.
+  std::string hint_;
+  std::set<std::string> neededInputs_;
+  bool misfits_ = true;
+};
+
+} // namespace wherry::onnx_import

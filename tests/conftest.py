@@ -23,7 +23,7 @@ def shared():
 
 @pytest.fixture(scope="session")
 def operator_table(tmp_path_factory):
-    """The operator cases as a few batches: `for batch in operator_table: batch.check(wherry, ...)`."""
+    """The operator cases as a few batches, each of which has `check(wherry, ...)`."""
     from harness.cases import batches_of
     from harness.operator_table import CASES
 

@@ -49,8 +49,8 @@ HALVES = floats(-2.5, -1.5, -0.5, -0.4, 0.5, 1.5, 2.5, 3.7, 8388609, -1e20)
 
 
 def unary():
-    plain = "Abs Neg Exp Tanh Erf Sigmoid Relu Sign Softplus Softsign HardSwish HardSigmoid Mish Elu Selu Celu"
-    for op in (plain + " LeakyRelu ThresholdedRelu Shrink").split():
+    plain = "Abs Neg Exp Tanh Erf Sigmoid Relu Sign Softplus Softsign HardSwish HardSigmoid"
+    for op in (plain + " Mish Elu Selu Celu LeakyRelu ThresholdedRelu Shrink").split():
         yield case(op, f"y = {op}(x)", x=ROW)
     for op in "Sqrt", "Log", "Reciprocal":
         yield case(op, f"y = {op}(x)", x=POSITIVE)
@@ -201,8 +201,8 @@ def convolutions():
     )
     yield case(
         "channel_shuffle",
-        "c = Conv(x, w); j = Concat<axis=1>(c, x); r = Reshape(j, a); t = Transpose<perm=[0,2,1,3,4]>(r);"
-        "s = Reshape(t, b); y = Conv<group=20>(s, d)",
+        "c = Conv(x, w); j = Concat<axis=1>(c, x); r = Reshape(j, a);"
+        "t = Transpose<perm=[0,2,1,3,4]>(r); s = Reshape(t, b); y = Conv<group=20>(s, d)",
         x=x,
         w=weights(10, 10, 1, 1),
         a=fixed(1, 2, 10, 5, 6),
@@ -382,7 +382,8 @@ def movement():
     yield case("triangle", "y = Trilu<upper=0>(x, k)", x=normal(5, 7), k=np.array(1))
     yield case(
         "shape_arithmetic",
-        "s = Shape<start=1>(x); d = Mul(s, m); c = Concat<axis=0>(n, d); y = Reshape(x, c); y2 = Size(x)",
+        "s = Shape<start=1>(x); d = Mul(s, m); c = Concat<axis=0>(n, d);"
+        "y = Reshape(x, c); y2 = Size(x)",
         x=normal(4, 3, 5),
         m=fixed(2, 1),
         n=fixed(-1),
@@ -415,7 +416,8 @@ def older_opset():
     yield case(
         "attribute_operands",
         "s = Slice<starts=[1], ends=[6], axes=[2]>(x); c = Clip<min=-0.5>(s);"
-        "p = Pad<pads=[0,1,0,0,0,2], value=3.0>(c); r = ReduceSum<axes=[0]>(p); y = Squeeze<axes=[0]>(r)",
+        "p = Pad<pads=[0,1,0,0,0,2], value=3.0>(c); r = ReduceSum<axes=[0]>(p);"
+        "y = Squeeze<axes=[0]>(r)",
         9,
         x=x,
     )

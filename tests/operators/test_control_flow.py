@@ -70,7 +70,8 @@ def test_loop_carries_values_that_swap(compiled):
     model = compiled(
         """g (int64 trips, float[4, 4] x, float[4, 4] z)
             => (float[4, 4] a, float[4, 4] b, float[?, 4, 4] each) {
-          a, b, each = Loop(trips, "", x, z) <body = b (int64 i, bool c, float[4, 4] p, float[4, 4] q)
+          a, b, each = Loop(trips, "", x, z)
+            <body = b (int64 i, bool c, float[4, 4] p, float[4, 4] q)
               => (bool more, float[4, 4] p2, float[4, 4] q2, float[4, 4] seen) {
             more = Identity(c)
             p2 = Transpose(q)

@@ -9,22 +9,15 @@ import shlex
 import shutil
 import socket
 import subprocess
-import time
 from pathlib import Path
 
 from harness.adb_device import AdbDevice
+from harness.lab import processes, require, wait_until
 
 
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]
-
-
-def wait_until(condition, seconds=15):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.02)
 
 
 def accepts(port):
@@ -38,21 +31,63 @@ def write_script(path, text):
     path.chmod(0o755)
 
 
+class Userland:
+    """What a login finds: a shell, and the applets of one multi-call program, first on its PATH.
+
+    `home` is where Wherry should keep its files.
+    """
+
+    def __init__(self, tools, home, shell, applets):
+        self.tools, self.home, self.shell = tools, home, shell
+        write_script(tools / "sh", f'exec {shell} "$@"')
+        for name in ("cat", "chmod", "id", "mkdir", "mv", "rm", "uname", "wc"):
+            write_script(tools / name, f'exec {applets} {name} "$@"')
+        write_script(tools / "dd", 'exec busybox dd "$@"')  # Debian's toybox is built without it.
+
+    def servers(self):
+        return processes(lambda folder: (folder / "exe").readlink().parent == self.home)
+
+    def with_mounts(self, what, setup):
+        """Each login runs `setup` in user and mount namespaces of its own."""
+        require(what, "unshare", "-rm", "/bin/sh", "-ec", setup)
+        script = shlex.quote(f"{setup}; exec {self.shell}")
+        write_script(self.tools / "sh", f"exec unshare -rm /bin/sh -ec {script}")
+
+    def shrink_disk(self, kilobytes):
+        self.home.mkdir(parents=True, exist_ok=True)
+        home = shlex.quote(str(self.home))
+        self.with_mounts("a small disk", f"mount -t tmpfs -o size={kilobytes}k small {home}")
+
+    def emulate(self, machine):
+        """Has the kernel hand that machine's programs to QEMU, for these logins alone."""
+        number = {"aarch64": 183, "riscv64": 243}[machine]
+        rule = f":{machine}:M:18:\\x{number:02x}\\x00::{shutil.which(f'qemu-{machine}')}:"
+        table = self.tools / "binfmt"
+        table.mkdir()
+        self.with_mounts(
+            "a private binfmt_misc",
+            f"mount -t binfmt_misc none {table}; printf %s '{rule}' >{table}/register",
+        )
+        self.claim(machine)
+
+    def claim(self, machine):
+        write_script(self.tools / "uname", f"case $1 in -m) echo {machine};; *) echo Linux;; esac")
+
+
 class SshBoard:
     """`pi` lets us in; `stranger` lacks our key, `unknown` has a new host key, `off` is not there.
 
-    Scripts written to `tools` come first on the board's PATH.
+    With a `network`, the board is at its far end.
     """
 
-    def __init__(self, folder):
+    def __init__(self, folder, network=None):
         self.port, self.user = free_port(), getpass.getuser()
-        self.tools, self.cache, self.spare = (
-            folder / "tools",
-            folder / "it's a $cache",
-            folder / "spare",
-        )
+        self.host = network.FAR if network else "127.0.0.1"
+        self.cache, self.spare = folder / "it's a $cache", folder / "spare"
         self.spare.mkdir(parents=True)
-        self.home = self.cache / "wherry/device"
+        self.system = Userland(
+            folder / "tools", self.cache / "wherry/device", "busybox sh", "busybox"
+        )
         for key in ("host", "user", "other"):
             subprocess.run(
                 ["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", folder / key], check=True
@@ -65,20 +100,22 @@ class SshBoard:
         write_script(
             folder / "login",
             f"printf 'Welcome'; export XDG_CACHE_HOME={shlex.quote(str(self.cache))}\n"
-            f'TMPDIR={self.spare} PATH={self.tools}:/usr/bin:/bin exec sh -c "$SSH_ORIGINAL_COMMAND"',
+            f"export TMPDIR={self.spare} PATH={self.system.tools}:/usr/bin:/bin\n"
+            'exec /bin/sh -c "$SSH_ORIGINAL_COMMAND"',
         )
         (folder / "sshd_config").write_text(
-            f"ListenAddress 127.0.0.1:{self.port}\nHostKey {folder}/host\nPidFile none\n"
+            f"ListenAddress {self.host}:{self.port}\nHostKey {folder}/host\nPidFile none\n"
             f"AuthorizedKeysFile {folder}/user.pub\nStrictModes no\nPermitUserRC no\n"
             f"AuthenticationMethods publickey\nForceCommand {folder}/login\n"
         )
         if os.geteuid() == 0:
             Path("/run/sshd").mkdir(exist_ok=True)
         sshd = shutil.which("sshd", path=f"{os.environ['PATH']}:/usr/sbin")
-        self.server = subprocess.Popen(
-            [sshd, "-D", "-f", folder / "sshd_config", "-E", folder / "log"]
-        )
-        wait_until(lambda: accepts(self.port))
+        log = folder / "log"
+        log.touch()
+        prefix = network.far if network else []
+        self.server = subprocess.Popen([*prefix, sshd, "-Df", folder / "sshd_config", "-E", log])
+        wait_until(lambda: "Server listening" in log.read_text())
 
     def write_client_settings(self, folder):
         (folder / "config").write_text(
@@ -86,9 +123,10 @@ class SshBoard:
             "Host unknown\nHostKeyAlias unknown\n"
             f"Host off\nPort {free_port()}\n"
             f"Host * !stranger\nIdentityFile {folder}/user\n"
-            f"Host *\nHostName 127.0.0.1\nPort {self.port}\nHostKeyAlias board\n"
+            f"Host *\nHostName {self.host}\nPort {self.port}\nHostKeyAlias board\n"
             f"UserKnownHostsFile {folder}/known\nGlobalKnownHostsFile none\nUpdateHostKeys no\n"
-            "IdentitiesOnly yes\nIdentityAgent none\nBatchMode yes\nKexAlgorithms curve25519-sha256\n"
+            "IdentitiesOnly yes\nIdentityAgent none\nBatchMode yes\n"
+            "KexAlgorithms curve25519-sha256\n"
         )
         write_script(folder / "bin/ssh", f'exec {shutil.which("ssh")} -F {folder}/config "$@"')
 
@@ -119,13 +157,13 @@ class AdbHost:
         )
 
     def plug(self, abi="x86_64", api=30, authorised=True):
-        """A phone whose /data/local/tmp is its `storage`."""
+        """A phone with Android's own shell and tools: mksh and toybox."""
         root = self.folder / f"phone{len(self.phones)}"
         write_script(
             root / "bin/getprop", f"case $1 in *.abi) echo {abi};; *.sdk) echo {api};; esac"
         )
         phone = AdbDevice({"PATH": f"{root}/bin:/usr/bin:/bin", "TMPDIR": str(root)}, authorised)
-        phone.storage = root
+        phone.system = Userland(root / "bin", root / "wherry", "mksh", "toybox")
         self.phones.append(phone)
         with subprocess.Popen(
             ["adb", "connect", phone.serial], env=os.environ | self.env, stdout=subprocess.DEVNULL

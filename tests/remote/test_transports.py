@@ -65,7 +65,9 @@ def test_nothing_is_sent_twice_or_left_running(wherry, check_digits, digits, dev
 
 @pytest.mark.parametrize("device", ["tracker", "ssh"], indirect=True)
 def test_the_example(wherry, device, tmp_path):
-    subprocess.run([sys.executable, ROOT / "examples/remote/write_models.py"], cwd=tmp_path, check=True)
+    subprocess.run(
+        [sys.executable, ROOT / "examples/remote/write_models.py"], cwd=tmp_path, check=True
+    )
     command = [BUILD / "examples/remote/add_and_multiply", device.on]
     said = subprocess.check_output(command, cwd=tmp_path, env=wherry.env | device.env, text=True)
     assert "the product is right\naddition: " in said

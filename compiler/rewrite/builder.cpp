@@ -49,6 +49,16 @@ DType checkedType(ArrayRef<Value> operands, Takes takes) {
   return type;
 }
 
+/// Schedules count on a static filter, and on the input having its static number of channels.
+void checkFilter(Value filter, int64_t groups, const std::string& problem) {
+  if (!isStatic(shapeOf(filter)))
+    throw Error(
+        format("its filter's shape, {}, must be known while compiling", toString(shapeOf(filter))),
+        "fix the model's sizes with --dim or --shape");
+  if (groups < 1 || !exactDiv(sizeOf(filter, 0), groups))
+    throw Error(problem);
+}
+
 } // namespace
 
 Builder::Builder(mlir::MLIRContext* context, mlir::Block* block)
@@ -185,9 +195,9 @@ Value Builder::conv(Value x, Value filter, const Window& window, int64_t groups,
   std::string problem =
       format("a filter of shape {} in {} groups does not fit an input of shape {}",
              toString(shapeOf(filter)), groups, toString(shapeOf(x)));
-  if (groups < 1 || !exactDiv(sizeOf(filter, 0), groups))
-    throw Error(problem);
+  checkFilter(filter, groups, problem);
   requireEqual(sizeOf(x, 1), sizeOf(filter, 1) * groups, problem);
+  x = slice(x, 1, 0, sizeOf(filter, 1) * groups);
   return create<ConvOp>(checkedType({x, filter}, Takes::Numbers),
                         join({sizeOf(x, 0), sizeOf(filter, 0)}, outputs), x, filter, window.strides,
                         window.dilations, window.before, groups);
@@ -198,9 +208,9 @@ Value Builder::convTranspose(Value x, Value filter, const Window& window, int64_
   std::string problem =
       format("a filter of shape {} in {} groups does not fit an input of shape {}",
              toString(shapeOf(filter)), groups, toString(shapeOf(x)));
-  if (groups < 1 || !exactDiv(sizeOf(filter, 0), groups))
-    throw Error(problem);
+  checkFilter(filter, groups, problem);
   requireEqual(sizeOf(x, 1), sizeOf(filter, 0), problem);
+  x = slice(x, 1, 0, sizeOf(filter, 0));
   return create<ConvTransposeOp>(checkedType({x, filter}, Takes::Numbers),
                                  join({sizeOf(x, 0), sizeOf(filter, 1) * groups}, outputs), x,
                                  filter, window.strides, window.dilations, window.before, groups);

@@ -93,6 +93,8 @@ public:
   Shape measure(Value x, Range range = {-kMaxSymbolValue, kMaxSymbolValue});
   /// One late symbol in place of a long expression that depends on data; any other size as it is.
   Size abbreviate(const Size& size);
+  /// `x`, with a late symbol for each size whose expression would soon grow out of hand.
+  Value withShortSizes(Value x);
 
   /// Runs one of two bodies, which build with this builder. Their results may differ in size.
   Values branch(Value condition, llvm::function_ref<Values()> whenTrue,
@@ -131,12 +133,14 @@ private:
   /// `x` at the rank of `shape`, with a broadcast for each size that may be 1 only at run time.
   Value conformed(Value x, const Shape& shape);
   Size lateSymbol(Range range);
+  Size nameLate(const Size& size);
   Shape measureAnew(Value x, Range range);
   Values buildBlock(mlir::Block& block, llvm::function_ref<Values()> body);
   Values buildLoop(const Size& trips, const Values& initial, bool conditional, LoopBody body);
 
   mlir::OpBuilder builder_;
   mlir::Location location_;
+  std::map<std::string, Size> shortNames_; ///< By the text of the size that each stands for.
 };
 
 /// The elements of a small integer tensor, if each is constant or symbolic.

@@ -93,13 +93,28 @@ Shape Builder::measure(Value x, Range range) {
 }
 
 Size Builder::abbreviate(const Size& size) {
-  if (!size.isLate() || size.asSymbol())
-    return size;
+  return size.isLate() && !size.asSymbol() ? nameLate(size) : size;
+}
+
+Size Builder::nameLate(const Size& size) {
   Range range = size.range();
   if (range.high > kMaxSymbolValue)
     requireAtLeast(kMaxSymbolValue, size, format("a size is over {}", kMaxSymbolValue));
   return measureAnew(sizes({size}, {}), {std::max(range.low, -kMaxSymbolValue),
                                          std::min(range.high, kMaxSymbolValue)})[0];
+}
+
+Value Builder::withShortSizes(Value x) {
+  Shape shape = shapeOf(x);
+  for (Size& size : shape) {
+    // To make a size late costs it its place in the plan, and so is a last resort.
+    bool late = size.isLate();
+    if (size.terms().size() <= (late ? 1 : 5) && size.text().size() <= (late ? 200 : 2000))
+      continue;
+    Size& name = shortNames_[size.text()];
+    size = name = name == 0 ? nameLate(max(size, 0)) : name;
+  }
+  return slice(x, Shape(shape.size(), 0), Dims(shape.size(), 1), shape);
 }
 
 void Builder::require(Value condition, const std::string& problem) {
@@ -111,6 +126,7 @@ void Builder::require(Value condition, const std::string& problem) {
 Values Builder::buildBlock(mlir::Block& block, llvm::function_ref<Values()> body) {
   mlir::OpBuilder::InsertionGuard guard(builder_);
   llvm::SaveAndRestore name(location_);
+  llvm::SaveAndRestore names(shortNames_);
   builder_.setInsertionPointToEnd(&block);
   Values results = body();
   PassOp::create(builder_, name.get(), results);

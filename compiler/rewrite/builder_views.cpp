@@ -101,7 +101,8 @@ Value Builder::concat(ArrayRef<Value> inputs, int64_t axis) {
 Value Builder::pad(Value x, Value fill, const Shape& before, const Shape& after) {
   Shape shape = shapeOf(x);
   for (size_t axis = 0; axis < shape.size(); ++axis)
-    shape[axis] += before[axis] + after[axis];
+    if (before[axis] + after[axis] != 0)
+      shape[axis] = abbreviate(shape[axis] + before[axis] + after[axis]);
   if (shape == shapeOf(x))
     return x;
   return create<PadOp>(dtypeOf(x), shape, x, reshape(convert(fill, dtypeOf(x)), {}), before);

@@ -192,6 +192,9 @@ private:
     Node node(model_.g, proto, opsets_[domain], std::move(inputs), model_.folder, subgraph);
     Values results = op->import(node).values;
     node.checkAllUsed(results.size());
+    for (Value& result : results)
+      if (result && isa<mlir::RankedTensorType>(result.getType()))
+        result = model_.g.withShortSizes(result);
     return results;
   }
 

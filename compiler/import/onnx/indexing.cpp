@@ -92,7 +92,7 @@ Value importGatherElements(Node& node) {
 /// For each position of a padded axis, the input's position that fills it.
 Value sourcesOfPadding(Builder& g, const std::string& mode, const Size& size, const Size& before,
                        const Size& after) {
-  Value at = g.iota(before + size + after);
+  Value at = g.iota(g.abbreviate(before + size + after));
   if (mode == "edge")
     return g.map(Fn::Min, {g.map(Fn::Max, g.sub(at, g.size(before)), 0), g.size(size - 1)});
   Size period = max(mode == "wrap" ? size : size * 2 - 2, 1);
@@ -115,6 +115,7 @@ Value importPad(Node& node) {
     Size cutBefore = max(-pads[at], 0), cutAfter = max(-pads[at + axes.size()], 0);
     Size kept = sizeOf(x, axis) - cutBefore - cutAfter;
     g.requireAtLeast(kept, 0, format("the pads {} crop more than there is", toString(pads)));
+    kept = kept.isLate() ? g.abbreviate(max(kept, 0)) : kept;
     x = g.slice(x, axis, cutBefore, kept);
     before[axis] = max(pads[at], 0);
     after[axis] = max(pads[at + axes.size()], 0);

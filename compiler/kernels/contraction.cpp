@@ -67,24 +67,35 @@ private:
     Panel panel = packed ? constantPanel(batch, column, width) : runTimePanel(batch, column, width);
     Epilogue corner = out.at(c.batch, batch).at(c.column, column);
     Index end = min(firstRow + blockRows, k.size(rows));
-    auto emitRows = [&](Index row, Index height) {
+    auto emitRows = [&](Index row, Index height, int most) {
       Panel mine = panel;
       if (packed && width.is(tile.columns()))
         mine.prefetchNext(k, steps.constant() * tile.columns(), (row - firstRow) / tile.rows,
                           ceilDiv(std::min(blockRows, rows.estimate()), int64_t{tile.rows}));
-      emitTile(corner, mine, batch, row, height, width);
+      emitTile(corner, mine, batch, row, height,
+               Tile(k, type, {most, tile.vectors, tile.lanes}, height, width), width);
     };
-    // Where code size counts or the last tile's height is not known, that tile repeats its last
-    // row.
-    if ((k.processor().small || !rows.isConstant()) && !exactDiv(rows, tile.rows))
-      k.loop(firstRow, end, tile.rows, [&](Index row) { emitRows(row, end - row); });
-    else
-      k.tiles(firstRow, end, rows, tile.rows, emitRows);
+    if (exactDiv(rows, tile.rows) || (rows.isConstant() && !k.processor().small)) {
+      k.tiles(firstRow, end, rows, tile.rows,
+              [&](Index row, Index height) { emitRows(row, height, tile.rows); });
+      return;
+    }
+    // A tile whose height is not known repeats its last row. A sequence may be short enough for
+    // that to matter, so a matrix product ends with a half and a quarter tile.
+    bool tapers = c.taps.empty() && !k.processor().small && tile.rows >= 4;
+    int half = tapers ? tile.rows / 2 : 0, quarter = tapers ? tile.rows / 4 : 0;
+    Index row = firstRow + ceilDiv(max(end - firstRow - half - quarter, 0), tile.rows) * tile.rows;
+    k.loop(firstRow, row, tile.rows, [&](Index at) { emitRows(at, end - at, tile.rows); });
+    if (!tapers)
+      return;
+    Condition needsHalf = quarter < end - row;
+    k.when(needsHalf, [&] { emitRows(row, end - row, half); });
+    row = row + select(needsHalf, half, 0);
+    k.when(row < end, [&] { emitRows(row, end - row, quarter); });
   }
 
   void emitTile(const Epilogue& corner, const Panel& panel, Index batch, Index row, Index height,
-                Index width) {
-    Tile sums(k, type, tile, height, width);
+                Tile sums, Index width) {
     std::vector<Index> numbers;
     std::vector<Contraction::Row> left;
     for (int r = 0; r < sums.rows(); ++r) {

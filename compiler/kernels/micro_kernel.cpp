@@ -15,6 +15,9 @@ int registersFor(const Processor& processor, int rows, int vectors) {
   int accumulators = rows * vectors;
   if (processor.multiplyByLane)
     return accumulators + rows + std::min(vectors, 4);
+  // A scalar core is in order, so the next step's operands are loaded while this one's are in use.
+  if (processor.vectorBytes == 0 && !processor.small && processor.registers > 16)
+    return accumulators + rows + vectors + 2;
   // A row of the right operand stays in registers, unless it is used only once.
   int right = rows == 1 ? 1 : vectors;
   // Beside it: the left operand's element or, where that is a scalar, a mask; and the product.
@@ -23,9 +26,12 @@ int registersFor(const Processor& processor, int rows, int vectors) {
 
 /// Two multiply-adds and two loads a cycle, with a latency of four. Loads from the right operand
 /// come from further away, so they count for a little more.
-double cyclesOfTile(int64_t rows, int64_t vectors) {
+/// Scalar code is bound by the number of its instructions.
+double cyclesOfTile(int64_t rows, int64_t vectors, int lanes) {
   if (rows == 0 || vectors == 0)
     return 0;
+  if (lanes == 1)
+    return rows * vectors + 1.25 * rows + vectors + 2;
   return std::max({rows * vectors / 2.0, (rows + vectors) / 2.0, 4.0}) + 0.04 * rows +
          0.15 * vectors;
 }
@@ -35,8 +41,8 @@ double cyclesOfTile(int64_t rows, int64_t vectors) {
 double cyclesPerStep(const TileShape& tile, int64_t rows, int64_t columns) {
   int64_t vectors = ceilDiv(columns, int64_t{tile.lanes});
   auto panel = [&](int64_t width) {
-    return double(rows / tile.rows) * cyclesOfTile(tile.rows, width) +
-           cyclesOfTile(rows % tile.rows, width);
+    return double(rows / tile.rows) * cyclesOfTile(tile.rows, width, tile.lanes) +
+           cyclesOfTile(rows % tile.rows, width, tile.lanes);
   };
   return double(vectors / tile.vectors) * panel(tile.vectors) + panel(vectors % tile.vectors);
 }
@@ -116,7 +122,7 @@ Tile multiplyInto(Kernel& k, Tile tile, ArrayRef<Pointer> rows, Index stride, co
     return sums.values;
   };
 
-  int unroll = k.processor().small ? 1 : byLane ? lanes : kUnroll;
+  int unroll = k.processor().small || lanes == 1 ? 1 : byLane ? lanes : kUnroll;
   Index whole = k.size(floorDiv(depth, unroll) * unroll), rest = k.size(depth) - whole;
   Vectors sums = k.loop(0, whole, unroll, tile.values, [&](Index at, Vectors sums) {
     return addSteps(at, unroll, std::move(sums));

@@ -30,4 +30,6 @@ format: test-tools
 
 bench: test-tools build
 	$(PYTHON) bench/compare.py --write docs/performance.md
+	$(PYTHON) bench/symbolic.py --write docs/performance.md
+	$(PYTHON) bench/growth.py --write docs/performance.md
 	$(PYTHON) bench/instructions.py --write docs/performance.md

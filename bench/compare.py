@@ -79,17 +79,25 @@ def find_model(name: str) -> Path:
     return path if path.with_suffix(".inputs.npz").exists() else fill(GRAPHS[name], path.parent)
 
 
+def compile_cost(model: Path, module: Path, *flags: str) -> tuple[float, float]:
+    """The seconds and peak bytes of one compile with an empty cache."""
+    with tempfile.TemporaryDirectory() as cache:
+        command = [BUILD / "bin/wherry", "compile", model, *flags, "-o", module]
+        environment = {**os.environ, "WHERRY_CACHE": cache}
+        cost = output_of(sys.executable, "-S", "-c", MEASURE, *command, env=environment).split()
+    return float(cost[0]), float(cost[1])
+
+
+def shape_flags(inputs: Arrays) -> list[str]:
+    return [f"--shape={name}={'x'.join(map(str, v.shape))}" for name, v in inputs.items()]
+
+
 def prepare(model: Path, module: Path, target: str) -> Subject:
     inputs = dict(np.load(model.with_suffix(".inputs.npz")))
-    shapes = [f"--shape={name}={'x'.join(map(str, v.shape))}" for name, v in inputs.items()]
-    wherry = BUILD / "bin/wherry"
-    with tempfile.TemporaryDirectory() as cache:
-        command = [wherry, "compile", model, "-t", target, *shapes, "-o", module]
-        environment = {**os.environ, "WHERRY_CACHE": cache}
-        cost = output_of(sys.executable, "-S", "-c", MEASURE, *command, env=environment)
-    info = json.loads(output_of(wherry, "inspect", module, "--json"))
+    cost = compile_cost(model, module, "-t", target, *shape_flags(inputs))
+    info = json.loads(output_of(BUILD / "bin/wherry", "inspect", module, "--json"))
     expected = engines.onnxruntime()(model, inputs, 1)()
-    subject = Subject(model, module, inputs, expected, info, *map(float, cost.split()))
+    subject = Subject(model, module, inputs, expected, info, *cost)
     subject.load_and_check("wherry", 1)
     return subject
 

@@ -63,8 +63,9 @@ def test_reshape_to_a_shape_given_at_run_time(compiled):
     x = normal(2, 3, 4)
     for shape in (4, 2, 3), (0, -1, 2), (-1, 1, 1), (1, 0, 8):
         model.agrees(x=x, shape=ints(*shape))
-    for shape in (5, 2, 3), (-1, -1, 2), (-2, 3, 4), (7, -1, 1), (2**30, 2**30, 2**30):
+    for shape in (5, 2, 3), (-1, -1, 2), (-2, 3, 4), (7, -1, 1):
         assert "cannot take the shape" in model.error(x=x, shape=ints(*shape))
+    assert "a size is over" in model.error(x=x, shape=ints(2**30, 2**30, 2**30))
 
 
 def test_slice_with_bounds_and_steps_given_at_run_time(compiled):

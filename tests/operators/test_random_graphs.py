@@ -1,4 +1,4 @@
-"""Random graphs agree with ONNX Runtime. WHERRY_SEEDS=FIRST..END runs others than the usual ones."""
+"""Random graphs agree with ONNX Runtime. WHERRY_SEEDS=FIRST..END chooses which."""
 
 import os
 

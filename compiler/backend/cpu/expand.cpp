@@ -136,22 +136,82 @@ Value* convertWithoutRtz(llvm::Instruction& conversion) {
   return result;
 }
 
+/// On RV32, QEMU 7.2 drops the upper half of a double that vfslide1down puts into a vector. So a
+/// vector of doubles is assembled from their bits, the results of its calls of fmod included.
+Value* assembleAsIntegers(llvm::Instruction& instruction) {
+  auto* type = llvm::dyn_cast<llvm::FixedVectorType>(instruction.getType());
+  if (!type || !type->getElementType()->isDoubleTy())
+    return nullptr;
+  Builder b(&instruction);
+  auto insert = [&](Value* vector, Value* lane, Value* at) {
+    Value* bits = b.CreateBitCast(vector, llvm::VectorType::getInteger(type));
+    return b.CreateBitCast(b.CreateInsertElement(bits, b.CreateBitCast(lane, b.getInt64Ty()), at),
+                           type);
+  };
+  if (llvm::isa<llvm::InsertElementInst>(instruction))
+    return insert(instruction.getOperand(0), instruction.getOperand(1), instruction.getOperand(2));
+  if (instruction.getOpcode() != llvm::Instruction::FRem)
+    return nullptr;
+  Value* result = llvm::PoisonValue::get(type);
+  for (unsigned at = 0; at < type->getNumElements(); ++at) {
+    Value* x = b.CreateExtractElement(instruction.getOperand(0), at);
+    Value* y = b.CreateExtractElement(instruction.getOperand(1), at);
+    result = insert(result, b.CreateFRem(x, y), b.getInt32(at));
+  }
+  return result;
+}
+
+/// Helium's "less" and "less or equal" are true on NaN, and LLVM 22 uses them as if they were not
+/// when it swaps a scalar operand to the right. So NaN is looked for apart, in the bits.
+Value* compareWithoutNan(llvm::Instruction& instruction) {
+  using Compare = llvm::FCmpInst;
+  auto* compare = llvm::dyn_cast<Compare>(&instruction);
+  if (!compare || !compare->getType()->isVectorTy())
+    return nullptr;
+  bool inverted = compare->isUnordered(compare->getPredicate());
+  Compare::Predicate ordered = inverted ? compare->getInversePredicate() : compare->getPredicate();
+  if (ordered == Compare::FCMP_OEQ)
+    return nullptr;
+  Builder b(compare);
+  Value *x = compare->getOperand(0), *y = compare->getOperand(1);
+  llvm::Type* bits = llvm::VectorType::getInteger(llvm::cast<llvm::VectorType>(x->getType()));
+  auto isNumber = [&](Value* operand) {
+    Value* size = b.CreateAnd(b.CreateBitCast(operand, bits),
+                              llvm::APInt::getSignedMaxValue(bits->getScalarSizeInBits()));
+    return b.CreateICmpULE(size, b.CreateBitCast(number(x, INFINITY), bits));
+  };
+  Value* result = isNumber(x);
+  result = b.CreateAnd(result, isNumber(y));
+  if (ordered != Compare::FCMP_ORD)
+    result = b.CreateAnd(result, b.CreateFCmp(ordered, x, y));
+  return inverted ? b.CreateNot(result) : result;
+}
+
+void replaceEach(llvm::Function& function, llvm::function_ref<Value*(llvm::Instruction&)> replace) {
+  for (llvm::Instruction& instruction : llvm::make_early_inc_range(llvm::instructions(function)))
+    if (Value* replacement = replace(instruction)) {
+      instruction.replaceAllUsesWith(replacement);
+      instruction.eraseFromParent();
+    }
+}
+
 } // namespace
 
 void expandMissingInstructions(llvm::Function& function, const llvm::TargetMachine& machine) {
   if (function.isDeclaration())
     return;
   const llvm::TargetSubtargetInfo& subtarget = *machine.getSubtargetImpl(function);
-  bool rvv = machine.getTargetTriple().isRISCV() && subtarget.checkFeatures("+v");
-  for (llvm::Instruction& instruction : llvm::make_early_inc_range(llvm::instructions(function))) {
-    Value* replacement = rvv ? convertWithoutRtz(instruction) : nullptr;
-    if (auto* call = llvm::dyn_cast<llvm::IntrinsicInst>(&instruction); call && !replacement)
-      replacement = expand(*call, *subtarget.getTargetLowering());
-    if (replacement) {
-      instruction.replaceAllUsesWith(replacement);
-      instruction.eraseFromParent();
-    }
+  if (machine.getTargetTriple().isRISCV() && subtarget.checkFeatures("+v")) {
+    replaceEach(function, convertWithoutRtz);
+    if (machine.getTargetTriple().isRISCV32())
+      replaceEach(function, assembleAsIntegers);
   }
+  replaceEach(function, [&](llvm::Instruction& instruction) {
+    auto* call = llvm::dyn_cast<llvm::IntrinsicInst>(&instruction);
+    return call ? expand(*call, *subtarget.getTargetLowering()) : nullptr;
+  });
+  if (machine.getTargetTriple().isThumb() && subtarget.checkFeatures("+mve.fp"))
+    replaceEach(function, compareWithoutNan);
 }
 
 } // namespace wherry

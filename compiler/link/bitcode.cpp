@@ -26,6 +26,7 @@ llvm::Type* typeOf(char letter, Builder& b, const Target& target) {
   case 's': return b.getInt16Ty();
   case 'i': return b.getInt32Ty();
   case 'l': return b.getInt64Ty();
+  case 'q': return b.getInt128Ty();
   case 'z': return b.getIntNTy(target.processor.pointerBits);
   case 'I': return llvm::StructType::get(b.getInt32Ty(), b.getInt32Ty());
   case 'L': return llvm::StructType::get(b.getInt64Ty(), b.getInt64Ty());

@@ -34,6 +34,18 @@ void requireStaticShapes(const ModuleInfo& info) {
             format("a .a or .o file needs fixed sizes, and the input {} has the shape {}",
                    quote(input.name), toString(input.shape)),
             format("fix it with --dim {}=SIZE or --shape, or write a .so", size.text(false)));
+  const char* hint = "make the inputs that decide it constants with --freeze NAME=INPUT, or write "
+                     "a .so or a .elf";
+  for (const TensorInfo& output : info.outputs)
+    if (!isStatic(output.shape))
+      throw Error(format("a .a or .o file needs fixed sizes, and the data decides the shape {} of "
+                         "the output {}",
+                         toString(output.shape), quote(output.name)),
+                  hint);
+  if (!info.arenaBytes)
+    throw Error("a .a or .o file needs fixed sizes, and the data decides the size of a tensor "
+                "inside this model",
+                hint);
 }
 
 DataSection weightsSection(const Program& program, const Target& target) {
@@ -82,8 +94,9 @@ std::vector<Object> generateCode(llvm::Module& module, Machine& machine) {
   code.push_back(compileRoutines(machine, code));
   std::set<std::string> missing = undefinedSymbols(code);
   std::erase_if(missing, [](const std::string& symbol) {
-    // The linker defines those that start with a dot, and the offset table.
-    return symbol == kWeightsSymbol || symbol == "_GLOBAL_OFFSET_TABLE_" || symbol.starts_with(".");
+    // The linker defines those that start with a dot, and the ways to the offset table.
+    return symbol == kWeightsSymbol || symbol == "_GLOBAL_OFFSET_TABLE_" || symbol == "_gp_disp" ||
+           symbol.starts_with(".");
   });
   if (!missing.empty())
     throw Error(format("on {} this model needs routines that Wherry does not have: {}",

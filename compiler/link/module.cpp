@@ -43,9 +43,11 @@ void writeModule(const Parts& parts, const ModuleInfo& info, const Target& targe
   // Android is moving to 16 KB pages, and some AArch64 servers have 64 KB ones.
   int pageBytes =
       target.family == Family::AArch64 || target.family == Family::Other ? 65536 : 16384;
+  // MIPS orders its dynamic symbols in a way that GNU's hash table cannot.
+  const char* hashes = target.arch.starts_with("mips") ? "--hash-style=sysv" : "--hash-style=both";
   output.append(
       linker
-          .link({"-shared", "-Bsymbolic", "--hash-style=both", "-zdefs", "-ztext", "-znorelro",
+          .link({"-shared", "-Bsymbolic", hashes, "-zdefs", "-ztext", "-znorelro",
                  format("-zmax-page-size={}", pageBytes), format("-soname=lib{}.so", name)},
                 kScript)
           .bytes());

@@ -65,6 +65,7 @@ constexpr Row kOtherRows[] = {
     {"u64_remainder", "lll", "__umoddi3"},
     {"u64_multiply", "lll", "__muldi3"},
     {"u64_multiply_by_halves", "lll", "__aeabi_lmul"},
+    {"u128_multiply", "qqq", "__multi3"},
     {"u64_shift_left", "lli", "__ashldi3 __aeabi_llsl"},
     {"u64_shift_right", "lli", "__lshrdi3 __aeabi_llsr"},
     {"i64_shift_right", "lli", "__ashrdi3 __aeabi_lasr"},

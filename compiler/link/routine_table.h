@@ -11,8 +11,8 @@ struct Routine {
   /// A function of routines/routines.cpp.
   std::string function;
   /// The result's type, then each argument's: h f16, b bf16, f f32, d f64, s i16, i i32, l i64,
-  /// z a signed integer as wide as a pointer, p a pointer. A result of I or L is a quotient and its
-  /// remainder, in two registers or four.
+  /// q i128, z a signed integer as wide as a pointer, p a pointer. A result of I or L is a quotient
+  /// and its remainder, in two registers or four.
   std::string signature;
 };
 

@@ -6,6 +6,7 @@
 #include "compiler/target/feature_set.h"
 
 #include <fmt/format.h>
+#include <llvm/ADT/SmallVectorExtras.h>
 #include <llvm/ADT/StringExtras.h>
 #include <llvm/ADT/StringMap.h>
 #include <llvm/TargetParser/Host.h>
@@ -55,6 +56,12 @@ System systemOf(const Triple& triple) {
   return triple.getOS() == Triple::UnknownOS ? System::BareMetal : System::Linux;
 }
 
+constexpr Triple::ArchType kOthers[] = {Triple::x86,         Triple::hexagon, Triple::loongarch32,
+                                        Triple::loongarch64, Triple::mipsel,  Triple::mips64el,
+                                        Triple::ppcle,       Triple::ppc64le};
+
+std::string_view nameOfArch(Triple::ArchType arch) { return Triple::getArchTypeName(arch); }
+
 void checkTriple(const Triple& triple, std::string_view text) {
   findBackend(triple.str());
   bool ordinaryWords = (triple.isArch32Bit() || triple.isArch64Bit()) && !triple.isX32() &&
@@ -64,6 +71,10 @@ void checkTriple(const Triple& triple, std::string_view text) {
                        "files",
                        quote(text)),
                 "`wherry targets` lists the presets");
+  if (familyOf(triple) == Family::Other && !llvm::is_contained(kOthers, triple.getArch()))
+    throw Error(format("lld cannot link code for the triple {}", quote(text)),
+                format("beside the presets' architectures it links {}",
+                       fmt::join(llvm::map_to_vector(kOthers, nameOfArch), ", ")));
 }
 
 Target resolve(const TargetSpec& spec) {
@@ -116,6 +127,9 @@ void replaceHost(TargetSpec& spec) {
 }
 
 Emulator emulatorOf(const Target& target, const std::optional<Board>& board) {
+  // Under an operating system QEMU runs our device server, which only the known families have.
+  if (target.family == Family::Other && !board)
+    return {};
   std::string cpu = rulesOf(target.family).qemuCpu(target);
   std::string machine = target.family == Family::X86 ? "x86_64" : target.arch;
   if (target.system != System::BareMetal)

@@ -121,6 +121,7 @@ TEST(Target, RefusalsNameTheCauseAndTheChoices) {
       {"triple=banana", "'banana'", "aarch64-linux-gnu"},
       {"triple=arm64-apple-macos", "ELF", "wherry targets"},
       {"triple=aarch64_be-linux-gnu", "little-endian", "wherry targets"},
+      {"triple=sparcel-linux", "cannot link", "powerpc64le"},
       {"llvm -mtripel=x", "'-mtripel=x'", "-mtriple"},
       {"cortex-m4,board=nucleo", "'nucleo'", "mps2-an386"},
       {"cortex-m55,board=mps2-an386", "mve", "mps3-an547"},

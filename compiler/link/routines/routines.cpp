@@ -64,6 +64,9 @@ uint32_t f64_to_f32(uint64_t a) { return F32::from<F64>(a); }
 WHERRY_INTEGER_ROUTINES(32, uint32_t)
 WHERRY_INTEGER_ROUTINES(64, uint64_t)
 uint64_t u64_multiply_by_halves(uint64_t a, uint64_t b) { return multiplyByHalves(a, b); }
+#ifdef __SIZEOF_INT128__
+__uint128_t u128_multiply(__uint128_t a, __uint128_t b) { return multiplyByShifting(a, b); }
+#endif
 uint64_t u64_shift_left(uint64_t a, uint32_t count) { return shiftLeft(a, count); }
 uint64_t u64_shift_right(uint64_t a, uint32_t count) { return shiftRight(a, count); }
 uint64_t i64_shift_right(uint64_t a, uint32_t count) { return shiftRightSigned(a, count); }

@@ -1,9 +1,12 @@
 #include "remote/device.h"
 
+#include "base/elf_note.h"
 #include "remote/connection.h"
 #include "remote/module_hash.h"
 #include "remote/transports/emulator.h"
 #include "remote/transports/transport.h"
+
+#include <wherry/abi.h>
 
 #include <algorithm>
 
@@ -132,6 +135,10 @@ public:
     if (info.form == Form::Firmware)
       return findFirmware(file);
     FileContents contents(file);
+    if (findProgramNote(contents.text(), WHERRY_NOTE_OWNER, WHERRY_NOTE_MANIFEST))
+      throw Error(format("{} is firmware, which only a board runs", quote(file.string())),
+                  "run it with --on qemu and no -t, with --on 'exec:SIMULATOR {elf}', or flash it "
+                  "and use --on serial:PATH");
     // A pipe has been read by now, and a name such as /dev/fd/3 means nothing to another process.
     std::error_code error;
     Path path = std::filesystem::canonical(file, error);

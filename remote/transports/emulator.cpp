@@ -3,6 +3,7 @@
 #include "remote/transports/child.h"
 #include "remote/transports/framed.h"
 
+#include <elf.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -67,7 +68,7 @@ Command simulatorCommand(std::string_view text) {
 Command qemuCommand(const TargetInfo& target) {
   const Emulator& emulator = target.emulator;
   if (emulator.program.empty())
-    throw Error(format("QEMU has no machine for {}", target.name),
+    throw Error(format("--on qemu cannot run {}", target.name),
                 "run your own simulator with --on 'exec:COMMAND {elf}'");
   if (!findProgram(emulator.program))
     throw Error(format("cannot find {}, which emulates {}", emulator.program, target.name),
@@ -75,6 +76,18 @@ Command qemuCommand(const TargetInfo& target) {
   Command command = {emulator.program};
   command.insert(command.end(), emulator.arguments.begin(), emulator.arguments.end());
   return command;
+}
+
+/// A board would run another architecture's image in silence, until we gave up.
+void checkArchitecture(const Path& firmware, const TargetInfo& target) {
+  Elf32_Ehdr header = {};
+  FileContents(firmware).text().copy(reinterpret_cast<char*>(&header), sizeof header);
+  std::string_view riscv = header.e_ident[EI_CLASS] == ELFCLASS64 ? "riscv64" : "riscv32";
+  std::string_view arch = header.e_machine == EM_ARM ? "arm" : riscv;
+  if ((header.e_machine == EM_ARM || header.e_machine == EM_RISCV) && arch != target.arch)
+    throw Error(format("{} is firmware for {}, and the board of {} is {}", quote(firmware.string()),
+                       arch, target.name, target.arch),
+                "leave -t out, since firmware names its own target");
 }
 
 } // namespace
@@ -142,6 +155,7 @@ std::unique_ptr<Stream> Emulation::startServer() const {
 }
 
 std::unique_ptr<Stream> Emulation::startBoard(const Path& firmware) {
+  checkArchitecture(firmware, target_);
   if (counter_)
     counter_.emplace();
   return frameLine(start(std::filesystem::absolute(firmware)),

@@ -3,6 +3,7 @@
 #include "base/error.h"
 
 #include <fmt/format.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <bit>
@@ -41,6 +42,17 @@ struct Half {
     return bits & 0x8000 ? -size : size;
   }
 };
+
+/// Faulting in a large tensor a small page at a time takes longer than receiving it does.
+std::byte* newZeros(size_t bytes) {
+  constexpr size_t kHugePage = 2 << 20;
+  auto* data = new std::byte[bytes];
+  size_t before = -reinterpret_cast<uintptr_t>(data) & (kHugePage - 1);
+  if (bytes >= before + kHugePage)
+    madvise(data + before, (bytes - before) & -kHugePage, MADV_HUGEPAGE);
+  std::memset(data, 0, bytes);
+  return data;
+}
 
 /// Calls `use` with the elements as a pointer of their own C++ type.
 template <typename Use>
@@ -125,7 +137,7 @@ std::string toString(const Dims& dims) { return format("[{}]", fmt::join(dims, "
 
 Tensor::Tensor(DType type, Dims dims)
     : type_(type), dims_(std::move(dims)), count_(checkedByteSize(type, dims_) / byteWidth(type)),
-      data_(new std::byte[byteSize()]()) {}
+      data_(newZeros(byteSize())) {}
 
 Tensor Tensor::fromBytes(DType type, Dims dims, std::span<const std::byte> bytes) {
   if (int64_t due = checkedByteSize(type, dims); due != static_cast<int64_t>(bytes.size()))

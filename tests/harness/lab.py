@@ -44,7 +44,10 @@ def status_of(process):
 
 
 def cpu_seconds(process):
-    return int(status_of(process)[11]) / os.sysconf("SC_CLK_TCK")
+    try:
+        return int(status_of(process)[11]) / os.sysconf("SC_CLK_TCK")
+    except OSError:
+        return 0
 
 
 class Daemon:

@@ -48,7 +48,7 @@ def test_the_device_says_what_to_compile_for(wherry, check_digits, device, targe
 @pytest.mark.parametrize("device", NATIVE, indirect=True)
 def test_nothing_is_sent_twice_or_left_running(wherry, check_digits, digits, device):
     def files():
-        return {p: p.stat().st_ino for p in device.store.parent.rglob("*") if p.is_file()}
+        return {p: p.stat().st_mtime_ns for p in device.store.parent.rglob("*") if p.is_file()}
 
     check_digits("--on", device.on, env=device.env)
     first = files()

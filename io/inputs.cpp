@@ -75,7 +75,7 @@ std::vector<NamedTensor> decodeArrays(const Path& path, std::string_view file,
     throw Error("it is not an array or a picture in a format that Wherry reads",
                 "give a .npy, .npz, ONNX .pb tensor, raw .bin, PNG or JPEG");
   // Test data often carries a name that the model does not use.
-  NamedTensor tensor = decodeTensorFile(file, path.parent_path());
+  NamedTensor tensor = decodeTensorFile(file, path);
   return {{positionOf(tensor.name, known) ? tensor.name : "", tensor.value}};
 }
 

@@ -34,17 +34,42 @@ std::optional<uint64_t> externalNumber(const onnx::TensorProto& proto, std::stri
 
 bool isInside(const Path& file, const Path& folder) {
   Path relative = file.lexically_relative(folder);
-  return !relative.empty() && *relative.begin() != "..";
+  return !folder.empty() && !relative.empty() && *relative.begin() != "..";
+}
+
+/// Where a model's weights may really be, with all links followed: its folder and, if the model is
+/// itself a link, the folders that it leads through. So Hugging Face's cache works, where every
+/// file is a link into the repository's `blobs`, and from there perhaps into a store that all
+/// share.
+std::vector<Path> homesOf(const Path& model) {
+  std::error_code error;
+  auto folderOf = [&](const Path& file) { return fs::canonical("." / file.parent_path(), error); };
+  std::vector<Path> homes{folderOf(model)};
+  if (!fs::is_symlink(model, error))
+    return homes;
+  Path linked = folderOf(homes[0] / fs::read_symlink(model, error));
+  homes.push_back(linked);
+  if (Path store = linked.parent_path().parent_path() / "blobs";
+      linked.filename() == "blobs" && fs::exists(store / ".huggingface-shared-blobs", error))
+    homes.push_back(fs::canonical(store, error));
+  homes.push_back(folderOf(fs::canonical(model, error)));
+  return homes;
 }
 
 /// A model is untrusted, and must not be able to copy the user's other files into a module.
-Path externalFile(const onnx::TensorProto& proto, const Path& modelFolder) {
+Path externalFile(const onnx::TensorProto& proto, const Path& model) {
   std::string location = externalEntry(proto, "location").value_or("");
+  std::vector<Path> homes = homesOf(model);
   std::error_code error;
-  Path folder = fs::canonical(modelFolder.empty() ? "." : modelFolder, error);
+  // A user may link to the model alone, and leave its weights where they are.
+  Path folder =
+      fs::exists(homes[0] / location, error) || !fs::exists(homes.back() / location, error)
+          ? homes[0]
+          : homes.back();
   Path file = fs::weakly_canonical(folder / location, error);
   if (error || location.empty() || location.find('\0') != std::string::npos ||
-      !isInside(file, folder))
+      !isInside((folder / location).lexically_normal(), folder) ||
+      std::ranges::none_of(homes, [&](const Path& home) { return isInside(file, home); }))
     throw Error(
         format("its data is in {}, which is not inside the model's folder", quote(location)),
         "put the weights beside the model, as a file and not as a link to another folder");
@@ -55,8 +80,8 @@ Path externalFile(const onnx::TensorProto& proto, const Path& modelFolder) {
 }
 
 Tensor decodeExternal(const onnx::TensorProto& proto, DType type, const Dims& dims,
-                      const Path& modelFolder) {
-  Path path = externalFile(proto, modelFolder);
+                      const Path& model) {
+  Path path = externalFile(proto, model);
   FileContents file(path);
   if (file.text().starts_with("version https://git-lfs"))
     throw Error(format("{} is a Git LFS pointer, not the weights", quote(path.string())),
@@ -89,7 +114,7 @@ Tensor decodeField(const Field& values, DType type, const Dims& dims) {
   return Tensor::fromBytes(type, dims, bytes);
 }
 
-Tensor decode(const onnx::TensorProto& proto, const Path& modelFolder) {
+Tensor decode(const onnx::TensorProto& proto, const Path& model) {
   std::optional<DType> type = dtypeNumbered(proto.data_type());
   if (!type) {
     const std::string& name = onnx::TensorProto::DataType_Name(proto.data_type());
@@ -103,7 +128,7 @@ Tensor decode(const onnx::TensorProto& proto, const Path& modelFolder) {
     throw Error(format("it has {} axes, and the limit is {}", proto.dims_size(), WHERRY_MAX_RANK));
   Dims dims(proto.dims().begin(), proto.dims().end());
   if (proto.data_location() == onnx::TensorProto::EXTERNAL)
-    return decodeExternal(proto, *type, dims, modelFolder);
+    return decodeExternal(proto, *type, dims, model);
   if (!proto.raw_data().empty())
     return Tensor::fromBytes(*type, dims, std::as_bytes(std::span(proto.raw_data())));
   switch (*type) {
@@ -152,22 +177,22 @@ struct TensorCollector {
 
 } // namespace
 
-Tensor decodeTensor(const onnx::TensorProto& proto, const Path& modelFolder) {
+Tensor decodeTensor(const onnx::TensorProto& proto, const Path& model) {
   try {
-    return decode(proto, modelFolder);
+    return decode(proto, model);
   } catch (const Error& problem) {
     throw Error(format("cannot read the tensor {}: {}", quote(proto.name()), problem.what()),
                 problem.hint().empty() ? "the file is damaged: export it again" : problem.hint());
   }
 }
 
-NamedTensor decodeTensorFile(std::string_view file, const Path& folder) {
+NamedTensor decodeTensorFile(std::string_view file, const Path& path) {
   onnx::TensorProto proto;
   if (file.size() > INT32_MAX || !proto.ParseFromArray(file.data(), file.size()) ||
       !proto.has_data_type())
     throw Error("it is not an ONNX tensor, or is truncated",
                 "a .pb input holds one TensorProto, as onnx.save_tensor writes it");
-  return {proto.name(), decodeTensor(proto, folder)};
+  return {proto.name(), decodeTensor(proto, path)};
 }
 
 std::vector<Path> externalDataFiles(const Path& model) {
@@ -186,7 +211,7 @@ std::vector<Path> externalDataFiles(const Path& model) {
     if (tensor->data_location() != onnx::TensorProto::EXTERNAL)
       continue;
     try {
-      files.insert(externalFile(*tensor, model.parent_path()));
+      files.insert(externalFile(*tensor, model));
     } catch (const Error&) {
       // decodeTensor reports it, with the tensor's name, if the model needs that tensor.
       continue;

@@ -11,11 +11,11 @@ class TensorProto;
 namespace wherry {
 
 /// Throws unless the data is exactly as much as the shape says. External data is read only from
-/// inside `modelFolder`.
-Tensor decodeTensor(const onnx::TensorProto& proto, const Path& modelFolder);
+/// the folder of `model`, which is the file that holds the tensor.
+Tensor decodeTensor(const onnx::TensorProto& proto, const Path& model);
 
 /// A `.pb` file, which is one TensorProto.
-NamedTensor decodeTensorFile(std::string_view file, const Path& folder);
+NamedTensor decodeTensorFile(std::string_view file, const Path& path);
 
 /// The files beside `model` that its tensors take their data from. A file that is not an ONNX
 /// model has none.

@@ -1,5 +1,5 @@
 wherry_mlir_library(import
-  SOURCES import.cpp input_shapes.cpp
+  SOURCES import.cpp input_shapes.cpp onnx/limits.cpp
           onnx/activations.cpp onnx/control_flow.cpp onnx/order.cpp onnx/problems.cpp
           onnx/elementwise.cpp onnx/importer.cpp onnx/indexing.cpp
           onnx/linear.cpp onnx/model.cpp onnx/node.cpp onnx/normalization.cpp onnx/operators.cpp

@@ -31,7 +31,7 @@ TensorProto external(std::initializer_list<std::pair<const char*, std::string>> 
 
 bool refused(const TensorProto& proto, std::string_view cause, const Path& folder = {}) {
   try {
-    decodeTensor(proto, folder);
+    decodeTensor(proto, folder / "model.onnx");
   } catch (const Error& error) {
     std::string message = error.what();
     return message.find("'w'") != std::string::npos && message.find(cause) != std::string::npos;
@@ -80,7 +80,8 @@ TEST(OnnxTensor, ExternalDataComesOnlyFromTheModelsFolder) {
   writeFileAtomically(outside, "abcd");
   create_symlink(outside, folder / "link");
 
-  Tensor read = decodeTensor(external({{"location", "weights"}, {"offset", "1"}}), folder);
+  Tensor read =
+      decodeTensor(external({{"location", "weights"}, {"offset", "1"}}), folder / "m.onnx");
   EXPECT_EQ(read.toIntegers(), (std::vector<int64_t>{'b', 'c'}));
   for (const std::string& location : {std::string("../outside"), outside.string(), {"link"}})
     EXPECT_TRUE(refused(external({{"location", location}}), "not inside", folder)) << location;

@@ -202,4 +202,4 @@ def test_a_function_that_calls_itself_is_refused(wherry, tmp_path):
         <domain: "mine", opset_import: ["" : 18, "mine" : 1]>
         F (x) => (y) { a = mine.F(x)\n y = mine.F(a) }""",
     )
-    assert "nest more than 32 deep" in wherry.error("compile", model, "-o", tmp_path / "m.so")
+    assert "nest more than 30 deep" in wherry.error("compile", model, "-o", tmp_path / "m.so")

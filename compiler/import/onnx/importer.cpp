@@ -3,6 +3,7 @@
 #include "compiler/import/onnx/importer.h"
 
 #include "compiler/graph/summary.h"
+#include "compiler/import/onnx/limits.h"
 #include "compiler/import/onnx/operators.h"
 #include "compiler/import/onnx/order.h"
 #include "compiler/import/onnx/problems.h"
@@ -15,9 +16,6 @@ namespace wherry::onnx_import {
 namespace {
 
 constexpr int kOldestOpset = 7;
-/// A function's nodes count once for each call.
-constexpr int kMaxNodes = 1 << 20;
-constexpr int kMaxNesting = 32;
 
 /// Past a limit, the walk stops at once.
 struct OverLimit : std::runtime_error {
@@ -71,12 +69,12 @@ void bindAttributes(onnx::NodeProto& node, const onnx::NodeProto& call,
 
 /// What the whole import shares.
 struct Model {
-  Model(const onnx::ModelProto& proto, const Path& folder, Builder& g) : folder(folder), g(g) {
+  Model(const onnx::ModelProto& proto, const Path& file, Builder& g) : file(file), g(g) {
     for (const onnx::FunctionProto& function : proto.functions())
       functions[{domainOf(function.domain()), function.name(), function.overload()}] = &function;
   }
 
-  const Path& folder;
+  const Path& file;
   Builder& g;
   std::map<std::array<std::string, 3>, const onnx::FunctionProto*> functions;
   int64_t nodes = 0;
@@ -99,7 +97,7 @@ public:
     for (const onnx::TensorProto& initializer : graph.initializer())
       initializers_[initializer.name()] = &initializer;
     for (const onnx::SparseTensorProto& sparse : graph.sparse_initializer())
-      define(sparse.values().name(), model_.g.constant(decodeSparse(sparse, model_.folder)));
+      define(sparse.values().name(), model_.g.constant(decodeSparse(sparse, model_.file)));
     std::vector<std::string> outputs;
     for (const onnx::ValueInfoProto& output : graph.output())
       outputs.push_back(output.name());
@@ -152,7 +150,7 @@ private:
     if (auto found = values_.find(name); found != values_.end())
       return found->second;
     if (const onnx::TensorProto* initializer = initializers_.lookup(name))
-      return values_[name] = model_.g.constant(decodeTensor(*initializer, model_.folder));
+      return values_[name] = model_.g.constant(decodeTensor(*initializer, model_.file));
     if (!parent_)
       throw Error(format("nothing in the model gives the tensor {}", quote(name)), kExportAgain);
     return parent_->valueNamed(name);
@@ -189,7 +187,7 @@ private:
       model_.g.setNodeName(name);
       return results;
     };
-    Node node(model_.g, proto, opsets_[domain], std::move(inputs), model_.folder, subgraph);
+    Node node(model_.g, proto, opsets_[domain], std::move(inputs), model_.file, subgraph);
     Values results = op->import(node).values;
     node.checkAllUsed(results.size());
     for (Value& result : results)
@@ -227,7 +225,7 @@ private:
 
 namespace wherry {
 
-Graph importGraph(mlir::ModuleOp module, const onnx::ModelProto& proto, const Path& folder,
+Graph importGraph(mlir::ModuleOp module, const onnx::ModelProto& proto, const Path& file,
                   const std::vector<TensorInfo>& inputs,
                   const std::map<std::string, Tensor>& frozen) {
   using namespace onnx_import;
@@ -235,7 +233,7 @@ Graph importGraph(mlir::ModuleOp module, const onnx::ModelProto& proto, const Pa
     throw Error("it has no outputs", kExportAgain);
   Graph graph = startGraph(module, inputs);
   Builder g(module.getContext(), &graph.front());
-  Model model(proto, folder, g);
+  Model model(proto, file, g);
   Scope scope(model, opsetsOf(proto));
   for (auto [input, argument] : llvm::zip(inputs, graph.getArguments()))
     scope.define(input.name, argument);

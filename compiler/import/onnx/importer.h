@@ -10,8 +10,8 @@ class ModelProto;
 
 namespace wherry {
 
-/// `folder` is where the model's external weights are.
-Graph importGraph(mlir::ModuleOp module, const onnx::ModelProto& model, const Path& folder,
+/// `file` is the model's own, beside which its external weights are.
+Graph importGraph(mlir::ModuleOp module, const onnx::ModelProto& model, const Path& file,
                   const std::vector<TensorInfo>& inputs,
                   const std::map<std::string, Tensor>& frozen);
 

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "compiler/import/input_shapes.h"
+#include "compiler/import/onnx/limits.h"
 
 #include <llvm/ADT/StringSet.h>
 #include <onnx/onnx-ml.pb.h>
@@ -13,8 +14,16 @@ DeclaredInput declare(const onnx::ValueInfoProto& input) {
   DeclaredInput declared{input.name()};
   if (!input.type().tensor_type().has_shape())
     return declared;
+  if (int rank = input.type().tensor_type().shape().dim_size(); rank > WHERRY_MAX_RANK)
+    throw Error(format("input {} has {} dimensions, and the limit is {}", quote(input.name()), rank,
+                       WHERRY_MAX_RANK),
+                "merge some of its axes, and export the model again");
   declared.shape.emplace();
   for (const auto& dim : input.type().tensor_type().shape().dim()) {
+    if (dim.dim_value() > kMaxSymbolValue)
+      throw Error(format("input {} has a size of {}, and the limit is {}", quote(input.name()),
+                         dim.dim_value(), kMaxSymbolValue),
+                  "if any size is meant, export the model with a named dimension there");
     if (dim.has_dim_value() && dim.dim_value() >= 0)
       declared.shape->emplace_back(dim.dim_value());
     else
@@ -31,7 +40,9 @@ auto namingFile(const Path& path, Work work) {
     throw NeedsValues(format("{}: {}", quote(path.string()), error.what()), error.hint(),
                       error.inputs);
   } catch (const Error& error) {
-    throw Error(format("{}: {}", quote(path.string()), error.what()), error.hint());
+    throw Error(format("{}: {}", quote(path.string()), error.what()),
+                error.hint().empty() ? "check the model's shapes; docs/models.md has the limits"
+                                     : error.hint());
   }
 }
 
@@ -42,11 +53,13 @@ OnnxModel::OnnxModel(Path path, std::string_view contents)
   if (contents.size() > INT32_MAX)
     throw Error(format("{} is over 2 GiB, which no ONNX file can be", quote(path_.string())),
                 "save the model with its weights as external data");
+  namingFile(path_, [&] { onnx_import::checkEncodedSize(contents); });
   // A file that is cut between two fields still parses, but has lost the opsets at its end.
   if (!proto_->ParseFromArray(contents.data(), static_cast<int>(contents.size())) ||
       !proto_->has_graph() || proto_->opset_import().empty())
     throw Error(format("{} is not an ONNX model, or is truncated", quote(path_.string())),
                 "download or export it again, and compare its size with the original's");
+  namingFile(path_, [&] { onnx_import::checkInlinedSize(*proto_); });
 }
 
 std::vector<TensorInfo> OnnxModel::inputs(const CompileOptions& options) const {
@@ -78,9 +91,8 @@ std::vector<TensorInfo> OnnxModel::inputs(const CompileOptions& options) const {
 
 Graph OnnxModel::import(mlir::ModuleOp module, const CompileOptions& options) const {
   std::vector<TensorInfo> resolved = inputs(options);
-  return namingFile(path_, [&] {
-    return importGraph(module, *proto_, path_.parent_path(), resolved, options.frozen);
-  });
+  return namingFile(path_,
+                    [&] { return importGraph(module, *proto_, path_, resolved, options.frozen); });
 }
 
 } // namespace wherry

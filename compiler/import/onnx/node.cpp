@@ -32,8 +32,8 @@ void failUnknown(const std::string& what, Value value) {
 }
 
 Node::Node(Builder& builder, const onnx::NodeProto& proto, int64_t opset, Values inputs,
-           const Path& folder, SubgraphImporter importSubgraph)
-    : g(builder), proto_(proto), opset_(opset), inputs_(std::move(inputs)), folder_(folder),
+           const Path& file, SubgraphImporter importSubgraph)
+    : g(builder), proto_(proto), opset_(opset), inputs_(std::move(inputs)), file_(file),
       importSubgraph_(importSubgraph) {}
 
 Value Node::input(size_t at) const {
@@ -136,8 +136,8 @@ std::vector<double> Node::reals(const char* name) {
 
 Tensor Node::tensor(const char* name) {
   if (std::string_view(name).starts_with("sparse"))
-    return decodeSparse(find(name, Attribute::SPARSE_TENSOR, true)->sparse_tensor(), folder_);
-  return decodeTensor(find(name, Attribute::TENSOR, true)->t(), folder_);
+    return decodeSparse(find(name, Attribute::SPARSE_TENSOR, true)->sparse_tensor(), file_);
+  return decodeTensor(find(name, Attribute::TENSOR, true)->t(), file_);
 }
 
 Values Node::subgraph(const char* name, const Values& arguments) {
@@ -221,10 +221,10 @@ Dims knownSizes(const char* what, const Shape& sizes) {
   return evaluate(sizes);
 }
 
-Tensor decodeSparse(const onnx::SparseTensorProto& sparse, const Path& folder) {
-  Tensor values = decodeTensor(sparse.values(), folder);
+Tensor decodeSparse(const onnx::SparseTensorProto& sparse, const Path& file) {
+  Tensor values = decodeTensor(sparse.values(), file);
   Tensor dense(values.type(), {sparse.dims().begin(), sparse.dims().end()});
-  Dims indices = decodeTensor(sparse.indices(), folder).toIntegers();
+  Dims indices = decodeTensor(sparse.indices(), file).toIntegers();
   // Each value has either one index into the flat tensor, or one for each axis.
   Dims sizes = indices.size() == values.count() ? Dims{dense.count()} : dense.dims();
   checkLength("a sparse tensor's list of indices", indices.size(), values.count() * sizes.size());

@@ -22,7 +22,7 @@ public:
   using SubgraphImporter = llvm::function_ref<Values(const onnx::GraphProto&, const Values&)>;
 
   Node(Builder& builder, const onnx::NodeProto& proto, int64_t opset, Values inputs,
-       const Path& folder, SubgraphImporter importSubgraph);
+       const Path& file, SubgraphImporter importSubgraph);
 
   Builder& g;
   int64_t opset() const { return opset_; }
@@ -81,7 +81,7 @@ private:
   const onnx::NodeProto& proto_;
   int64_t opset_;
   std::vector<Value> inputs_;
-  const Path& folder_;
+  const Path& file_;
   SubgraphImporter importSubgraph_;
   std::set<std::string> read_;
 };
@@ -95,7 +95,7 @@ Dims knownSizes(const char* what, const Shape& sizes);
 /// Says that `what`, which is `value`, must be known while compiling, and what would make it so.
 [[noreturn]] void failUnknown(const std::string& what, Value value = nullptr);
 
-Tensor decodeSparse(const onnx::SparseTensorProto& sparse, const Path& folder);
+Tensor decodeSparse(const onnx::SparseTensorProto& sparse, const Path& file);
 
 /// A vector, shaped to broadcast along `axis` of a tensor of `rank`.
 Value alongAxis(Builder& g, Value vector, int64_t axis, size_t rank);

@@ -3,7 +3,7 @@ PRESET ?= release
 export WHERRY_BUILD := $(CURDIR)/build$(if $(filter release,$(PRESET)),,-$(PRESET))
 PYTHON := .venv/bin/python
 
-.PHONY: build test-tools demo test test-all lint format bench
+.PHONY: build test-tools demo test test-all test-models lint format bench
 .NOTPARALLEL:
 
 build:
@@ -21,6 +21,10 @@ test: SELECT := -m "not slow"
 test test-all: test-tools build lint
 	ctest --test-dir "$(WHERRY_BUILD)" --output-on-failure --no-tests=error --parallel 2
 	$(PYTHON) -m pytest $(SELECT)
+
+test-models: test-tools build
+	@scripts/setup.sh torch
+	$(PYTHON) -m pytest tests/models/zoo
 
 lint: test-tools build
 	$(PYTHON) scripts/lint.py

@@ -3,9 +3,10 @@
 #
 #   scripts/setup.sh build    what `make` and `make demo` need
 #   scripts/setup.sh test     that, and what the tests, lints and benchmarks need
+#   scripts/setup.sh torch    PyTorch, for `make test-models`, in .venv-torch
 #
 # System packages are installed only on Debian 12 and only as root. Anywhere else this says what
-# to install and leaves it to CMake to find it. Python packages go into .venv in every case.
+# to install and leaves it to CMake to find it. Python packages are installed in every case.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -14,11 +15,13 @@ fail() {
   exit 1
 }
 
+venv=.venv
 case "${1:-}" in
 build) groups=(build) ;;
 test) groups=(build test) ;;
+torch) groups=(build torch) venv=.venv-torch ;;
 *)
-  echo "usage: scripts/setup.sh build|test" >&2
+  echo "usage: scripts/setup.sh build|test|torch" >&2
   exit 2
   ;;
 esac
@@ -81,7 +84,7 @@ install_system_packages() {
 make_venv() {
   for python in /usr/bin/python3 python3 python3.{14,13,12,11}; do
     if "$python" -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
-      "$python" -m venv --clear .venv
+      "$python" -m venv --clear "$venv"
       return
     fi
   done
@@ -90,15 +93,15 @@ make_venv() {
 }
 
 install_python_packages() {
-  .venv/bin/python -c '' 2>/dev/null && [ -x .venv/bin/pip ] || make_venv
-  local installed=.venv/installed.txt missing
+  "$venv"/bin/python -c '' 2>/dev/null && [ -x "$venv"/bin/pip ] || make_venv
+  local installed=$venv/installed.txt missing
   touch "$installed"
   mapfile -t missing < <(listed python | grep -vxFf "$installed")
   ((${#missing[@]})) || return 0
-  echo "Installing ${#missing[@]} Python packages into .venv"
-  .venv/bin/python -m pip install --quiet --disable-pip-version-check --no-deps "${missing[@]}"
-  .venv/bin/python -m pip list --disable-pip-version-check --format=freeze >"$installed"
+  echo "Installing ${#missing[@]} Python packages into $venv"
+  "$venv"/bin/python -m pip install --quiet --disable-pip-version-check --no-deps "${missing[@]}"
+  "$venv"/bin/python -m pip list --disable-pip-version-check --format=freeze >"$installed"
 }
 
-install_system_packages
+[ "$1" = torch ] || install_system_packages
 install_python_packages

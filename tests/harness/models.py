@@ -22,7 +22,8 @@ def normal(*shape, seed=0):
     return np.random.default_rng([seed, *shape]).standard_normal(shape, dtype=np.float32)
 
 
-def onnxruntime_outputs(model, inputs):
+def onnxruntime_runner(model):
+    """A function from inputs by name to outputs by name."""
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
 
@@ -31,7 +32,11 @@ def onnxruntime_outputs(model, inputs):
     options.log_severity_level = 3
     session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
     names = [output.name for output in session.get_outputs()]
-    return dict(zip(names, session.run(names, inputs), strict=True))
+    return lambda inputs: dict(zip(names, session.run(names, inputs), strict=True))
+
+
+def onnxruntime_outputs(model, inputs):
+    return onnxruntime_runner(model)(inputs)
 
 
 def assert_outputs_match(actual, expected, tolerance=1e-4):

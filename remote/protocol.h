@@ -22,6 +22,7 @@ constexpr uint32_t kEndMark = 0x0a797272; // "rry\n"
 constexpr size_t kHeaderBytes = 12;
 
 enum class Kind : uint16_t {
+  None = 0, ///< Never sent.
   // Requests to a device.
   Hello = 1,
   Find = 2,

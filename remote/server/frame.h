@@ -14,6 +14,7 @@ namespace wherry::server {
 constexpr size_t kFramePayload = 128;
 
 enum class FrameKind : uint8_t {
+  None = 0,        ///< Never sent.
   Open = 2,        ///< Host: begins a session.
   Data = 4,        ///< Host: more of the stream, or with no payload a request for the device's.
   Answer = 0x82,   ///< Device: acknowledges, with what it has to say.

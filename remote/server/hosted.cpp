@@ -207,7 +207,7 @@ public:
     for (uint32_t i = 0; i < outputCount && status == WHERRY_OK && (call.outputs || model.bound);
          ++i) {
       model.bound = true;
-      DLTensor output = call.outputs ? toDlpack(call.outputs[i]) : DLTensor{};
+      DLTensor output = toDlpack(call.outputs ? call.outputs[i] : View{});
       status =
           wherry_instance_bind_output(model.instance, i, call.outputs ? &output : nullptr, &error_);
     }
@@ -224,7 +224,7 @@ public:
   }
 
   View output(const Call& call, uint32_t index) override {
-    DLTensor tensor = {};
+    DLTensor tensor = toDlpack({});
     wherry_instance_get_output(static_cast<Model*>(call.model)->instance, index, &tensor, nullptr);
     return fromDlpack(tensor);
   }

@@ -69,6 +69,8 @@ concept Elements =
 
 namespace detail {
 
+inline constexpr DLTensor kNoTensor = {nullptr, {kDLCPU, 0}, 0, {}, nullptr, nullptr, 0};
+
 template <typename Function, typename... Arguments>
 void call(Function function, Arguments... arguments) {
   wherry_error error;
@@ -206,7 +208,7 @@ public:
   }
 
   DLTensor output_tensor(TensorKey key) const {
-    DLTensor tensor = {};
+    DLTensor tensor = detail::kNoTensor;
     detail::call(wherry_instance_get_output, get(), output_index(key), &tensor);
     return tensor;
   }
@@ -245,7 +247,7 @@ private:
   /// A DLTensor over the caller's elements, with room for its shape.
   struct View {
     int64_t dims[16] = {};
-    DLTensor tensor = {};
+    DLTensor tensor = detail::kNoTensor;
 
     /// Without `info` the index is wrong, which the C call then reports.
     template <typename T, size_t extent>

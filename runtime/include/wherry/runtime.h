@@ -129,18 +129,21 @@ WHERRY_API wherry_status wherry_instance_set_input(wherry_instance* instance, si
                                                    const DLTensor* tensor, wherry_error* error);
 
 /* Has later runs write an output into `tensor`, which must have that output's type and shape, and
- * overlap no input or other output. With null, the output goes back to the instance's memory. */
+ * overlap no input or other output. With null, the output goes back to the instance's memory.
+ * An output whose shape depends on the inputs' values cannot be bound. */
 WHERRY_API wherry_status wherry_instance_bind_output(wherry_instance* instance, size_t index,
                                                      const DLTensor* tensor, wherry_error* error);
 
 /* Works out the outputs' shapes and reserves memory for the inputs that are set. Running does this
- * itself when a shape has changed, and allocates nothing otherwise. */
+ * itself when a shape has changed, and allocates nothing otherwise, unless a size that depends on
+ * the inputs' values outgrows the arena: then it enlarges that and starts again. */
 WHERRY_API wherry_status wherry_instance_prepare(wherry_instance* instance, wherry_error* error);
 
 WHERRY_API wherry_status wherry_instance_run(wherry_instance* instance, wherry_error* error);
 
 /* After preparing or running, where an output is. It holds until the instance is next prepared or
- * run with other shapes or bindings, and each run overwrites its elements. */
+ * run with other shapes or bindings, and each run overwrites its elements. One whose shape depends
+ * on the inputs' values is there only after a run, and may move in the next. */
 WHERRY_API wherry_status wherry_instance_get_output(const wherry_instance* instance, size_t index,
                                                     DLTensor* tensor, wherry_error* error);
 

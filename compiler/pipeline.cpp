@@ -53,17 +53,18 @@ public:
   explicit Checkpoints(Path folder) : folder_(std::move(folder)) {}
 
   void after(const char* stage, mlir::ModuleOp module) {
+    bool isGraph = module.lookupSymbol("main");
     if (!folder_.empty()) {
       std::string text;
       llvm::raw_string_ostream stream(text);
       // A graph's locations are the names of the model's nodes.
-      bool isGraph = module.lookupSymbol("main");
       module.print(stream, mlir::OpPrintingFlags().enableDebugInfo(isGraph).useLocalScope());
       std::error_code reportedByTheWrite;
       std::filesystem::create_directories(folder_, reportedByTheWrite);
       writeFileAtomically(folder_ / format("{:02}-{}.mlir", count_++, stage), text + "\n");
     }
-    if (mlir::failed(mlir::verify(module)))
+    // Kernels are verified by the back end.
+    if (isGraph && mlir::failed(mlir::verify(module)))
       throw Error(
           format("the compiler's '{}' stage made invalid IR", stage),
           "this is a fault in Wherry; please report it, with the files that --dump-ir writes");

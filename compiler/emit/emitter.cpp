@@ -75,23 +75,30 @@ Condition Emitter::isNull(const Pointer& pointer) {
 Index Emitter::size(const Size& size) {
   if (size.isConstant())
     return size.constant();
-  if (!hoistsSizes_)
-    return emitSize(size);
   std::string key = size.text();
-  if (auto found = sizes_.find(key); found != sizes_.end())
+  bool here = sizesHere_ && (overflow_ || size.isLate());
+  std::map<std::string, Index>& done = here ? *sizesHere_ : sizes_;
+  if (auto found = done.find(key); found != done.end())
     return found->second;
-  return sizes_[key] = inPrologue([&] { return emitSize(size); });
+  return done[key] = here ? emitSize(size) : inPrologue([&] { return emitSize(size); });
 }
 
-std::pair<Index, Condition> Emitter::sizeHere(const Size& size) {
-  llvm::SaveAndRestore hoisting(hoistsSizes_, false);
+Index Emitter::sizeHere(const Size& value) {
+  std::map<std::string, Index> parts;
+  llvm::SaveAndRestore inPlace(sizesHere_, &parts);
+  return size(value);
+}
+
+std::pair<Index, Condition> Emitter::checkedSizeHere(const Size& size) {
   llvm::SaveAndRestore<std::optional<Condition>> checking(overflow_, Condition(false));
-  Index value = emitSize(size);
+  Index value = sizeHere(size);
   return {value, *overflow_};
 }
 
 template <typename Checked>
 Index Emitter::checked(Index a, Index b) {
+  if (a.is(std::is_same_v<Checked, LLVM::SMulWithOverflowOp> ? 1 : 0))
+    return b;
   Value left = a.value(*this), right = b.value(*this);
   auto pair =
       LLVM::LLVMStructType::getLiteral(builder_.getContext(), {wordType(), builder_.getI1Type()});

@@ -64,9 +64,10 @@ public:
 
   /// The value of a size. It is computed once, at the start of the function.
   Index size(const Size& size);
-  /// The value that a size has at this point, for a function in which late symbols change, and
-  /// whether its arithmetic overflows.
-  std::pair<Index, Condition> sizeHere(const Size& size);
+  /// The value that a size has at this point, for a function in which late symbols change.
+  Index sizeHere(const Size& size);
+  /// The same, and whether its arithmetic overflows.
+  std::pair<Index, Condition> checkedSizeHere(const Size& size);
   /// Late symbols' values are the first words of the arena.
   Pointer lateSymbol(const Size::Atom& symbol) {
     return loadPointer(field(CallField::Arena), wordDType()) + *symbol.lateNumber();
@@ -124,7 +125,8 @@ private:
   Operation* prologueEnd_;
   std::map<std::string, Index> sizes_;
   std::optional<Condition> overflow_;
-  bool hoistsSizes_ = true;
+  /// While a size is worked out in place, the parts of it that are done.
+  std::map<std::string, Index>* sizesHere_ = nullptr;
   Index worker_;
 };
 

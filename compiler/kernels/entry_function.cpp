@@ -71,7 +71,7 @@ Pointer EntryFunction::resolve(const Address& address) {
                   : address.storage == Storage::Arena ? arena() + offsetOfBuffer(address.buffer)
                   : address.storage == Storage::Input ? ofCaller(CallField::Inputs)
                                                       : ofCaller(CallField::Outputs);
-  return start + current(address.bytes);
+  return start + sizeHere(address.bytes);
 }
 
 } // namespace wherry

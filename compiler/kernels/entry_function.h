@@ -25,8 +25,6 @@ public:
   void write(const Pointer& word, Index value) {
     word.store(Vector::of(*this, word.type(), value));
   }
-  /// A size as it is now, which for a late one is not what it was at the function's start.
-  Index current(const Size& value) { return value.isLate() ? sizeHere(value).first : size(value); }
 
   /// No tensor, nor the planned part of the arena, may be larger.
   int64_t memoryLimit() const { return int64_t{1} << (processor().pointerBits == 64 ? 40 : 29); }

@@ -122,8 +122,11 @@ void forEachVector(Kernel& k, const Epilogue& out,
         return;
       }
       k.tiles(first, last, columns, lanes, [&](Index column, Index count) {
-        doSquare(corner.at(nest.rows, row).at(nest.columns, column), height.constant(),
-                 {lanes, count});
+        Epilogue square = corner.at(nest.rows, row).at(nest.columns, column);
+        if (count.known())
+          doSquare(square, height.constant(), {lanes, count});
+        else
+          k.loop(height, [&](Index at) { body(square.at(nest.rows, at), axis, {lanes, count}); });
       });
     });
   });

@@ -118,7 +118,7 @@ private:
   }
 
   static Index checked(EntryFunction& k, const Size& size) {
-    auto [value, overflows] = k.sizeHere(size);
+    auto [value, overflows] = k.checkedSizeHere(size);
     k.refuseIf(overflows, kTooLarge, WHERRY_CALL_BAD_VALUE);
     return value;
   }
@@ -152,12 +152,12 @@ private:
     mlir::func::CallOp::create(k.builder(), step.kernel, arguments);
     k.returnUnlessOk(
         k.invoke(afterLayer_, {Index(numberOf_[layer]).value(k), k.resolve(result).address(),
-                               k.current(bytes).value(k)}));
+                               k.sizeHere(bytes).value(k)}));
   }
 
   static void emit(EntryFunction& k, RequireOp require) {
     for (const Size& value : require.getValues()) {
-      auto [margin, overflows] = k.sizeHere(value);
+      auto [margin, overflows] = k.checkedSizeHere(value);
       k.refuseIf(overflows | (margin < 0), require.getMessage().str(), WHERRY_CALL_BAD_VALUE);
     }
   }
@@ -169,7 +169,7 @@ private:
       Size offset;
       for (auto [index, stride] : llvm::zip(unflatten(k, shapeOf(x), at), strides))
         offset += stride * index.constant();
-      Vector value = (pointerTo(k, x) + k.current(offset)).load();
+      Vector value = (pointerTo(k, x) + k.sizeHere(offset)).load();
       value = atLeast(value, value.likeInteger(symbol.range().low));
       k.write(k.lateSymbol(*symbol.asSymbol()),
               atMost(value, value.likeInteger(symbol.range().high)).toIndex());
@@ -184,9 +184,10 @@ private:
       values.push_back(checked(k, size));
       k.refuseIf(symbol.range().high < values.back(), kTooLarge, WHERRY_CALL_BAD_VALUE);
       if (ofStack)
-        k.refuseIf(
-            (0 < k.current(cast<LoopOp>(op).getRound())) & !equal(values.back(), k.current(symbol)),
-            format("node {}: {}", quote(nodeNameOf(op)), kSliceChanged), WHERRY_CALL_BAD_VALUE);
+        k.refuseIf((0 < k.sizeHere(cast<LoopOp>(op).getRound())) &
+                       !equal(values.back(), k.sizeHere(symbol)),
+                   format("node {}: {}", quote(nodeNameOf(op)), kSliceChanged),
+                   WHERRY_CALL_BAD_VALUE);
     }
     for (auto [assignment, value] : llvm::zip(assignments, values))
       k.write(k.lateSymbol(*assignment.symbol.asSymbol()), value);
@@ -209,7 +210,7 @@ private:
     auto more = [&](const Vectors& code) {
       Condition wanted =
           loop.getConditional() ? pointerTo(k, loop.getResult(0)).load().toCondition() : true;
-      return k.isOk(code[0]) & wanted & (k.current(loop.getRound()) < trips);
+      return k.isOk(code[0]) & wanted & (k.sizeHere(loop.getRound()) < trips);
     };
     auto round = [&](const Vectors&) { return Vectors{k.invoke(emitBody(loop.getRegion()))}; };
     k.returnUnlessOk(k.repeat({k.status(WHERRY_CALL_OK)}, more, round)[0]);
@@ -218,7 +219,7 @@ private:
   static void emit(EntryFunction& k, PassOp pass) {
     assign(k, pass->getParentOp(), pass.getValues());
     if (auto loop = dyn_cast<LoopOp>(pass->getParentOp()))
-      k.write(k.lateSymbol(*loop.getRound().asSymbol()), k.current(loop.getRound() + 1));
+      k.write(k.lateSymbol(*loop.getRound().asSymbol()), k.sizeHere(loop.getRound() + 1));
   }
 
   void emit(EntryFunction& k, mlir::func::ReturnOp end) const {

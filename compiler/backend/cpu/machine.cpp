@@ -140,7 +140,13 @@ void Machine::optimize(llvm::Module& module) {
   llvm::PipelineTuningOptions tuning;
   tuning.LoopVectorization = tuning.LoopInterleaving = tuning.SLPVectorization = false;
   tuning.LoopUnrolling = false;
-  llvm::PassBuilder builder(machine_.get(), tuning);
+  // These find nothing in them, and would take over a third of the optimiser's time.
+  llvm::PassInstrumentationCallbacks hooks;
+  hooks.registerShouldRunOptionalPassCallback([](llvm::StringRef pass, const llvm::Any&) {
+    return pass != "ConstraintEliminationPass" && pass != "LoopLoadEliminationPass" &&
+           pass != "LoopIdiomRecognizePass";
+  });
+  llvm::PassBuilder builder(machine_.get(), tuning, std::nullopt, &hooks);
 
   llvm::LoopAnalysisManager loops;
   llvm::FunctionAnalysisManager functions;

@@ -50,9 +50,11 @@ public:
       intptr_t unread = call(kRead, input_, address(in_), sizeof in_);
       next_ = 0;
       received_ = unread < 0 ? 0 : sizeof in_ - unread;
-      // An emulator that also reads its input for a serial port leaves it non-blocking.
-      if (received_ == 0 && call(kErrno) != kTryAgain)
+      // The input has ended, or the emulator also reads it for the serial line and has made it
+      // non-blocking. QEMU answers both alike.
+      if (received_ == 0 && !wherry_board_get)
         exit(0);
+      open_ = received_ > 0;
     }
     return next_ < received_ ? in_[next_++] : -1;
   }
@@ -77,8 +79,8 @@ public:
   }
 
 private:
-  enum { kOpen = 0x01, kWrite = 0x05, kRead = 0x06, kErrno = 0x13, kExit = 0x20 };
-  static constexpr intptr_t kApplicationExit = 0x20026, kTryAgain = 11;
+  enum { kOpen = 0x01, kWrite = 0x05, kRead = 0x06, kExit = 0x20 };
+  static constexpr intptr_t kApplicationExit = 0x20026;
 
   static intptr_t address(const void* pointer) { return reinterpret_cast<intptr_t>(pointer); }
   static intptr_t call(intptr_t operation, intptr_t a = 0, intptr_t b = 0, intptr_t c = 0) {

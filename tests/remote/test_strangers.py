@@ -101,6 +101,7 @@ def is_dropped(link, start, trickle=b""):
     return True
 
 
+@pytest.mark.slow
 def test_a_message_that_stops_or_trickles_is_given_up(check_digits, lab):
     guarded, tracker, plain = lab.server(token="sesame"), lab.tracker(), lab.server()
 

@@ -21,6 +21,9 @@ namespace wherry::runtime {
 /// All zeros is a stopped pool. A started one must stay where it is.
 class ThreadPool {
 public:
+  /// Twice the usual cache line, since many CPUs fetch lines in pairs.
+  static constexpr size_t kApart = 128;
+
   /// `threads` counts the caller. False, with the pool stopped, if the system has too few.
   bool start(size_t threads);
   void stop();
@@ -32,9 +35,6 @@ public:
 
 private:
   struct Share;
-
-  /// Twice the usual cache line, since many CPUs fetch lines in pairs.
-  static constexpr size_t kApart = 128;
 
   void run(wherry_task task, void* frame, size_t count);
   uint32_t drain(Share& share, size_t worker);

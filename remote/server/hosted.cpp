@@ -117,7 +117,9 @@ public:
 
   Description describe() override {
     const wherry_device_info& self = *wherry_this_device();
-    uint32_t capabilities = remote::kLoadsModules | (options_.local ? remote::kLoadsPaths : 0);
+    uint32_t capabilities = remote::kLoadsModules;
+    if (options_.local)
+      capabilities |= remote::kLoadsPaths;
     return {capabilities,  self.target, self.arch,        self.abi,
             self.features, self.cores,  self.memory_bytes};
   }

@@ -74,6 +74,6 @@ def test_wherry_server_builds_alone_with_gcc(check_digits, lab, tmp_path):
     configure = ["cmake", "-GNinja", "-S", ROOT / "remote/standalone", "-B", build]
     subprocess.run([*configure, "-DCMAKE_C_COMPILER=gcc", "-DCMAKE_CXX_COMPILER=g++"], check=True)
     subprocess.run(["cmake", "--build", build, "-j2", "--target", "wherry-server"], check=True)
-    assert not re.search("llvm|clang", (build / "build.ninja").read_text(), re.IGNORECASE)
+    assert not re.search("llvm|clang", (build / "compile_commands.json").read_text(), re.IGNORECASE)
     server = lab.start(build / "bin/wherry-server", token="sesame")
     check_digits("--on", f"tcp://{server.address}", env={"WHERRY_TOKEN": "sesame"})

@@ -3,7 +3,7 @@ PRESET ?= release
 export WHERRY_BUILD := $(CURDIR)/build$(if $(filter release,$(PRESET)),,-$(PRESET))
 PYTHON := .venv/bin/python
 
-.PHONY: build test-tools demo test test-all test-models lint format bench
+.PHONY: build test-tools demo test test-all test-models lint format bench conformance
 .NOTPARALLEL:
 
 build:
@@ -37,3 +37,6 @@ bench: test-tools build
 	$(PYTHON) bench/symbolic.py --write docs/performance.md
 	$(PYTHON) bench/growth.py --write docs/performance.md
 	$(PYTHON) bench/instructions.py --write docs/performance.md
+
+conformance: test-tools build
+	PYTHONPATH=tests $(PYTHON) -m harness.conformance --write docs/operators.md

@@ -1,6 +1,7 @@
 // wherry-opt: runs stages alone on a graph, such as one that --dump-ir wrote, and prints the
 // result.
 #include "base/error.h"
+#include "compiler/import/onnx/operators.h"
 #include "compiler/kernels/generate.h"
 #include "compiler/stages.h"
 
@@ -47,6 +48,13 @@ int optimize(const std::string& path, ArrayRef<std::string> stages, const Target
   return mlir::failed(mlir::verify(*module));
 }
 
+/// A line for each: its domain, its name, whether it is imported, and its note, between tabs.
+int listOperators() {
+  for (const auto& [_, op] : onnx_import::allOperators())
+    fmt::print("{}\t{}\t{}\t{}\n", op.domain, op.name, bool(op.import), op.note);
+  return 0;
+}
+
 } // namespace
 } // namespace wherry
 
@@ -58,8 +66,11 @@ int main(int argc, char** argv) {
   cl::list<std::string> stages("stage", cl::desc("The stages to run"), cl::CommaSeparated,
                                cl::cat(ours));
   cl::opt<std::string> target("t", cl::desc("The target"), cl::init("x86-64-v3"), cl::cat(ours));
+  cl::opt<bool> list("list-operators", cl::desc("List the ONNX importer's table"), cl::cat(ours));
   cl::HideUnrelatedOptions(ours);
   cl::ParseCommandLineOptions(argc, argv);
+  if (list)
+    return wherry::listOperators();
   try {
     return wherry::optimize(path, std::vector(stages.begin(), stages.end()),
                             wherry::parseTarget(target));

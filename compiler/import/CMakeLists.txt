@@ -1,7 +1,11 @@
 wherry_mlir_library(import
-  SOURCES import.cpp input_shapes.cpp onnx/limits.cpp
-          onnx/activations.cpp onnx/control_flow.cpp onnx/order.cpp onnx/problems.cpp
-          onnx/elementwise.cpp onnx/importer.cpp onnx/indexing.cpp
-          onnx/linear.cpp onnx/model.cpp onnx/node.cpp onnx/normalization.cpp onnx/operators.cpp
-          onnx/reductions.cpp onnx/resize.cpp onnx/shapes.cpp onnx/windows.cpp
+  SOURCES expr.cpp import.cpp input_shapes.cpp onnx/limits.cpp
+          onnx/activations.cpp onnx/attention.cpp onnx/control_flow.cpp onnx/convolutions.cpp
+          onnx/detection.cpp onnx/einsum.cpp onnx/elementwise.cpp onnx/geometry.cpp
+          onnx/importer.cpp onnx/indexing.cpp onnx/linear.cpp onnx/losses.cpp onnx/microsoft.cpp
+          onnx/microsoft_attention.cpp onnx/model.cpp onnx/node.cpp onnx/normalization.cpp
+          onnx/operators.cpp onnx/order.cpp onnx/packing.cpp onnx/pools.cpp onnx/problems.cpp
+          onnx/quantization.cpp onnx/recurrent.cpp onnx/reductions.cpp onnx/resize.cpp
+          onnx/sampling.cpp onnx/scatter.cpp onnx/selection.cpp onnx/sequences.cpp onnx/shapes.cpp
+          onnx/signal.cpp onnx/transcendental.cpp
   LINKS wherry_rewrite wherry_onnx_schema)

@@ -71,6 +71,7 @@ def model_of(cases):
                     numpy_helper.from_array(operand.value, f"{case.name}/{name}")
                 )
     opsets = [helper.make_opsetid("", cases[0].opset)]
+    opsets += [helper.make_opsetid(name, 1) for name in {node.domain for node in graph.node} - {""}]
     return helper.make_model(graph, opset_imports=opsets, ir_version=9)
 
 

@@ -410,6 +410,54 @@ def movement():
         )
 
 
+def compositions():
+    """One case for each family that is made of several primitives, or of loops."""
+    inside = np.tanh(ROW[0]) * np.float32(0.99)
+    yield case(
+        "circular", "y = Sin(x); y2 = Atan(x); y3 = Asin(u); y4 = Sinh(x)", x=ROW[0], u=inside
+    )
+    yield case(
+        "shifts",
+        'y = BitShift<direction="LEFT">(x, n); y2 = BitShift<direction="RIGHT">(x, n)',
+        x=whole(19, dtype=np.uint32),
+        n=np.arange(19, dtype=np.uint32),
+    )
+    yield case("top", "y, y2 = TopK(x, k); y3 = CumSum(x, a)", x=ROW, k=fixed(5), a=scalar(1, int))
+    yield case(
+        "scatter",
+        'y = ScatterND<reduction="add">(x, i, u); y2 = GatherND(x, i)',
+        x=normal(3, 2, 11),
+        i=ints([2, -1], [0, 1], [2, 1]),
+        u=normal(3, 11),
+    )
+    yield case(
+        "counted",
+        "p = NonZero(x); y = ReduceSum(p); u = Unique(x); y2 = ReduceSum(u)",
+        x=ints(3, 0, 7, 3, 0, 9, 7),
+    )
+    yield case(
+        "lstm",
+        'y, y2, y3 = LSTM<hidden_size=3, direction="bidirectional">(x, w, r, b)',
+        x=normal(4, 1, 5),
+        w=weights(2, 12, 5),
+        r=weights(2, 12, 3),
+        b=weights(2, 24),
+    )
+    yield case(
+        "einsum", 'y = Einsum<equation="bij,kj->ibk">(a, b)', a=normal(2, 3, 5), b=normal(7, 5)
+    )
+    yield case("grid_sample", "y = GridSample(x, g)", x=normal(1, 3, 4, 5), g=normal(1, 3, 3, 2))
+    yield case("dft", "y = DFT<onesided=1>(x)", x=normal(2, 10, 1))
+    yield case(
+        "quantized",
+        "y = QuantizeLinear(x, s, z); y2 = MatMulInteger(y, w, z); y3 = DequantizeLinear(y, s, z)",
+        x=ROW,
+        s=scalar(0.0625),
+        z=scalar(100, np.uint8),
+        w=Weight(whole(37, 3, dtype=np.uint8)),
+    )
+
+
 def older_opset():
     x = normal(2, 3, 7)
     yield case("softmax_flattens", "y = Softmax<axis=1>(x)", 9, x=x)
@@ -426,5 +474,15 @@ def older_opset():
     )
 
 
-FAMILIES = unary, binary, convolutions, pools, products, reductions, movement, older_opset
+FAMILIES = (
+    unary,
+    binary,
+    convolutions,
+    pools,
+    products,
+    reductions,
+    movement,
+    compositions,
+    older_opset,
+)
 CASES = [case for family in FAMILIES for case in family()]

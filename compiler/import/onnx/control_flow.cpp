@@ -19,6 +19,8 @@ Results importIf(Node& node) {
   auto nameOfBranch = [](bool which) { return which ? "then_branch" : "else_branch"; };
   node.ignore("then_branch");
   node.ignore("else_branch");
+  if (std::optional<double> known = scalarOf(condition))
+    return node.inlined(nameOfBranch(*known != 0));
   auto onlyBranch = [&](bool which, const std::string& problem) {
     g.require(which ? condition : g.map(Fn::Not, condition), problem);
     return node.subgraph(nameOfBranch(which));
@@ -27,7 +29,7 @@ Results importIf(Node& node) {
     try {
       return node.subgraph(nameOfBranch(which));
     } catch (const Problems& problems) {
-      if (problems.empty() || !problems.areMisfits() || constantOf(condition))
+      if (problems.empty() || !problems.areMisfits())
         throw;
       throw DeadBranch(which, problems.summary());
     }
@@ -45,8 +47,32 @@ Results importIf(Node& node) {
   }
 }
 
+/// Sequences exist only while compiling, so a loop that carries one is written out round by round.
+Values unroll(Node& node) {
+  Builder& g = node.g;
+  node.ignore("body");
+  Dims trips = node.optionalInput(0) ? node.knownIntegers(0) : Dims{INT64_MAX};
+  checkLength("its trip count", trips.size(), 1);
+  Values state{node.optionalInput(1) ? node.input(1) : g.scalar(DType::Bool, 1)};
+  for (size_t at = 2; at < node.inputCount(); ++at)
+    state.push_back(node.anyInput(at));
+  for (int64_t round = 0; round < trips[0] && scalarOf(state[0]) != 0.0; ++round) {
+    if (!scalarOf(state[0]))
+      failUnknown("it carries a sequence, so its condition", state[0]);
+    if (round == kMaxItems)
+      throw Error(format("it carries a sequence for more than {} rounds", kMaxItems));
+    Values next = node.inlined("body", join({g.size(round)}, state));
+    checkLength("the list of outputs of a body that carries a sequence", next.size(), state.size());
+    state = next;
+  }
+  return {state.begin() + 1, state.end()};
+}
+
 Results importLoop(Node& node) {
   Builder& g = node.g;
+  for (size_t at = 2; at < node.inputCount(); ++at)
+    if (node.isSequence(at))
+      return unroll(node);
   Size trips = node.optionalInput(0)
                    ? g.measure(g.reshape(node.input(0), {}), {0, kMaxSymbolValue})[0]
                    : kMaxSymbolValue;
@@ -89,14 +115,6 @@ Results importLoop(Node& node) {
   return Values(results.begin() + 1, results.end());
 }
 
-Value reversedAlong(Builder& g, Value x, int64_t axis) {
-  Shape starts(rankOf(x), 0);
-  Dims steps(rankOf(x), 1);
-  starts[axis] = sizeOf(x, axis) - 1;
-  steps[axis] = -1;
-  return g.slice(x, starts, steps, shapeOf(x));
-}
-
 /// Runs the body along the first axis of each of `sequences`.
 Values scan(Node& node, const Values& states, const Values& sequences) {
   Builder& g = node.g;
@@ -130,7 +148,7 @@ Values scanBatches(Node& node, size_t stateCount, const Dims& directions) {
       if (at <= stateCount)
         states.push_back(x);
       else
-        sequences.push_back(directions[sequences.size()] ? reversedAlong(g, x, 0) : x);
+        sequences.push_back(directions[sequences.size()] ? Expr(g, x).reversed(0) : x);
     }
     return Round{{}, scan(node, states, sequences)};
   });
@@ -157,7 +175,7 @@ Results importScan(Node& node) {
        llvm::zip(llvm::drop_begin(inputs, stateCount), axes, directions)) {
     int64_t axis = normalizeAxis(given, rankOf(x));
     Value sequence = g.transpose(x, join({axis}, otherAxes({axis}, rankOf(x))));
-    sequences.push_back(backwards ? reversedAlong(g, sequence, 0) : sequence);
+    sequences.push_back(backwards ? Expr(g, sequence).reversed(0) : sequence);
   }
   inputs.resize(stateCount);
   Values results = scan(node, inputs, sequences);
@@ -166,7 +184,7 @@ Results importScan(Node& node) {
   for (auto [y, given, backwards] :
        llvm::zip(llvm::drop_begin(results, stateCount), axes, directions)) {
     int64_t axis = normalizeAxis(given, rankOf(y));
-    y = g.transpose(backwards ? reversedAlong(g, y, 0) : y,
+    y = g.transpose(backwards ? Expr(g, y).reversed(0) : y,
                     inverse(join({axis}, otherAxes({axis}, rankOf(y)))));
   }
   return results;

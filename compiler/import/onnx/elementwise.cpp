@@ -30,7 +30,7 @@ auto variadic(Fn fn) {
 
 auto rounding(Fn fn) {
   return [fn](Node& node) {
-    return isFloat(dtypeOf(node.input(0))) ? node.g.map(fn, node.input(0)) : node.input(0);
+    return isFloat(node.input(0).type()) ? node.input(0).map(fn) : node.input(0);
   };
 }
 
@@ -39,14 +39,18 @@ Value importMean(Node& node) {
 }
 
 Value importMod(Node& node) {
-  Builder& g = node.g;
-  Value divisor = node.input(1), rest = g.map(Fn::Rem, {node.input(0), divisor});
+  Expr divisor = node.input(1), rest = node.input(0) % divisor;
   if (node.flag("fmod"))
     return rest;
-  // The result takes the divisor's sign.
-  Value signsDiffer = g.map(Fn::Xor, {g.map(Fn::Less, rest, 0), g.map(Fn::Less, divisor, 0)});
-  Value wrong = g.map(Fn::And, {signsDiffer, g.map(Fn::Not, g.map(Fn::Equal, rest, 0))});
-  return g.select(wrong, g.add(rest, divisor), rest);
+  // The result takes the divisor's sign, even if it is 0.
+  Expr zero = isFloat(rest.type()) ? select(divisor < 0, rest.like(-0.0), 0) : rest;
+  return select(equal(rest, 0), zero, select(equal(rest < 0, divisor < 0), rest, rest + divisor));
+}
+
+Value importBitShift(Node& node) {
+  node.text("direction");
+  bool left = node.choice("direction", {"LEFT", "RIGHT"}) == "LEFT";
+  return binary(left ? Fn::ShiftLeft : Fn::ShiftRight)(node);
 }
 
 Value importPow(Node& node) {
@@ -112,6 +116,8 @@ Operators elementwiseOperators() {
       {"Abs", unary(Fn::Abs)},
       {"Add", binary(Fn::Add)},
       {"And", binary(Fn::And)},
+      {"BitCast", [](Node& node) { return node.g.bitcast(node.input(0), node.type("to")); }},
+      {"BitShift", importBitShift},
       {"BitwiseAnd", binary(Fn::And)},
       {"BitwiseNot", unary(Fn::Not)},
       {"BitwiseOr", binary(Fn::Or)},
@@ -149,12 +155,10 @@ Operators elementwiseOperators() {
          return node.g.div(node.g.scalar(dtypeOf(node.input(0)), 1), node.input(0));
        }},
       {"Round", rounding(Fn::Round)},
-      {"Sigmoid", unary(Fn::Sigmoid)},
       {"Sign", importSign},
       {"Sqrt", unary(Fn::Sqrt)},
       {"Sub", binary(Fn::Sub)},
       {"Sum", variadic(Fn::Add)},
-      {"Tanh", unary(Fn::Tanh)},
       {"Where",
        [](Node& node) { return node.g.select(node.input(0), node.input(1), node.input(2)); }},
       {"Xor", binary(Fn::Xor)},

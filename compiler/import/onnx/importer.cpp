@@ -77,6 +77,7 @@ struct Model {
   const Path& file;
   Builder& g;
   std::map<std::array<std::string, 3>, const onnx::FunctionProto*> functions;
+  Aggregates aggregates;
   int64_t nodes = 0;
 };
 
@@ -165,6 +166,9 @@ private:
           domain.empty() ? "this operator is not supported"
                          : format("this operator of {} is not supported", quote(domain)),
           "export the model without these operators; docs/operators.md lists those that work");
+    if (op && !op->import && function == model_.functions.end())
+      throw Error(format("this operator is not supported: {}", op->note),
+                  "do that step outside the model, and pass its result as an input");
     Values inputs;
     for (const std::string& input : proto.input()) {
       inputs.push_back(isOmitted(input) ? nullptr : valueNamed(input));
@@ -187,7 +191,8 @@ private:
       model_.g.setNodeName(name);
       return results;
     };
-    Node node(model_.g, proto, opsets_[domain], std::move(inputs), model_.file, subgraph);
+    Node node(model_.g, proto, opsets_[domain], std::move(inputs), model_.file, subgraph,
+              model_.aggregates);
     Values results = op->import(node).values;
     node.checkAllUsed(results.size());
     for (Value& result : results)
@@ -244,7 +249,9 @@ Graph importGraph(mlir::ModuleOp module, const onnx::ModelProto& proto, const Pa
   for (const onnx::ValueInfoProto& output : proto.graph().output())
     names.push_back(output.name());
   try {
-    finishGraph(graph, scope.importGraph(proto.graph()), names);
+    Values outputs = scope.importGraph(proto.graph());
+    checkTensors(outputs, model.aggregates);
+    finishGraph(graph, outputs, names);
   } catch (const Problems& problems) {
     problems.report();
   } catch (const OverLimit& limit) {

@@ -129,22 +129,42 @@ Value importPad(Node& node) {
 Value importTrilu(Node& node) {
   Builder& g = node.g;
   Value x = node.input(0, 2);
-  Value rows = alongAxis(g, g.iota(shapeOf(x).end()[-2]), 0, 2),
-        columns = g.iota(shapeOf(x).back());
+  Value rows = iota(g, shapeOf(x).end()[-2]).along(0, 2), columns = g.iota(shapeOf(x).back());
   Value diagonal = node.optionalInput(1) ? g.add(rows, g.reshape(node.input(1), {})) : rows;
   Value kept = node.flag("upper", true) ? g.map(Fn::LessEqual, {diagonal, columns})
                                         : g.map(Fn::LessEqual, {columns, diagonal});
   return g.select(kept, x, g.scalar(dtypeOf(x), 0));
 }
 
+Value importEyeLike(Node& node) {
+  Expr x = node.ranked(0, 2);
+  Expr offsets = iota(node.g, x.size(1)) - iota(node.g, x.size(0)).along(0, 2);
+  return equal(offsets, Size(node.integer("k", 0))).to(node.type("dtype", x.type()));
+}
+
+Value importCenterCropPad(Node& node) {
+  Expr x = node.input(0);
+  Axes axes = normalizeAxes(node.integers("axes", axesBetween(0, x.rank())), x.rank());
+  Shape sizes = node.counts(1);
+  checkLength("shape", sizes.size(), axes.size());
+  for (auto [axis, size] : llvm::zip(axes, sizes)) {
+    Size kept = min(size, x.size(axis)), before = floorDiv(size - kept, 2);
+    x = x.slice(axis, floorDiv(x.size(axis) - kept, 2), kept)
+            .pad(axis, before, size - kept - before);
+  }
+  return x;
+}
+
 } // namespace
 
 Operators indexingOperators() {
   return {
+      {"CenterCropPad", importCenterCropPad},
       {"Concat",
        [](Node& node) {
          return node.g.concat(node.inputs(), node.axis("axis", {}, node.input(0)));
        }},
+      {"EyeLike", importEyeLike},
       {"Gather",
        [](Node& node) {
          return node.g.take(node.input(0), node.input(1), node.axis("axis", 0, node.input(0)));

@@ -31,22 +31,81 @@ void failUnknown(const std::string& what, Value value) {
       "fix the model's sizes with --dim or --shape, or export it with that value as a constant");
 }
 
-Node::Node(Builder& builder, const onnx::NodeProto& proto, int64_t opset, Values inputs,
-           const Path& file, SubgraphImporter importSubgraph)
-    : g(builder), proto_(proto), opset_(opset), inputs_(std::move(inputs)), file_(file),
-      importSubgraph_(importSubgraph) {}
-
-Value Node::input(size_t at) const {
-  if (!optionalInput(at))
-    throw Error(format("input {} is missing", at));
-  return inputs_[at];
+void checkTensors(const Values& values, const Aggregates& aggregates) {
+  if (llvm::any_of(values, [&](Value value) { return aggregates.contains(value); }))
+    throw Error("a graph gives a sequence or an empty optional, where only tensors can pass",
+                "export the model with tensors there: stack or concatenate the list");
 }
 
-Value Node::input(size_t at, int leastRank) const {
+Node::Node(Builder& builder, const onnx::NodeProto& proto, int64_t opset, Values inputs,
+           const Path& file, SubgraphImporter importSubgraph, Aggregates& aggregates)
+    : g(builder), proto_(proto), opset_(opset), inputs_(std::move(inputs)), file_(file),
+      importSubgraph_(importSubgraph), aggregates_(aggregates) {}
+
+Expr Node::input(size_t at) const {
+  if (isAbsent(at))
+    throw Error(format("input {} is missing", at));
+  if (isSequence(at))
+    throw Error(format("input {} is a sequence, but must be a tensor", at),
+                "export the model with tensors there: stack or concatenate the list");
+  return {g, inputs_[at]};
+}
+
+Expr Node::input(size_t at, int leastRank) const {
   if (rankOf(input(at)) < leastRank)
     throw Error(format("input {} has the shape {}, but needs at least {} dimensions", at,
                        toString(shapeOf(input(at))), leastRank));
   return input(at);
+}
+
+Expr Node::ranked(size_t at, int rank) const {
+  if (input(at).rank() != rank)
+    throw Misfit(format("input {} has the shape {}, but needs {} dimensions", at,
+                        toString(input(at).shape()), rank));
+  return input(at);
+}
+
+Expr Node::shaped(size_t at, const Shape& shape) const {
+  Expr x = input(at);
+  std::string problem =
+      format("input {} has the shape {}, but needs {}", at, toString(x.shape()), toString(shape));
+  if (x.rank() != shape.size())
+    throw Misfit(problem);
+  for (auto [size, due] : llvm::zip(x.shape(), shape))
+    g.requireEqual(size, due, problem);
+  // A slice of everything puts the caller's expressions for the sizes in place of its own.
+  return {g, g.slice(x, Shape(x.rank(), 0), Dims(x.rank(), 1), shape)};
+}
+
+Expr Node::indices(size_t at, int leastRank) const {
+  checkIntegers(input(at), at);
+  return input(at, leastRank).to(DType::I64);
+}
+
+Expr Node::optionalShaped(size_t at, const Shape& shape) const {
+  return anyInput(at) ? shaped(at, shape) : Expr();
+}
+
+void Node::refuseInputsFrom(size_t first) const {
+  for (size_t at = first; at < inputs_.size(); ++at)
+    if (inputs_[at])
+      throw Error(format("input {} is not supported", at));
+}
+
+bool Node::isAbsent(size_t at) const {
+  return !anyInput(at) || (aggregates_.contains(anyInput(at)) && !isSequence(at));
+}
+
+Exprs Node::sequence(size_t at) const {
+  if (std::optional<Exprs> items = aggregates_.lookup(anyInput(at)))
+    return *items;
+  throw Error(format("input {} must be a sequence", at));
+}
+
+Value Node::makeAggregate(std::optional<Exprs> items) {
+  Value handle = g.constant(Tensor());
+  aggregates_[handle] = std::move(items);
+  return handle;
 }
 
 std::vector<Value> Node::inputs() const {
@@ -69,8 +128,13 @@ Shape Node::sizes(size_t at, Range range) const {
   return g.measure(input(at), range);
 }
 
-Shape Node::counts(size_t at) const {
-  Shape counts = sizes(at);
+Shape Node::counts(size_t at) const { return asCounts(sizes(at)); }
+
+Size Node::count(size_t at) const {
+  return asCounts(g.measure(input(at).reshape({}).to(DType::I64)))[0];
+}
+
+Shape Node::asCounts(Shape counts) const {
   std::string problem = format("the sizes {} must not be negative", toString(counts));
   for (Size& count : counts) {
     g.requireAtLeast(count, 0, problem);
@@ -114,6 +178,16 @@ int64_t Node::integer(const char* name, std::optional<int64_t> fallback) {
   return attribute ? attribute->i() : *fallback;
 }
 
+int64_t Node::integerIn(const char* name, int64_t low, int64_t high,
+                        std::optional<int64_t> fallback) {
+  int64_t value = integer(name, fallback);
+  if (value < low || value > high)
+    throw Error(low == high
+                    ? format("{}={} is not supported", name, value)
+                    : format("{} is {}, but must be from {} to {}", name, value, low, high));
+  return value;
+}
+
 double Node::real(const char* name, std::optional<double> fallback) {
   const Attribute* attribute = find(name, Attribute::FLOAT, !fallback);
   return attribute ? attribute->f() : *fallback;
@@ -129,9 +203,27 @@ Dims Node::integers(const char* name, std::optional<Dims> fallback) {
   return attribute ? Dims(attribute->ints().begin(), attribute->ints().end()) : *fallback;
 }
 
+Dims Node::extents(const char* name, size_t count, int64_t least, std::optional<Dims> fallback) {
+  Dims values = integers(name, std::move(fallback));
+  checkLength(name, values.size(), count);
+  if (llvm::any_of(values, [&](int64_t value) { return value < least || value > kMaxExtent; }))
+    throw Error(format("{} is {}, but each must be from {} to {}", name, toString(values), least,
+                       kMaxExtent));
+  return values;
+}
+
 std::vector<double> Node::reals(const char* name) {
-  const auto& values = find(name, Attribute::FLOATS, true)->floats();
-  return {values.begin(), values.end()};
+  const Attribute* attribute = find(name, Attribute::FLOATS, false);
+  if (!attribute)
+    return {};
+  return {attribute->floats().begin(), attribute->floats().end()};
+}
+
+std::vector<std::string> Node::texts(const char* name) {
+  const Attribute* attribute = find(name, Attribute::STRINGS, false);
+  if (!attribute)
+    return {};
+  return {attribute->strings().begin(), attribute->strings().end()};
 }
 
 Tensor Node::tensor(const char* name) {
@@ -140,8 +232,14 @@ Tensor Node::tensor(const char* name) {
   return decodeTensor(find(name, Attribute::TENSOR, true)->t(), file_);
 }
 
-Values Node::subgraph(const char* name, const Values& arguments) {
+Values Node::inlined(const char* name, const Values& arguments) {
   return importSubgraph_(find(name, Attribute::GRAPH, true)->g(), arguments);
+}
+
+Values Node::subgraph(const char* name, const Values& arguments) {
+  Values results = inlined(name, arguments);
+  checkTensors(results, aggregates_);
+  return results;
 }
 
 DType Node::type(const char* name, std::optional<DType> fallback) {
@@ -215,6 +313,14 @@ void checkLength(const char* what, size_t length, size_t due) {
     throw Error(format("{} has {} entries, but needs {}", what, length, due));
 }
 
+Size divide(Builder& g, const Size& whole, const Size& parts, const char* what) {
+  Size each = floorDiv(whole, parts);
+  g.requireEqual(
+      each * parts, whole,
+      format("{} {} do not split into {} equal parts", whole.text(false), what, parts.text(false)));
+  return each;
+}
+
 Dims knownSizes(const char* what, const Shape& sizes) {
   if (!isStatic(sizes))
     failUnknown(format("{} ({})", what, toString(sizes)));
@@ -240,12 +346,6 @@ Tensor decodeSparse(const onnx::SparseTensorProto& sparse, const Path& file) {
     std::copy_n(values.data<char>() + at * width, width, dense.data<char>() + position * width);
   }
   return dense;
-}
-
-Value alongAxis(Builder& g, Value vector, int64_t axis, size_t rank) {
-  Shape shape(rank, 1);
-  shape[axis] = countOf(vector);
-  return g.reshape(vector, shape);
 }
 
 } // namespace wherry::onnx_import

@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
-#include "compiler/rewrite/builder.h"
+#include "compiler/import/expr.h"
 
 namespace onnx {
 class AttributeProto;
@@ -17,30 +17,61 @@ namespace wherry::onnx_import {
 
 using namespace graph;
 
+/// No stride, dilation, padding or window is larger, which keeps their products from overflowing.
+constexpr int64_t kMaxExtent = 1 << 20;
+
+/// No sequence is longer.
+constexpr int64_t kMaxItems = 1 << 12;
+
+/// The sequences and empty optionals (which have no list), each under a constant that stands for
+/// it.
+using Aggregates = llvm::DenseMap<Value, std::optional<Exprs>>;
+
+/// Throws if one of `values`, which are about to leave a graph, stands for an aggregate.
+void checkTensors(const Values& values, const Aggregates& aggregates);
+
 class Node {
 public:
   using SubgraphImporter = llvm::function_ref<Values(const onnx::GraphProto&, const Values&)>;
 
   Node(Builder& builder, const onnx::NodeProto& proto, int64_t opset, Values inputs,
-       const Path& file, SubgraphImporter importSubgraph);
+       const Path& file, SubgraphImporter importSubgraph, Aggregates& aggregates);
 
   Builder& g;
   int64_t opset() const { return opset_; }
 
-  Value input(size_t at) const;
-  /// As input(), of at least this rank.
-  Value input(size_t at, int leastRank) const;
-  Value optionalInput(size_t at) const { return at < inputs_.size() ? inputs_[at] : nullptr; }
+  Expr input(size_t at) const;
+  /// As input(), of at least this rank, of just this rank, and of this shape.
+  Expr input(size_t at, int leastRank) const;
+  Expr ranked(size_t at, int rank) const;
+  Expr shaped(size_t at, const Shape& shape) const;
+  /// An input of integers, as int64.
+  Expr indices(size_t at, int leastRank = 0) const;
+  /// These two give null for an input that is left out.
+  Expr optionalInput(size_t at) const { return anyInput(at) ? input(at) : Expr(); }
+  Expr optionalShaped(size_t at, const Shape& shape) const;
+  void refuseInputsFrom(size_t first) const;
   /// All of them, and at least one.
   std::vector<Value> inputs() const;
   size_t inputCount() const { return inputs_.size(); }
   size_t outputCount() const;
   bool wantsOutput(size_t at) const;
 
+  /// An input that may be an aggregate, or null.
+  Value anyInput(size_t at) const { return at < inputs_.size() ? inputs_[at] : nullptr; }
+  bool isSequence(size_t at) const { return aggregates_.lookup(anyInput(at)).has_value(); }
+  /// Whether an input is left out, or is an empty optional.
+  bool isAbsent(size_t at) const;
+  Exprs sequence(size_t at) const;
+  Value makeSequence(Exprs items) { return makeAggregate(std::move(items)); }
+  Value makeAbsent() { return makeAggregate(std::nullopt); }
+
   /// The elements of an integer input, which become late symbols if they depend on data.
   Shape sizes(size_t at, Range range = {-kMaxSymbolValue, kMaxSymbolValue}) const;
   /// As sizes(), for those that must not be negative.
   Shape counts(size_t at) const;
+  /// As counts(), for one number of any type.
+  Size count(size_t at) const;
   /// These two are for what must be known while compiling, as an axis must.
   Dims knownIntegers(size_t at) const;
   const Tensor& known(size_t at) const;
@@ -48,15 +79,26 @@ public:
   bool has(const char* name) const;
   /// Without a fallback, the attribute is required.
   int64_t integer(const char* name, std::optional<int64_t> fallback = {});
+  int64_t integerIn(const char* name, int64_t low, int64_t high,
+                    std::optional<int64_t> fallback = {});
+  int64_t positive(const char* name, std::optional<int64_t> fallback = {}) {
+    return integerIn(name, 1, kMaxSymbolValue, fallback);
+  }
   bool flag(const char* name, bool fallback = false) { return integer(name, fallback) != 0; }
   double real(const char* name, std::optional<double> fallback = {});
   std::string text(const char* name, std::optional<std::string> fallback = {});
   Dims integers(const char* name, std::optional<Dims> fallback = {});
+  /// `count` integers from `least` to kMaxExtent.
+  Dims extents(const char* name, size_t count, int64_t least, std::optional<Dims> fallback = {});
+  /// These two are empty by default.
   std::vector<double> reals(const char* name);
+  std::vector<std::string> texts(const char* name);
   Tensor tensor(const char* name);
   DType type(const char* name, std::optional<DType> fallback = {});
   /// Imports the graph that is the attribute `name`, and gives its outputs.
   Values subgraph(const char* name, const Values& arguments = {});
+  /// As subgraph(), for one that surely runs just here, and so may give aggregates.
+  Values inlined(const char* name, const Values& arguments = {});
   /// Text that must be one of `choices`, the first by default.
   std::string choice(const char* name, std::initializer_list<const char*> choices);
   /// For an attribute that cannot change the result.
@@ -77,12 +119,15 @@ public:
 
 private:
   const onnx::AttributeProto* find(const char* name, int type, bool required);
+  Value makeAggregate(std::optional<Exprs> items);
+  Shape asCounts(Shape counts) const;
 
   const onnx::NodeProto& proto_;
   int64_t opset_;
   std::vector<Value> inputs_;
   const Path& file_;
   SubgraphImporter importSubgraph_;
+  Aggregates& aggregates_;
   std::set<std::string> read_;
 };
 
@@ -90,14 +135,13 @@ int64_t normalizeAxis(int64_t axis, size_t rank);
 Axes normalizeAxes(const Dims& axes, size_t rank);
 /// Throws unless `what` has `due` entries.
 void checkLength(const char* what, size_t length, size_t due);
+/// The size of each of `parts` equal parts of `whole`, which counts `what`.
+Size divide(Builder& g, const Size& whole, const Size& parts, const char* what);
 /// Throws unless every size is a constant.
 Dims knownSizes(const char* what, const Shape& sizes);
 /// Says that `what`, which is `value`, must be known while compiling, and what would make it so.
 [[noreturn]] void failUnknown(const std::string& what, Value value = nullptr);
 
 Tensor decodeSparse(const onnx::SparseTensorProto& sparse, const Path& file);
-
-/// A vector, shaped to broadcast along `axis` of a tensor of `rank`.
-Value alongAxis(Builder& g, Value vector, int64_t axis, size_t rank);
 
 } // namespace wherry::onnx_import

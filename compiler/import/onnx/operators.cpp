@@ -1,19 +1,62 @@
 #include "compiler/import/onnx/operators.h"
 
 namespace wherry::onnx_import {
+namespace {
 
-const Operator* findOperator(const std::string& domain, const std::string& name) {
+Operators excludedOperators() {
+  Operators excluded;
+  for (const char* name : {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike",
+                           "RandomUniform", "RandomUniformLike"})
+    excluded.push_back({.name = name, .note = "it is random, and a module keeps no state"});
+  for (const char* name : {"RegexFullMatch", "StringConcat", "StringNormalizer", "StringSplit"})
+    excluded.push_back(
+        {.name = name, .note = "it works on strings, and a module has only numbers"});
+  excluded.push_back({.name = "ImageDecoder", .note = "a module carries no image decoders"});
+  return excluded;
+}
+
+} // namespace
+
+const std::map<std::pair<std::string, std::string>, Operator>& allOperators() {
   static const auto table = [] {
     std::map<std::pair<std::string, std::string>, Operator> table;
-    for (auto family : {activationOperators, controlFlowOperators, elementwiseOperators,
-                        indexingOperators, linearOperators, normalizationOperators,
-                        reductionOperators, resizeOperators, shapeOperators, windowOperators})
+    for (auto family : {activationOperators,
+                        attentionOperators,
+                        controlFlowOperators,
+                        convolutionOperators,
+                        detectionOperators,
+                        einsumOperators,
+                        elementwiseOperators,
+                        excludedOperators,
+                        indexingOperators,
+                        linearOperators,
+                        lossOperators,
+                        microsoftOperators,
+                        microsoftAttentionOperators,
+                        normalizationOperators,
+                        packingOperators,
+                        poolOperators,
+                        quantizationOperators,
+                        recurrentOperators,
+                        reductionOperators,
+                        resizeOperators,
+                        samplingOperators,
+                        scatterOperators,
+                        selectionOperators,
+                        sequenceOperators,
+                        shapeOperators,
+                        signalOperators,
+                        transcendentalOperators})
       for (const Operator& op : family())
         table[{op.domain, op.name}] = op;
     return table;
   }();
-  auto found = table.find({domain, name});
-  return found == table.end() ? nullptr : &found->second;
+  return table;
+}
+
+const Operator* findOperator(const std::string& domain, const std::string& name) {
+  auto found = allOperators().find({domain, name});
+  return found == allOperators().end() ? nullptr : &found->second;
 }
 
 } // namespace wherry::onnx_import

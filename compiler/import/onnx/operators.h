@@ -8,6 +8,8 @@ namespace wherry::onnx_import {
 /// A newer opset may have changed what an operator means.
 constexpr int kNewestOpset = 29;
 
+constexpr const char* kMicrosoft = "com.microsoft";
+
 struct Results {
   Results(Value value) : values{value} {}
   Results(std::vector<Value> values) : values(std::move(values)) {}
@@ -16,26 +18,49 @@ struct Results {
 
 struct Operator {
   const char* name;
-  std::function<Results(Node&)> import;
+  std::function<Results(Node&)> import; ///< Null for one that is left out on purpose.
   const char* domain = "";
+  const char* note = ""; ///< Its limits, or why it is left out; docs/operators.md shows it.
 };
 
 using Operators = std::vector<Operator>;
 
 Operators activationOperators();
+Operators attentionOperators();
 Operators controlFlowOperators();
+Operators convolutionOperators();
+Operators detectionOperators();
+Operators einsumOperators();
 Operators elementwiseOperators();
 Operators indexingOperators();
 Operators linearOperators();
+Operators lossOperators();
+Operators microsoftOperators();
+Operators microsoftAttentionOperators();
 Operators normalizationOperators();
+Operators packingOperators();
+Operators poolOperators();
+Operators quantizationOperators();
+Operators recurrentOperators();
 Operators reductionOperators();
 Operators resizeOperators();
+Operators samplingOperators();
+Operators scatterOperators();
+Operators selectionOperators();
+Operators sequenceOperators();
 Operators shapeOperators();
-Operators windowOperators();
+Operators signalOperators();
+Operators transcendentalOperators();
 
+/// By domain and name.
+const std::map<std::pair<std::string, std::string>, Operator>& allOperators();
 const Operator* findOperator(const std::string& domain, const std::string& name);
 
-/// The average over `axes`, which stay with size 1.
-Value mean(Builder& g, Value x, const Axes& axes);
+// What one family computes for another.
+
+Expr gemm(Node& node);
+Expr logSoftmax(const Expr& x, int64_t axis);
+/// One over the root mean square of the axes from `axis` on, in at least float32.
+Expr inverseRms(const Expr& x, int64_t axis, double epsilon);
 
 } // namespace wherry::onnx_import

@@ -185,10 +185,10 @@ Results importDropout(Node& node) {
   Value x = node.input(0);
   node.ignore("ratio");
   node.ignore("seed");
-  bool drops = !node.optionalInput(1) || scalarOf(node.input(1)) != 0.0;
-  if (node.optionalInput(2) && drops && scalarOf(node.input(2)) != 0.0)
-    throw Error("it may be in training mode, where it is random",
-                "export the model in evaluation mode");
+  if (Expr training = node.optionalInput(2)) {
+    Expr drops = node.optionalInput(1) ? training & ~equal(node.input(1), 0) : training;
+    node.g.require(~drops, "it is random in training mode; export the model in evaluation mode");
+  }
   return std::vector{
       x, node.g.broadcast(node.g.scalar(node.opset() >= 10 ? DType::Bool : dtypeOf(x), 1),
                           shapeOf(x))};
@@ -201,10 +201,10 @@ Operators shapeOperators() {
       {"Constant", importConstant},
       {"ConstantOfShape", importConstantOfShape},
       {"DepthToSpace", importDepthToSpace},
-      {"Dropout", importDropout},
+      {.name = "Dropout", .import = importDropout, .note = "Not where it would drop at random."},
       {"Expand", [](Node& node) { return node.g.broadcast(node.input(0), node.counts(1)); }},
       {"Flatten", importFlatten},
-      {"Identity", [](Node& node) { return node.input(0); }},
+      {"Identity", [](Node& node) { return node.anyInput(0) ? node.anyInput(0) : node.input(0); }},
       {"Range", importRange},
       {"Reshape", importReshape},
       {"Shape", importShape},

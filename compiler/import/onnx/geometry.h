@@ -1,0 +1,33 @@
+// Where the windows of a convolution or a pool lie, from the attributes that they all share.
+#pragma once
+
+#include "compiler/import/onnx/node.h"
+
+namespace wherry::onnx_import {
+
+struct Geometry {
+  Window window;
+  Shape after, inputs, outputs;
+  std::string autoPad;
+
+  /// `filter` is null for a pool.
+  Geometry(Node& node, Value x, Value filter);
+
+  bool padsToSame() const { return autoPad.starts_with("SAME"); }
+  void splitPadding(size_t axis, const Size& total);
+  /// Works out the sizes of the result of sliding the window over the input.
+  void slide(Builder& g, bool roundsUp);
+  /// For each spatial axis, the matrix of where each tap (row) of each output (column) reads.
+  Exprs tapCoordinates(Builder& g) const { return tapCoordinates(g, window, tapShape(), outputs); }
+  /// The same, for a window whose `taps` may be known only at run time.
+  static Exprs tapCoordinates(Builder& g, const Window& window, const Shape& taps,
+                              const Shape& outputs);
+
+private:
+  Shape tapShape() const { return {window.taps.begin(), window.taps.end()}; }
+};
+
+/// A convolution with the node's attributes. `bias` may be null.
+Expr convolve(Node& node, const Expr& x, const Expr& filter, const Expr& bias);
+
+} // namespace wherry::onnx_import

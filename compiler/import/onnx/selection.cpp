@@ -1,0 +1,136 @@
+// The operators that choose elements by their values. How many they give may depend on the data.
+#include "compiler/import/onnx/operators.h"
+
+namespace wherry::onnx_import {
+namespace {
+
+Results importTopK(Node& node) {
+  Builder& g = node.g;
+  Expr x = node.input(0);
+  int64_t axis = node.axis("axis", -1, x);
+  // Sorted results are also a valid answer where any order will do.
+  node.ignore("sorted");
+  Size k = node.opset() < 10 ? node.integer("k") : node.count(1);
+  g.requireAtLeast(x.size(axis), k, "k is more than the size of its axis");
+  k = k.isLate() ? g.abbreviate(min(k, x.size(axis))) : k;
+  Expr positions = x.top(axis, k, node.flag("largest", true));
+  return Values{x.gather(positions, axis), positions};
+}
+
+Value importNonZero(Node& node) {
+  Expr x = node.input(0), positions = positionsOf(~equal(x, 0).flat());
+  if (x.rank() == 0)
+    return positions.filled({0, positions.count()}, 0);
+  return stack(coordinatesOf(positions, x.shape()), 0);
+}
+
+/// Without the attribute `axis`, these operators work on the flattened input.
+std::pair<Expr, int64_t> inputAndAxis(Node& node) {
+  Expr x = node.input(0);
+  if (node.has("axis"))
+    return {x, node.axis("axis", {}, x)};
+  return {x.flat(), 0};
+}
+
+Value importCompress(Node& node) {
+  auto [x, axis] = inputAndAxis(node);
+  return x.take(positionsOf(node.ranked(1, 1).to(DType::Bool)), axis);
+}
+
+/// The order that sorts the rows of a matrix: stable sorts by each column, from the last.
+Expr lexicalOrder(const Expr& rows) {
+  Builder& g = rows.g();
+  Size count = rows.size(0), columns = rows.size(1);
+  if (columns == 1)
+    return rows.flat().top(0, count, /*largest=*/false);
+  Values sorted = g.loop(columns, {g.iota(count)}, [&](const Size& round, const Values& carried) {
+    Expr order(g, carried[0]), keys = rows.at(1, columns - 1 - round).take(order, 0);
+    return Round{{order.take(keys.top(0, count, /*largest=*/false), 0)}};
+  });
+  return {g, sorted[0]};
+}
+
+Expr inverseOf(const Expr& order) {
+  return order.filled(order.shape(), 0).scatter(order, iota(order.g(), order.count()), 0);
+}
+
+Results importUnique(Node& node) {
+  auto [x, axis] = inputAndAxis(node);
+  Expr rows = x.moveAxis(axis, 0), at = iota(node.g, x.size(axis));
+  rows = rows.reshape({rows.size(0), product(rows.shape(1))});
+  Expr order = lexicalOrder(rows), sorted = rows.take(order, 0);
+  Expr before = sorted.take(max(at - 1, 0), 0);
+  Expr same = equal(sorted, before) | (isNan(sorted) & isNan(before));
+  Expr opens = equal(at, 0) | ~same.reduce(Fn::Min, {1}).flat();
+
+  Expr firsts = order.take(positionsOf(opens), 0);
+  Expr groups = (opens.to(DType::I64).accumulate(Fn::Add, 0) - 1).take(inverseOf(order), 0);
+  if (!node.flag("sorted", true)) {
+    Expr appearance = firsts.top(0, firsts.count(), /*largest=*/false);
+    firsts = firsts.take(appearance, 0);
+    groups = inverseOf(appearance).take(groups, 0);
+  }
+  Expr counts = at.filled(firsts.shape(), 0).scatter(groups, at.filled(at.shape(), 1), 0, Fn::Add);
+  return Values{x.take(firsts, axis), firsts, groups, counts};
+}
+
+/// How often each row of `pool` occurs in each row of `text`, at up to `skips` gaps between items.
+Expr countNgrams(const Expr& text, const Expr& pool, int64_t skips) {
+  Builder& g = text.g();
+  Size length = text.size(1), n = pool.size(1), gaps = n == 1 ? 1 : min(length, skips + 1);
+  Expr none = text.filled({text.size(0), pool.size(0)}, 0).to(DType::F32);
+  Values counted = g.loop(gaps * length, {none}, [&](const Size& round, const Values& carried) {
+    Expr number(g, g.size(round)), at = iota(g, n) * (number / length + 1) + number % length;
+    Expr items = text.take(min(at, length - 1), 1).unsqueeze(1);
+    Expr found = (equal(items, pool) & (at < length)).reduce(Fn::Min, {2}).squeeze(2);
+    return Round{{found.to(DType::F32) + carried[0]}};
+  });
+  return {g, counted[0]};
+}
+
+Value importTfIdfVectorizer(Node& node) {
+  Builder& g = node.g;
+  Expr x = node.indices(0, 1), text = x.reshape({product(x.shape(0, -1)), x.size(-1)});
+  Dims pool = node.integers("pool_int64s"), places = node.integers("ngram_indexes");
+  Dims starts = join(node.integers("ngram_counts"), {int64_t(pool.size())});
+  int64_t shortest = node.integer("min_gram_length"), longest = node.integer("max_gram_length");
+  int64_t skips = node.integerIn("max_skip_count", 0, kMaxSymbolValue);
+  if (places.empty() || std::ranges::min(places) < 0 || starts[0] < 0 || starts.size() < 2 ||
+      !llvm::is_sorted(starts))
+    throw Error("its n-grams' counts or indexes are out of range");
+
+  Exprs found;
+  for (int64_t n = 1; n < starts.size(); ++n) {
+    int64_t count = (starts[n] - starts[n - 1]) / n;
+    Expr grams(g, g.constant(Tensor::fromIntegers(
+                      DType::I64, {count, n}, std::span(pool).subspan(starts[n - 1], count * n))));
+    found.push_back(count > 0 && shortest <= n && n <= longest
+                        ? countNgrams(text, grams, skips)
+                        : text.filled({text.size(0), count}, 0).to(DType::F32));
+  }
+  Expr counts = concat(found, 1);
+  Expr at(g, g.constant(Tensor::fromIntegers(DType::I64, {1, int64_t(places.size())}, places)));
+  Size width = Size(std::ranges::max(places)) + 1;
+  counts = counts.filled({text.size(0), width}, 0).scatter(at, counts, 1, Fn::Add);
+  std::string mode = node.choice("mode", {"TF", "IDF", "TFIDF"});
+  counts = mode == "IDF" ? min(counts, 1) : counts;
+  std::vector<double> weights = node.reals("weights");
+  if (mode != "TF" && !weights.empty())
+    counts =
+        counts * g.constant(Tensor::fromDoubles(DType::F32, {int64_t(weights.size())}, weights));
+  return counts.reshape(join(x.shape(0, -1), {width}));
+}
+
+} // namespace
+
+Operators selectionOperators() {
+  return {
+      {"Compress", importCompress},
+      {"NonZero", importNonZero},
+      {.name = "TfIdfVectorizer", .import = importTfIdfVectorizer, .note = "Of integers only."},
+      {"TopK", importTopK},
+      {"Unique", importUnique},
+  };
+}
+
+} // namespace wherry::onnx_import

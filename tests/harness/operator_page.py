@@ -1,0 +1,134 @@
+"""docs/operators.md, from the importer's own table and a run of ONNX's node tests."""
+
+import platform
+import re
+import subprocess
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+
+import onnx
+
+from harness import BUILD
+from harness.conformance import CRASHED, PASSED, REFUSED, WRONG, operator_of, why_ineligible
+
+TEXT = """\
+# ONNX operators
+
+Wherry imports {imported} operators of ONNX's default domain, from opset 7 to {opset}, and the
+fused operators that ONNX Runtime's optimisers write. Tensors hold bools, integers of 8 to 64
+bits, float16, bfloat16, float32 or float64, as far as an operator allows. A model's own
+functions are inlined. An attribute that Wherry does not know is an error, and one run reports
+every node that it cannot import.
+
+An operand that decides a size (a shape, a bound, a scale, `k`) may be computed at run time. One
+that decides a rank or names an axis must be a constant or be frozen with `--freeze`, which
+`run` does by itself. Sequences and optionals are resolved while compiling, so they cannot be a
+model's inputs or outputs, or be carried by control flow that is decided at run time.
+
+`make conformance` writes this page.
+
+## Conformance
+
+The node tests of the `onnx` package, version {version}, each compiled and run by `wherry run`
+on {machine} Linux. A float must be within the test's own tolerance plus a millionth of the
+output's largest magnitude, and anything else must be exact. As in ONNX's own runner, bfloat16
+gets a relative tolerance of 2⁻⁶. A test is eligible unless it falls under one of the other
+rows. **{share:.1%} of the eligible tests pass.**
+
+{summary}
+
+The eligible tests that do not pass:
+
+{failures}
+
+## Left out
+
+{excluded}
+
+## The default domain
+
+"Tests" counts the eligible node tests that pass, with those of the operator's function body.
+
+{operators}
+
+## `com.microsoft`
+
+These are tested against ONNX Runtime.
+
+{microsoft}
+"""
+
+
+@dataclass
+class Operator:
+    domain: str
+    name: str
+    imported: bool
+    note: str
+
+
+def importer_table():
+    command = [BUILD / "bin/wherry-opt", "--list-operators"]
+    lines = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
+    rows = (line.split("\t") for line in lines)
+    return [Operator(domain, name, flag == "true", note) for domain, name, flag, note in rows]
+
+
+def table(heading, rows):
+    lines = [heading, ["---"] * len(heading), *rows]
+    return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
+
+
+def reason_of(outcome):
+    """What the command said, less the names of the file and the node, and the hint."""
+    reason = re.sub(r"^error: ('model.onnx': )?(node '[^']*': )?", "", outcome.detail)
+    return f"{outcome.verdict}: " + (
+        reason.split(" hint: ")[0] if outcome.verdict == REFUSED else ""
+    )
+
+
+def page_of(outcomes):
+    verdicts, failures = defaultdict(Counter), defaultdict(list)
+    passed, total = Counter(), Counter()
+    for outcome in outcomes:
+        kind = why_ineligible(outcome.case) or "eligible"
+        verdicts[kind][outcome.verdict] += 1
+        if kind == "eligible":
+            total[operator_of(outcome.case)] += 1
+            passed[operator_of(outcome.case)] += outcome.verdict == PASSED
+            if outcome.verdict != PASSED:
+                failures[reason_of(outcome)].append(f"`{outcome.case.name}`")
+
+    columns = PASSED, REFUSED, WRONG, CRASHED
+    kinds = sorted(verdicts, key=lambda kind: (kind != "eligible", kind))
+    operators = importer_table()
+    default = [op for op in operators if op.imported and not op.domain]
+    return TEXT.format(
+        imported=sum(onnx.defs.has(op.name) for op in default),
+        opset=onnx.defs.onnx_opset_version(),
+        version=onnx.__version__,
+        machine=platform.machine(),
+        share=passed.total() / total.total(),
+        summary=table(
+            ["tests", *columns], [[kind, *(verdicts[kind][c] for c in columns)] for kind in kinds]
+        ),
+        failures=table(["tests", "outcome"], [[", ".join(v), k] for k, v in failures.items()]),
+        excluded=table(
+            ["operator", "reason"],
+            [[f"`{op.name}`", op.note] for op in operators if not op.imported],
+        ),
+        operators=table(
+            ["operator", "tests", "limits"],
+            [
+                [
+                    f"`{op.name}`",
+                    f"{passed[op.name]} of {total[op.name]}" if total[op.name] else "",
+                    op.note,
+                ]
+                for op in default
+            ],
+        ),
+        microsoft=table(
+            ["operator", "limits"], [[f"`{op.name}`", op.note] for op in operators if op.domain]
+        ),
+    )

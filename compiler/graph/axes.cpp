@@ -1,5 +1,7 @@
 #include "compiler/graph/axes.h"
 
+#include <llvm/ADT/STLExtras.h>
+
 #include <algorithm>
 #include <numeric>
 
@@ -61,9 +63,9 @@ std::vector<ReshapeGroup> reshapeGroups(const Shape& from, const Shape& to) {
 Shape denseStrides(const Shape& shape, const Axes& order) {
   Shape strides(shape.size());
   Size stride = 1;
-  for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
-    strides[*axis] = stride;
-    stride *= shape[*axis];
+  for (int64_t axis : llvm::reverse(order)) {
+    strides[axis] = stride;
+    stride *= shape[axis];
   }
   return strides;
 }

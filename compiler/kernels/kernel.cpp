@@ -33,7 +33,7 @@ Kernel::Kernel(mlir::ModuleOp module, llvm::StringRef name, const Processor& pro
     : Emitter(module, name, processor, symbols), weights_(weights), name_(nodeNameOf(layer)),
       lanes_(lanesFor(layer, processor)) {}
 
-Pointer Kernel::argument(Address address, DType type) {
+Pointer Kernel::argument(const Address& address, DType type) {
   addresses_.push_back(address);
   return {*this, addArgument(pointerType()), type, address.storage == Storage::Weight};
 }

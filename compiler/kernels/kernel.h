@@ -44,7 +44,7 @@ public:
   const Size& scratchBytes() const { return scratchBytes_; }
 
 private:
-  Pointer argument(Address address, DType type);
+  Pointer argument(const Address& address, DType type);
 
   WeightPool& weights_;
   std::string name_;

@@ -40,11 +40,12 @@ double cyclesOfTile(int64_t rows, int64_t vectors, int lanes) {
 
 double cyclesPerStep(const TileShape& tile, int64_t rows, int64_t columns) {
   int64_t vectors = ceilDiv(columns, int64_t{tile.lanes});
+  int64_t wholeTiles = rows / tile.rows, wholePanels = vectors / tile.vectors;
   auto panel = [&](int64_t width) {
-    return double(rows / tile.rows) * cyclesOfTile(tile.rows, width, tile.lanes) +
+    return wholeTiles * cyclesOfTile(tile.rows, width, tile.lanes) +
            cyclesOfTile(rows % tile.rows, width, tile.lanes);
   };
-  return double(vectors / tile.vectors) * panel(tile.vectors) + panel(vectors % tile.vectors);
+  return wholePanels * panel(tile.vectors) + panel(vectors % tile.vectors);
 }
 
 TileShape chooseTile(const Kernel& k, int64_t rows, int64_t columns) {

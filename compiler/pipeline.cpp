@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "compiler/graph/summary.h"
 #include "compiler/import/import.h"
+#include "compiler/import/mlir/model.h"
 #include "compiler/kernels/generate.h"
 #include "compiler/link/link.h"
 #include "compiler/memory/layout.h"
@@ -82,6 +83,9 @@ ModuleInfo compile(const Path& path, const Target& target, const CompileOptions&
   Checkpoints checkpoints(options.dumpFolder);
   Model model(path, options);
   checkpoints.after("import", *model.module);
+  if (isHandwritten(model.graph))
+    return writeProgram(lowerHandwritten(model.graph, target, options), target, options, form,
+                        output);
   for (const Stage& stage : kStages) {
     stage.run(model.graph, target.processor);
     checkpoints.after(stage.name, *model.module);
@@ -105,8 +109,14 @@ std::vector<TensorInfo> describeInputs(const Path& path, const CompileOptions& o
 ReferenceValues evaluateReference(const Path& path, const CompileOptions& options,
                                   const std::vector<Tensor>& inputs,
                                   const std::set<int64_t>& origins) {
+  Model model(path, options);
+  if (isHandwritten(model.graph))
+    throw Error(
+        format("{} is compiled as it is written, so there is no reference to compare it with",
+               quote(path.string())),
+        "give inputs with -i, and the outputs that they should have with --expect OUT.npz");
   ReferenceValues values;
-  values.outputs = reference::evaluate(Model(path, options).graph, inputs, values.bindings,
+  values.outputs = reference::evaluate(model.graph, inputs, values.bindings,
                                        [&](Operation* op, const Tensor& result) {
                                          if (std::optional<int64_t> origin = graph::originOf(op);
                                              origin && origins.contains(*origin))

@@ -83,7 +83,7 @@ Findings compareWithFile(Job& job, const Path& model, const Path& file,
     else
       fmt::print(stderr, "note: {} has no value for the output {}, so that is not checked\n",
                  quote(file.string()), quote(job.info.outputs[i].name));
-  if (firstDifference(findings.outputs) && job.options)
+  if (firstDifference(findings.outputs) && job.options && !job.info.layers.empty())
     findings.layers = compareWithReference(job, model, tolerance).layers;
   return findings;
 }
@@ -153,7 +153,7 @@ int checkCommand(CommandLine& line) {
     throw Error(format("the first layer that differs from the reference is {} ({})\n  {}",
                        quote(layer->name), layer->detail, layer->comparison.difference),
                 hint + "; otherwise this is a fault in Wherry or in the device");
-  if (output && !expect.empty() && job.options)
+  if (output && !expect.empty() && job.options && !job.info.layers.empty())
     hint =
         "every layer matches the reference: was that file made from this model and these inputs?";
   if (output)

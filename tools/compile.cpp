@@ -24,7 +24,7 @@ Form formOf(const Path& output) {
 int compileCommand(CommandLine& line) {
   Path model, output;
   CompileFlags flags;
-  line.required("MODEL", "", model, "An ONNX model");
+  line.required("MODEL", "", model, "An ONNX or MLIR model");
   line.required("-o,--output", "OUT", output, "Its extension: .so .a .o .elf .s .ll or .mlir");
   flags.declare(line);
   line.parse();
@@ -33,7 +33,7 @@ int compileCommand(CommandLine& line) {
 
   if (isCompiled(model))
     throw Error(format("{} is compiled code, not a model", quote(model.string())),
-                "give the ONNX model that it was made from");
+                "give the model that it was made from");
   requireWritable(output, {model});
   TargetInfo target = driver::describeTarget(flags.target().empty() ? "host" : flags.target());
   ModuleInfo info = driver::compile(model, target, options, form, output);

@@ -9,3 +9,9 @@ wherry_mlir_library(import
           onnx/sampling.cpp onnx/scatter.cpp onnx/selection.cpp onnx/sequences.cpp onnx/shapes.cpp
           onnx/signal.cpp onnx/transcendental.cpp
   LINKS wherry_rewrite wherry_onnx_schema)
+
+target_sources(wherry_import PRIVATE
+  mlir/buffers.cpp mlir/generic.cpp mlir/handwritten.cpp mlir/loop_nest.cpp mlir/lower.cpp
+  mlir/model.cpp mlir/scalars.cpp mlir/signature.cpp mlir/source.cpp mlir/tensor_ops.cpp
+  mlir/translator.cpp mlir/trial.cpp)
+target_link_libraries(wherry_import PUBLIC wherry_kernels wherry_backend_cpu)

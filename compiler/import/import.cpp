@@ -1,6 +1,7 @@
 #include "compiler/import/import.h"
 
 #include "base/error.h"
+#include "compiler/import/mlir/model.h"
 #include "compiler/import/onnx/model.h"
 #include "compiler/rewrite/rewrites.h"
 
@@ -17,7 +18,7 @@ struct Mistake {
   const char* hint;
 };
 
-constexpr const char* kGiveModel = "give the path of an .onnx file";
+constexpr const char* kGiveModel = "give the path of an .onnx or .mlir file";
 
 constexpr Mistake kMistakes[] = {
     {0, "version https://git-lfs", "a Git LFS pointer, not the model itself",
@@ -25,7 +26,7 @@ constexpr Mistake kMistakes[] = {
     {0,
      "\x7f"
      "ELF",
-     "compiled code, not a model", "give the .onnx file that it was compiled from"},
+     "compiled code, not a model", "give the model that it was compiled from"},
     {4, "TFL3", "a TFLite model, which Wherry cannot read",
      "convert it to ONNX, with tf2onnx for example"},
     {0, "PK\x03\x04", "a zip archive, such as a PyTorch checkpoint or an .npz, not a model",
@@ -58,7 +59,8 @@ void refuseMistakes(const Path& path, std::string_view contents) {
 Graph importModel(mlir::ModuleOp module, const Path& path, const CompileOptions& options) {
   FileContents file(path);
   refuseMistakes(path, file.text());
-  Graph graph = OnnxModel(path, file.text()).import(module, options);
+  Graph graph = isMlir(path, file.text()) ? importMlir(module, path, file.text(), options)
+                                          : OnnxModel(path, file.text()).import(module, options);
   graph::foldConstants(graph);
   for (auto [position, op] : llvm::enumerate(graph.front()))
     if (op.getNumResults() > 0 && !graph::isControlFlow(&op) && !isa<graph::ConstantOp>(op))
@@ -69,7 +71,8 @@ Graph importModel(mlir::ModuleOp module, const Path& path, const CompileOptions&
 std::vector<TensorInfo> importInputs(const Path& path, const CompileOptions& options) {
   FileContents file(path);
   refuseMistakes(path, file.text());
-  return OnnxModel(path, file.text()).inputs(options);
+  return isMlir(path, file.text()) ? mlirInputs(path, file.text(), options)
+                                   : OnnxModel(path, file.text()).inputs(options);
 }
 
 } // namespace wherry

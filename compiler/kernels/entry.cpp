@@ -61,6 +61,10 @@ Entry::Entry(mlir::ModuleOp module, Graph graph, const Processor& processor,
 void Entry::emit() const {
   emitPlan(*this);
   emitRun(*this);
+  declareWeights();
+}
+
+void Entry::declareWeights() const {
   mlir::ModuleOp top = module;
   auto builder = mlir::OpBuilder::atBlockBegin(top.getBody());
   auto type = LLVM::LLVMArrayType::get(builder.getI8Type(), weights.bytes());

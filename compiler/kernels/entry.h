@@ -30,6 +30,8 @@ struct Entry {
         WeightPool& weights, const ArenaPlan& arena, const std::vector<Step>& steps);
 
   void emit() const;
+  /// Comes last, once the weights have all been added.
+  void declareWeights() const;
 
   mlir::ModuleOp module;
   Graph graph;

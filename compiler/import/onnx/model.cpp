@@ -57,7 +57,7 @@ OnnxModel::OnnxModel(Path path, std::string_view contents)
   // A file that is cut between two fields still parses, but has lost the opsets at its end.
   if (!proto_->ParseFromArray(contents.data(), static_cast<int>(contents.size())) ||
       !proto_->has_graph() || proto_->opset_import().empty())
-    throw Error(format("{} is not an ONNX model, or is truncated", quote(path_.string())),
+    throw Error(format("{} is not an ONNX model or MLIR, or is truncated", quote(path_.string())),
                 "download or export it again, and compare its size with the original's");
   namingFile(path_, [&] { onnx_import::checkInlinedSize(*proto_); });
 }

@@ -1,0 +1,26 @@
+// A file of MLIR as a model. A function on tensors becomes a graph like any other. One on scalars
+// and memrefs is compiled as it is written: its graph has only the inputs and the outputs' shapes.
+#pragma once
+
+#include "base/compile_options.h"
+#include "compiler/graph/ops.h"
+#include "compiler/program.h"
+#include "compiler/target/target.h"
+
+namespace wherry {
+
+/// Whether a file holds MLIR's bytecode, or text that starts as MLIR does or is named as it is.
+bool isMlir(const Path& path, std::string_view contents);
+
+Graph importMlir(mlir::ModuleOp module, const Path& path, std::string_view contents,
+                 const CompileOptions& options);
+std::vector<TensorInfo> mlirInputs(const Path& path, std::string_view contents,
+                                   const CompileOptions& options);
+
+/// Whether `graph` only stands for a function that is compiled as it is written.
+bool isHandwritten(Graph graph);
+/// That function, with the entry points that call it. `options` are those that it was imported
+/// with.
+Program lowerHandwritten(Graph graph, const Target& target, const CompileOptions& options);
+
+} // namespace wherry

@@ -36,14 +36,13 @@ std::optional<Shape> shapeBefore(ReshapeOp reshape, Value y) {
   return product(result) == countOf(y) ? std::optional(result) : std::nullopt;
 }
 
-/// Moves `map` above one view, and returns it in its new place.
-MapOp hoistOnce(MapOp map) {
+/// Moves `map` above one view of its operand number `at`, and returns it in its new place.
+MapOp hoistOnce(MapOp map, size_t at) {
   auto operands = map.getInputs();
-  auto found = llvm::find_if(
-      operands, [&](Value x) { return shapeOf(x) == shapeOf(map) && viewsAKernel(x); });
-  if (found == operands.end())
+  Value x = operands[at];
+  if (shapeOf(x) != shapeOf(map) || !viewsAKernel(x))
     return nullptr;
-  Operation* view = (*found).getDefiningOp();
+  Operation* view = x.getDefiningOp();
   auto reshape = dyn_cast<ReshapeOp>(view);
   if (reshape && !llvm::all_of(operands, [&](Value y) { return shapeBefore(reshape, y); }))
     return nullptr;
@@ -52,9 +51,9 @@ MapOp hoistOnce(MapOp map) {
   Axes order = reshape ? Axes() : cast<TransposeOp>(view).getOrder().vec();
   llvm::SmallVector<Value> before;
   for (Value y : operands)
-    before.push_back(y == *found ? view->getOperand(0)
-                     : reshape   ? g.reshape(y, *shapeBefore(reshape, y))
-                                 : g.transpose(y, inverse(order)));
+    before.push_back(y == x    ? view->getOperand(0)
+                     : reshape ? g.reshape(y, *shapeBefore(reshape, y))
+                               : g.transpose(y, inverse(order)));
   Value hoisted = map.getFn() == Fn::Cast      ? g.convert(before[0], dtypeOf(map))
                   : map.getFn() == Fn::Bitcast ? g.bitcast(before[0], dtypeOf(map))
                                                : g.map(map.getFn(), before);
@@ -67,9 +66,16 @@ MapOp hoistOnce(MapOp map) {
 } // namespace
 
 void hoistMaps(Graph graph) {
-  for (MapOp map : operationsOf<MapOp>(graph))
-    while (map)
-      map = hoistOnce(map);
+  for (MapOp map : operationsOf<MapOp>(graph)) {
+    // A map follows one operand only: each move puts a view on the others, which would draw it
+    // back.
+    MapOp moved;
+    size_t at = 0;
+    while (at < map.getNumOperands() && !(moved = hoistOnce(map, at)))
+      ++at;
+    while (moved)
+      moved = hoistOnce(moved, at);
+  }
   eraseUnused(graph);
 }
 

@@ -16,7 +16,8 @@ constexpr int64_t kMaxStep = INT32_MAX;
 
 bool addTerms(AffineExpr expression, int64_t scale, Subscript& sum) {
   if (auto loop = dyn_cast<AffineDimExpr>(expression)) {
-    if ((sum.steps[loop.getPosition()] += scale) == 0)
+    sum.steps[loop.getPosition()] += scale;
+    if (sum.steps[loop.getPosition()] == 0)
       sum.steps.erase(loop.getPosition());
     return true;
   }

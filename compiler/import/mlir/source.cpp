@@ -51,7 +51,7 @@ void checkNesting(mlir::StringAttr file, StringRef text) {
   int depth = 0, line = 1;
   for (size_t at = 0; at < text.size(); ++at) {
     if (text[at] == '"')
-      while (++at < text.size() && text[at] != '"' && text[at] != '\n')
+      for (++at; at < text.size() && text[at] != '"' && text[at] != '\n'; ++at)
         at += text[at] == '\\';
     else if (text.substr(at).starts_with("//"))
       at = std::min(text.find('\n', at), text.size());

@@ -3,7 +3,7 @@ PRESET ?= release
 export WHERRY_BUILD := $(CURDIR)/build$(if $(filter release,$(PRESET)),,-$(PRESET))
 PYTHON := .venv/bin/python
 
-.PHONY: build test-tools demo test test-all test-models lint format bench conformance
+.PHONY: build test-tools demo test test-all test-models fuzz lint format bench conformance
 .NOTPARALLEL:
 
 build:
@@ -25,6 +25,15 @@ test test-all: test-tools build lint
 test-models: test-tools build
 	@scripts/setup.sh torch
 	$(PYTHON) -m pytest tests/models/zoo
+
+FUZZ_SECONDS ?= 300
+fuzz: test-tools
+	cmake --preset fuzz
+	cmake --build --preset fuzz
+	PYTHONPATH=tests $(PYTHON) tests/fuzz/seeds.py build-fuzz/corpus
+	cd build-fuzz && for format in npy npz onnx; do \
+	  tests/fuzz/$${format}_fuzzer -max_total_time=$(FUZZ_SECONDS) -timeout=20 corpus/$$format || exit; \
+	done
 
 lint: test-tools build
 	$(PYTHON) scripts/lint.py

@@ -2,6 +2,7 @@ find_package(GTest REQUIRED)
 
 add_subdirectory(base)
 add_subdirectory(driver)
+add_subdirectory(fuzz)
 add_subdirectory(io)
 add_subdirectory(runtime)
 add_subdirectory(link)

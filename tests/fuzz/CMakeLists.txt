@@ -1,0 +1,10 @@
+# `make fuzz` builds these with the fuzz preset. Every build defines them, for clang-tidy.
+add_executable(npy_fuzzer EXCLUDE_FROM_ALL npy_fuzzer.cpp)
+add_executable(npz_fuzzer EXCLUDE_FROM_ALL npz_fuzzer.cpp)
+add_executable(onnx_fuzzer EXCLUDE_FROM_ALL onnx_fuzzer.cpp onnx_mutator.cpp)
+target_link_libraries(npy_fuzzer PRIVATE wherry_io)
+target_link_libraries(npz_fuzzer PRIVATE wherry_io)
+target_link_libraries(onnx_fuzzer PRIVATE wherry_import)
+foreach(format npy npz onnx)
+  target_link_options(${format}_fuzzer PRIVATE -fsanitize=fuzzer)
+endforeach()

@@ -8,6 +8,7 @@
 import argparse
 import os
 import re
+import subprocess
 import sys
 import tempfile
 import warnings
@@ -30,6 +31,7 @@ PLAIN_TYPES = {
     )
 }
 RANDOM = re.compile("Bernoulli|Multinomial|Random.*")
+SECONDS = 120
 PASSED, REFUSED, WRONG, CRASHED = "passed", "refused", "wrong", "crashed"
 
 
@@ -119,7 +121,10 @@ def run_case(wherry, case):
         onnx.save(case.model, Path(folder, "model.onnx"))
         np.savez(Path(folder, "inputs.npz"), **given)
         command = "run", "model.onnx", "-o", "outputs.npz", *(["-i", "inputs.npz"] if given else [])
-        result = wherry(*command, status=None, cwd=folder)
+        try:
+            result = wherry(*command, status=None, cwd=folder, timeout=SECONDS)
+        except subprocess.TimeoutExpired:
+            return Outcome(case, CRASHED, f"it took over {SECONDS} s")
         if result.returncode != 0:
             # A refusal is one error that names a cause, and does not blame the compiler.
             clear = result.returncode == 1 and result.stderr.startswith("error: ")

@@ -81,7 +81,9 @@ def table(heading, rows):
 
 def reason_of(outcome):
     """What the command said, less the names of the file and the node, and the hint."""
-    reason = re.sub(r"^error: ('model.onnx': )?(node '[^']*': )?", "", outcome.detail)
+    reason = re.sub(
+        r"^error: .*?'[^']*'( cannot run on these inputs)?: (node '[^']*': )?", "", outcome.detail
+    )
     return f"{outcome.verdict}: " + (
         reason.split(" hint: ")[0] if outcome.verdict == REFUSED else ""
     )

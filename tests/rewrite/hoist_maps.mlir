@@ -35,3 +35,14 @@ func.func @not_where_a_reshape_splits_a_broadcast(%x: !wide, %b: tensor<1x2xf32>
   %y = graph.map add(%t, %b) : (!tall, tensor<1x2xf32>) -> !tall
   return %y : !tall
 }
+
+// CHECK-LABEL: @not_back_above_the_view_that_it_made
+// CHECK: %[[SUM:.*]] = graph.map add
+// CHECK-NEXT: graph.transpose [1, 0](%[[SUM]])
+func.func @not_back_above_the_view_that_it_made(%x: !wide, %z: !tall) -> !tall {
+  %s = graph.softmax axis 1(%x) : (!wide) -> !wide
+  %t = graph.transpose [1, 0](%s) : (!wide) -> !tall
+  %u = graph.softmax axis 1(%z) : (!tall) -> !tall
+  %y = graph.map add(%t, %u) : (!tall, !tall) -> !tall
+  return %y : !tall
+}

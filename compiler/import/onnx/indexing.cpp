@@ -111,14 +111,18 @@ Value importPad(Node& node) {
       node.optionalInput(3) ? normalizeAxes(node.knownIntegers(3), rank) : axesBetween(0, rank);
   checkLength("pads", pads.size(), 2 * axes.size());
   for (auto [at, axis] : llvm::enumerate(axes)) {
-    // A negative padding crops.
-    Size cutBefore = max(-pads[at], 0), cutAfter = max(-pads[at + axes.size()], 0);
-    Size kept = sizeOf(x, axis) - cutBefore - cutAfter;
-    g.requireAtLeast(kept, 0, format("the pads {} crop more than there is", toString(pads)));
-    kept = kept.isLate() ? g.abbreviate(max(kept, 0)) : kept;
-    x = g.slice(x, axis, cutBefore, kept);
-    before[axis] = max(pads[at], 0);
-    after[axis] = max(pads[at + axes.size()], 0);
+    Size first = pads[at], last = pads[at + axes.size()], size = sizeOf(x, axis);
+    Size total = size + first + last;
+    g.requireAtLeast(total, 0, format("the pads {} crop more than there is", toString(pads)));
+    // A negative padding crops, and may go on into the padding of the other side.
+    Size cut = max(-first, 0), kept = size - cut - max(-last, 0);
+    if (!Size(0).isAtLeast(max(first, last))) {
+      cut = min(cut, size);
+      kept = max(kept, 0);
+      before[axis] = min(max(first, 0), total);
+      after[axis] = total - before[axis] - kept;
+    }
+    x = g.slice(x, axis, cut, kept);
     if (mode != "constant" && before[axis] + after[axis] != 0)
       x = g.take(x, sourcesOfPadding(g, mode, kept, before[axis], after[axis]), axis);
   }

@@ -4,6 +4,12 @@
 namespace wherry::onnx_import {
 namespace {
 
+Value importMatMul(Node& node) {
+  Expr y = matmul(node.input(0, 1), node.input(1, 1));
+  // Fused maps would see a float16 product before it is rounded, and a softmax magnifies that.
+  return y.type() == DType::F16 ? y.widened().to(DType::F16) : y;
+}
+
 // Each group's matrix multiplies the rows that chose it, all at once.
 Value importGroupedMatMul(Node& node) {
   Builder& g = node.g;
@@ -57,7 +63,7 @@ Operators linearOperators() {
       {"Det", importDet},
       {"Gemm", gemm},
       {"GroupedMatMul", importGroupedMatMul},
-      {"MatMul", [](Node& node) { return matmul(node.input(0, 1), node.input(1, 1)); }},
+      {"MatMul", importMatMul},
   };
 }
 

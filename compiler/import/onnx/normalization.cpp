@@ -24,6 +24,17 @@ auto alongSoftmaxAxis(Expr (*function)(const Expr& x, int64_t axis)) {
   };
 }
 
+// The specification takes each step in the tensor's own type. In float16 that moves a result by
+// more than ONNX's tolerance, so there the steps are kept, except that the sum may not overflow.
+Expr softmax(const Expr& x, int64_t axis) {
+  if (x.type() != DType::F16)
+    return x.softmax(axis);
+  Expr powers = exp(x.widened() - x.reduce(Fn::Max, {axis}).widened()).to(DType::F16).widened(),
+       sum = powers.sum({axis});
+  Expr rounded = sum.to(DType::F16).widened();
+  return (powers / select(rounded < INFINITY, rounded, sum)).to(DType::F16);
+}
+
 Expr hardmax(const Expr& x, int64_t axis) {
   Expr best = x.top(axis, min(x.size(axis), 1), /*largest=*/true);
   return equal(best, iota(x.g(), x.size(axis)).along(axis, x.rank())).to(x.type());
@@ -156,7 +167,7 @@ Operators normalizationOperators() {
       {.name = "SimplifiedLayerNormalization",
        .import = importRmsNormalization,
        .note = "ONNX Runtime's name for RMSNormalization."},
-      {"Softmax", alongSoftmaxAxis([](const Expr& x, int64_t axis) { return x.softmax(axis); })},
+      {"Softmax", alongSoftmaxAxis(softmax)},
   };
 }
 

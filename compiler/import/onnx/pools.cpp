@@ -53,12 +53,15 @@ Value importAveragePool(Node& node) {
   Geometry geometry = poolGeometry(node);
   Expr sums = pool(Fn::Add, node.input(0).widened(), geometry.window, geometry.outputs);
 
-  // Pooling ones counts the taps. What a window overhangs by rounding up never counts.
+  // Pooling ones counts the taps. What a window overhangs by rounding up is not padding, as in
+  // PyTorch. PyTorch has no dilated pools, and for those ONNX's own test counts it.
   Window window = geometry.window;
   Shape counted = join({1, 1}, geometry.inputs);
+  bool dilated = window.dilations != Dims(window.rank(), 1);
   if (node.flag("count_include_pad"))
     for (size_t axis = 0; axis < window.rank(); ++axis)
-      counted[2 + axis] += std::exchange(window.before[axis], 0) + geometry.after[axis];
+      counted[2 + axis] += std::exchange(window.before[axis], 0) + geometry.after[axis] +
+                           (dilated ? window.strides[axis] : 0);
   Expr taps = window.staysInside(counted, sums.shape())
                   ? sums.like(window.tapCount())
                   : pool(Fn::Add, sums.filled(counted, 1), window, geometry.outputs);
@@ -136,7 +139,10 @@ Value importCol2Im(Node& node) {
 
 Operators poolOperators() {
   return {
-      {"AveragePool", importAveragePool},
+      {.name = "AveragePool",
+       .import = importAveragePool,
+       .note =
+           "With `count_include_pad`, what `ceil_mode` overhangs counts only if it is dilated."},
       {"Col2Im", importCol2Im},
       {"LRN", importLrn},
       {"LpPool", importLpPool},

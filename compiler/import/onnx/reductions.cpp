@@ -20,7 +20,7 @@ auto reduction(const Reduction& reduce, int64_t since = 18) {
     Axes axes = node.axes(since, 1, rankOf(x)).value_or(Axes());
     if (!node.flag("noop_with_empty_axes") && axes.empty())
       axes = axesBetween(0, rankOf(x));
-    return dropUnlessKept(node, reduce(x.widened(), axes).to(x.type()), axes);
+    return dropUnlessKept(node, reduce(x, axes).to(x.type()), axes);
   };
 }
 
@@ -28,7 +28,7 @@ Reduction folding(Fn fn) {
   return [fn](const Expr& x, const Axes& axes) { return x.reduce(fn, axes); };
 }
 
-Expr asFloats(const Expr& x) { return isFloat(x.type()) ? x : x.to(DType::F64); }
+Expr asFloats(const Expr& x) { return isFloat(x.type()) ? x.widened() : x.to(DType::F64); }
 
 Expr norm(const Expr& x, const Axes& axes, double p) {
   return pow(pow(p == 2 ? asFloats(x) : abs(x), p).sum(axes), 1 / p);
@@ -118,7 +118,7 @@ Operators reductionOperators() {
       {"ReduceMin", reduction(folding(Fn::Min))},
       {"ReduceProd", reduction(folding(Fn::Mul))},
       {"ReduceSum", reduction(folding(Fn::Add), /*since=*/13)},
-      {"ReduceSumSquare", reduction([](X x, A axes) { return (x * x).sum(axes); })},
+      {"ReduceSumSquare", reduction([](X x, A axes) { return pow(x.widened(), 2).sum(axes); })},
   };
 }
 

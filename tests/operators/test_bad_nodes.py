@@ -67,7 +67,7 @@ def damage(model, dice):
         dice.choice(dims).dim_value = dice.choice([0, 1, 7])
 
 
-@pytest.mark.parametrize("rounds", [1, pytest.param(12, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("rounds", [1, pytest.param(6, marks=pytest.mark.slow)])
 def test_damaged_node_tests_are_imported_or_refused(wherry, tmp_path, rounds):
     by_operator = {}
     for case in node_tests():

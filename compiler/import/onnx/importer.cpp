@@ -116,7 +116,8 @@ private:
   }
 
   Values importNodes(const NodeList& nodes, const std::vector<std::string>& outputs) {
-    if ((model_.nodes += nodes.size() + 1) > kMaxNodes)
+    model_.nodes += nodes.size() + 1;
+    if (model_.nodes > kMaxNodes)
       throw OverLimit(format("it has more than {} nodes, which is the limit", kMaxNodes));
     Problems problems;
     for (const onnx::NodeProto* node : runningOrder(nodes, outputs)) {

@@ -111,8 +111,8 @@ Value importPad(Node& node) {
       node.optionalInput(3) ? normalizeAxes(node.knownIntegers(3), rank) : axesBetween(0, rank);
   checkLength("pads", pads.size(), 2 * axes.size());
   for (auto [at, axis] : llvm::enumerate(axes)) {
-    Size first = pads[at], last = pads[at + axes.size()], size = sizeOf(x, axis);
-    Size total = size + first + last;
+    const Size &first = pads[at], &last = pads[at + axes.size()];
+    Size size = sizeOf(x, axis), total = size + first + last;
     g.requireAtLeast(total, 0, format("the pads {} crop more than there is", toString(pads)));
     // A negative padding crops, and may go on into the padding of the other side.
     Size cut = max(-first, 0), kept = size - cut - max(-last, 0);

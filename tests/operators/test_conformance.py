@@ -1,0 +1,53 @@
+"""ONNX's own node tests, and the page that reports them."""
+
+import re
+
+import onnx
+import pytest
+
+from harness import ROOT
+from harness.conformance import (
+    PASSED,
+    REFUSED,
+    faults_of,
+    node_tests,
+    operator_of,
+    run_cases,
+    why_ineligible,
+)
+from harness.operator_page import importer_table
+
+PAGE = (ROOT / "docs/operators.md").read_text()
+
+
+def test_the_first_node_test_of_each_operator_passes(wherry):
+    first = {}
+    for case in node_tests():
+        if not why_ineligible(case) and f"`{case.name}`" not in PAGE:
+            first.setdefault(operator_of(case), case)
+    assert len(first) > 180
+    assert [str(o) for o in run_cases(wherry, first.values()) if o.verdict != PASSED] == []
+
+
+def test_a_node_test_of_each_kind_that_is_left_out_is_refused(wherry):
+    last = {why_ineligible(case): case for case in node_tests()}
+    cases = [case for kind, case in last.items() if kind not in (None, "bfloat16")]
+    assert len(cases) == 5
+    assert [str(o) for o in run_cases(wherry, cases) if o.verdict != REFUSED] == []
+
+
+@pytest.mark.slow
+def test_all_node_tests(wherry):
+    assert faults_of(run_cases(wherry, node_tests())) == []
+
+
+def test_every_operator_of_the_default_domain_is_imported_or_has_a_reason():
+    table = {op.name: op for op in importer_table() if not op.domain}
+    for schema in onnx.defs.get_all_schemas():
+        if not schema.domain:
+            assert table[schema.name].imported or table[schema.name].note
+
+
+def test_the_page_lists_the_importers_table():
+    rows = re.findall(r"^\| `([A-Z]\w+)` \|(?:.*\|)? (.*) \|$", PAGE, re.MULTILINE)
+    assert sorted(rows) == sorted((op.name, op.note) for op in importer_table()), "make conformance"

@@ -43,28 +43,29 @@ Findings compareWithReference(Job& job, const Path& model, const Tolerance& tole
       origins.insert(*layer.origin);
   CompilerReply reference = driver::evaluateReference(model, *job.options, job.inputs, origins);
 
-  Findings findings;
-  size_t last = 0;
+  // Both sides keep the last result of a layer that runs several times.
+  std::map<size_t, std::vector<std::byte>> results;
   auto observe = [&](size_t index, std::span<const std::byte> memory) {
-    const LayerInfo& layer = job.info.layers.at(index);
-    if (!layer.origin)
-      return true;
-    // A run that has to grow its arena starts again.
-    if (index <= last)
-      findings.layers.clear();
-    last = index;
-    // After a difference, sizes that depend on data may differ too.
-    if (isLate(layer.shape) && firstDifference(findings.layers))
-      return true;
-    Tensor actual = layerValue(layer, memory, reference.bindings);
-    const Tensor& expected = reference.byOrigin.at(*layer.origin);
-    if (actual.count() == expected.count())
-      actual = actual.reshaped(expected.dims());
-    findings.layers.push_back({layer.name, format("{}, {}", layer.operations, layer.schedule),
-                               compare(actual, expected, tolerance)});
+    if (job.info.layers.at(index).origin)
+      results[index].assign(memory.begin(), memory.end());
     return true;
   };
   std::vector<Tensor> outputs = job.device.run(job.module, job.inputs, job.run, observe);
+
+  Findings findings;
+  for (const auto& [index, memory] : results) {
+    const LayerInfo& layer = job.info.layers[index];
+    auto expected = reference.byOrigin.find(*layer.origin);
+    // After a difference, branches and sizes that depend on data may differ too.
+    if (expected == reference.byOrigin.end() ||
+        (isLate(layer.shape) && firstDifference(findings.layers)))
+      continue;
+    Tensor actual = layerValue(layer, memory, reference.bindings);
+    if (actual.count() == expected->second.count())
+      actual = actual.reshaped(expected->second.dims());
+    findings.layers.push_back({layer.name, format("{}, {}", layer.operations, layer.schedule),
+                               compare(actual, expected->second, tolerance)});
+  }
   for (size_t i = 0; i < outputs.size(); ++i)
     findings.outputs.push_back(
         {job.info.outputs.at(i).name, "", compare(outputs[i], reference.outputs.at(i), tolerance)});
@@ -83,8 +84,12 @@ Findings compareWithFile(Job& job, const Path& model, const Path& file,
     else
       fmt::print(stderr, "note: {} has no value for the output {}, so that is not checked\n",
                  quote(file.string()), quote(job.info.outputs[i].name));
-  if (firstDifference(findings.outputs) && job.options && !job.info.layers.empty())
-    findings.layers = compareWithReference(job, model, tolerance).layers;
+  if (firstDifference(findings.outputs) && job.options && !job.info.layers.empty()) {
+    Findings own = compareWithReference(job, model, tolerance);
+    findings.layers = own.layers;
+    if (const Finding* output = firstDifference(own.outputs))
+      findings.layers.push_back({output->name, "an output", output->comparison});
+  }
   return findings;
 }
 

@@ -5,6 +5,7 @@
 #include "remote/device.h"
 #include "tools/command_line.h"
 #include "tools/probe_model.h"
+#include "tools/table.h"
 
 namespace wherry {
 namespace {
@@ -15,8 +16,8 @@ void holds(std::string_view fact) {
 }
 
 void describeDevice(const DeviceInfo& info) {
-  holds(format("the server answers: {}, {} {}, {:.4g} MB of memory", info.target, info.cores,
-               info.cores == 1 ? "core" : "cores", info.memoryBytes / 1e6));
+  holds(format("the server answers: {}, {} {}, {} of memory", info.target, info.cores,
+               info.cores == 1 ? "core" : "cores", formatBytes(info.memoryBytes)));
 }
 
 void tryProbeModel(Device& device, const TargetInfo& target) {

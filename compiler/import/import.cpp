@@ -62,9 +62,9 @@ Graph importModel(mlir::ModuleOp module, const Path& path, const CompileOptions&
   Graph graph = isMlir(path, file.text()) ? importMlir(module, path, file.text(), options)
                                           : OnnxModel(path, file.text()).import(module, options);
   graph::foldConstants(graph);
-  for (auto [position, op] : llvm::enumerate(graph.front()))
-    if (op.getNumResults() > 0 && !graph::isControlFlow(&op) && !isa<graph::ConstantOp>(op))
-      graph::setOrigin(&op, position);
+  for (auto [position, op] : llvm::enumerate(graph::operationsOf(graph)))
+    if (op->getNumResults() > 0 && !graph::isControlFlow(op) && !isa<graph::ConstantOp>(op))
+      graph::setOrigin(op, position);
   return graph;
 }
 

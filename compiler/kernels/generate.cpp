@@ -45,6 +45,13 @@ Value observable(LayerOp layer) {
   return (originOf(op) ? op : layer)->getResult(0);
 }
 
+/// A layer in a loop is compared in its last round, and by the end its late sizes have moved on.
+std::optional<int64_t> comparableOrigin(Value seen) {
+  Operation* op = seen.getDefiningOp();
+  bool late = isLate(shapeOf(seen)) || isLate(placeOf(seen).strides);
+  return late && op->getParentOfType<LoopOp>() ? std::nullopt : originOf(op);
+}
+
 class DistinctKernels {
 public:
   /// An earlier kernel that equals `kernel`, which is then erased; or else `kernel`.
@@ -101,7 +108,7 @@ Program generateKernels(Graph graph, const ArenaPlan& arena, const Target& targe
                                    .type = dtypeOf(seen),
                                    .shape = shapeOf(seen),
                                    .strides = placeOf(seen).strides,
-                                   .origin = originOf(seen.getDefiningOp())});
+                                   .origin = comparableOrigin(seen)});
   }
   for (FuncOp kernel : kernels.all())
     outlineParallelLoops(kernel, target.processor);

@@ -37,11 +37,15 @@ int64_t tightestGap(std::vector<std::pair<int64_t, int64_t>> taken, int64_t byte
 /// A bound above this is probably far above what real data gives.
 constexpr int64_t kMaxLateBytes = 1 << 20;
 
+std::optional<Size> plannedBytesOf(const Lifetime& buffer) {
+  return buffer.inBranch && !upperBound(buffer.bytes) ? std::nullopt : plannedBytes(buffer.bytes);
+}
+
 /// Gives each buffer that needs one the first pocket that is free throughout its life.
 void assignPockets(ArenaPlan& plan, const std::vector<Lifetime>& buffers,
                    const std::vector<Dims>& conflicts) {
   for (auto [buffer, others, slot] : llvm::zip(buffers, conflicts, plan.slots)) {
-    if (plannedBytes(buffer.bytes))
+    if (plannedBytesOf(buffer))
       continue;
     std::set<std::optional<int64_t>> taken;
     for (int64_t other : others)
@@ -68,6 +72,8 @@ private:
       graph::Place place = graph::placeOf(value);
       if (place.storage != graph::Storage::Arena)
         continue;
+      if (buffers[place.buffer].last < 0)
+        buffers[place.buffer].inBranch = branches_ > 0;
       buffers[place.buffer].first = std::min(buffers[place.buffer].first, step_);
       buffers[place.buffer].last = step_;
       touched_.push_back(place.buffer);
@@ -85,8 +91,10 @@ private:
       if (!graph::isControlFlow(&op))
         continue;
       size_t earlier = touched_.size();
+      branches_ += isa<graph::IfOp>(op);
       for (mlir::Region& region : op.getRegions())
         walk(region.front());
+      branches_ -= isa<graph::IfOp>(op);
       touch(op.getResults());
       // What a loop takes from outside is read again in the next round.
       for (int64_t buffer : llvm::drop_begin(touched_, earlier))
@@ -97,6 +105,7 @@ private:
   }
 
   int64_t step_ = 0;
+  int branches_ = 0; ///< How many the walk is inside.
   Dims touched_;
 };
 
@@ -122,7 +131,7 @@ std::optional<Size> plannedBytes(const Size& size) {
 ArenaPlan planArena(const std::vector<Lifetime>& buffers, int64_t alignment) {
   Shape sizes;
   for (const Lifetime& buffer : buffers)
-    sizes.push_back(plannedBytes(buffer.bytes).value_or(0));
+    sizes.push_back(plannedBytesOf(buffer).value_or(0));
   bool fixed = llvm::all_of(sizes, [](const Size& size) { return upperBound(size); });
   ArenaPlan plan{.order = axesBetween(0, buffers.size())};
   Dims bytes;

@@ -13,6 +13,7 @@ namespace wherry {
 struct Lifetime {
   Size bytes;
   int64_t first = INT64_MAX, last = -1;
+  bool inBranch = false; ///< A run may never need it.
 };
 
 struct ArenaPlan {

@@ -7,6 +7,9 @@
 #include <mlir/IR/PatternMatch.h>
 #include <mlir/Transforms/CSE.h>
 
+#include <cmath>
+#include <numeric>
+
 namespace wherry::graph {
 namespace {
 
@@ -100,6 +103,62 @@ std::optional<Shape> mapSizes(Fn fn, const SizeTable& table, const Dims& dims) {
   return result;
 }
 
+/// Sizes do not wrap as int32 does, so those that could are required not to.
+bool fitInt32(Builder& g, const Shape& values) {
+  auto mayFit = [](const Size& size) {
+    return size.range().low <= INT32_MAX && size.range().high >= INT32_MIN;
+  };
+  if (!llvm::all_of(values, mayFit))
+    return false;
+  for (const Size& size : values) {
+    std::string problem =
+        format("{} overflows int32; fix the model's sizes with --dim", toString(Shape{size}));
+    g.requireAtLeast(INT32_MAX, size, problem);
+    g.requireAtLeast(size, INT32_MIN, problem);
+  }
+  return true;
+}
+
+/// Steps back over a map of `fn`, if that is what gives `x`.
+MapOp peel(Value& x, Fn fn) {
+  auto map = x.getDefiningOp<MapOp>();
+  if (!map || map.getFn() != fn || countOf(map.getOperand(0)) != countOf(x))
+    return nullptr;
+  x = map.getOperand(0);
+  return map;
+}
+
+/// int(floor(float(sizes) * factor)), as exporters scale a shape, if bounds show that no step
+/// rounds.
+std::optional<Shape> scaledSizes(MapOp cast) {
+  constexpr int64_t kDenominator = 256, kLargestExact = 1 << 24;
+  Value x = cast;
+  if (!peel(x, Fn::Cast) || (dtypeOf(x) != DType::F32 && dtypeOf(x) != DType::F64))
+    return std::nullopt;
+  bool roundsUp = !peel(x, Fn::Floor) && peel(x, Fn::Ceil);
+  MapOp scale = peel(x, Fn::Mul);
+  scale = scale ? scale : peel(x, Fn::Div);
+  const Tensor* factors = scale ? constantOf(scale.getOperand(1)) : nullptr;
+  std::optional<Shape> result = peel(x, Fn::Cast) ? sizesOf(x) : std::nullopt;
+  if (!result || (scale && !factors) ||
+      (factors && factors->count() != 1 && factors->count() != result->size()))
+    return std::nullopt;
+  for (auto [at, size] : llvm::enumerate(*result)) {
+    double given = factors ? factors->getDouble(at % factors->count()) : 1;
+    bool divides = scale && scale.getFn() == Fn::Div;
+    double numerator = divides ? kDenominator / given : kDenominator * given;
+    if (!(numerator >= 1 && numerator <= kLargestExact) || numerator != std::floor(numerator) ||
+        (divides && numerator * given != kDenominator))
+      return std::nullopt;
+    int64_t common = std::gcd(int64_t(numerator), kDenominator);
+    size *= int64_t(numerator) / common;
+    if (size.range().low < 0 || size.range().high > kLargestExact)
+      return std::nullopt;
+    size = floorDiv(size + (roundsUp ? kDenominator / common - 1 : 0), kDenominator / common);
+  }
+  return result;
+}
+
 } // namespace
 
 std::optional<Shape> sizesOf(Value value) {
@@ -120,13 +179,21 @@ Value Builder::foldSizes(Operation* op) {
   if ((!holdsSizes(type) && !compares) || countOf(op->getResult(0)).constant() > kMaxSizes)
     return nullptr;
 
+  if (std::optional<Shape> scaled = map && !compares ? scaledSizes(map) : std::nullopt)
+    return sizes(*scaled, dims, type);
   SizeTable table;
   for (Value operand : op->getOperands().drop_back(isa<GatherOp>(op)))
     if (!table.add(operand))
       return nullptr;
   if (map) {
-    std::optional<Shape> result = mapSizes(map.getFn(), table, dims);
-    return result ? sizes(*result, dims, type) : nullptr;
+    try {
+      std::optional<Shape> result = mapSizes(map.getFn(), table, dims);
+      return result && (type != DType::I32 || fitInt32(*this, *result)) ? sizes(*result, dims, type)
+                                                                        : nullptr;
+    } catch (const Error&) {
+      // What algebra cannot hold, a kernel can still compute.
+      return nullptr;
+    }
   }
   if (auto reduce = dyn_cast<ReduceOp>(op)) {
     if (countOf(reduce) != 1 || table.sizes.empty())

@@ -52,6 +52,21 @@ def test_a_branch_that_cannot_run_fails_only_when_taken(compiled):
     assert "cannot take the shape" in model.error(c=YES, x=x)
 
 
+def test_a_branch_that_is_not_taken_needs_no_memory(compiled):
+    model = compiled(
+        """g (bool c, float[n, 1] x) => (float[?, 1] y) {
+          y = If(c) <then_branch = t () => (float[?, 1] p) {
+                       row = Transpose(x)
+                       square = MatMul(x, row)
+                       p = MatMul(square, x)
+                     },
+                     else_branch = e () => (float[?, 1] r) { r = Neg(x) }>
+        }"""
+    )
+    model.agrees(c=YES, x=normal(30, 1))
+    model.agrees(c=NO, x=normal(1_000_000, 1))
+
+
 def test_a_condition_that_decides_a_rank_is_frozen_by_run(wherry, tmp_path):
     model = write_model(
         tmp_path / "model.onnx",
@@ -167,6 +182,7 @@ def test_a_static_scan_has_a_fixed_arena(compiled, wherry):
     )
     assert wherry.json("inspect", model.module)["arena_bytes"] > 0
     model.agrees(s=normal(3), x=normal(6, 3))
+    assert len(wherry.json("check", model.model)["layers"]) >= 2
 
 
 def write_text(path, text):

@@ -48,9 +48,60 @@ def test_a_free_dimension_may_broadcast(compiled):
           y = Mul(sum, x)
         }"""
     )
-    for left, right in ((4, 19), (4, 19)), ((1, 19), (4, 1)), ((4, 1), (1, 19)), ((0, 2), (0, 2)):
+    for left, right in ((4, 19), (4, 19)), ((1, 19), (4, 1)), ((4, 1), (1, 19)), ((0, 1), (1, 2)):
         model.agrees(x=normal(*left), z=normal(*right, seed=1))
     assert "do not broadcast" in model.error(x=normal(2, 3), z=normal(3, 3))
+
+
+def test_one_element_of_a_free_axis_broadcasts_back(compiled):
+    model = compiled(
+        """g (float[n, 4] x) => (float[n, 4] y) {
+          first = Slice(x, zero, one)
+          last = Slice(x, minus, far)
+          moved = Sub(x, first)
+          y = Mul(last, moved)
+        }""",
+        zero=ints(0),
+        one=ints(1),
+        minus=ints(-1),
+        far=ints(2**63 - 1),
+    )
+    for length in 0, 1, 5:
+        model.agrees(x=normal(length, 4))
+
+
+def test_a_size_that_overflows_int32_is_never_wrong(compiled):
+    model = compiled(
+        """g (float[n] x) => (int64[1] y) {
+          shape = Shape(x)
+          large = Mul(shape, billion)
+          narrow = Cast<to=6>(large)
+          y = Cast<to=7>(narrow)
+        }""",
+        billion=ints(10**9),
+    )
+    model.agrees(x=normal(2))
+    assert "overflows int32" in model.error(x=normal(6))
+
+
+def test_a_bounded_size_that_is_scaled_in_floats_keeps_its_bounds(compiled, wherry):
+    model = compiled(
+        """g (float[n] x) => (float[?] y) {
+          shape = Shape(x)
+          real = Cast<to=1>(shape)
+          scaled = Mul(real, factor)
+          whole = Floor(scaled)
+          size = Cast<to=7>(whole)
+          top = ReduceMax(x)
+          y = Expand(top, size)
+        }""",
+        "--dim",
+        "n=1..64",
+        factor=np.float32(1.5),
+    )
+    assert "?" not in wherry("inspect", model.module).stdout
+    for length in 1, 7, 64:
+        model.agrees(x=normal(length))
 
 
 def test_reshape_to_a_shape_given_at_run_time(compiled):

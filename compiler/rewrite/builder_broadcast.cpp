@@ -50,7 +50,12 @@ Shape membersOf(const Size& size) {
       continue;
     Shape members = operandsOfMax(*atom);
     llvm::sort(members, textBefore);
-    if (unionOf(members) == size)
+    // MLIR's lowerings write a union as the plain largest of some dimensions.
+    bool plain =
+        size == max(atom->left, atom->right) && llvm::all_of(members, [](const Size& member) {
+          return member.asSymbol() && member.isAtLeast(0);
+        });
+    if (plain || unionOf(members) == size)
       return members;
   }
   return {size};

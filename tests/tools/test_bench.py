@@ -74,6 +74,9 @@ def test_the_scripts_rewrite_their_tables_and_nothing_else(wherry, small, tmp_pa
     section = re.compile(r"<!-- (\S+) -->\n(.*?)<!-- end of \1 -->", re.DOTALL)
     tables = dict(section.findall(page.read_text()))
     assert "| `aarch64-linux` |" in tables.pop("instructions")
+    others = dict(section.findall((ROOT / "docs/performance.md").read_text()))
+    for name in "growth", "symbolic":
+        assert tables.pop(name) == others[name]
     assert sorted(tables) == ["compile", "memory", "size", "speed", "start-up"]
     assert all(re.search(r"\| small +\| +\d", table) for table in tables.values())
     before = (ROOT / "docs/performance.md").read_text()

@@ -75,7 +75,7 @@ Value importAffineGrid(Node& node) {
   bool aligned = node.flag("align_corners");
   Expr grid = column(spatial);
   for (int64_t axis = 0; axis < spatial; ++axis) {
-    Size size = sizes[axis + 2];
+    const Size& size = sizes[axis + 2];
     Expr twice = iota(node.g, size, theta.type()) * 2;
     Expr at = aligned ? twice / max(size - 1, 1) - 1 : (twice + 1) / size - 1;
     grid = grid + at.along(axis + 1, rank) * column(spatial - 1 - axis);

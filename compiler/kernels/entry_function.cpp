@@ -59,7 +59,7 @@ Index EntryFunction::offsetOfBuffer(size_t buffer) {
   if (isTensor && plan.slots[buffer].pocket)
     return read(pocket(*plan.slots[buffer].pocket));
   if (!plan.bytes)
-    return read(ledger(entry_.offsetsWord + buffer));
+    return read(ledger(entry_.offsetsWord + (isTensor ? plan.slots[buffer].twin : buffer)));
   return entry_.ledgerBytes + (isTensor ? plan.slots[buffer].offset : *plan.bytes);
 }
 

@@ -32,7 +32,7 @@ public:
   Pointer ledger(Index word) { return arena().as(wordDType()) + word; }
   /// The two words of a pocket.
   Pointer pocket(Index number) { return ledger(number * 2 + entry_.pocketsWord + 1); }
-  /// The offset of each planned buffer, then the end of the last.
+  /// The offset of each buffer that is its own twin, then the end of the last.
   std::vector<Index> layOutArena();
   /// Number `slots.size()` is the scratch memory.
   Index offsetOfBuffer(size_t buffer);

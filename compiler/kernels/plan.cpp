@@ -44,9 +44,11 @@ void emitPlan(const Entry& entry) {
   ModuleInfo info = summarize(graph);
   k.checkSizes();
   checkInputSizes(k, entry, info);
+  std::set<std::string> checked;
   for (RequireOp require : graph.getOps<RequireOp>())
     for (const Size& value : isCheckedInPlan(require) ? require.getValues() : Shape())
-      k.refuseIf(k.size(value) < 0, require.getMessage().str());
+      if (checked.insert(value.text()).second)
+        k.refuseIf(k.size(value) < 0, require.getMessage().str());
 
   int64_t limit = k.memoryLimit(), slot = 0;
   Condition tooLarge = false;

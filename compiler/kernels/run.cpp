@@ -249,9 +249,11 @@ private:
 void emitRun(const Entry& entry) {
   EntryFunction k(entry, WHERRY_RUN_SYMBOL);
   k.write(k.field(CallField::Error), 0);
-  if (!entry.arena.bytes)
-    for (auto [buffer, offset] : llvm::enumerate(k.layOutArena()))
-      k.write(k.ledger(entry.offsetsWord + buffer), offset);
+  if (!entry.arena.bytes) {
+    std::vector<Index> offsets = k.layOutArena();
+    for (int64_t buffer : join(entry.arena.order, {int64_t(entry.arena.slots.size())}))
+      k.write(k.ledger(entry.offsetsWord + buffer), offsets[buffer]);
+  }
   if (entry.pockets > 0) {
     Index end =
         k.offsetOfBuffer(entry.arena.slots.size()) + k.threads() * k.size(entry.scratchBytes);

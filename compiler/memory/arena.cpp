@@ -158,9 +158,18 @@ ArenaPlan planArena(const std::vector<Lifetime>& buffers, int64_t alignment) {
 
   auto lower = [&](int64_t a, int64_t b) { return plan.slots[a].offset < plan.slots[b].offset; };
   llvm::stable_sort(plan.order, lower);
-  for (int64_t buffer : plan.order)
-    llvm::copy_if(conflicts[buffer], std::back_inserter(plan.slots[buffer].below),
-                  [&](int64_t other) { return lower(other, buffer); });
+  // A model repeats its blocks, so few offsets need working out at run time.
+  std::map<std::pair<std::set<int64_t>, std::string>, int64_t> twins;
+  for (int64_t buffer : plan.order) {
+    ArenaPlan::Slot& slot = plan.slots[buffer];
+    std::set<int64_t> below;
+    for (int64_t other : conflicts[buffer])
+      if (lower(other, buffer))
+        below.insert(plan.slots[other].twin);
+    slot.below.assign(below.begin(), below.end());
+    slot.twin = twins.try_emplace({below, slot.bytes.text()}, buffer).first->second;
+  }
+  std::erase_if(plan.order, [&](int64_t buffer) { return plan.slots[buffer].twin != buffer; });
   if (fixed)
     plan.bytes = total;
   return plan;

@@ -20,12 +20,14 @@ struct ArenaPlan {
   struct Slot {
     Size bytes; ///< A multiple of the alignment.
     int64_t offset = 0;
-    /// The buffers that are alive with this one and lie below it.
+    /// The twins of the buffers that are alive with this one and lie below it.
     std::vector<int64_t> below;
+    /// The first buffer that has this size and offset whatever the symbols' values.
+    int64_t twin = 0;
     std::optional<int64_t> pocket; ///< If it is in one, `bytes` is 0.
   };
   std::vector<Slot> slots;
-  /// The buffers from the lowest up.
+  /// The buffers that are their own twins, from the lowest up.
   std::vector<int64_t> order;
   /// The total, if every size has a bound. If not, `offset` is only what typical sizes would give,
   /// and at run time each buffer starts where the highest of those below it ends.

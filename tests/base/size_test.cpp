@@ -34,7 +34,7 @@ TEST(Size, OverflowAndBadTextAreErrors) {
 }
 
 TEST(Size, RandomExpressionsAgreeWithPlainArithmetic) {
-  std::mt19937 random(1);
+  std::mt19937 random(1); // NOLINT(bugprone-random-generator-seed)
   for (int round = 0; round < 1000; ++round) {
     int64_t nValue = random() % 40, mValue = random() % 9 + 1;
     Bindings bindings{{"n", nValue}, {"b", mValue}};

@@ -69,14 +69,13 @@ private:
     Index end = min(firstRow + blockRows, k.size(rows));
     auto emitRows = [&](Index row, Index height, int most) {
       Panel mine = panel;
-      // A sequence may be only two tiles long, and those must then fetch all of the next panel.
+      // A sequence may be only one tile long, so there every tile fetches all of the next panel.
       bool mayBeShort = c.taps.empty() && !rows.isConstant();
       int64_t tiles =
-          mayBeShort ? 2 : ceilDiv(std::min(blockRows, rows.estimate()), int64_t{tile.rows});
-      Index number = (row - firstRow) / tile.rows;
-      if (packed && width.is(tile.columns()))
+          mayBeShort ? 1 : ceilDiv(std::min(blockRows, rows.estimate()), int64_t{tile.rows});
+      if (packed && width.is(tile.columns()) && (mayBeShort || tiles > 1))
         mine.prefetchNext(k, steps.constant() * tile.columns(),
-                          mayBeShort ? number % tiles : number, tiles);
+                          mayBeShort ? 0 : (row - firstRow) / tile.rows, tiles);
       emitTile(corner, mine, batch, row, height,
                Tile(k, type, {most, tile.vectors, tile.lanes}, height, width), width);
     };

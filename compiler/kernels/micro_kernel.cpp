@@ -88,7 +88,7 @@ Panel Panel::from(Index row) const {
 }
 
 void Panel::prefetchNext(const Kernel& k, int64_t elements, Index tile, int64_t tiles) {
-  if (!k.processor().prefetch || tiles < 2)
+  if (!k.processor().prefetch)
     return;
   aheadStride = ceilDiv(stride.constant(), tiles);
   ahead = data + elements + tile * (elements / stride.constant() * aheadStride);

@@ -168,7 +168,9 @@ private:
       k.tiles(first, end, tiles, shape.rows, [&](Index tile, Index height) {
         Panel panel{weights + column * (positions * depth) + position * (depth * stride), stride,
                     stride};
-        panel.prefetchNext(k, depth * stride, (tile - first) / shape.rows, blockTiles / shape.rows);
+        if (blockTiles > shape.rows)
+          panel.prefetchNext(k, depth * stride, (tile - first) / shape.rows,
+                             blockTiles / shape.rows);
         Tile sums(k, DType::F32, shape, height, width);
         std::vector<Pointer> rows;
         rows.reserve(sums.rows());

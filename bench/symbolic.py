@@ -16,7 +16,9 @@ from report import publish, table
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--lengths", nargs="+", type=int, default=[9, 37, 128, 384], metavar="N")
+    parser.add_argument(
+        "--lengths", nargs="+", type=int, default=[9, 13, 37, 128, 384], metavar="N"
+    )
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2], metavar="N")
     parser.add_argument("--seconds", type=float, default=1.5, help="for each engine and row")
     parser.add_argument("--write", type=Path, metavar="PAGE", help="rewrite the table in this page")

@@ -113,10 +113,8 @@ private:
 
 std::optional<int64_t> upperBound(const Size& size) {
   bool bounded = true;
-  size.substitute([&](const Size::Atom& symbol) -> Size {
-    bounded &= symbol.range.high < kMaxSymbolValue;
-    return 1;
-  });
+  size.forEachSymbol(
+      [&](const Size::Atom& symbol) { bounded &= symbol.range.high < kMaxSymbolValue; });
   return bounded && size.range().high <= kMaxTensorBytes ? std::optional(size.range().high)
                                                          : std::nullopt;
 }

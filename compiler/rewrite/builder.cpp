@@ -50,13 +50,18 @@ DType checkedType(ArrayRef<Value> operands, Takes takes) {
 }
 
 /// Schedules count on a static filter, and on the input having its static number of channels.
-void checkFilter(Value filter, int64_t groups, const std::string& problem) {
+Value fittedToFilter(Builder& g, Value x, Value filter, int64_t groups, const Size& channels) {
   if (!isStatic(shapeOf(filter)))
     throw Error(
         format("its filter's shape, {}, must be known while compiling", toString(shapeOf(filter))),
         "fix the model's sizes with --dim or --shape");
+  std::string problem =
+      format("a filter of shape {} in {} groups does not fit an input of shape {}",
+             toString(shapeOf(filter)), groups, toString(shapeOf(x)));
   if (groups < 1 || !exactDiv(sizeOf(filter, 0), groups))
     throw Error(problem);
+  g.requireEqual(sizeOf(x, 1), channels, problem);
+  return g.slice(x, 1, 0, channels);
 }
 
 } // namespace
@@ -192,12 +197,7 @@ Value Builder::matmul(Value left, Value right) {
 
 Value Builder::conv(Value x, Value filter, const Window& window, int64_t groups,
                     const Shape& outputs) {
-  std::string problem =
-      format("a filter of shape {} in {} groups does not fit an input of shape {}",
-             toString(shapeOf(filter)), groups, toString(shapeOf(x)));
-  checkFilter(filter, groups, problem);
-  requireEqual(sizeOf(x, 1), sizeOf(filter, 1) * groups, problem);
-  x = slice(x, 1, 0, sizeOf(filter, 1) * groups);
+  x = fittedToFilter(*this, x, filter, groups, sizeOf(filter, 1) * groups);
   return create<ConvOp>(checkedType({x, filter}, Takes::Numbers),
                         join({sizeOf(x, 0), sizeOf(filter, 0)}, outputs), x, filter, window.strides,
                         window.dilations, window.before, groups);
@@ -205,12 +205,7 @@ Value Builder::conv(Value x, Value filter, const Window& window, int64_t groups,
 
 Value Builder::convTranspose(Value x, Value filter, const Window& window, int64_t groups,
                              const Shape& outputs) {
-  std::string problem =
-      format("a filter of shape {} in {} groups does not fit an input of shape {}",
-             toString(shapeOf(filter)), groups, toString(shapeOf(x)));
-  checkFilter(filter, groups, problem);
-  requireEqual(sizeOf(x, 1), sizeOf(filter, 0), problem);
-  x = slice(x, 1, 0, sizeOf(filter, 0));
+  x = fittedToFilter(*this, x, filter, groups, sizeOf(filter, 0));
   return create<ConvTransposeOp>(checkedType({x, filter}, Takes::Numbers),
                                  join({sizeOf(x, 0), sizeOf(filter, 1) * groups}, outputs), x,
                                  filter, window.strides, window.dilations, window.before, groups);

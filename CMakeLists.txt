@@ -4,6 +4,7 @@ project(wherry VERSION 0.1.0 LANGUAGES C CXX)
 
 include(cmake/Settings.cmake)
 include(cmake/Components.cmake)
+include(cmake/PythonPackages.cmake)
 enable_testing()
 
 add_subdirectory(base)

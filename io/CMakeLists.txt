@@ -1,7 +1,6 @@
 # Debian's ONNX schema is too old, so it comes from the onnx package that the set-up installs.
 find_package(Protobuf REQUIRED)
-file(GLOB packaged ${PROJECT_SOURCE_DIR}/.venv/lib/python*/site-packages/onnx)
-find_file(WHERRY_ONNX_PROTO onnx-ml.proto PATHS ${packaged} NO_DEFAULT_PATH)
+find_file(WHERRY_ONNX_PROTO onnx/onnx-ml.proto PATHS ${WHERRY_PYTHON_PACKAGES} NO_DEFAULT_PATH)
 if(NOT WHERRY_ONNX_PROTO)
   message(FATAL_ERROR "Found no ONNX schema. Run scripts/setup.sh build, or set WHERRY_ONNX_PROTO "
                       "to the onnx-ml.proto of the onnx package on PyPI.")

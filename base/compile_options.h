@@ -25,6 +25,12 @@ struct CompileOptions {
   Path dumpFolder;
   /// --freeze: the values of inputs that become constants, by name.
   std::map<std::string, Tensor> frozen;
+  /// --signature: which of a TFLite model's signatures to compile. Empty means its first.
+  std::string signature;
+  /// --max-arena: the most bytes that the arena may have.
+  std::optional<int64_t> maxArena;
+  /// --precision f16: float32 work may be done in float16, where the target can.
+  bool halfPrecision = false;
 };
 
 /// A model cannot be compiled until the values of some of its inputs are known.

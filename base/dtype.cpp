@@ -1,5 +1,7 @@
 #include "base/dtype.h"
 
+#include <wherry/abi.h>
+
 #include <algorithm>
 
 namespace wherry {
@@ -23,6 +25,15 @@ constexpr Traits kTraits[] = {
     {DType::F16, "float16", 2, Kind::Float},   {DType::BF16, "bfloat16", 2, Kind::Float},
     {DType::F64, "float64", 8, Kind::Float},
 };
+
+constexpr bool is(DType type, int number) { return static_cast<int>(type) == number; }
+static_assert(is(DType::Bool, WHERRY_BOOL) && is(DType::I8, WHERRY_I8) &&
+              is(DType::I16, WHERRY_I16) && is(DType::I32, WHERRY_I32) &&
+              is(DType::I64, WHERRY_I64) && is(DType::U8, WHERRY_U8) &&
+              is(DType::U16, WHERRY_U16) && is(DType::U32, WHERRY_U32) &&
+              is(DType::U64, WHERRY_U64) && is(DType::F16, WHERRY_F16) &&
+              is(DType::BF16, WHERRY_BF16) && is(DType::F32, WHERRY_F32) &&
+              is(DType::F64, WHERRY_F64));
 
 const Traits& traitsOf(DType type) {
   return *std::find_if(std::begin(kTraits), std::end(kTraits),

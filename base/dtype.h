@@ -1,28 +1,27 @@
 // Element types.
 #pragma once
 
-#include <wherry/abi.h>
-
 #include <cstdint>
 #include <optional>
 #include <string_view>
 
 namespace wherry {
 
+/// Numbered as in abi.h.
 enum class DType : uint8_t {
-  Bool = WHERRY_BOOL,
-  I8 = WHERRY_I8,
-  I16 = WHERRY_I16,
-  I32 = WHERRY_I32,
-  I64 = WHERRY_I64,
-  U8 = WHERRY_U8,
-  U16 = WHERRY_U16,
-  U32 = WHERRY_U32,
-  U64 = WHERRY_U64,
-  F16 = WHERRY_F16,
-  BF16 = WHERRY_BF16,
-  F32 = WHERRY_F32,
-  F64 = WHERRY_F64,
+  Bool = 9,
+  I8 = 3,
+  I16 = 5,
+  I32 = 6,
+  I64 = 7,
+  U8 = 2,
+  U16 = 4,
+  U32 = 12,
+  U64 = 13,
+  F16 = 10,
+  BF16 = 16,
+  F32 = 1,
+  F64 = 11,
 };
 
 int byteWidth(DType type);

@@ -10,11 +10,20 @@
 
 namespace wherry {
 
+/// An integer q stands for the number (q - zeroPoint) * scale.
+struct Quantization {
+  double scale = 1;
+  int64_t zeroPoint = 0;
+};
+
 /// One of a model's inputs or outputs. A symbolic size of an input is always one symbol alone.
 struct TensorInfo {
   std::string name;
   DType type = DType::F32;
   Shape shape;
+  std::optional<Quantization> quantization;
+  /// What an input that carries state holds before the first run.
+  std::optional<Tensor> initial;
 };
 
 /// One fused kernel call. Layers are listed in the order in which they run.
@@ -32,6 +41,9 @@ struct LayerInfo {
   Shape strides;
   /// Which of the reference evaluator's values that result should equal, if any does.
   std::optional<int64_t> origin;
+
+  Size movedBytes; ///< Of its operands and its result, each counted once.
+  Size liveBytes;  ///< Of the arena's buffers that are alive while it runs.
 };
 
 struct ModuleInfo {

@@ -5,6 +5,16 @@
 
 #include <nlohmann/json.hpp>
 
+template <typename T>
+struct nlohmann::adl_serializer<std::optional<T>> {
+  static void to_json(json& to, const std::optional<T>& value) {
+    to = value ? json(*value) : json();
+  }
+  static void from_json(const json& from, std::optional<T>& value) {
+    value = from.is_null() ? std::nullopt : std::optional(from.get<T>());
+  }
+};
+
 namespace wherry {
 
 using Json = nlohmann::json;
@@ -22,7 +32,8 @@ void from_json(const Json& json, Tensor& tensor) {
 }
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Range, low, high)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CompileOptions, shapes, dims, name, dumpFolder, frozen)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CompileOptions, shapes, dims, name, dumpFolder, frozen,
+                                   signature, maxArena, halfPrecision)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CompilerRequest, action, model, options, target, form, output,
                                    inputs, origins)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CompilerReply, error, hint, wrongUsage, json, outputs, byOrigin,
@@ -33,7 +44,8 @@ namespace {
 // An option that is missing above would reach neither the compiler nor the cache's key, so this
 // stops compiling when one is added.
 [[maybe_unused]] void requireEveryOption(const CompileOptions& options) {
-  [[maybe_unused]] const auto& [shapes, dims, name, dumpFolder, frozen] = options;
+  [[maybe_unused]] const auto& [shapes, dims, name, dumpFolder, frozen, signature, maxArena,
+                                halfPrecision] = options;
 }
 
 std::string toCbor(const Json& json) {

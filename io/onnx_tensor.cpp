@@ -2,6 +2,8 @@
 
 #include "base/error.h"
 
+#include <wherry/abi.h>
+
 #include <onnx/onnx-ml.pb.h>
 
 #include <algorithm>

@@ -2,6 +2,8 @@
 
 #include "compiler/emit/outline.h"
 
+#include <wherry/abi.h>
+
 #include <llvm/Support/SaveAndRestore.h>
 #include <mlir/Dialect/SCF/IR/SCF.h>
 

@@ -2,6 +2,7 @@
 
 #include "compiler/emit/approximate.h"
 #include "compiler/emit/emitter.h"
+#include "compiler/emit/integers.h"
 #include "compiler/graph/axes.h"
 
 #include <cmath>
@@ -64,6 +65,8 @@ Vector apply(graph::MapOp map, ArrayRef<Vector> operands) {
   DType from = graph::dtypeOf(map.getOperand(0)), to = graph::dtypeOf(map);
   if (map.getFn() == Fn::Cast)
     return operands[0].convert(to);
+  if (map.getFn() == Fn::Lookup)
+    return lookup(operands[0], *map.getTable()).bitcast(to);
   if (map.getFn() != Fn::Bitcast)
     return apply(map.getFn(), operands);
   Vector bits = from == computeType(from) ? operands[0] : narrowFloat(operands[0], from);
@@ -106,10 +109,16 @@ Vector apply(Fn fn, ArrayRef<Vector> operands) {
   case Fn::Select: return select(a, operands[1], b);
   case Fn::ShiftLeft:
   case Fn::ShiftRight: return shift(fn, a, b);
+  case Fn::MulHigh:
+  case Fn::Rescale:
+  case Fn::RescaleTwice: return rescale(fn, a, operands[1], b);
   case Fn::Cast:
-  case Fn::Bitcast: break;
+  case Fn::Bitcast:
+  case Fn::Lookup:
+  case Fn::Quantize:
+  case Fn::Dequantize: break;
   }
-  llvm_unreachable("a cast needs its result's type");
+  llvm_unreachable("the function needs more than its operands");
 }
 
 Vector foldLanes(Fn fn, Vector x) {

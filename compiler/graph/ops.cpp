@@ -2,6 +2,8 @@
 
 #include "base/error.h"
 
+#include <wherry/abi.h>
+
 #include <llvm/ADT/SetVector.h>
 
 #include <cmath>
@@ -85,6 +87,11 @@ std::optional<double> scalarOf(Value value) {
 
 int arityOf(Fn fn) {
   switch (fn) {
+  case Fn::Rescale:
+  case Fn::RescaleTwice:
+  case Fn::MulHigh:
+  case Fn::Quantize:
+  case Fn::Dequantize:
   case Fn::Select: return 3;
   case Fn::Add:
   case Fn::Sub:

@@ -48,7 +48,8 @@ def Place : AttrDef<Graph_Dialect, "Place"> {
 defvar functions = [
   "Add", "Sub", "Mul", "Div", "Rem", "Pow", "Max", "Min", "Neg", "Abs", "Sqrt", "Exp", "Log", "Tanh",
   "Erf", "Sigmoid", "Floor", "Ceil", "Round", "Equal", "Less", "LessEqual", "And", "Or", "Xor", "Not",
-  "Select", "Cast", "Bitcast", "Sin", "Cos", "Atan", "ShiftLeft", "ShiftRight"
+  "Select", "Cast", "Bitcast", "Sin", "Cos", "Atan", "ShiftLeft", "ShiftRight",
+  "Rescale", "RescaleTwice", "MulHigh", "Lookup", "Quantize", "Dequantize"
 ];
 def Fn : I32EnumAttr<"Fn", "an element-wise function",
     !foreach(i, !range(functions), I32EnumAttrCase<functions[i], i, !tolower(functions[i])>)> {
@@ -134,12 +135,22 @@ def TopOp : Primitive<"top", (ins AnyRankedTensor:$input, I64Attr:$axis, BoolAtt
 
 // ---- Arithmetic
 
-def MapOp : Primitive<"map", (ins Fn:$fn, Variadic<AnyRankedTensor>:$inputs), "$fn"> {
+def MapOp : Primitive<"map", (ins Fn:$fn, Variadic<AnyRankedTensor>:$inputs,
+                                  OptionalAttr<DenseI8ArrayAttr>:$table), "$fn"> {
   let summary = "an element-wise function of operands of one rank, whose axes of size 1 broadcast";
   let description = [{
     Max and min keep NaN. Integer division truncates, and gives 0 where it is undefined. Rem has the
     dividend's sign. Round goes to even. Cast converts as Tensor::converted does. A shift by a negative
     amount, or by the width or more, shifts everything out.
+
+    Three functions take int32 (x, m, shift), with m at least 0 and shift from 1 to 62, and give the
+    low 32 bits of x * m / 2^shift. MulHigh rounds down, and Rescale to nearest with ties going up.
+    RescaleTwice is TFLite's rule: it rounds as Rescale at bit 31, and then at `shift` with ties
+    going away from zero.
+
+    Lookup gives the byte of `table` that the bits of an 8-bit operand number. Quantize and
+    Dequantize take (x, scale, zero) and mean what ONNX's operators do. They last only until
+    lowerQuantization, at the end of import.
   }];
 }
 
@@ -159,15 +170,28 @@ def NormalizeOp : Primitive<"normalize", (ins AnyRankedTensor:$input, I64Attr:$a
   let summary = "(x - mean) / sqrt(variance + epsilon) along an axis";
 }
 
+// The sums below (matmul, conv, conv_transpose, and reduce and pool with add) may take 8- or 16-bit
+// integers and give int32.
+
 def MatMulOp : Primitive<"matmul", (ins AnyRankedTensor:$left, AnyRankedTensor:$right)> {
   let summary = "[..., M, K] by [..., K, N], whose leading axes broadcast";
 }
 
+def ScaledMatMulOp : Primitive<"scaled_matmul", (ins AnyRankedTensor:$left, AnyStaticShapeTensor:$right,
+    AnyStaticShapeTensor:$scales, AnyStaticShapeTensor:$zeros, I64Attr:$blockRows), "`blocks` `of` $blockRows"> {
+  let summary = "floats [..., M, K] by constant 8-bit integers [K, N] that stand for floats";
+  let description = [{
+    Weight [k, n] is (right[k, n] - zeros[b, n]) * scales[b, n], where b is k / blockRows. Scales and
+    zeros are float32 constants.
+  }];
+}
+
 // A window's tap t for output o reads the input at o * strides + t * dilations - before. Taps
-// outside the input count for nothing, and the result's shape says how many outputs there are.
+// outside the input count for nothing, or in a convolution read `fill`. The result's shape says
+// how many outputs there are.
 defvar window = (ins DenseI64ArrayAttr:$strides, DenseI64ArrayAttr:$dilations, Sizes:$before);
 defvar convolution = !con((ins AnyRankedTensor:$input, AnyRankedTensor:$filter), window,
-                          (ins I64Attr:$groups));
+                          (ins I64Attr:$groups, DefaultValuedAttr<SI64Attr, "0">:$fill));
 
 def ConvOp : Primitive<"conv", convolution> {
   let summary = "[N, C, ...] with a filter [M, C / groups, ...]";

@@ -84,6 +84,11 @@ LogicalResult PadOp::verify() {
 }
 
 LogicalResult MapOp::verify() {
+  if (getFn() == Fn::Lookup)
+    return expect(*this,
+                  getNumOperands() == 1 && byteWidth(dtypeOf(getOperand(0))) == 1 && getTable() &&
+                      getTable()->size() == 256,
+                  "one 8-bit operand and a table of 256 bytes");
   return expect(*this, getNumOperands() == arityOf(getFn()) && operandsBroadcast(*this),
                 "its function's number of operands, each of which broadcasts to the result");
 }
@@ -101,6 +106,17 @@ LogicalResult MatMulOp::verify() {
                 rank >= 2 && operandsBroadcast(*this, {rank - 2, rank - 1}) &&
                     mayEqual(sizeOf(getLeft(), rank - 1), sizeOf(getRight(), rank - 2)),
                 "[..., M, K] and [..., K, N]");
+}
+
+LogicalResult ScaledMatMulOp::verify() {
+  if (rankOf(getRight()) != 2 || rankOf(*this) < 2 || getBlockRows() < 1)
+    return expect(*this, false, "matrices, and blocks of at least one row");
+  Size depth = sizeOf(getRight(), 0);
+  Shape blocks{ceilDiv(depth, Size(int64_t(getBlockRows()))), sizeOf(getRight(), 1)};
+  return expect(*this,
+                mayEqual(shapeOf(getLeft()).back(), depth) && shapeOf(getScales()) == blocks &&
+                    shapeOf(getZeros()) == blocks,
+                "[..., M, K], [K, N], and a scale and a zero for each block and column");
 }
 
 LogicalResult ConcatOp::verify() { return verifyAlongAxis(*this); }

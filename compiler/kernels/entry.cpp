@@ -1,5 +1,7 @@
 #include "compiler/kernels/entry.h"
 
+#include <wherry/abi.h>
+
 namespace wherry {
 
 using namespace graph;

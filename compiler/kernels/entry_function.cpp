@@ -1,5 +1,7 @@
 #include "compiler/kernels/entry_function.h"
 
+#include <wherry/abi.h>
+
 #include <mlir/Dialect/ControlFlow/IR/ControlFlowOps.h>
 
 namespace wherry {

@@ -4,6 +4,8 @@
 
 #include "compiler/kernels/entry.h"
 
+#include <wherry/abi.h>
+
 namespace wherry {
 
 class EntryFunction : public Emitter {

@@ -4,6 +4,8 @@
 #include "compiler/program.h"
 #include "compiler/target/target.h"
 
+#include <wherry/abi.h>
+
 namespace wherry {
 
 /// What buffers and weights are aligned to: a cache line, unless bytes are scarcer than cycles.

@@ -2,6 +2,8 @@
 
 #include "base/error.h"
 
+#include <wherry/abi.h>
+
 namespace wherry {
 
 using namespace graph;

@@ -3,6 +3,8 @@
 #include "compiler/graph/summary.h"
 #include "compiler/kernels/entry_function.h"
 
+#include <wherry/abi.h>
+
 namespace wherry {
 
 using namespace graph;

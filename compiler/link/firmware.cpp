@@ -5,6 +5,8 @@
 #include "compiler/link/bitcode.h"
 #include "compiler/link/notes.h"
 
+#include <wherry/abi.h>
+
 #include <llvm/IR/Module.h>
 #include <llvm/Object/ObjectFile.h>
 

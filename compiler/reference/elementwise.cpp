@@ -19,6 +19,34 @@ uint64_t power(uint64_t base, uint64_t exponent) {
   return result;
 }
 
+int64_t rescale(Fn fn, int64_t x, int64_t multiplier, int64_t shift) {
+  shift = std::clamp<int64_t>(shift, 1, 62);
+  auto half = [](int64_t bits) { return int64_t{1} << (bits - 1); };
+  if (fn == Fn::MulHigh)
+    return (x * multiplier) >> shift;
+  if (fn == Fn::Rescale || shift <= 31)
+    return (x * multiplier + half(shift)) >> shift;
+  int64_t high = (x * multiplier + half(31)) >> 31;
+  int64_t size = (std::abs(high) + half(shift - 31)) >> (shift - 31);
+  return high < 0 ? -size : size;
+}
+
+Tensor mapOfThree(Fn fn, const Tensor& x, const Tensor& y, const Tensor& z, DType type) {
+  Tensor result(type, x.dims()), steps(x.type(), {});
+  for (int64_t at = 0; at < result.count(); ++at) {
+    if (fn == Fn::Quantize) {
+      // The quotient is rounded to the operands' type first, which decides what is a tie.
+      steps.setDouble(0, x.getDouble(at) / y.getDouble(at));
+      result.setDouble(at, std::nearbyint(steps.getDouble(0)) + z.getDouble(at));
+    } else if (fn == Fn::Dequantize) {
+      result.setDouble(at, (x.getDouble(at) - z.getDouble(at)) * y.getDouble(at));
+    } else {
+      result.setInteger(at, rescale(fn, x.getInteger(at), y.getInteger(at), z.getInteger(at)));
+    }
+  }
+  return result;
+}
+
 } // namespace
 
 double apply(Fn fn, double a, double b) {
@@ -95,6 +123,8 @@ Tensor map(Fn fn, ArrayRef<Tensor> inputs, DType type, const Dims& dims) {
   if (fn == Fn::Bitcast)
     return Tensor::fromBytes(type, dims, a.bytes());
   Tensor b = broadcast(inputs.back(), dims);
+  if (inputs.size() == 3 && fn != Fn::Select)
+    return mapOfThree(fn, a, broadcast(inputs[1], dims), b, type);
   Tensor result(type, dims);
   if (fn == Fn::Select) {
     Tensor ifTrue = broadcast(inputs[1], dims);
@@ -109,6 +139,13 @@ Tensor map(Fn fn, ArrayRef<Tensor> inputs, DType type, const Dims& dims) {
     for (int64_t at = 0; at < result.count(); ++at)
       result.setInteger(at, apply(fn, a.type(), a.getInteger(at), b.getInteger(at)));
   }
+  return result;
+}
+
+Tensor lookup(const Tensor& input, ArrayRef<int8_t> table, DType type) {
+  Tensor result(type, input.dims());
+  for (int64_t at = 0; at < result.count(); ++at)
+    result.data<int8_t>()[at] = table[input.data<uint8_t>()[at]];
   return result;
 }
 

@@ -38,7 +38,13 @@ Tensor evaluate(Operation* op, ArrayRef<Tensor> in, const Bindings& bindings) {
       .Case([&](ScatterOp op) { return scatter(op.getFn(), in[0], in[1], in[2], op.getAxis()); })
       .Case([&](TopOp op) { return top(in[0], op.getAxis(), op.getLargest(), dims); })
       .Case([&](AccumulateOp op) { return accumulate(op.getFn(), in[0], op.getAxis()); })
-      .Case([&](MapOp op) { return map(op.getFn(), in, type, dims); })
+      .Case([&](MapOp op) {
+        return op.getTable() ? lookup(in[0], *op.getTable(), type)
+                             : map(op.getFn(), in, type, dims);
+      })
+      .Case([&](ScaledMatMulOp op) {
+        return scaledMatmul(in[0], in[1], in[2], in[3], op.getBlockRows(), dims);
+      })
       .Case([&](ReduceOp op) { return reduce(op.getFn(), in[0], dims); })
       .Case([&](SoftmaxOp op) { return softmax(in[0], op.getAxis()); })
       .Case([&](NormalizeOp op) {

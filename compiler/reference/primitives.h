@@ -45,6 +45,7 @@ int64_t apply(Fn fn, DType type, int64_t a, int64_t b);
 /// Makes element `at` of `total` the result of `fn` on itself and element `source` of `from`.
 void foldElement(Fn fn, Tensor& total, int64_t at, const Tensor& from, int64_t source);
 Tensor map(Fn fn, ArrayRef<Tensor> inputs, DType type, const Dims& dims);
+Tensor lookup(const Tensor& input, ArrayRef<int8_t> table, DType type);
 
 Tensor reduce(Fn fn, const Tensor& input, const Dims& dims);
 Tensor accumulate(Fn fn, const Tensor& input, int64_t axis);
@@ -54,6 +55,8 @@ Tensor normalize(const Tensor& input, int64_t axis, double epsilon);
 
 /// In these, the window's padding is constant.
 Tensor matmul(const Tensor& left, const Tensor& right, const Dims& dims);
+Tensor scaledMatmul(const Tensor& left, const Tensor& right, const Tensor& scales,
+                    const Tensor& zeros, int64_t blockRows, const Dims& dims);
 Tensor conv(const Tensor& input, const Tensor& filter, const graph::Window& window, int64_t groups,
             const Dims& dims);
 Tensor convTranspose(const Tensor& input, const Tensor& filter, const graph::Window& window,

@@ -68,6 +68,18 @@ Tensor matmul(const Tensor& left, const Tensor& right, const Dims& dims) {
                               : multiplyAs(DType::U64, uint64_t{});
 }
 
+Tensor scaledMatmul(const Tensor& left, const Tensor& right, const Tensor& scales,
+                    const Tensor& zeros, int64_t blockRows, const Dims& dims) {
+  Dims matrix(dims.size() - 2, 1);
+  llvm::append_range(matrix, right.dims());
+  Tensor weights(DType::F64, matrix);
+  forEachIndex(right.dims(), [&](const Dims& index, int64_t at) {
+    int64_t block = index[0] / blockRows * dims.back() + index[1];
+    weights.setDouble(at, (right.getDouble(at) - zeros.getDouble(block)) * scales.getDouble(block));
+  });
+  return matmul(left, weights, dims);
+}
+
 Tensor conv(const Tensor& input, const Tensor& filter, const graph::Window& window, int64_t groups,
             const Dims& dims) {
   std::vector<double> x = input.toDoubles(), w = filter.toDoubles();

@@ -134,6 +134,12 @@ Value Builder::map(Fn fn, ArrayRef<Value> inputs) {
     throw Error(format("its condition is {}, but must be bool", nameOf(dtypeOf(inputs[0]))));
   if (fn == Fn::Equal || fn == Fn::Less || fn == Fn::LessEqual)
     type = DType::Bool;
+  if ((fn == Fn::Rescale || fn == Fn::RescaleTwice || fn == Fn::MulHigh) && type != DType::I32)
+    throw Error(format("it cannot rescale {} values", nameOf(type)));
+  return mapTo(type, fn, inputs);
+}
+
+Value Builder::mapTo(DType type, Fn fn, ArrayRef<Value> inputs) {
   Shape shape;
   for (Value input : inputs)
     shape = broadcastShapes(shape, shapeOf(input));
@@ -142,11 +148,11 @@ Value Builder::map(Fn fn, ArrayRef<Value> inputs) {
     operands.push_back(conformed(input, shape));
   if ((fn == Fn::Mul || fn == Fn::Div || fn == Fn::Pow) && scalarOf(inputs[1]) == 1.0)
     return operands[0];
-  return create<MapOp>(type, shape, fn, operands);
+  return create<MapOp>(type, shape, fn, operands, nullptr);
 }
 
 Value Builder::convert(Value x, DType type) {
-  return dtypeOf(x) == type ? x : create<MapOp>(type, shapeOf(x), Fn::Cast, x);
+  return dtypeOf(x) == type ? x : create<MapOp>(type, shapeOf(x), Fn::Cast, x, nullptr);
 }
 
 Value Builder::bitcast(Value x, DType type) {
@@ -157,7 +163,23 @@ Value Builder::bitcast(Value x, DType type) {
   // A bool is stored as a byte that is 0 or 1.
   if (dtypeOf(x) == DType::Bool || type == DType::Bool)
     return convert(x, type);
-  return create<MapOp>(type, shapeOf(x), Fn::Bitcast, x);
+  return create<MapOp>(type, shapeOf(x), Fn::Bitcast, x, nullptr);
+}
+
+Value Builder::lookup(Value x, const Tensor& table) {
+  return create<MapOp>(table.type(), shapeOf(x), Fn::Lookup, x,
+                       builder_.getDenseI8ArrayAttr({table.data<int8_t>(), table.bytes().size()}));
+}
+
+Value Builder::quantize(Value x, Value scale, Value zero) {
+  checkedType({x, scale}, Takes::Floats);
+  checkedType(zero, Takes::Bits);
+  return mapTo(dtypeOf(zero), Fn::Quantize, {x, scale, zero});
+}
+
+Value Builder::dequantize(Value x, Value scale, Value zero) {
+  checkedType({x, zero}, Takes::Bits);
+  return mapTo(checkedType(scale, Takes::Floats), Fn::Dequantize, {x, scale, zero});
 }
 
 Value Builder::accumulate(Fn fn, Value x, int64_t axis) {
@@ -193,6 +215,16 @@ Value Builder::matmul(Value left, Value right) {
   left = conformed(left, join(batch, {a.end()[-2], a.back()}));
   right = conformed(right, join(batch, {b.end()[-2], b.back()}));
   return create<MatMulOp>(type, join(batch, {a.end()[-2], b.back()}), left, right);
+}
+
+Value Builder::scaledMatmul(Value left, Value right, Value scales, Value zeros, int64_t blockRows) {
+  Shape shape = shapeOf(left);
+  requireEqual(shape.back(), sizeOf(right, 0),
+               format("matrices of shapes {} and {} cannot be multiplied", toString(shape),
+                      toString(shapeOf(right))));
+  shape.back() = sizeOf(right, 1);
+  return create<ScaledMatMulOp>(checkedType(left, Takes::Floats), shape, left, right, scales, zeros,
+                                blockRows);
 }
 
 Value Builder::conv(Value x, Value filter, const Window& window, int64_t groups,

@@ -76,12 +76,19 @@ public:
   Value select(Value condition, Value a, Value b) { return map(Fn::Select, {condition, a, b}); }
   Value convert(Value x, DType type);
   Value bitcast(Value x, DType type);
+  /// `x` has 8 bits, and `table` 256 elements of the result's 8-bit type.
+  Value lookup(Value x, const Tensor& table);
+  /// The result has the type of `zero`.
+  Value quantize(Value x, Value scale, Value zero);
+  /// The result has the type of `scale`. It is not folded, so that weights stay small.
+  Value dequantize(Value x, Value scale, Value zero);
 
   Value reduce(Fn fn, Value x, Axes axes);
   Value accumulate(Fn fn, Value x, int64_t axis);
   Value softmax(Value x, int64_t axis);
   Value normalize(Value x, int64_t axis, double epsilon);
   Value matmul(Value left, Value right);
+  Value scaledMatmul(Value left, Value right, Value scales, Value zeros, int64_t blockRows);
   /// `outputs` are the spatial sizes of the result.
   Value conv(Value x, Value filter, const Window& window, int64_t groups, const Shape& outputs);
   Value convTranspose(Value x, Value filter, const Window& window, int64_t groups,
@@ -129,6 +136,7 @@ private:
                              std::forward<Arguments>(arguments)...));
   }
   Value finish(Operation* op);
+  Value mapTo(DType type, Fn fn, ArrayRef<Value> inputs);
   Value foldSizes(Operation* op);
   /// `x` at the rank of `shape`, with a broadcast for each size that may be 1 only at run time.
   Value conformed(Value x, const Shape& shape);

@@ -214,6 +214,8 @@ Value Builder::foldSizes(Operation* op) {
 Value Builder::fold(Operation* op) {
   if (op->getNumResults() != 1 || op->getNumRegions() > 0 || isa<ConstantOp, SizesOp>(op))
     return nullptr;
+  if (auto map = dyn_cast<MapOp>(op); map && map.getFn() == Fn::Dequantize)
+    return nullptr;
   Shape shape = shapeOf(op->getResult(0));
   if (!isStatic(shape))
     return nullptr;

@@ -36,6 +36,15 @@ std::optional<Shape> shapeBefore(ReshapeOp reshape, Value y) {
   return product(result) == countOf(y) ? std::optional(result) : std::nullopt;
 }
 
+Value remake(Builder& g, MapOp map, ArrayRef<Value> operands) {
+  DType type = dtypeOf(map);
+  if (std::optional<ArrayRef<int8_t>> table = map.getTable())
+    return g.lookup(operands[0], Tensor::fromBytes(type, {256}, std::as_bytes(std::span(*table))));
+  return map.getFn() == Fn::Cast      ? g.convert(operands[0], type)
+         : map.getFn() == Fn::Bitcast ? g.bitcast(operands[0], type)
+                                      : g.map(map.getFn(), operands);
+}
+
 /// Moves `map` above one view of its operand number `at`, and returns it in its new place.
 MapOp hoistOnce(MapOp map, size_t at) {
   auto operands = map.getInputs();
@@ -54,9 +63,7 @@ MapOp hoistOnce(MapOp map, size_t at) {
     before.push_back(y == x    ? view->getOperand(0)
                      : reshape ? g.reshape(y, *shapeBefore(reshape, y))
                                : g.transpose(y, inverse(order)));
-  Value hoisted = map.getFn() == Fn::Cast      ? g.convert(before[0], dtypeOf(map))
-                  : map.getFn() == Fn::Bitcast ? g.bitcast(before[0], dtypeOf(map))
-                                               : g.map(map.getFn(), before);
+  Value hoisted = remake(g, map, before);
   replace(map, reshape ? g.reshape(hoisted, shapeOf(map)) : g.transpose(hoisted, order));
   if (view->use_empty())
     view->erase();

@@ -33,6 +33,7 @@ const FamilyRules& rulesOf(Family family) {
   case Family::AArch64: return kAArch64Rules;
   case Family::Arm: return kArmRules;
   case Family::RiscV: return kRiscVRules;
+  case Family::Hexagon:
   case Family::Other: break;
   }
   return other;

@@ -9,6 +9,20 @@
 
 namespace wherry {
 
+/// The instructions with which small integers are multiplied and summed.
+enum class Integers {
+  Plain,      ///< Widen, multiply and add.
+  X86,        ///< Pairs of 16-bit values (pmaddwd).
+  X86Vnni,    ///< Those, and four unsigned by four signed bytes.
+  Neon,       ///< Widening multiply-adds.
+  NeonDot,    ///< Those, and four by four signed bytes.
+  NeonMatrix, ///< Those, and 2×8 by 8×2 signed bytes (i8mm).
+  ArmDsp,     ///< Pairs of 16-bit values in a scalar register.
+  Helium,     ///< A vector by a vector, into a scalar register.
+  RiscV,      ///< Widening multiply-adds of a vector by a scalar.
+  Hvx,        ///< Four unsigned by four signed bytes (vrmpy).
+};
+
 /// What a schedule needs to know about the CPU.
 struct Processor {
   /// The width that kernels compute in (with RVV, a group of registers), or 0 for scalar code.
@@ -21,6 +35,9 @@ struct Processor {
   bool multiplyByLane = false;
   /// A multiply-add can take a factor from a scalar register (RVV, Helium).
   bool multiplyByScalar = false;
+  Integers integers = Integers::Plain;
+  /// One instruction picks bytes from a table of two whole vectors (AVX-512 VBMI).
+  bool permutesBytes = false;
   /// Prefetch instructions exist and are worth their place.
   bool prefetch = false;
   int l1Bytes = 32 << 10;
@@ -32,7 +49,7 @@ struct Processor {
   bool threads = true;
 };
 
-enum class Family { X86, AArch64, Arm, RiscV, Other };
+enum class Family { X86, AArch64, Arm, RiscV, Hexagon, Other };
 enum class System { Linux, Android, BareMetal };
 
 struct Target {

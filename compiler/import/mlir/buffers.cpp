@@ -1,5 +1,7 @@
 #include "compiler/import/mlir/buffers.h"
 
+#include <wherry/abi.h>
+
 #include <llvm/ADT/SetVector.h>
 #include <mlir/Dialect/Arith/IR/Arith.h>
 #include <mlir/Dialect/LLVMIR/LLVMDialect.h>

@@ -7,6 +7,8 @@
 #include "compiler/kernels/generate.h"
 #include "compiler/rewrite/builder.h"
 
+#include <wherry/abi.h>
+
 namespace wherry {
 
 using namespace mlir_import;

@@ -2,6 +2,8 @@
 
 #include "compiler/import/input_shapes.h"
 
+#include <wherry/abi.h>
+
 #include <mlir/Dialect/LLVMIR/LLVMDialect.h>
 #include <mlir/IR/TypeUtilities.h>
 

@@ -4,6 +4,8 @@
 #include "compiler/import/input_shapes.h"
 #include "compiler/import/onnx/limits.h"
 
+#include <wherry/abi.h>
+
 #include <llvm/ADT/StringSet.h>
 #include <onnx/onnx-ml.pb.h>
 

@@ -8,7 +8,7 @@ find_package(Threads REQUIRED)
 set(WHERRY_RUNTIME_SOURCES
   device.cpp element_type.cpp elf_file.cpp image.cpp instance.cpp module.cpp tensor_check.cpp
   text.cpp thread_pool.cpp platform/cpu_aarch64.cpp platform/cpu_arm.cpp platform/cpu_riscv.cpp
-  platform/cpu_x86.cpp platform/linux.cpp platform/linux_files.cpp)
+  platform/cpu_hexagon.cpp platform/cpu_x86.cpp platform/linux.cpp platform/linux_files.cpp)
 set(WHERRY_FREESTANDING_FLAGS
   -ffreestanding -fno-exceptions -fno-rtti -fno-threadsafe-statics -fno-stack-protector
   -fvisibility=hidden -ffunction-sections -fdata-sections)

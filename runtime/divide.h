@@ -1,5 +1,5 @@
-// Division that needs no helper from libgcc, which the cross builds do not have: ARMv7 may lack the
-// instruction altogether, and no 32-bit CPU has it for 64 bits.
+// Division that needs no helper from libgcc, which the cross builds do not have: Hexagon and some
+// ARMv7 cores lack the instruction altogether, and no 32-bit CPU has it for 64 bits.
 #pragma once
 
 #include <stdint.h>
@@ -14,7 +14,7 @@ struct Division {
 /// `T` is unsigned, and the divisor is not 0.
 template <typename T>
 Division<T> divide(T dividend, T divisor) {
-#if defined(__arm__)
+#if defined(__arm__) || defined(__hexagon__)
   constexpr bool kInHardware = false;
 #else
   constexpr bool kInHardware = sizeof(T) <= sizeof(long);

@@ -102,7 +102,7 @@ std::string symbolPrefix(const CompileOptions& options, const Path& output) {
   return prefix;
 }
 
-std::string cHeader(const ModuleInfo& info, const std::string& prefix) {
+std::string cHeader(const ModuleInfo& info, const std::string& prefix, int64_t alignment) {
   std::string upper = llvm::StringRef(prefix).upper(), tensors, parameters;
   for (auto [at, input] : llvm::enumerate(info.inputs)) {
     tensors += tensorConstants(format("{}_INPUT{}", upper, at), input);
@@ -116,7 +116,7 @@ std::string cHeader(const ModuleInfo& info, const std::string& prefix) {
   return format(
       kHeader, arg("name", prefix), arg("NAME", upper), arg("target", stringLiteral(info.target)),
       // C has no empty array.
-      arg("arena", std::max<int64_t>(*info.arenaBytes, 1)), arg("align", WHERRY_ARENA_ALIGN),
+      arg("arena", std::max<int64_t>(*info.arenaBytes, 1)), arg("align", alignment),
       arg("stack", info.stackBytes), arg("code", info.codeBytes), arg("weights", info.weightBytes),
       arg("inputs", info.inputs.size()), arg("outputs", info.outputs.size()),
       arg("tensors", tensors), arg("ok", +WHERRY_CALL_OK), arg("badValue", +WHERRY_CALL_BAD_VALUE),

@@ -11,6 +11,6 @@ namespace wherry {
 std::string symbolPrefix(const CompileOptions& options, const Path& output);
 
 /// Valid as C89 and as C++, whatever the tensors are called. Every shape in `info` is static.
-std::string cHeader(const ModuleInfo& info, const std::string& prefix);
+std::string cHeader(const ModuleInfo& info, const std::string& prefix, int64_t alignment);
 
 } // namespace wherry

@@ -177,6 +177,11 @@ std::string linkerScript(const Board& board, int64_t stackBytes) {
 } // namespace
 
 Board firmwareBoard(const Target& target) {
+  if (target.family == Family::Hexagon)
+    throw Error(
+        format("a .elf file is firmware, and {} runs under the DSP's own system", target.name),
+        "write a .so, which runs with --on qemu and on the phone, or a .a for a DSP "
+        "library of your own");
   if (target.system != System::BareMetal)
     throw Error(format("a .elf file is firmware, and {} has an operating system", target.name),
                 "write a .so for it, or use a bare-metal target such as riscv64 or cortex-m4");

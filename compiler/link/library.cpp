@@ -60,6 +60,10 @@ std::string makePortable(std::string_view object, const Target& target, const st
 
 } // namespace
 
+int64_t arenaAlignment(const Target& target) {
+  return target.family == Family::Hexagon ? WHERRY_HEXAGON_ARENA_ALIGN : WHERRY_ARENA_ALIGN;
+}
+
 std::string addLibraryEntry(llvm::Module& module, const ModuleInfo& info, const Target& target,
                             const std::string& name) {
   // Inlined, it loses its tests for threads and callbacks, which are constants here.
@@ -80,8 +84,9 @@ std::string addLibraryEntry(llvm::Module& module, const ModuleInfo& info, const 
   llvm::Value* tensors = b.CreateAlloca(llvm::ArrayType::get(word, tensorCount + 1));
   auto slot = [&](llvm::Value* array, size_t at) { return b.CreateConstGEP1_32(word, array, at); };
   llvm::Value* arena = entry->getArg(0);
-  b.CreateCondBr(b.CreateIsNull(b.CreateAnd(b.CreatePtrToInt(arena, word), WHERRY_ARENA_ALIGN - 1)),
-                 proceed, refuse);
+  llvm::Value* misalignment =
+      b.CreateAnd(b.CreatePtrToInt(arena, word), arenaAlignment(target) - 1);
+  b.CreateCondBr(b.CreateIsNull(misalignment), proceed, refuse);
 
   b.SetInsertPoint(refuse);
   b.CreateRet(llvm::ConstantInt::getSigned(b.getInt32Ty(), kMisalignedArena));

@@ -6,6 +6,9 @@
 
 namespace wherry {
 
+/// What the arena, and the weights, must be aligned to.
+int64_t arenaAlignment(const Target& target);
+
 /// What NAME_run returns, beside the statuses of abi.h, if its arena is not aligned.
 constexpr int kMisalignedArena = -1;
 

@@ -50,7 +50,7 @@ void requireStaticShapes(const ModuleInfo& info) {
 
 DataSection weightsSection(const Program& program, const Target& target) {
   DataSection section{
-      .name = kWeightsSection, .alignment = kWeightsAlign, .symbol = kWeightsSymbol};
+      .name = kWeightsSection, .alignment = arenaAlignment(target), .symbol = kWeightsSymbol};
   for (const WeightBlock& block : program.weights) {
     std::span<const std::byte> bytes = block.value.bytes();
     section.pieces.push_back(
@@ -80,7 +80,7 @@ std::unique_ptr<llvm::Module> makeLlvmModule(Program& program, Machine& machine,
     entries = {addLibraryEntry(*module, program.info, machine.target(), prefix)};
   machine.adopt(*module, entries);
   if (llvm::GlobalVariable* weights = module->getNamedGlobal(kWeightsSymbol))
-    weights->setAlignment(llvm::Align(kWeightsAlign));
+    weights->setAlignment(llvm::Align(arenaAlignment(machine.target())));
   dump("91-translated.ll", [&] { return textOf(*module); });
   machine.optimize(*module);
   dump("92-optimised.ll", [&] { return textOf(*module); });
@@ -120,6 +120,10 @@ ModuleInfo writeProgram(Program program, const Target& target, const CompileOpti
   if (std::error_code ignored; !options.dumpFolder.empty())
     std::filesystem::create_directories(options.dumpFolder, ignored);
 
+  if (target.family == Family::Hexagon && target.processor.vectorBytes)
+    fmt::print(stderr, "note: HVX float code is unproven: no emulator runs it, and it has never "
+                       "met a DSP; hold it to `wherry check --on adb://`\n");
+
   PendingFile file(output);
   if (form == Form::Mlir) {
     file.append(textOf(*program.code) + "\n");
@@ -145,7 +149,8 @@ ModuleInfo writeProgram(Program program, const Target& target, const CompileOpti
     writeFirmware(std::move(parts), info, machine, *board, file);
   } else if (isLibrary(form)) {
     writeLibrary(parts, target, prefix, form == Form::Archive, file);
-    writeFileAtomically(Path(output).replace_extension(".h"), cHeader(info, prefix));
+    writeFileAtomically(Path(output).replace_extension(".h"),
+                        cHeader(info, prefix, arenaAlignment(target)));
   }
   file.commit();
   return std::move(info);

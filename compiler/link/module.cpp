@@ -31,26 +31,60 @@ SECTIONS {
   /DISCARD/ : { *(.ARM.exidx .ARM.exidx.* .eh_frame .comment) }
 })";
 
+// The DSP's loader is closed, so this is the layout of the libraries that Qualcomm's tools make:
+// two segments on pages of 4 KiB, and the version of Hexagon's dynamic ABI (DT_HEXAGON_VER), which
+// lld does not write.
+constexpr const char* kHexagonScript = R"(
+PHDRS {
+  code PT_LOAD FILEHDR PHDRS FLAGS(5);
+  data PT_LOAD FLAGS(6);
+  dynamic PT_DYNAMIC;
+  notes PT_NOTE;
+}
+SECTIONS {
+  . = SIZEOF_HEADERS;
+  .note.wherry : { KEEP(*(.note.wherry)) } :code :notes
+  .dynsym : { *(.dynsym) } :code
+  .hash : { *(.hash) }
+  .dynstr : { *(.dynstr) }
+  .rela.dyn : { *(.rela.dyn) }
+  .text : { *(.text .text.*) }
+  .rodata : { *(.rodata .rodata.*) }
+  .wherry.weights : { KEEP(*(.wherry.weights)) }
+  . = ALIGN(4096);
+  .dynamic : { LONG(0x70000001) LONG(3) *(.dynamic) } :data :dynamic
+  .data : { *(.data .data.* .got .got.plt .bss .bss.*) } :data
+  /DISCARD/ : { *(.eh_frame .comment) }
+})";
+
+int pageBytesOf(const Target& target) {
+  if (target.family == Family::Hexagon)
+    return 4096;
+  // Android is moving to 16 KB pages, and some AArch64 servers have 64 KB ones.
+  return target.family == Family::AArch64 || target.family == Family::Other ? 65536 : 16384;
+}
+
 } // namespace
 
 void writeModule(const Parts& parts, const ModuleInfo& info, const Target& target,
                  const std::string& name, PendingFile& output) {
   std::string notes = manifestNote(info, target) + descriptionNote(info);
+  bool hexagon = target.family == Family::Hexagon;
+  if (hexagon)
+    notes += stackNote(info);
   Linker linker(parts, {{.name = ".note.wherry",
                          .kind = DataSection::Note,
                          .size = std::ssize(notes),
                          .pieces = {{0, notes}}}});
-  // Android is moving to 16 KB pages, and some AArch64 servers have 64 KB ones.
-  int pageBytes =
-      target.family == Family::AArch64 || target.family == Family::Other ? 65536 : 16384;
   // MIPS orders its dynamic symbols in a way that GNU's hash table cannot.
-  const char* hashes = target.arch.starts_with("mips") ? "--hash-style=sysv" : "--hash-style=both";
-  output.append(
-      linker
-          .link({"-shared", "-Bsymbolic", hashes, "-zdefs", "-ztext", "-znorelro",
-                 format("-zmax-page-size={}", pageBytes), format("-soname=lib{}.so", name)},
-                kScript)
-          .bytes());
+  const char* hashes =
+      hexagon || target.arch.starts_with("mips") ? "--hash-style=sysv" : "--hash-style=both";
+  output.append(linker
+                    .link({"-shared", "-Bsymbolic", hashes, "-zdefs", "-ztext", "-znorelro",
+                           format("-zmax-page-size={}", pageBytesOf(target)),
+                           format("-soname=lib{}.so", name)},
+                          hexagon ? kHexagonScript : kScript)
+                    .bytes());
 }
 
 } // namespace wherry

@@ -72,6 +72,11 @@ std::string manifestNote(const ModuleInfo& info, const Target& target) {
   return note(WHERRY_NOTE_MANIFEST, bytes.text);
 }
 
+std::string stackNote(const ModuleInfo& info) {
+  return note(WHERRY_NOTE_STACK,
+              {reinterpret_cast<const char*>(&info.stackBytes), sizeof info.stackBytes});
+}
+
 std::string descriptionNote(const ModuleInfo& info) {
   return note(WHERRY_NOTE_DESCRIPTION, toJson(info));
 }

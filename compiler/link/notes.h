@@ -8,6 +8,7 @@ namespace wherry {
 
 /// Each is a whole note: header, owner and contents.
 std::string manifestNote(const ModuleInfo& info, const Target& target);
+std::string stackNote(const ModuleInfo& info);
 std::string descriptionNote(const ModuleInfo& info);
 
 } // namespace wherry

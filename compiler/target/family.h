@@ -21,6 +21,7 @@ extern const FamilyRules kX86Rules;
 extern const FamilyRules kAArch64Rules;
 extern const FamilyRules kArmRules;
 extern const FamilyRules kRiscVRules;
+extern const FamilyRules kHexagonRules;
 
 /// The user's ABI, or else `fallback`. Throws if it is not among `choices`.
 std::string chooseAbi(const TargetSpec& spec, std::string_view fallback,

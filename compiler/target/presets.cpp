@@ -38,6 +38,13 @@ constexpr Preset kPresets[] = {
     {"cortex-m7", "bare-metal Cortex-M7 with either FPU", "thumb-none-eabi", "cortex-m7", "-fp64"},
     {"cortex-m33", "bare-metal Cortex-M33 with its FPU", "thumb-none-eabi", "cortex-m33"},
     {"cortex-m55", "bare-metal Cortex-M55: Helium", "thumb-none-eabi", "cortex-m55"},
+
+    {"hexagon-v66", "the DSP of a Snapdragon 855 or 865", "hexagon", "hexagonv66"},
+    {"hexagon-v68", "the DSP of a Snapdragon 888 or a QCM6490", "hexagon", "hexagonv68"},
+    {"hexagon-v69", "the DSP of a Snapdragon 8 Gen 1", "hexagon", "hexagonv69"},
+    {"hexagon-v73", "the DSP of a Snapdragon 8 Gen 2", "hexagon", "hexagonv73"},
+    {"hexagon-v75", "the DSP of a Snapdragon 8 Gen 3", "hexagon", "hexagonv75"},
+    {"hexagon-v79", "the DSP of a Snapdragon 8 Elite", "hexagon", "hexagonv79"},
 };
 
 } // namespace

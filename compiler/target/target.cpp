@@ -33,7 +33,7 @@ const FamilyRules& rulesOf(Family family) {
   case Family::AArch64: return kAArch64Rules;
   case Family::Arm: return kArmRules;
   case Family::RiscV: return kRiscVRules;
-  case Family::Hexagon:
+  case Family::Hexagon: return kHexagonRules;
   case Family::Other: break;
   }
   return other;
@@ -47,6 +47,7 @@ Family familyOf(const Triple& triple) {
   case Triple::thumb: return Family::Arm;
   case Triple::riscv32:
   case Triple::riscv64: return Family::RiscV;
+  case Triple::hexagon: return Family::Hexagon;
   default: return Family::Other;
   }
 }
@@ -57,9 +58,9 @@ System systemOf(const Triple& triple) {
   return triple.getOS() == Triple::UnknownOS ? System::BareMetal : System::Linux;
 }
 
-constexpr Triple::ArchType kOthers[] = {Triple::x86,         Triple::hexagon, Triple::loongarch32,
-                                        Triple::loongarch64, Triple::mipsel,  Triple::mips64el,
-                                        Triple::ppcle,       Triple::ppc64le};
+constexpr Triple::ArchType kOthers[] = {Triple::x86,    Triple::loongarch32, Triple::loongarch64,
+                                        Triple::mipsel, Triple::mips64el,    Triple::ppcle,
+                                        Triple::ppc64le};
 
 std::string_view nameOfArch(Triple::ArchType arch) { return Triple::getArchTypeName(arch); }
 
@@ -133,6 +134,10 @@ Emulator emulatorOf(const Target& target, const std::optional<Board>& board) {
     return {};
   std::string cpu = rulesOf(target.family).qemuCpu(target);
   std::string machine = target.family == Family::X86 ? "x86_64" : target.arch;
+  if (target.family == Family::Hexagon)
+    return {"qemu-hexagon",
+            "qemu-user",
+            {"-cpu", cpu, "-E", "WHERRY_HEXAGON_VERSION=" + target.required[0].substr(1)}};
   if (target.system != System::BareMetal)
     return {"qemu-" + machine, "qemu-user", {"-cpu", cpu}};
   if (!board || board->qemuArguments.empty())

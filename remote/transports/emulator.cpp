@@ -65,11 +65,18 @@ Command simulatorCommand(std::string_view text) {
   return command;
 }
 
+bool usesHvxFloats(const TargetInfo& target) {
+  return std::ranges::any_of(target.features, [](auto& name) { return name.starts_with("hvx-"); });
+}
+
 Command qemuCommand(const TargetInfo& target) {
   const Emulator& emulator = target.emulator;
   if (emulator.program.empty())
     throw Error(format("--on qemu cannot run {}", target.name),
                 "run your own simulator with --on 'exec:COMMAND {elf}'");
+  if (usesHvxFloats(target))
+    throw Error(format("--on qemu cannot run {}, since QEMU lacks HVX's floats", target.name),
+                "leave features= out, for scalar floats, or run it on a phone with --on adb://");
   if (!findProgram(emulator.program))
     throw Error(format("cannot find {}, which emulates {}", emulator.program, target.name),
                 format("install the package {0}: sudo apt install {0}", emulator.package));

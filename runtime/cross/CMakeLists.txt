@@ -32,6 +32,7 @@ function(unity_source name folder)
   file(CONFIGURE OUTPUT ${scratch}/${name}.cpp CONTENT "${text}")
 endfunction()
 unity_source(runtime runtime ${WHERRY_RUNTIME_SOURCES})
+unity_source(no_libc runtime/cross memory.cpp start_without_libc.cpp)
 unity_source(server remote/server core.cpp device_main.cpp hosted.cpp module_store.cpp wire.cpp)
 
 # stub_library(SYSTEM SONAME FUNCTIONS...) says that the system has that library, with those in it.
@@ -39,7 +40,7 @@ function(stub_library system soname)
   list(TRANSFORM ARGN REPLACE ".+" ".globl \\0\n.type \\0, %function\n\\0: .long 0\n"
        OUTPUT_VARIABLE lines)
   string(JOIN "" text ".text\n" ${lines})
-  file(CONFIGURE OUTPUT ${scratch}/${soname}.s CONTENT "${text}")
+  file(CONFIGURE OUTPUT ${scratch}/${system}-${soname}.s CONTENT "${text}")
   set(${system}_stubs ${${system}_stubs} ${soname} PARENT_SCOPE)
 endfunction()
 set(in_libc getauxval memcmp memcpy memmove memset)
@@ -67,6 +68,18 @@ function(cross_compile object source)
     COMMAND ${WHERRY_LLVM_OBJCOPY} --remove-section=.riscv.attributes ${object})
 endfunction()
 
+# link_stubs(RESULT SYSTEM FOLDER FLAGS...) builds that system's stub libraries, and lists them.
+function(link_stubs result system work)
+  set(stubs)
+  foreach(soname ${${system}_stubs})
+    add_custom_command(OUTPUT ${work}/${soname} DEPENDS ${scratch}/${system}-${soname}.s VERBATIM
+      COMMAND ${WHERRY_CLANG} ${ARGN} -w -c ${scratch}/${system}-${soname}.s -o ${work}/${soname}.o
+      COMMAND ${WHERRY_LLD} -shared -soname ${soname} ${work}/${soname}.o -o ${work}/${soname})
+    list(APPEND stubs ${work}/${soname})
+  endforeach()
+  set(${result} ${stubs} PARENT_SCOPE)
+endfunction()
+
 # device_target(SYSTEM-ARCH-ABI INTERPRETER FLAGS...)
 function(device_target name interpreter)
   string(REGEX MATCH "^[a-z]+" system ${name})
@@ -77,14 +90,8 @@ function(device_target name interpreter)
   cross_compile(${work}/runtime.o ${scratch}/runtime.cpp ${ARGN})
   cross_compile(${work}/server.o ${scratch}/server.cpp ${ARGN})
   cross_compile(${work}/start.o ${here}/start_with_libc.cpp ${ARGN})
-  cross_compile(${work}/no_libc.o ${here}/start_without_libc.cpp ${ARGN})
-  set(stubs)
-  foreach(soname ${${system}_stubs})
-    add_custom_command(OUTPUT ${work}/${soname} DEPENDS ${scratch}/${soname}.s VERBATIM
-      COMMAND ${WHERRY_CLANG} ${ARGN} -w -c ${scratch}/${soname}.s -o ${work}/${soname}.o
-      COMMAND ${WHERRY_LLD} -shared -soname ${soname} ${work}/${soname}.o -o ${work}/${soname})
-    list(APPEND stubs ${work}/${soname})
-  endforeach()
+  cross_compile(${work}/no_libc.o ${scratch}/no_libc.cpp ${ARGN})
+  link_stubs(stubs ${system} ${work} ${ARGN})
 
   # Android devices have pages of up to 16 KB, and AArch64 kernels of up to 64 KB.
   set(link ${WHERRY_LLD} --threads=1 --gc-sections --strip-all --hash-style=both -z defs -z now
@@ -125,3 +132,5 @@ device_target(android-aarch64-aapcs64 /system/bin/linker64 --target=aarch64-linu
 device_target(android-arm-softfp /system/bin/linker --target=armv7a-linux-androideabi24 ${arm}
               -mfpu=vfpv3-d16 -mfloat-abi=softfp)
 device_target(android-x86-64-sysv /system/bin/linker64 --target=x86_64-linux-android24)
+
+include(Hexagon.cmake)

@@ -15,6 +15,8 @@ asm(".pushsection .text._start, \"ax\"\n .globl _start\n .type _start, %function
     "_start: mov x29, #0\n mov x30, #0\n mov x0, sp\n b wherry_start\n"
 #elif defined(__arm__)
     "_start: mov lr, #0\n mov r0, sp\n b wherry_start\n"
+#elif defined(__hexagon__)
+    "_start: r0 = r29\n r29 = and(r29, #-8)\n jump wherry_start\n"
 #else
     "_start: li ra, 0\n mv a0, sp\n tail wherry_start\n"
 #endif

@@ -9,6 +9,7 @@
 namespace wherry::platform {
 namespace {
 
+const char* const* environment;
 const unsigned long* auxiliaryVector;
 
 /// Below the size that asks for huge pages.
@@ -45,6 +46,9 @@ asm(".pushsection .text.wherry_clone, \"ax\"\n .type wherry_clone, %function\n .
 #elif defined(__arm__)
     "push {r4, r7}\n ldr r4, [sp, #8]\n mov r7, #120\n svc 0\n cbz r0, 1f\n pop {r4, r7}\n bx lr\n"
     "1: mov r0, sp\n b wherry_thread_main\n"
+#elif defined(__hexagon__)
+    "r6 = #220\n trap0(#1)\n p0 = cmp.eq(r0, #0)\n if (!p0) jumpr r31\n"
+    "r0 = r29\n jump wherry_thread_main\n"
 #else
     "li a7, 220\n ecall\n beqz a0, 1f\n ret\n"
     "1: mv a0, sp\n tail wherry_thread_main\n"
@@ -85,51 +89,28 @@ unsigned long libcAuxiliaryValue(unsigned long key) {
   return 0;
 }
 
+const char* libcEnvironmentValue(const char* name) {
+  for (const char* const* entry = environment; *entry; ++entry) {
+    size_t at = 0;
+    while (name[at] && name[at] == (*entry)[at])
+      ++at;
+    if (!name[at] && (*entry)[at] == '=')
+      return *entry + at + 1;
+  }
+  return nullptr;
+}
+
 } // namespace wherry::platform
 
 extern "C" {
 
 void wherry_start(long* stack) {
   long* environment = stack + stack[0] + 2;
+  wherry::platform::environment = reinterpret_cast<char**>(environment);
   while (*environment)
     ++environment;
   wherry::platform::auxiliaryVector = reinterpret_cast<unsigned long*>(environment + 1);
   wherry::platform::exitProcess(programMain(stack[0], reinterpret_cast<char**>(stack + 1)));
-}
-
-void* memmove(void* to, const void* from, size_t bytes) {
-  using Word [[gnu::may_alias]] = uintptr_t;
-  auto* out = static_cast<char*>(to);
-  const auto* in = static_cast<const char*>(from);
-  auto outAt = reinterpret_cast<uintptr_t>(to), inAt = reinterpret_cast<uintptr_t>(from);
-  if (outAt - inAt < bytes) {
-    while (bytes--)
-      out[bytes] = in[bytes];
-    return to;
-  }
-  size_t at = 0;
-  if ((outAt | inAt) % sizeof(Word) == 0)
-    for (; bytes - at >= sizeof(Word); at += sizeof(Word))
-      *reinterpret_cast<Word*>(out + at) = *reinterpret_cast<const Word*>(in + at);
-  for (; at < bytes; ++at)
-    out[at] = in[at];
-  return to;
-}
-
-void* memcpy(void* to, const void* from, size_t bytes) { return memmove(to, from, bytes); }
-
-void* memset(void* to, int value, size_t bytes) {
-  for (size_t at = 0; at < bytes; ++at)
-    static_cast<char*>(to)[at] = static_cast<char>(value);
-  return to;
-}
-
-int memcmp(const void* left, const void* right, size_t bytes) {
-  const auto *a = static_cast<const uint8_t*>(left), *b = static_cast<const uint8_t*>(right);
-  for (size_t at = 0; at < bytes; ++at)
-    if (a[at] != b[at])
-      return a[at] - b[at];
-  return 0;
 }
 
 } // extern "C"

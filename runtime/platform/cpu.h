@@ -47,6 +47,8 @@ inline void relax() {
   asm volatile("isb"); // `yield` takes no time on most cores, so it would not spare the bus.
 #elif defined(__arm__)
   asm volatile("yield");
+#elif defined(__hexagon__)
+  asm volatile("pause(#8)");
 #else
   asm volatile(".4byte 0x0100000F"); // `pause`, which older cores run as an empty fence.
 #endif

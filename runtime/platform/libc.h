@@ -10,6 +10,7 @@ int libcCreateThread(uintptr_t* thread, const void* attributes, void* (*body)(vo
                      void* argument) asm("pthread_create");
 int libcJoinThread(uintptr_t thread, void** result) asm("pthread_join");
 unsigned long libcAuxiliaryValue(unsigned long key) asm("getauxval");
+const char* libcEnvironmentValue(const char* name) asm("getenv");
 
 constexpr unsigned long kAuxiliaryPageSize = 6;
 constexpr unsigned long kAuxiliaryCapabilities = 16;

@@ -100,7 +100,7 @@ void flushInstructions([[maybe_unused]] void* begin, [[maybe_unused]] size_t byt
   for (uintptr_t at = first & -codeLine; at < end; at += codeLine)
     asm volatile("ic ivau, %0" : : "r"(at) : "memory");
   asm volatile("dsb ish\n isb" : : : "memory");
-#elif !defined(__x86_64__)
+#elif defined(__arm__) || defined(__riscv)
   systemCall(Call::FlushCache, begin, static_cast<char*>(begin) + bytes, 0);
 #endif
 }

@@ -89,7 +89,7 @@ int64_t fileSize(int file) {
 }
 
 long readAt(int file, void* data, size_t bytes, size_t offset) {
-#if defined(__arm__)
+#if defined(__arm__) || defined(__hexagon__)
   // A 64-bit argument starts in an even register.
   return callUntilUninterrupted(Call::ReadAt, file, data, bytes, 0, offset, 0);
 #else

@@ -2,6 +2,8 @@
 // bionic and needs no errno, so one object file serves them all, and also runs with no C library.
 #pragma once
 
+#include <stdint.h>
+
 namespace wherry::platform {
 
 #if !defined(__linux__)
@@ -66,7 +68,7 @@ enum class Call : long {
   RenameAt = 329,
   Poll = 336,
   FlushCache = 0xF0002,
-#elif defined(__aarch64__) || defined(__riscv)
+#elif defined(__aarch64__) || defined(__riscv) || defined(__hexagon__)
   OpenAt = 56,
   Close = 57,
   Seek = 62,
@@ -107,7 +109,7 @@ enum class Call : long {
   Poll = 73,
 #endif
 #else
-#error "The runtime supports x86-64, AArch64, 32-bit Arm and RISC-V."
+#error "The runtime supports x86-64, AArch64, 32-bit Arm, RISC-V and Hexagon."
 #endif
 };
 
@@ -138,6 +140,14 @@ inline long systemCallWords(Call call, long a = 0, long b = 0, long c = 0, long 
                : "r"(r1), "r"(r2), "r"(r3), "r"(r4), "r"(r5), "r"(r6)
                : "ip", "memory");
   return r0;
+#elif defined(__hexagon__)
+  register long r6 asm("r6") = number, r0 asm("r0") = a, r1 asm("r1") = b, r2 asm("r2") = c,
+                   r3 asm("r3") = d, r4 asm("r4") = e, r5 asm("r5") = f;
+  asm volatile("trap0(#1)"
+               : "+r"(r0)
+               : "r"(r6), "r"(r1), "r"(r2), "r"(r3), "r"(r4), "r"(r5)
+               : "memory");
+  return r0;
 #else
   register long a7 asm("a7") = number, a0 asm("a0") = a, a1 asm("a1") = b, a2 asm("a2") = c,
                    a3 asm("a3") = d, a4 asm("a4") = e, a5 asm("a5") = f;
@@ -165,7 +175,7 @@ long callUntilUninterrupted(Call call, Arguments... arguments) {
 }
 
 /// Seconds and nanoseconds, as the calls above take them.
-#if defined(__arm__)
+#if defined(__arm__) || defined(__hexagon__)
 using KernelTime = int32_t[2];
 #else
 using KernelTime = int64_t[2];

@@ -13,6 +13,7 @@ QUICK = [
     "riscv64,arch=rv64imac",
     "cortex-m0",
     "cortex-m4",
+    "hexagon-v66",
 ]
 SLOW = [
     "x86-64-v3",
@@ -37,6 +38,8 @@ SLOW = [
     "cortex-m7,features=+fp64",
     "cortex-m33",
     "cortex-m55",
+    "hexagon-v66,features=-hvx",
+    "hexagon-v79",
 ]
 # Their vector units read subnormal floats as zero.
 FLUSHING = ["armv7-linux", "android-armv7", "cortex-m55"]

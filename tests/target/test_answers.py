@@ -13,7 +13,7 @@ from harness.models import assert_outputs_match, onnxruntime_outputs
 DIGITS = ROOT / "examples/digits/digits.onnx"
 
 # x86 runs natively, in tests/operators.
-ONE_A_FAMILY = ["aarch64-linux", "android-armv7", "riscv64-linux-rvv", "cortex-m55"]
+ONE_A_FAMILY = ["aarch64-linux", "android-armv7", "riscv64-linux-rvv", "cortex-m55", "hexagon-v68"]
 # The presets have ilp32, ilp32f and lp64d, and Arm's three.
 OTHER_ABIS = [
     "riscv32,arch=rv32gc,abi=ilp32d",

@@ -187,6 +187,20 @@ Value* compareWithoutNan(llvm::Instruction& instruction) {
   return inverted ? b.CreateNot(result) : result;
 }
 
+/// On Hexagon, LLVM 22 turns a choice between two compared floats into sfmax or sfmin, which drop a
+/// NaN that the choice would keep. It leaves a choice between their bits alone.
+Value* selectAsIntegers(llvm::Instruction& instruction) {
+  auto* choice = llvm::dyn_cast<llvm::SelectInst>(&instruction);
+  if (!choice || !choice->getType()->isFPOrFPVectorTy())
+    return nullptr;
+  Builder b(choice);
+  llvm::Type* type = choice->getType();
+  llvm::Type* bits = type->getWithNewType(b.getIntNTy(type->getScalarSizeInBits()));
+  Value* x = b.CreateBitCast(choice->getTrueValue(), bits);
+  Value* y = b.CreateBitCast(choice->getFalseValue(), bits);
+  return b.CreateBitCast(b.CreateSelect(choice->getCondition(), x, y), type);
+}
+
 void replaceEach(llvm::Function& function, llvm::function_ref<Value*(llvm::Instruction&)> replace) {
   for (llvm::Instruction& instruction : llvm::make_early_inc_range(llvm::instructions(function)))
     if (Value* replacement = replace(instruction)) {
@@ -212,6 +226,8 @@ void expandMissingInstructions(llvm::Function& function, const llvm::TargetMachi
   });
   if (machine.getTargetTriple().isThumb() && subtarget.checkFeatures("+mve.fp"))
     replaceEach(function, compareWithoutNan);
+  if (machine.getTargetTriple().getArch() == llvm::Triple::hexagon)
+    replaceEach(function, selectAsIntegers);
 }
 
 } // namespace wherry

@@ -121,7 +121,8 @@ int64_t codeBytes(std::span<const Object> objects) {
 int64_t stackBytes(std::span<const Object> objects, const Target& target) {
   // On x86 a call pushes its return address, and a leaf may use 128 bytes below its frame.
   bool x86 = target.family == Family::X86;
-  CallGraph graph(x86 ? 8 : 0);
+  // On Hexagon a frame lies below two saved words, and one that holds vectors is aligned to them.
+  CallGraph graph(x86 ? 8 : target.family == Family::Hexagon ? 8 + 128 : 0);
   for (const Object& object : objects)
     graph.add(object);
   return roundUp(graph.deepest() + (x86 ? 128 : 0), 16);

@@ -18,12 +18,15 @@ extern "C" {
 #define WHERRY_FORMAT_VERSION 1
 #define WHERRY_MAX_RANK 16
 #define WHERRY_ARENA_ALIGN 64
+#define WHERRY_HEXAGON_ARENA_ALIGN 128 /* takes its place there: it is the size of an HVX vector   \
+                                        */
 
 #define WHERRY_NOTE_OWNER "Wherry"
 #define WHERRY_NOTE_MANIFEST 0x57480001 /* a wherry_manifest, for the loader */
 #define WHERRY_NOTE_DESCRIPTION                                                                    \
-  0x57480002 /* JSON, for tools: layers, sizes and operation counts                                \
-              */
+  0x57480002                         /* JSON, for tools: layers, sizes and operation counts        \
+                                      */
+#define WHERRY_NOTE_STACK 0x57480010 /* on Hexagon, a uint64_t: the stack that a thread needs */
 
 /* Element types, numbered as in ONNX. A bool is one byte, 0 or 1. */
 enum {

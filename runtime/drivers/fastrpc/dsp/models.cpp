@@ -1,0 +1,83 @@
+#include "runtime/drivers/fastrpc/dsp/models.h"
+
+#include "runtime/drivers/fastrpc/dsp/system.h"
+#include "runtime/platform/platform.h"
+
+namespace wherry::dsp {
+namespace {
+
+uint32_t loading;
+Model* models;
+uint32_t namesUsed;
+
+/// Without a vote, the DSP stays at its lowest clock.
+void voteForClocks(bool high) {
+  if (requestPower)
+    high ? requestPower(100, 100, 1) : requestPower(0, 0, INT32_MAX);
+}
+
+bool load(Model& model, const fastrpc::Argument& bytes, runtime::Text& cause) {
+  char name[40];
+  runtime::Text(name).add("libwherry_model", ++namesUsed, ".so");
+  model.library = openBuffer(name, bytes.buffer.data, bytes.buffer.bytes, kBindNow);
+  if (!model.library) {
+    const char* why = loaderError ? loaderError() : nullptr;
+    cause.add("its loader says: ", why ? why : "nothing");
+    return false;
+  }
+  model.plan = reinterpret_cast<wherry_entry>(findSymbol(model.library, WHERRY_PLAN_SYMBOL));
+  model.run = reinterpret_cast<wherry_entry>(findSymbol(model.library, WHERRY_RUN_SYMBOL));
+  if (model.plan && model.run)
+    return true;
+  cause.add("its entry points are missing");
+  closeLibrary(model.library);
+  return false;
+}
+
+} // namespace
+
+LoadLock::LoadLock() {
+  while (__atomic_exchange_n(&loading, 1, __ATOMIC_ACQUIRE))
+    platform::waitWhileEqual(&loading, 1);
+}
+
+LoadLock::~LoadLock() {
+  __atomic_store_n(&loading, 0, __ATOMIC_RELEASE);
+  platform::wakeAll(&loading);
+}
+
+Model* acquireModel(uint64_t key, const fastrpc::Argument& bytes, runtime::Text& cause) {
+  for (Model* model = models; model; model = model->next)
+    if (model->key == key) {
+      ++model->users;
+      return model;
+    }
+  auto* model = static_cast<Model*>(platform::allocatePages(sizeof(Model)));
+  if (!model) {
+    cause.add("it is out of memory");
+    return nullptr;
+  }
+  *model = {.key = key, .users = 1, .next = models};
+  if (!load(*model, bytes, cause)) {
+    platform::freePages(model, sizeof *model);
+    return nullptr;
+  }
+  if (!models)
+    voteForClocks(true);
+  return models = model;
+}
+
+void releaseModel(Model* model) {
+  if (!model || --model->users)
+    return;
+  Model** link = &models;
+  while (*link != model)
+    link = &(*link)->next;
+  *link = model->next;
+  closeLibrary(model->library);
+  platform::freePages(model, sizeof *model);
+  if (!models)
+    voteForClocks(false);
+}
+
+} // namespace wherry::dsp

@@ -1,0 +1,34 @@
+// The modules that this process has on the DSP. Instances of one module share its one copy.
+#pragma once
+
+#include "runtime/drivers/fastrpc/protocol.h"
+#include "runtime/text.h"
+
+#include <wherry/abi.h>
+
+namespace wherry::dsp {
+
+struct Model {
+  wherry_entry plan, run;
+
+  uint64_t key;
+  void* library;
+  uint32_t users;
+  Model* next;
+};
+
+/// FastRPC runs each of the CPU's threads' calls on a thread of its own. One of these is held while
+/// models are acquired or released, and while threads are started.
+class LoadLock {
+public:
+  LoadLock();
+  LoadLock(const LoadLock&) = delete;
+  LoadLock& operator=(const LoadLock&) = delete;
+  ~LoadLock();
+};
+
+/// Null, with the reason in `cause`, if the DSP's loader refuses it.
+Model* acquireModel(uint64_t key, const fastrpc::Argument& bytes, runtime::Text& cause);
+void releaseModel(Model* model);
+
+} // namespace wherry::dsp

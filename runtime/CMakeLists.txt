@@ -3,12 +3,19 @@ add_library(wherry_abi INTERFACE)
 target_include_directories(wherry_abi INTERFACE include)
 
 find_path(WHERRY_DLPACK_DIR dlpack/dlpack.h REQUIRED)
+find_path(WHERRY_VULKAN_DIR vulkan/vulkan_core.h REQUIRED)
+find_path(WHERRY_OPENCL_DIR CL/cl.h REQUIRED)
 find_package(Threads REQUIRED)
 
 set(WHERRY_RUNTIME_SOURCES
   device.cpp element_type.cpp elf_file.cpp image.cpp instance.cpp module.cpp tensor_check.cpp
   text.cpp thread_pool.cpp platform/cpu_aarch64.cpp platform/cpu_arm.cpp platform/cpu_riscv.cpp
-  platform/cpu_hexagon.cpp platform/cpu_x86.cpp platform/linux.cpp platform/linux_files.cpp)
+  platform/cpu_hexagon.cpp platform/cpu_x86.cpp platform/libraries.cpp
+  platform/linux.cpp platform/linux_files.cpp
+  drivers/driver.cpp drivers/gpu/device.cpp drivers/gpu/disk_cache.cpp drivers/gpu/queue.cpp
+  drivers/gpu/search.cpp drivers/gpu/session.cpp drivers/gpu/sharing.cpp
+  drivers/opencl/commands.cpp drivers/opencl/setup.cpp
+  drivers/vulkan/commands.cpp drivers/vulkan/memory.cpp drivers/vulkan/setup.cpp)
 set(WHERRY_FREESTANDING_FLAGS
   -ffreestanding -fno-exceptions -fno-rtti -fno-threadsafe-statics -fno-stack-protector
   -fvisibility=hidden -ffunction-sections -fdata-sections)
@@ -17,7 +24,8 @@ add_library(wherry_runtime_objects OBJECT ${WHERRY_RUNTIME_SOURCES})
 target_compile_options(wherry_runtime_objects PRIVATE ${WHERRY_FREESTANDING_FLAGS})
 target_include_directories(wherry_runtime_objects PUBLIC ${PROJECT_SOURCE_DIR} include)
 target_include_directories(wherry_runtime_objects SYSTEM PUBLIC ${WHERRY_DLPACK_DIR})
-target_link_libraries(wherry_runtime_objects PUBLIC Threads::Threads)
+target_link_libraries(wherry_runtime_objects PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
+target_include_directories(wherry_runtime_objects SYSTEM PRIVATE ${WHERRY_VULKAN_DIR} ${WHERRY_OPENCL_DIR})
 
 add_library(wherry_runtime STATIC)
 add_library(wherry_runtime_shared SHARED)
@@ -28,6 +36,8 @@ foreach(library wherry_runtime wherry_runtime_shared)
 endforeach()
 if(NOT WHERRY_SANITIZE)
   target_link_options(wherry_runtime_shared PRIVATE -nodefaultlibs LINKER:-z,defs LINKER:--gc-sections)
+  # Unoptimised code keeps the tables of abstract classes, which name a function of the C++ library.
+  target_compile_options(wherry_runtime_objects PRIVATE $<$<CONFIG:Debug>:-O2>)
   target_link_libraries(wherry_runtime_shared PRIVATE c gcc)
 endif()
 

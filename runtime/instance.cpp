@@ -1,6 +1,10 @@
 // An instance has two allocations. One holds it and its tables. The other holds the arena and then
 // the outputs; it is made when the shapes are known, and replaced only to grow. A module whose
 // sizes depend on data may ask for that in the middle of a run, which then starts again.
+//
+// With a driver, the second is the driver's, and also holds a copy of each input that the caller
+// has in the CPU's memory.
+#include "runtime/drivers/driver.h"
 #include "runtime/module.h"
 #include "runtime/tensor_check.h"
 #include "runtime/thread_pool.h"
@@ -12,7 +16,11 @@ struct Slot {
   /// Whether the caller has given it memory, and how much.
   bool given;
   size_t bytes;
-  /// For an output, its place in the instance's own memory.
+  void* data;
+  /// If that memory is on a GPU, the buffer and the offset in it.
+  wherry_buffer* buffer;
+  size_t bufferOffset;
+  /// For an output or a copy of an input, its place in the instance's own memory.
   size_t offset;
   /// An output whose shape depends on data, and which a run leaves somewhere in the arena.
   bool late;
@@ -26,6 +34,8 @@ struct wherry_instance {
   size_t allocatedBytes;
   wherry_module* module;
   wherry_call call;
+  /// Null for a module that runs on the CPU alone.
+  wherry::runtime::Driver* driver;
 
   // Inputs, then outputs, in the order of the module's own tables.
   wherry::runtime::Slot* slots;
@@ -45,6 +55,9 @@ struct wherry_instance {
 
   wherry_observer observer;
   void* observerContext;
+  /// During a run, where a driver that fails on the observer's behalf says so.
+  wherry::runtime::Report* report;
+  wherry_status observerStatus;
 };
 
 namespace wherry::runtime {
@@ -76,8 +89,10 @@ const char* roleOf(const wherry_module& module, size_t tensor) {
   return tensor < module.inputCount() ? "input" : "output";
 }
 
-wherry_status readThreads(const wherry_instance_options* options, size_t& threads, Report& report) {
-  if (options && options->size < sizeof *options) {
+/// Fills `known`, which starts as zeros, from a structure of any release's size.
+wherry_status readOptions(const wherry_instance_options* options, wherry_instance_options& known,
+                          Report& report) {
+  if (options && options->size < offsetof(wherry_instance_options, gpu)) {
     report.hint.add("set it to sizeof(wherry_instance_options)");
     return report.fail(WHERRY_ERROR_ARGUMENT, "the options' size is ", options->size,
                        ", which is too small");
@@ -86,7 +101,14 @@ wherry_status readThreads(const wherry_instance_options* options, size_t& thread
   for (size_t at = sizeof *options; options && at < options->size; ++at)
     if (reinterpret_cast<const char*>(options)[at])
       return report.fail(WHERRY_ERROR_ARGUMENT, "an option is set that needs a later runtime");
-  threads = options ? options->threads : 0;
+  if (options)
+    __builtin_memcpy(&known, options, options->size < sizeof known ? options->size : sizeof known);
+  if (known.reserved || known.gpu_flags & ~(WHERRY_GPU_VALIDATE | WHERRY_GPU_ONE_KERNEL_A_SUBMIT))
+    return report.fail(WHERRY_ERROR_ARGUMENT, "an option is set that needs a later runtime");
+  if (known.gpu_batch_length > WHERRY_MAX_BATCH_LENGTH)
+    return report.fail(WHERRY_ERROR_ARGUMENT, "batches of ", known.gpu_batch_length,
+                       " kernels were asked for, and the most is ", WHERRY_MAX_BATCH_LENGTH);
+  uint32_t& threads = known.threads;
   if (threads > WHERRY_MAX_THREADS)
     return report.fail(WHERRY_ERROR_ARGUMENT, threads, " threads were asked for, and the most is ",
                        WHERRY_MAX_THREADS);
@@ -133,14 +155,23 @@ wherry_status adopt(wherry_instance& instance, size_t tensor, const DLTensor& gi
   // An empty tensor need have no address, but the module may still compute with one.
   void* data =
       bytes ? static_cast<char*>(given.data) + given.byte_offset : static_cast<void*>(&instance);
+  auto* buffer = static_cast<wherry_buffer*>(bytes && onGpu(given) ? given.data : nullptr);
+  if (buffer)
+    data = instance.driver ? instance.driver->locate(given, bytes) : nullptr;
+  if (!data)
+    return report.fail(WHERRY_ERROR_ARGUMENT, roleOf(module, tensor), " ",
+                       Quoted{module.tensors[tensor].name}, " is not in the CPU's memory",
+                       instance.driver ? ", nor inside a buffer of this instance's GPU" : "");
   Slot& slot = instance.slots[tensor];
   bool reshaped = !sameDims(shapeIn(table, module, tensor), given.shape);
-  instance.planned &= !reshaped || tensor >= module.inputCount();
-  instance.prepared &= !reshaped && slot.given && instance.pointers[tensor] == data;
+  instance.planned &= (!reshaped && !slot.buffer == !buffer) || tensor >= module.inputCount();
+  instance.prepared &= !reshaped && slot.given && slot.data == data && slot.buffer == buffer;
 
   for (int axis = 0; axis < given.ndim; ++axis)
     table[firstDim(module, tensor) + axis] = given.shape[axis];
-  instance.pointers[tensor] = data;
+  slot.data = data;
+  slot.buffer = buffer;
+  slot.bufferOffset = given.byte_offset;
   slot.given = true;
   slot.bytes = bytes;
   return WHERRY_OK;
@@ -174,15 +205,14 @@ wherry_status checkPlacement(const wherry_instance& instance, Report& report) {
       return report.fail(WHERRY_ERROR_ARGUMENT, "input ", name, " has not been set");
     if (!slot.given)
       continue;
-    if (overlap(instance.pointers[tensor], slot.bytes, instance.memory, instance.memoryBytes)) {
+    if (overlap(slot.data, slot.bytes, instance.memory, instance.memoryBytes)) {
       report.hint.add("to feed an output back, copy it, or bind it to two buffers in turn");
       return report.fail(WHERRY_ERROR_ARGUMENT, role, " ", name,
                          " lies in memory that this instance's runs overwrite");
     }
     for (size_t other = 0; tensor >= module.inputCount() && other < tensor; ++other)
       if (instance.slots[other].given &&
-          overlap(instance.pointers[tensor], slot.bytes, instance.pointers[other],
-                  instance.slots[other].bytes))
+          overlap(slot.data, slot.bytes, instance.slots[other].data, instance.slots[other].bytes))
         return report.fail(WHERRY_ERROR_ARGUMENT, "output ", name, " overlaps ",
                            roleOf(module, other), " ", Quoted{module.tensors[other].name});
   }
@@ -192,18 +222,33 @@ wherry_status checkPlacement(const wherry_instance& instance, Report& report) {
 wherry_status reserve(wherry_instance& instance, uint64_t bytes, Report& report) {
   if (instance.memory && bytes <= instance.memoryBytes)
     return WHERRY_OK;
-  platform::freePages(instance.memory, instance.memoryBytes);
-  instance.memory =
-      bytes <= PTRDIFF_MAX ? static_cast<char*>(platform::allocatePages(bytes)) : nullptr;
+  if (!instance.driver)
+    platform::freePages(instance.memory, instance.memoryBytes);
+  instance.call.arena = instance.memory = nullptr;
+  instance.memoryBytes = 0;
+  if (bytes <= PTRDIFF_MAX && instance.driver)
+    WHERRY_TRY(instance.driver->reserve(bytes, instance.memory, report));
+  else if (bytes <= PTRDIFF_MAX)
+    instance.memory = static_cast<char*>(platform::allocatePages(bytes));
   instance.memoryBytes = instance.memory ? bytes : 0;
   instance.call.arena = instance.memory;
   return instance.memory ? WHERRY_OK : report.outOfMemory(bytes);
 }
 
+/// Whether the module sees a copy of the caller's tensor, in the instance's own memory.
+bool isCopied(const wherry_instance& instance, const Slot& slot) {
+  return instance.driver && slot.given && !slot.buffer;
+}
+
 wherry_status planShapes(wherry_instance& instance, Report& report) {
   const wherry_module& module = *instance.module;
   instance.call.error = nullptr;
-  WHERRY_TRY(reportCall(instance, module.image.plan(&instance.call), report));
+  int32_t result = WHERRY_CALL_OK;
+  if (instance.driver)
+    WHERRY_TRY(instance.driver->plan(instance.call, result, report));
+  else
+    result = module.image.plan(&instance.call);
+  WHERRY_TRY(reportCall(instance, result, report));
   if (instance.call.arena_bytes < instance.leastArenaBytes)
     instance.call.arena_bytes = instance.leastArenaBytes;
   uint64_t end = instance.call.arena_bytes;
@@ -221,6 +266,13 @@ wherry_status planShapes(wherry_instance& instance, Report& report) {
     instance.slots[output].offset = roundUp(end, WHERRY_ARENA_ALIGN);
     end = uint64_t{instance.slots[output].offset} + bytes;
   }
+  for (size_t input = 0; input < module.inputCount() && end <= PTRDIFF_MAX; ++input) {
+    Slot& slot = instance.slots[input];
+    if (isCopied(instance, slot)) {
+      slot.offset = roundUp(end, WHERRY_ARENA_ALIGN);
+      end = uint64_t{slot.offset} + slot.bytes;
+    }
+  }
   wherry_status status = reserve(instance, end, report);
   // Data that asked for too much must not doom later runs.
   if (status != WHERRY_OK)
@@ -236,6 +288,11 @@ wherry_status prepare(wherry_instance& instance, Report& report) {
   if (!instance.planned)
     WHERRY_TRY(planShapes(instance, report));
   instance.planned = true;
+  for (size_t tensor = 0; tensor < module.tensorCount(); ++tensor) {
+    const Slot& slot = instance.slots[tensor];
+    instance.pointers[tensor] =
+        isCopied(instance, slot) ? instance.memory + slot.offset : slot.data;
+  }
   for (size_t output = module.inputCount(); output < module.tensorCount(); ++output) {
     DimList shape = shapeIn(instance.dims, module, output);
     DimList bound = shapeIn(instance.boundDims, module, output);
@@ -250,6 +307,35 @@ wherry_status prepare(wherry_instance& instance, Report& report) {
                          " has shape ", shape, " for these inputs, but is bound to ", bound);
   }
   instance.prepared = true;
+  return WHERRY_OK;
+}
+
+/// Copies the inputs in and, if the module succeeds, the outputs out.
+wherry_status runOnDriver(wherry_instance& instance, int32_t& result, Report& report) {
+  const wherry_module& module = *instance.module;
+  Driver& driver = *instance.driver;
+  for (size_t input = 0; input < module.inputCount(); ++input) {
+    const Slot& slot = instance.slots[input];
+    if (!isCopied(instance, slot))
+      continue;
+    __builtin_memcpy(instance.pointers[input], slot.data, slot.bytes);
+    WHERRY_TRY(driver.publish(instance.pointers[input], slot.bytes, report));
+  }
+  instance.report = &report;
+  instance.observerStatus = WHERRY_OK;
+  WHERRY_TRY(driver.run(instance.call, result, report));
+  WHERRY_TRY(instance.observerStatus);
+  for (size_t output = module.inputCount();
+       output < module.tensorCount() && result == WHERRY_CALL_OK; ++output) {
+    const Slot& slot = instance.slots[output];
+    size_t bytes = 0;
+    if ((slot.given && slot.buffer) ||
+        !tensorBytes(module.tensors[output].dtype, shapeIn(instance.dims, module, output), bytes))
+      continue;
+    WHERRY_TRY(driver.fetch(instance.pointers[output], bytes, report));
+    if (slot.given)
+      __builtin_memcpy(slot.data, instance.pointers[output], bytes);
+  }
   return WHERRY_OK;
 }
 
@@ -272,8 +358,9 @@ wherry_status wherry_instance_create(wherry_module* module, const wherry_instanc
   if (!module || !instance)
     return report.fail(WHERRY_ERROR_ARGUMENT, "the module or the place for the instance is null");
   *instance = nullptr;
-  size_t threads = 0;
-  WHERRY_TRY(runtime::readThreads(options, threads, report));
+  wherry_instance_options known = {};
+  WHERRY_TRY(runtime::readOptions(options, known, report));
+  size_t threads = known.threads;
   wherry_instance* made = runtime::allocateInstance(*module, threads);
   if (!made)
     return report.outOfMemory(sizeof *made);
@@ -281,6 +368,10 @@ wherry_status wherry_instance_create(wherry_module* module, const wherry_instanc
     wherry_instance_destroy(made);
     report.hint.add("ask for fewer");
     return report.fail(WHERRY_ERROR_RESOURCES, "cannot start ", threads, " threads");
+  }
+  if (wherry_status status = runtime::openDriver(*module, known, made->driver, report)) {
+    wherry_instance_destroy(made);
+    return status;
   }
   *instance = made;
   return WHERRY_OK;
@@ -290,8 +381,11 @@ void wherry_instance_destroy(wherry_instance* instance) {
   if (!instance)
     return;
   instance->pool.stop();
+  if (instance->driver)
+    instance->driver->close();
+  else
+    platform::freePages(instance->memory, instance->memoryBytes);
   wherry_module_release(instance->module);
-  platform::freePages(instance->memory, instance->memoryBytes);
   platform::freePages(instance, instance->allocatedBytes);
 }
 
@@ -326,7 +420,11 @@ wherry_status wherry_instance_run(wherry_instance* instance, wherry_error* error
   for (;;) {
     WHERRY_TRY(runtime::prepare(*instance, report));
     instance->call.error = nullptr;
-    int32_t result = instance->module->image.run(&instance->call);
+    int32_t result = WHERRY_CALL_OK;
+    if (instance->driver)
+      WHERRY_TRY(runtime::runOnDriver(*instance, result, report));
+    else
+      result = instance->module->image.run(&instance->call);
     if (result != WHERRY_CALL_NEEDS_ARENA)
       return runtime::reportCall(*instance, result, report);
     size_t needed = instance->call.arena_bytes;
@@ -355,13 +453,19 @@ wherry_status wherry_instance_get_output(const wherry_instance* instance, size_t
     return report.fail(WHERRY_ERROR_ARGUMENT, "the shape of output ", runtime::Quoted{info.name},
                        " depends on the inputs' values");
   }
-  *tensor = {.data = slot.given || slot.late ? instance->pointers[output]
-                                             : instance->memory + slot.offset,
+  *tensor = {.data = slot.given  ? slot.data
+                     : slot.late ? instance->pointers[output]
+                                 : instance->memory + slot.offset,
              .device = {kDLCPU, 0},
              .ndim = info.ndim,
              .dtype = info.dtype,
              .shape = (slot.given ? instance->boundDims : instance->dims) +
                       runtime::firstDim(module, output)};
+  if (slot.given && slot.buffer) {
+    tensor->data = slot.buffer;
+    tensor->device = wherry_buffer_device(slot.buffer);
+    tensor->byte_offset = slot.bufferOffset;
+  }
   return WHERRY_OK;
 }
 
@@ -369,9 +473,33 @@ void wherry_instance_set_observer(wherry_instance* instance, wherry_observer obs
                                   void* context) {
   auto relay = [](void* self, size_t layer, const void* data, size_t bytes) {
     auto* observed = static_cast<wherry_instance*>(self);
+    if (observed->driver)
+      observed->observerStatus = observed->driver->fetch(data, bytes, *observed->report);
+    if (observed->observerStatus != WHERRY_OK)
+      return int32_t{1};
     return observed->observer(observed->observerContext, layer, data, bytes);
   };
   instance->observer = observer;
   instance->observerContext = context;
   instance->call.after_layer = observer ? +relay : nullptr;
+}
+
+wherry_status wherry_instance_time_layers(wherry_instance* instance, uint64_t* nanoseconds,
+                                          wherry_error* error) {
+  runtime::Report report(error, instance->module->name);
+  if (instance->driver && instance->driver->timeLayers(nanoseconds))
+    return WHERRY_OK;
+  report.hint.add("time its layers with an observer");
+  return report.fail(WHERRY_ERROR_ARGUMENT, report.subject, " is not for a GPU");
+}
+
+wherry_status wherry_buffer_create(wherry_instance* instance, size_t bytes, wherry_buffer** buffer,
+                                   wherry_error* error) {
+  runtime::Report report(error, instance ? instance->module->name : nullptr);
+  if (!instance || !buffer)
+    return report.fail(WHERRY_ERROR_ARGUMENT, "the instance or the place for the buffer is null");
+  *buffer = nullptr;
+  if (!instance->driver)
+    return report.fail(WHERRY_ERROR_ARGUMENT, report.subject, " is not for a GPU");
+  return instance->driver->allocate(bytes, *buffer, report);
 }

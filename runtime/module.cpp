@@ -9,11 +9,11 @@ namespace {
 
 wherry_status checkFormat(Bytes note, Report& report) {
   auto version = note.read<uint32_t>(0);
-  if (version > WHERRY_FORMAT_VERSION) {
+  if (version > WHERRY_GPU_FORMAT_VERSION) {
     report.hint.add("use the runtime of the release that compiled it: wherry sdk -t ",
                     wherry_this_device()->target, " -o DIR");
     return report.fail(WHERRY_ERROR_FORMAT, report.subject, " has format version ", version,
-                       ", and this runtime reads up to ", WHERRY_FORMAT_VERSION);
+                       ", and this runtime reads up to ", WHERRY_GPU_FORMAT_VERSION);
   }
   auto manifest = note.read<wherry_manifest>(0);
   uint64_t tensorCount = uint64_t{manifest.input_count} + manifest.output_count;

@@ -29,12 +29,14 @@ bool isDense(const DLTensor& tensor) {
 
 /// What is wrong with where the elements lie, or null.
 const char* placementFault(const DLTensor& tensor) {
-  if (tensor.device.device_type != kDLCPU)
+  if (tensor.device.device_type != kDLCPU && !onGpu(tensor))
     return "is not in the CPU's memory";
   if (!tensor.data)
     return "has no data";
   if (!isDense(tensor))
     return "is not dense and row-major; pass a contiguous copy";
+  if (onGpu(tensor) && tensor.byte_offset % WHERRY_ARENA_ALIGN)
+    return "starts at an offset in its buffer that is not a multiple of 64";
   if ((reinterpret_cast<uintptr_t>(tensor.data) + tensor.byte_offset) & (tensor.dtype.bits / 8 - 1))
     return "is not aligned to the size of its elements";
   return nullptr;

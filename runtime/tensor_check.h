@@ -5,6 +5,10 @@
 
 namespace wherry::runtime {
 
+inline bool onGpu(const DLTensor& tensor) {
+  return tensor.device.device_type == kDLVulkan || tensor.device.device_type == kDLOpenCL;
+}
+
 /// The bytes of a dense tensor. False if a size is negative or the total cannot be addressed.
 bool tensorBytes(DLDataType type, DimList shape, size_t& bytes);
 

@@ -25,6 +25,13 @@ foreach(header abi.h runtime.h runtime.hpp)
   configure_file(../include/wherry/${header} ${headers}/wherry/${header} COPYONLY)
 endforeach()
 
+# The drivers' headers, apart from the system's others.
+set(driver_headers ${scratch}/include)
+file(MAKE_DIRECTORY ${driver_headers})
+file(CREATE_LINK ${WHERRY_VULKAN_DIR}/vulkan ${driver_headers}/vulkan SYMBOLIC)
+file(CREATE_LINK ${WHERRY_VULKAN_DIR}/vk_video ${driver_headers}/vk_video SYMBOLIC)
+file(CREATE_LINK ${WHERRY_OPENCL_DIR}/CL ${driver_headers}/CL SYMBOLIC)
+
 # One translation unit a library keeps fourteen targets cheap.
 function(unity_source name folder)
   list(TRANSFORM ARGN REPLACE ".+" "#include \"${folder}/\\0\"\n" OUTPUT_VARIABLE lines)
@@ -43,7 +50,7 @@ function(stub_library system soname)
   file(CONFIGURE OUTPUT ${scratch}/${system}-${soname}.s CONTENT "${text}")
   set(${system}_stubs ${${system}_stubs} ${soname} PARENT_SCOPE)
 endfunction()
-set(in_libc getauxval memcmp memcpy memmove memset)
+set(in_libc getauxval getenv memcmp memcpy memmove memset)
 set(in_libpthread pthread_create pthread_join)
 set(in_libdl dlclose dlerror dlopen dlsym)
 # glibc keeps threads and dlopen apart until 2.34, and keeps the files after it.
@@ -55,7 +62,7 @@ stub_library(android libdl.so ${in_libdl})
 
 set(compile_flags -std=c++20 -O2 -fPIC -nostdlibinc ${WHERRY_FREESTANDING_FLAGS} -fno-unwind-tables
   -fno-asynchronous-unwind-tables -fno-addrsig -Wall -Wextra -Wno-missing-field-initializers
-  -Wno-sign-compare -I${PROJECT_SOURCE_DIR} -I${headers})
+  -Wno-sign-compare -I${PROJECT_SOURCE_DIR} -I${headers} -isystem ${driver_headers})
 if(WHERRY_WERROR)
   list(APPEND compile_flags -Werror)
 endif()

@@ -100,6 +100,13 @@ const char* libcEnvironmentValue(const char* name) {
   return nullptr;
 }
 
+void* libcOpenLibrary(const char*, int) { return nullptr; }
+void* libcFindSymbol(void*, const char*) { return nullptr; }
+char* libcLoaderError() {
+  static char cause[] = "this server is static, as it is under an emulator or without glibc";
+  return cause;
+}
+
 } // namespace wherry::platform
 
 extern "C" {

@@ -11,6 +11,9 @@ int libcCreateThread(uintptr_t* thread, const void* attributes, void* (*body)(vo
 int libcJoinThread(uintptr_t thread, void** result) asm("pthread_join");
 unsigned long libcAuxiliaryValue(unsigned long key) asm("getauxval");
 const char* libcEnvironmentValue(const char* name) asm("getenv");
+void* libcOpenLibrary(const char* path, int flags) asm("dlopen");
+void* libcFindSymbol(void* library, const char* name) asm("dlsym");
+char* libcLoaderError() asm("dlerror");
 
 constexpr unsigned long kAuxiliaryPageSize = 6;
 constexpr unsigned long kAuxiliaryCapabilities = 16;

@@ -82,6 +82,15 @@ uint64_t nanoseconds();
 long processId();
 [[noreturn]] void exitProcess(int status);
 
+// ---- The system's libraries, which stay open: drivers leave threads and exit handlers behind.
+
+/// Null, with a `cause` that lasts until the next call, if it cannot be opened.
+void* openLibrary(const char* path, const char*& cause);
+void* findSymbol(void* library, const char* name);
+
+/// Null if the variable is unset or empty.
+const char* variable(const char* name);
+
 // ---- The machine.
 
 /// What the affinity mask and a container's quota leave to this process; at least 1.

@@ -48,7 +48,7 @@ if(NOT Wherry_SYSTEM STREQUAL "none" AND NOT TARGET Wherry::runtime)
     IMPORTED_LOCATION "${_wherry_root}/lib/libwherry_runtime.so"
     IMPORTED_SONAME libwherry_runtime.so)
   if(Wherry_SYSTEM STREQUAL "linux")
-    set_target_properties(Wherry::runtime PROPERTIES INTERFACE_LINK_LIBRARIES pthread)
+    set_target_properties(Wherry::runtime PROPERTIES INTERFACE_LINK_LIBRARIES "pthread;dl")
   endif()
 endif()
 

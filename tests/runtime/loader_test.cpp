@@ -126,10 +126,10 @@ TEST(Loader, SurvivesDamageToAnyByte) {
 
 TEST(Loader, RefusesALaterFormat) {
   Sample sample;
-  sample.manifest().head.format_version = WHERRY_FORMAT_VERSION + 1;
+  sample.manifest().head.format_version = WHERRY_GPU_FORMAT_VERSION + 1;
   EXPECT_THAT(
       [&] { sample.load(); },
-      failsWith(WHERRY_ERROR_FORMAT, "has format version 2, and this runtime reads up to 1"));
+      failsWith(WHERRY_ERROR_FORMAT, "has format version 3, and this runtime reads up to 2"));
 }
 
 void expectRefused(const Sample& sample, const std::string& moduleSide,

@@ -19,6 +19,7 @@ LINUX = [
 # All of these are in glibc 2.17, in musl, and in bionic from API 24.
 C_FUNCTIONS = {"getauxval", "pthread_create", "pthread_join"}
 C_FUNCTIONS |= {"memcmp", "memcpy", "memmove", "memset"}
+C_FUNCTIONS |= {"dlerror", "dlopen", "dlsym", "getenv"}
 
 
 def readelf(option, path):
@@ -49,8 +50,8 @@ def test_the_runtime_is_small_and_needs_only_the_c_library(name, tmp_path):
     if name == "host":
         subprocess.run(["strip", "-o", tmp_path / library.name, library], check=True)
         library = tmp_path / library.name
-    assert library.stat().st_size < 100_000
-    assert needed(library) <= {"libc.so", "libc.so.6", "libpthread.so.0"}
+    assert library.stat().st_size < 200_000
+    assert needed(library) <= {"libc.so", "libc.so.6", "libpthread.so.0", "libdl.so", "libdl.so.2"}
 
     header = (BUILD / "share/wherry/sdk/include/wherry/runtime.h").read_text()
     declared = set(re.findall(r"^WHERRY_API [^(]*?(wherry_\w+)\(", header, re.MULTILINE))

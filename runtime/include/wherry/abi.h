@@ -16,10 +16,13 @@ extern "C" {
 #endif
 
 #define WHERRY_FORMAT_VERSION 1
+/* Of a module that has `gpu=` in its target, and so needs wherry_call::gpu. */
+#define WHERRY_GPU_FORMAT_VERSION 2
 #define WHERRY_MAX_RANK 16
 #define WHERRY_ARENA_ALIGN 64
-#define WHERRY_HEXAGON_ARENA_ALIGN 128 /* takes its place there: it is the size of an HVX vector   \
-                                        */
+#define WHERRY_HEXAGON_ARENA_ALIGN                                                                 \
+  128 /* takes its place there: it is the size of an HVX vector                                    \
+       */
 
 #define WHERRY_NOTE_OWNER "Wherry"
 #define WHERRY_NOTE_MANIFEST 0x57480001 /* a wherry_manifest, for the loader */
@@ -72,6 +75,56 @@ typedef struct wherry_manifest_tensor {
 /* Does tasks [begin, end) of a parallel loop. No two threads use one `worker` at the same time. */
 typedef void (*wherry_task)(void* frame, size_t begin, size_t end, size_t worker);
 
+/* ---- GPU kernels, which lie among the weights. Offsets count bytes from the wherry_gpu_program.
+ *
+ * A kernel's groups are numbered along one axis. It takes its bindings, and 32-bit parameters: the
+ * number of the first group of this launch, the number of its layer, each operand's offset in its
+ * binding in bytes, and then its sizes. */
+
+#define WHERRY_GPU_MAX_BINDINGS 8
+#define WHERRY_GPU_MAX_PARAMETERS 32
+
+typedef struct wherry_gpu_program {
+  uint64_t hash;         /* of all its code */
+  uint64_t weight_bytes; /* how much of the weights its kernels read; a multiple of 16 */
+  uint32_t kernel_count;
+  uint32_t kernels;     /* offset of wherry_gpu_kernel[] */
+  uint32_t layer_names; /* offset of uint32_t[]: the offset of text for each layer */
+  uint32_t source;      /* for OpenCL, offset of text: all kernels */
+  /* The most that any kernel needs. */
+  uint32_t group_size, shared_bytes, bindings, integer_bits;
+} wherry_gpu_program;
+
+typedef struct wherry_gpu_kernel {
+  uint32_t code; /* offset of SPIR-V, or for OpenCL of the kernel's name */
+  uint32_t code_bytes;
+  uint32_t layer; /* the first that uses it */
+  uint32_t group_size;
+  uint32_t binding_count, operand_count, size_count;
+  /* For each operand. Those that share a binding lie in one buffer. */
+  uint8_t binding_of[WHERRY_GPU_MAX_PARAMETERS];
+} wherry_gpu_kernel;
+
+enum {
+  /* Queues kernel number `argument`. The words are its number of groups, the work of each, the
+   * address and bytes of each operand, and its sizes. Address 0 stands for a word to which the
+   * kernel writes its layer's number if an index is out of range. */
+  WHERRY_GPU_LAUNCH = 0,
+  /* The words are an address and a number of bytes, which the CPU is about to use or has written.
+   */
+  WHERRY_GPU_FETCH = 1,
+  WHERRY_GPU_PUBLISH = 2
+};
+
+typedef struct wherry_gpu_services {
+  const wherry_gpu_program* program; /* wherry_plan writes these two */
+  const void* weights;
+  void* context;
+  /* `layer` is -1 outside any. A result other than 0 ends the run, which returns it. */
+  int32_t (*request)(void* context, size_t request, size_t layer, size_t argument);
+  size_t words[2 * WHERRY_GPU_MAX_PARAMETERS];
+} wherry_gpu_services;
+
 /* One call of a module. Every field is one machine word, and later formats only append. */
 typedef struct wherry_call {
   size_t threads;            /* at least 1; workers are numbered below it */
@@ -91,6 +144,8 @@ typedef struct wherry_call {
   int32_t (*after_layer)(void* context, size_t layer, const void* data, size_t bytes);
 
   const char* error; /* after a failure, the cause: text that lives as long as the module */
+
+  wherry_gpu_services* gpu; /* only modules of format 2 touch it */
 } wherry_call;
 
 enum {
@@ -98,7 +153,8 @@ enum {
   WHERRY_CALL_BAD_SHAPE = 1, /* the inputs' sizes do not fit the model */
   WHERRY_CALL_BAD_VALUE = 2, /* an input's value, such as an index, is out of range */
   WHERRY_CALL_STOPPED = 3,
-  WHERRY_CALL_NEEDS_ARENA = 4 /* run again with an arena of `arena_bytes`, or better twice that */
+  WHERRY_CALL_NEEDS_ARENA = 4,  /* run again with an arena of `arena_bytes`, or better twice that */
+  WHERRY_CALL_DEVICE_FAILED = 5 /* a request to the GPU failed */
 };
 
 /* wherry_plan reads `threads` and `input_dims`, checks them, and writes `output_dims` and

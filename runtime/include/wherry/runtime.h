@@ -30,7 +30,10 @@ enum {
   WHERRY_ERROR_RESOURCES = 5,    /* the system has no more memory or threads */
   WHERRY_ERROR_SHAPE = 6,        /* a tensor's sizes do not fit the model */
   WHERRY_ERROR_VALUE = 7,        /* an input's value, such as an index, is out of range */
-  WHERRY_ERROR_STOPPED = 8       /* the observer stopped the run */
+  WHERRY_ERROR_STOPPED = 8,      /* the observer stopped the run */
+  WHERRY_ERROR_NO_DEVICE = 9,    /* the module's GPU or DSP, or its driver, was not found */
+  WHERRY_ERROR_DEVICE = 10,      /* that driver failed */
+  WHERRY_ERROR_DEVICE_LOST = 11  /* the instance is of no more use, but a new one may work */
 };
 
 typedef struct wherry_error {
@@ -45,6 +48,7 @@ typedef struct wherry_error {
 
 typedef struct wherry_module wherry_module;
 typedef struct wherry_instance wherry_instance;
+typedef struct wherry_buffer wherry_buffer;
 
 /* ---- This device. The runtime owns the structures that it returns, and later releases append. */
 
@@ -60,6 +64,23 @@ typedef struct wherry_device_info {
 } wherry_device_info;
 
 WHERRY_API const wherry_device_info* wherry_this_device(void);
+
+typedef struct wherry_gpu_info {
+  uint32_t number;    /* for wherry_instance_options::gpu */
+  uint32_t preferred; /* 1 for the one that is used by default */
+  char name[128];
+  char target[248]; /* the value of `gpu=` that makes the most of it */
+} wherry_gpu_info;
+
+/* A line for each library that was tried, and on Android one on whether an app may load it. */
+typedef struct wherry_gpu_report {
+  char text[4096];
+} wherry_gpu_report;
+
+/* Looks for the devices of `api`, "vulkan" or "opencl", as making an instance would. It returns how
+ * many there are, and describes the first `capacity`. All but `api` may be null. */
+WHERRY_API size_t wherry_find_gpus(const char* api, const char* library, wherry_gpu_info* gpus,
+                                   size_t capacity, wherry_gpu_report* report);
 
 /* ---- Modules */
 
@@ -109,10 +130,25 @@ WHERRY_API wherry_status wherry_read_description(const void* bytes, size_t size,
 
 /* ---- Instances */
 
+enum {
+  WHERRY_GPU_VALIDATE = 1,           /* what Vulkan's validation layer reports becomes an error */
+  WHERRY_GPU_ONE_KERNEL_A_SUBMIT = 2 /* slow, but a lost device then names one kernel */
+};
+
+#define WHERRY_MAX_BATCH_LENGTH 1024
+
 /* Start from zeros, which select every default: `{sizeof(wherry_instance_options)}`. */
 typedef struct wherry_instance_options {
   uint32_t size;    /* of this structure, as your program was built with it */
   uint32_t threads; /* counting the caller's; 0 for one a core */
+
+  /* These matter only to a module for a GPU. */
+  uint32_t gpu;              /* a number from wherry_find_gpus; 0 for the preferred one */
+  uint32_t gpu_flags;        /* WHERRY_GPU_... */
+  uint32_t gpu_batch_length; /* the most kernels in one submission; 0 for 32 */
+  uint32_t reserved;
+  const char* gpu_library;  /* the driver's library; null to search for it */
+  const char* cache_folder; /* for compiled kernels; null for the user's cache, "" for none */
 } wherry_instance_options;
 
 /* `options` may be null. */
@@ -123,8 +159,8 @@ WHERRY_API wherry_status wherry_instance_create(wherry_module* module,
 /* Null is allowed. */
 WHERRY_API void wherry_instance_destroy(wherry_instance* instance);
 
-/* Checks a dense, row-major CPU tensor against the model. Its elements are not copied: every later
- * run reads them where they are. */
+/* Checks a dense, row-major tensor against the model. Its elements are not copied now: every later
+ * run reads them where they are. They are in the CPU's memory, or in a wherry_buffer. */
 WHERRY_API wherry_status wherry_instance_set_input(wherry_instance* instance, size_t index,
                                                    const DLTensor* tensor, wherry_error* error);
 
@@ -154,6 +190,32 @@ typedef int32_t (*wherry_observer)(void* context, size_t layer, const void* data
 /* Null removes it. */
 WHERRY_API void wherry_instance_set_observer(wherry_instance* instance, wherry_observer observer,
                                              void* context);
+
+/* Has later runs add each layer's time, by the device's own clock, to an array of
+ * wherry_module_layer_count(). Null stops that. It fails for a module that runs on the CPU alone,
+ * whose layers an observer can time. */
+WHERRY_API wherry_status wherry_instance_time_layers(wherry_instance* instance,
+                                                     uint64_t* nanoseconds, wherry_error* error);
+
+/* ---- Tensors that stay on a GPU
+ *
+ * A DLTensor lies in a buffer if its `data` is the wherry_buffer itself, its `device` is that
+ * buffer's, and its `byte_offset` is a multiple of 64. Kernels read and write it there. */
+
+/* Zeroed memory on the instance's GPU. Any instance there can use it, and it may outlive them. */
+WHERRY_API wherry_status wherry_buffer_create(wherry_instance* instance, size_t bytes,
+                                              wherry_buffer** buffer, wherry_error* error);
+
+/* Null is allowed. */
+WHERRY_API void wherry_buffer_release(wherry_buffer* buffer);
+
+WHERRY_API DLDevice wherry_buffer_device(const wherry_buffer* buffer);
+
+/* The CPU's view. Upload after writing it, and download before reading it. Where memory is unified
+ * this is the buffer itself, and neither call copies. */
+WHERRY_API void* wherry_buffer_memory(wherry_buffer* buffer);
+WHERRY_API wherry_status wherry_buffer_upload(wherry_buffer* buffer, wherry_error* error);
+WHERRY_API wherry_status wherry_buffer_download(wherry_buffer* buffer, wherry_error* error);
 
 #ifdef __cplusplus
 }

@@ -139,6 +139,12 @@ private:
 struct InstanceOptions {
   /// Counting the caller's; 0 for one a core.
   uint32_t threads = 0;
+  /// The rest are as in wherry_instance_options, and matter only to a module for a GPU.
+  uint32_t gpu = 0;
+  uint32_t gpu_flags = 0;
+  uint32_t gpu_batch_length = 0;
+  const char* gpu_library = nullptr;
+  const char* cache_folder = nullptr;
 };
 
 /// For one thread at a time. Inputs and bound outputs are not copied, and must outlive the runs.
@@ -149,7 +155,14 @@ public:
   using Observer = std::function<bool(size_t layer, std::span<const std::byte> result)>;
 
   explicit Instance(Module module, InstanceOptions options = {}) : module_(std::move(module)) {
-    wherry_instance_options plain = {sizeof plain, options.threads};
+    wherry_instance_options plain = {};
+    plain.size = sizeof plain;
+    plain.threads = options.threads;
+    plain.gpu = options.gpu;
+    plain.gpu_flags = options.gpu_flags;
+    plain.gpu_batch_length = options.gpu_batch_length;
+    plain.gpu_library = options.gpu_library;
+    plain.cache_folder = options.cache_folder;
     wherry_instance* instance = nullptr;
     detail::call(wherry_instance_create, module_.get(), &plain, &instance);
     instance_.reset(instance);
@@ -320,6 +333,46 @@ private:
   Module module_;
   std::unique_ptr<Watch> watch_;
   std::unique_ptr<wherry_instance, Destroy> instance_;
+};
+
+/// Memory on an instance's GPU, for inputs and outputs that stay there.
+class Buffer {
+public:
+  Buffer(const Instance& instance, size_t bytes) : bytes_(bytes) {
+    wherry_buffer* buffer = nullptr;
+    detail::call(wherry_buffer_create, instance.get(), bytes, &buffer);
+    buffer_.reset(buffer);
+  }
+
+  /// For set_input and bind_output. It points to `shape`.
+  template <typename T>
+  DLTensor tensor(std::span<const int64_t> shape) const {
+    return {get(),
+            wherry_buffer_device(get()),
+            static_cast<int>(shape.size()),
+            dtype_of<T>(),
+            const_cast<int64_t*>(shape.data()),
+            nullptr,
+            0};
+  }
+
+  /// The CPU's view. Upload after writing it, and download before reading it.
+  template <typename T>
+  std::span<T> memory() const {
+    return {static_cast<T*>(wherry_buffer_memory(get())), bytes_ / sizeof(T)};
+  }
+  void upload() { detail::call(wherry_buffer_upload, get()); }
+  void download() { detail::call(wherry_buffer_download, get()); }
+
+  wherry_buffer* get() const { return buffer_.get(); }
+
+private:
+  struct Release {
+    void operator()(wherry_buffer* buffer) const { wherry_buffer_release(buffer); }
+  };
+
+  std::unique_ptr<wherry_buffer, Release> buffer_;
+  size_t bytes_;
 };
 
 } // namespace v1

@@ -1,0 +1,15 @@
+#include "runtime/drivers/driver.h"
+
+#include "runtime/drivers/gpu/session.h"
+
+namespace wherry::runtime {
+
+wherry_status openDriver(wherry_module& module, const wherry_instance_options& options,
+                         Driver*& driver, Report& report) {
+  driver = nullptr;
+  if (const gpu::Api* api = gpu::apiOfTarget(module.target))
+    return gpu::openSession(*api, module, options, driver, report);
+  return WHERRY_OK;
+}
+
+} // namespace wherry::runtime

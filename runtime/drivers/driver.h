@@ -1,0 +1,72 @@
+// What an instance asks of an accelerator. A driver opens the system's library at run time, so the
+// runtime links against none, and works where there is none.
+//
+// An instance with a driver keeps its arena, its outputs and a copy of its inputs in one block that
+// the driver gives it. Every address in a wherry_call is one that the CPU can use. Where the device
+// has a copy of its own, publish() and fetch() keep the two alike.
+#pragma once
+
+#include "runtime/module.h"
+#include "runtime/platform/platform.h"
+
+namespace wherry::runtime {
+
+/// Serves one instance, and stands in for its module's entry points.
+class Driver {
+public:
+  /// Frees all that it holds, and itself.
+  virtual void close() = 0;
+
+  /// Gives a block that is aligned to WHERRY_ARENA_ALIGN, and frees the one before, even if it
+  /// fails.
+  virtual wherry_status reserve(size_t bytes, char*& memory, Report& report) = 0;
+
+  /// As wherry_plan and wherry_run, whose status goes to `result`. They fail if the device does.
+  virtual wherry_status plan(wherry_call& call, int32_t& result, Report& report) = 0;
+  virtual wherry_status run(wherry_call& call, int32_t& result, Report& report) = 0;
+
+  /// The CPU has written these bytes.
+  virtual wherry_status publish(const void*, size_t, Report&) { return WHERRY_OK; }
+  /// The CPU is about to read these bytes.
+  virtual wherry_status fetch(const void*, size_t, Report&) { return WHERRY_OK; }
+
+  /// Has later runs add each layer's time to an array. False if it cannot.
+  virtual bool timeLayers(uint64_t*) { return false; }
+
+  /// Memory in which the caller keeps a tensor on the device.
+  virtual wherry_status allocate(size_t, wherry_buffer*&, Report& report) {
+    return report.fail(WHERRY_ERROR_ARGUMENT, report.subject, " is not for a GPU");
+  }
+  /// The CPU's address for a tensor of so many bytes in such memory. Null if it lies elsewhere.
+  virtual void* locate(const DLTensor&, size_t) { return nullptr; }
+};
+
+/// Leaves `driver` null for a module that needs none.
+wherry_status openDriver(wherry_module& module, const wherry_instance_options& options,
+                         Driver*& driver, Report& report);
+
+/// Where to construct an object, for want of <new>.
+struct Storage {
+  void* memory;
+};
+
+} // namespace wherry::runtime
+
+inline void* operator new(size_t, wherry::runtime::Storage storage) noexcept {
+  return storage.memory;
+}
+
+namespace wherry::runtime {
+
+/// An object in zeroed pages of its own, or null. Its destructor is never run.
+template <typename T, typename... Arguments>
+T* create(Arguments&&... arguments) {
+  return new (Storage{platform::allocatePages(sizeof(T))}) T(arguments...);
+}
+
+template <typename T>
+void destroy(T* object) {
+  platform::freePages(object, sizeof(T));
+}
+
+} // namespace wherry::runtime

@@ -1,0 +1,158 @@
+#include "runtime/drivers/gpu/search.h"
+
+#include "runtime/platform/cpu.h"
+
+namespace wherry::runtime::gpu {
+namespace {
+
+constexpr const Api* kApis[] = {&kVulkan, &kOpenCl};
+
+/// What follows `prefix` in `text`, or null if that starts otherwise.
+const char* after(const char* text, const char* prefix) {
+  for (; *prefix; ++text, ++prefix)
+    if (*text != *prefix)
+      return nullptr;
+  return text;
+}
+
+/// Null where the system is not Android.
+const char* androidRoot() {
+  const char* root = platform::variable("ANDROID_ROOT");
+  return root || !platform::kAndroid ? root : "/system";
+}
+
+/// A line of such a list is a library's name, and perhaps the word size that it is for.
+bool listsLibrary(const char* folder, const char* name) {
+  char path[512], list[8192];
+  long file = platform::openToRead(
+      Text(path).add(androidRoot(), folder, "/etc/public.libraries.txt").text());
+  if (file < 0)
+    return false;
+  long length = platform::read(file, list, sizeof list - 1);
+  platform::close(file);
+  list[length < 0 ? 0 : length] = 0;
+  const char* otherSize = sizeof(void*) == 8 ? " 32" : " 64";
+  for (const char* at = list; *at; ++at) {
+    const char* rest = at == list || at[-1] == '\n' ? after(at, name) : nullptr;
+    if (rest && static_cast<uint8_t>(*rest) <= ' ' && !after(rest, otherSize))
+      return true;
+  }
+  return false;
+}
+
+/// The shell may load any library, but an app only those that the system or the vendor lists.
+void explainAccessOfApps(const char* path, Text& log) {
+  const char* name = path;
+  for (const char* at = path; *at; ++at)
+    name = *at == '/' ? at + 1 : name;
+  if (listsLibrary("", name))
+    log.add("an app may load it");
+  else if (listsLibrary("/vendor", name))
+    log.add("an app may load it, if its manifest has <uses-native-library android:name=\"", name,
+            "\" android:required=\"false\"/>");
+  else
+    log.add("an app may not load it: no public.libraries.txt lists ", name);
+  log.add("\n");
+}
+
+Device* tryLibrary(const Api& api, const char* path, bool validate, Text& log) {
+  log.add(path, ": ");
+  const char* cause = nullptr;
+  void* library = platform::openLibrary(path, cause);
+  Device* device = library ? api.make() : nullptr;
+  if (device) {
+    device->api = &api;
+    device->validates = validate;
+    device->probe(library, validate, log);
+  } else if (library) {
+    log.add("out of memory");
+  } else {
+    const char* brief = after(cause, path);
+    log.add(brief && after(brief, ": ") ? brief + 2 : cause);
+  }
+  if (device && device->foundCount == 0) {
+    device->close();
+    device = nullptr;
+  }
+  if (device)
+    log.add(device->foundCount, device->foundCount == 1 ? " device" : " devices");
+  log.add("\n");
+  if (device && androidRoot())
+    explainAccessOfApps(path, log);
+  return device;
+}
+
+} // namespace
+
+const Api* apiOfTarget(const char* target) {
+  for (Item item = {}; takeItem(target, item);)
+    for (const Api* api : kApis)
+      if (const char* value = after(item.begin, "gpu="); value && after(value, api->name))
+        return api;
+  return nullptr;
+}
+
+const char* chosenLibrary(const Api& api, const char* option) {
+  return option && *option ? option : platform::variable(api.variable);
+}
+
+Device* search(const Api& api, const char* library, bool validate, Text& log) {
+  if (library)
+    return tryLibrary(api, library, validate, log);
+  const char* places = androidRoot() ? api.onAndroid : api.onLinux;
+  for (Item place = {}; takeItem(places, place);) {
+    char buffer[512];
+    Text path(buffer);
+    for (const char* at = place.begin; at != place.begin + place.length; ++at)
+      *at == '@'   ? path.add(androidRoot())
+      : *at == '#' ? path.add(sizeof(void*) == 8 ? "lib64" : "lib")
+                   : path.add(Item{at, 1});
+    if (Device* device = tryLibrary(api, buffer, validate, log))
+      return device;
+  }
+  return nullptr;
+}
+
+size_t preferred(const Device& device) {
+  size_t best = 0;
+  for (size_t other = 1; other < device.foundCount; ++other)
+    best = device.found[other].kind > device.found[best].kind ? other : best;
+  return best;
+}
+
+void spell(const Api& api, const Facts& facts, Text& text) {
+  const char* kind = facts.kind == Kind::Software   ? "+software"
+                     : facts.kind == Kind::Discrete ? "+discrete"
+                                                    : "";
+  text.add(api.name, kind, facts.int64 ? "+int64" : "", "+group:", facts.groupSize,
+           "+shared:", facts.sharedBytes, "+buffers:", facts.bindings, "+range:", facts.range);
+  if (facts.lanes > 4)
+    text.add("+lanes:", facts.lanes);
+}
+
+} // namespace wherry::runtime::gpu
+
+size_t wherry_find_gpus(const char* api, const char* library, wherry_gpu_info* gpus,
+                        size_t capacity, wherry_gpu_report* report) {
+  namespace gpu = wherry::runtime::gpu;
+  using wherry::runtime::Text;
+  Text log = report ? Text(report->text) : Text();
+  for (const gpu::Api* known : gpu::kApis) {
+    if (!api || !wherry::runtime::equal(api, known->name))
+      continue;
+    gpu::Device* device = gpu::search(*known, gpu::chosenLibrary(*known, library), false, log);
+    size_t count = device ? device->foundCount : 0;
+    for (size_t at = 0; gpus && at < count && at < capacity; ++at) {
+      gpus[at] = {.number = static_cast<uint32_t>(at + 1),
+                  .preferred = at == gpu::preferred(*device)};
+      Text(gpus[at].name).add(device->found[at].name);
+      Text target(gpus[at].target);
+      gpu::spell(*known, device->found[at], target);
+    }
+    if (device)
+      device->close();
+    return count;
+  }
+  log.add("the APIs are vulkan and opencl\n");
+  return 0;
+}

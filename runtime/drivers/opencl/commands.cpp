@@ -1,0 +1,183 @@
+// Buffers, programs and launches.
+#include "runtime/drivers/gpu/disk_cache.h"
+#include "runtime/drivers/opencl/device.h"
+
+namespace wherry::runtime::gpu {
+
+// Where memory is unified, the buffer is made of the CPU's own pages. Reading or writing it at its
+// own address is then how OpenCL 1.2 hands those over, and copies nothing.
+wherry_status OpenClDevice::allocate(Buffer& buffer, const void* contents, Report& report) {
+  if (buffer.bytes > facts().range) {
+    report.hint.add("use smaller inputs, --precision f16, or the CPU");
+    return report.fail(WHERRY_ERROR_RESOURCES, report.subject, " needs ", buffer.bytes,
+                       " bytes in one buffer, and ", Quoted{facts().name}, " allows ",
+                       facts().range);
+  }
+  cl_mem_flags flags = CL_MEM_READ_ONLY | CL_MEM_COPY_HOST_PTR;
+  void* source = const_cast<void*>(contents);
+  if (!contents) {
+    buffer.host = static_cast<char*>(platform::allocatePages(buffer.bytes));
+    if (!buffer.host)
+      return report.outOfMemory(buffer.bytes);
+    flags = CL_MEM_READ_WRITE | (unified_ ? CL_MEM_USE_HOST_PTR : 0);
+    source = unified_ ? buffer.host : nullptr;
+  }
+  cl_int code = CL_SUCCESS;
+  buffer.handles[0] = keep(cl_.CreateBuffer(context_, flags, buffer.bytes, source, &code));
+  return code == CL_OUT_OF_RESOURCES ? exhausted("clCreateBuffer", report)
+                                     : check(code, "clCreateBuffer", report);
+}
+
+void OpenClDevice::free(Buffer& buffer) {
+  if (buffer.handles[0])
+    cl_.ReleaseMemObject(handle<cl_mem>(buffer.handles[0]));
+  platform::freePages(buffer.host, buffer.bytes);
+}
+
+wherry_status OpenClDevice::transfer(Buffer& buffer, size_t offset, size_t bytes, bool toDevice,
+                                     Report& report) {
+  auto* memory = handle<cl_mem>(buffer.handles[0]);
+  char* host = buffer.host + offset;
+  if (!toDevice)
+    return checkRun(cl_.EnqueueReadBuffer(queues_[0], memory, CL_TRUE, offset, bytes, host, 0,
+                                          nullptr, nullptr),
+                    "clEnqueueReadBuffer", report);
+  WHERRY_TRY(checkRun(
+      cl_.EnqueueWriteBuffer(queues_[0], memory, CL_TRUE, offset, bytes, host, 0, nullptr, nullptr),
+      "clEnqueueWriteBuffer", report));
+  // A blocking write only promises that the source may be reused.
+  return checkRun(cl_.Finish(queues_[0]), "clFinish", report);
+}
+
+cl_program OpenClDevice::loadBinary(Bytes binary, const char* options) {
+  const auto* data = reinterpret_cast<const unsigned char*>(binary.data);
+  cl_program program = data ? cl_.CreateProgramWithBinary(context_, 1, &ids_[chosen], &binary.size,
+                                                          &data, nullptr, nullptr)
+                            : nullptr;
+  if (!program || cl_.BuildProgram(program, 1, &ids_[chosen], options, nullptr, nullptr) == 0)
+    return program;
+  cl_.ReleaseProgram(program);
+  return nullptr;
+}
+
+wherry_status OpenClDevice::compile(Program& program, const char* options, Report& report) {
+  const char* source = program.at(program.table->source);
+  cl_int code = CL_SUCCESS;
+  cl_program made = cl_.CreateProgramWithSource(context_, 1, &source, nullptr, &code);
+  program.whole = keep(made);
+  WHERRY_TRY(check(code, "clCreateProgramWithSource", report));
+  wherry_status status = check(cl_.BuildProgram(made, 1, &ids_[chosen], options, nullptr, nullptr),
+                               "clBuildProgram", report);
+  size_t bytes = 0;
+  if (status == WHERRY_ERROR_DEVICE)
+    cl_.GetProgramBuildInfo(made, ids_[chosen], CL_PROGRAM_BUILD_LOG, 0, nullptr, &bytes);
+  if (char* log = bytes ? static_cast<char*>(platform::allocatePages(bytes + 1)) : nullptr) {
+    cl_.GetProgramBuildInfo(made, ids_[chosen], CL_PROGRAM_BUILD_LOG, bytes, log, nullptr);
+    report.message.add("\n", log);
+    platform::freePages(log, bytes + 1);
+  }
+  return status;
+}
+
+void OpenClDevice::saveBinary(cl_program program, DiskCache& cache) {
+  size_t bytes = 0;
+  cl_.GetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, sizeof bytes, &bytes, nullptr);
+  char* data = bytes ? static_cast<char*>(platform::allocatePages(bytes)) : nullptr;
+  if (data && cl_.GetProgramInfo(program, CL_PROGRAM_BINARIES, sizeof data,
+                                 static_cast<void*>(&data), nullptr) == CL_SUCCESS)
+    cache.save({data, bytes});
+  platform::freePages(data, bytes);
+}
+
+wherry_status OpenClDevice::build(Program& program, DiskCache& cache, Report& report) {
+  bool divides = ask<cl_device_fp_config>(ids_[chosen], CL_DEVICE_SINGLE_FP_CONFIG) &
+                 CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT;
+  const char* options =
+      divides ? "-w -cl-std=CL1.2 -cl-fp32-correctly-rounded-divide-sqrt" : "-w -cl-std=CL1.2";
+  program.whole = keep(loadBinary(cache.contents(), options));
+  if (!program.whole) {
+    WHERRY_TRY(compile(program, options, report));
+    if (cache.enabled())
+      saveBinary(handle<cl_program>(program.whole), cache);
+  }
+  for (size_t number = 0; number < program.table->kernel_count; ++number) {
+    const wherry_gpu_kernel& kernel = program.kernel(number);
+    cl_int code = CL_SUCCESS;
+    cl_kernel made =
+        cl_.CreateKernel(handle<cl_program>(program.whole), program.at(kernel.code), &code);
+    program.kernels[number] = keep(made);
+    WHERRY_TRY(check(code, "clCreateKernel", report));
+    // A kernel that needs many registers may be allowed less than the device's own limit.
+    size_t most = kernel.group_size;
+    cl_.GetKernelWorkGroupInfo(made, ids_[chosen], CL_KERNEL_WORK_GROUP_SIZE, sizeof most, &most,
+                               nullptr);
+    if (most < kernel.group_size) {
+      report.hint.add("compile with gpu=opencl+group:", most);
+      return report.fail(WHERRY_ERROR_INCOMPATIBLE, "the kernel of ",
+                         Quoted{program.layerName(kernel.layer)}, " has groups of ",
+                         kernel.group_size, ", and ", Quoted{facts().name}, " allows it ", most);
+    }
+  }
+  return WHERRY_OK;
+}
+
+void OpenClDevice::discard(Program& program) {
+  for (size_t number = 0; number < program.table->kernel_count; ++number)
+    if (program.kernels[number])
+      cl_.ReleaseKernel(handle<cl_kernel>(program.kernels[number]));
+  if (program.whole)
+    cl_.ReleaseProgram(handle<cl_program>(program.whole));
+}
+
+cl_int OpenClDevice::enqueue(cl_command_queue queue, const Program& program, const Launch& launch,
+                             cl_event* event) {
+  const wherry_gpu_kernel& info = program.kernel(launch.kernel);
+  auto* kernel = handle<cl_kernel>(program.kernels[launch.kernel]);
+  cl_int code = CL_SUCCESS;
+  for (cl_uint at = 0; at < info.binding_count && code == CL_SUCCESS; ++at)
+    code = cl_.SetKernelArg(kernel, at, sizeof(cl_mem), launch.bindings[at].buffer->handles);
+  for (cl_uint at = 0; at < 2 + info.operand_count + info.size_count && code == CL_SUCCESS; ++at)
+    code =
+        cl_.SetKernelArg(kernel, info.binding_count + at, sizeof(cl_uint), launch.parameters + at);
+  size_t local = info.group_size, global = local * launch.groups;
+  return code != CL_SUCCESS ? code
+                            : cl_.EnqueueNDRangeKernel(queue, kernel, 1, nullptr, &global, &local,
+                                                       0, nullptr, event);
+}
+
+wherry_status OpenClDevice::submit(const Program& program, const Batch& batch, uint64_t* times,
+                                   Report& report) {
+  cl_command_queue queue = queues_[batch.timed];
+  const char* call = "clEnqueueNDRangeKernel";
+  cl_int code = CL_SUCCESS;
+  // Until the batch is done, `times` holds the events. The last one tells whether it all ran.
+  for (size_t at = 0; at < batch.count; ++at) {
+    cl_event event = nullptr;
+    if (code == CL_SUCCESS)
+      code = enqueue(queue, program, batch.launches[at],
+                     batch.timed || at + 1 == batch.count ? &event : nullptr);
+    times[at] = code == CL_SUCCESS ? keep(event) : 0;
+  }
+  if (cl_int finished = cl_.Finish(queue); code == CL_SUCCESS) {
+    call = "clFinish";
+    code = finished;
+  }
+  for (size_t at = 0; at < batch.count; ++at) {
+    auto* event = handle<cl_event>(times[at]);
+    if (!event)
+      continue;
+    cl_int state = CL_COMPLETE;
+    cl_.GetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof state, &state, nullptr);
+    code = code == CL_SUCCESS && state < 0 ? state : code;
+    cl_ulong start = 0, end = 0;
+    if (batch.timed) {
+      cl_.GetEventProfilingInfo(event, CL_PROFILING_COMMAND_START, sizeof start, &start, nullptr);
+      cl_.GetEventProfilingInfo(event, CL_PROFILING_COMMAND_END, sizeof end, &end, nullptr);
+    }
+    times[at] = end > start ? end - start : 0;
+    cl_.ReleaseEvent(event);
+  }
+  return checkRun(code, call, report);
+}
+
+} // namespace wherry::runtime::gpu

@@ -1,0 +1,150 @@
+// From a vendor's library to an open device, and back.
+#include "runtime/drivers/opencl/device.h"
+
+namespace wherry::runtime::gpu {
+namespace {
+
+const char* nameOfCode(cl_int code) {
+  switch (code) {
+  case CL_DEVICE_NOT_AVAILABLE: return "CL_DEVICE_NOT_AVAILABLE";
+  case CL_COMPILER_NOT_AVAILABLE: return "CL_COMPILER_NOT_AVAILABLE";
+  case CL_OUT_OF_RESOURCES: return "CL_OUT_OF_RESOURCES";
+  case CL_BUILD_PROGRAM_FAILURE: return "CL_BUILD_PROGRAM_FAILURE";
+  case CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST: return "CL_EXEC_STATUS_ERROR";
+  case CL_INVALID_COMMAND_QUEUE: return "CL_INVALID_COMMAND_QUEUE";
+  case CL_INVALID_WORK_GROUP_SIZE: return "CL_INVALID_WORK_GROUP_SIZE";
+  default: return "an error";
+  }
+}
+
+bool isOutOfMemory(cl_int code) {
+  return code == CL_OUT_OF_HOST_MEMORY || code == CL_MEM_OBJECT_ALLOCATION_FAILURE ||
+         code == CL_INVALID_BUFFER_SIZE;
+}
+
+uint32_t capped(uint64_t value, uint32_t most) { return value < most ? value : most; }
+
+} // namespace
+
+// First comes the ICD loader. On Android that name is also Adreno's driver and many Malis', and the
+// rest are Pixel's, Mali's and PowerVR's.
+const Api kOpenCl = {.name = "opencl",
+                     .title = "OpenCL",
+                     .dlpack = kDLOpenCL,
+                     .variable = "WHERRY_OPENCL_LIBRARY",
+                     .onLinux = "libOpenCL.so.1,libOpenCL.so,libmali.so,libPVROCL.so",
+                     .onAndroid =
+                         "libOpenCL.so,libOpenCL-pixel.so,@/#/libOpenCL.so,@/vendor/#/libOpenCL.so,"
+                         "/vendor/#/libOpenCL.so,@/vendor/#/libOpenCL-pixel.so,"
+                         "@/vendor/#/egl/libGLES_mali.so,@/vendor/#/libPVROCL.so",
+                     .make = []() -> Device* { return create<OpenClDevice>(); }};
+
+wherry_status OpenClDevice::check(cl_int code, const char* call, Report& report) {
+  if (code == CL_SUCCESS)
+    return WHERRY_OK;
+  return isOutOfMemory(code) ? exhausted(call, report)
+                             : failed(call, nameOfCode(code), code, report);
+}
+
+wherry_status OpenClDevice::checkRun(cl_int code, const char* call, Report& report) {
+  return code == CL_SUCCESS || isOutOfMemory(code) ? check(code, call, report)
+                                                   : wasLost(call, nameOfCode(code), code, report);
+}
+
+bool OpenClDevice::findFunctions(void* library, Text& why) {
+  // Pixel's library has to be woken, and then hands out the functions itself.
+  if (auto enable = reinterpret_cast<void (*)()>(platform::findSymbol(library, "enableOpenCL")))
+    enable();
+  auto find =
+      reinterpret_cast<void* (*)(const char*)>(platform::findSymbol(library, "loadOpenCLPointer"));
+#define WHERRY_NAME(name) "cl" #name "\0"
+  const char* name = WHERRY_OPENCL_FUNCTIONS(WHERRY_NAME);
+#undef WHERRY_NAME
+  for (char* slot = reinterpret_cast<char*>(&cl_); *name; name += lengthOf(name) + 1) {
+    void* function = find ? find(name) : platform::findSymbol(library, name);
+    if (!function) {
+      why.add("it lacks ", name);
+      return false;
+    }
+    __builtin_memcpy(slot, static_cast<const void*>(&function), sizeof function);
+    slot += sizeof function;
+  }
+  return true;
+}
+
+void OpenClDevice::describe(cl_device_id device) {
+  struct Words {
+    char text[256];
+  };
+  if (!ask<cl_bool>(device, CL_DEVICE_AVAILABLE) ||
+      !ask<cl_bool>(device, CL_DEVICE_COMPILER_AVAILABLE))
+    return;
+  auto name = ask<Words>(device, CL_DEVICE_NAME), version = ask<Words>(device, CL_DRIVER_VERSION);
+  bool software = !(ask<cl_device_type>(device, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_GPU);
+  uint32_t lanes = ask<cl_uint>(device, CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT);
+  ids_[foundCount] = device;
+  Facts& facts = found[foundCount++];
+  facts = {.kind = software                                              ? Kind::Software
+                   : ask<cl_bool>(device, CL_DEVICE_HOST_UNIFIED_MEMORY) ? Kind::Integrated
+                                                                         : Kind::Discrete,
+           .int64 = equal(ask<Words>(device, CL_DEVICE_PROFILE).text, "FULL_PROFILE"),
+           .groupSize = capped(ask<size_t>(device, CL_DEVICE_MAX_WORK_GROUP_SIZE), 1 << 16),
+           .sharedBytes = capped(ask<cl_ulong>(device, CL_DEVICE_LOCAL_MEM_SIZE), 1 << 16),
+           .bindings = WHERRY_GPU_MAX_BINDINGS,
+           .range = capped(ask<cl_ulong>(device, CL_DEVICE_MAX_MEM_ALLOC_SIZE), INT32_MAX),
+           .lanes = software && (lanes == 8 || lanes == 16) ? lanes : 4,
+           .identity = hashOf(name.text, lengthOf(name.text),
+                              hashOf(version.text, lengthOf(version.text)))};
+  Text(facts.name).add(name.text);
+}
+
+void OpenClDevice::probe(void* library, bool, Text& why) {
+  if (!findFunctions(library, why))
+    return;
+  cl_platform_id platforms[kMaxFound];
+  cl_uint platformCount = 0;
+  if (cl_.GetPlatformIDs(kMaxFound, platforms, &platformCount) != CL_SUCCESS || !platformCount) {
+    why.add("it loads, but finds no driver");
+    return;
+  }
+  for (cl_uint platform = 0; platform < capped(platformCount, kMaxFound); ++platform) {
+    cl_device_id devices[kMaxFound];
+    cl_uint count = 0;
+    if (cl_.GetDeviceIDs(platforms[platform], CL_DEVICE_TYPE_ALL, kMaxFound, devices, &count) !=
+        CL_SUCCESS)
+      continue;
+    for (cl_uint at = 0; at < capped(count, kMaxFound) && foundCount < kMaxFound; ++at)
+      describe(devices[at]);
+  }
+  if (foundCount == 0)
+    why.add("it loads, but has no device that is available and has a compiler");
+}
+
+wherry_status OpenClDevice::start(Report& report) {
+  cl_device_id device = ids_[chosen];
+  timestamps = true;
+  unified_ = facts().kind != Kind::Discrete;
+  cl_context_properties properties[] = {
+      CL_CONTEXT_PLATFORM,
+      reinterpret_cast<cl_context_properties>(ask<cl_platform_id>(device, CL_DEVICE_PLATFORM)), 0};
+  cl_int code = CL_SUCCESS;
+  context_ = cl_.CreateContext(properties, 1, &device, nullptr, nullptr, &code);
+  WHERRY_TRY(check(code, "clCreateContext", report));
+  for (int timed = 0; timed < 2; ++timed) {
+    queues_[timed] =
+        cl_.CreateCommandQueue(context_, device, timed ? CL_QUEUE_PROFILING_ENABLE : 0, &code);
+    WHERRY_TRY(check(code, "clCreateCommandQueue", report));
+  }
+  return WHERRY_OK;
+}
+
+void OpenClDevice::close() {
+  for (cl_command_queue queue : queues_)
+    if (queue)
+      cl_.ReleaseCommandQueue(queue);
+  if (context_)
+    cl_.ReleaseContext(context_);
+  destroy(this);
+}
+
+} // namespace wherry::runtime::gpu

@@ -14,6 +14,11 @@ namespace wherry {
 /// the folder of `model`, which is the file that holds the tensor.
 Tensor decodeTensor(const onnx::TensorProto& proto, const Path& model);
 
+/// Whether it holds integers of 4 or 2 bits, which decodeTensor refuses.
+bool isSubByte(const onnx::TensorProto& proto);
+/// Such a tensor as int8 or uint8.
+Tensor decodeSubBytes(const onnx::TensorProto& proto, const Path& model);
+
 /// A `.pb` file, which is one TensorProto.
 NamedTensor decodeTensorFile(std::string_view file, const Path& path);
 

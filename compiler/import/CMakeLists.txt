@@ -15,3 +15,8 @@ target_sources(wherry_import PRIVATE
   mlir/model.cpp mlir/scalars.cpp mlir/signature.cpp mlir/source.cpp mlir/tensor_ops.cpp
   mlir/translator.cpp mlir/trial.cpp)
 target_link_libraries(wherry_import PUBLIC wherry_kernels wherry_backend_cpu)
+
+target_sources(wherry_import PRIVATE
+  onnx/microsoft_quantized.cpp quantized/affine.cpp quantized/fixed_point.cpp quantized/lower.cpp
+  quantized/postpone.cpp quantized/reals.cpp quantized/requantize.cpp quantized/softmax.cpp
+  quantized/sums.cpp quantized/tables.cpp quantized/weights.cpp quantized/zero_points.cpp)

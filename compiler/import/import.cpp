@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "compiler/import/mlir/model.h"
 #include "compiler/import/onnx/model.h"
+#include "compiler/import/quantized/lower.h"
 #include "compiler/rewrite/rewrites.h"
 
 namespace wherry {
@@ -62,6 +63,7 @@ Graph importModel(mlir::ModuleOp module, const Path& path, const CompileOptions&
   Graph graph = isMlir(path, file.text()) ? importMlir(module, path, file.text(), options)
                                           : OnnxModel(path, file.text()).import(module, options);
   graph::foldConstants(graph);
+  graph::lowerQuantization(graph);
   for (auto [position, op] : llvm::enumerate(graph::operationsOf(graph)))
     if (op->getNumResults() > 0 && !graph::isControlFlow(op) && !isa<graph::ConstantOp>(op))
       graph::setOrigin(op, position);

@@ -158,6 +158,16 @@ private:
     return parent_->valueNamed(name);
   }
 
+  /// The initialiser of this name, if its integers are narrower than a byte. Only an operator that
+  /// knows may read one, since any other would take it for a type with a wider range.
+  const onnx::TensorProto* subBytesNamed(const std::string& name) const {
+    const onnx::TensorProto* initializer = initializers_.lookup(name);
+    if (!initializer && parent_ && !values_.contains(name))
+      return parent_->subBytesNamed(name);
+    return initializer && !values_.contains(name) && isSubByte(*initializer) ? initializer
+                                                                             : nullptr;
+  }
+
   Values resultsOf(const onnx::NodeProto& proto) {
     std::string domain = domainOf(proto.domain()), name = prefix_ + nodeName(proto);
     auto function = model_.functions.find({domain, proto.op_type(), proto.overload()});
@@ -170,8 +180,14 @@ private:
     if (op && !op->import && function == model_.functions.end())
       throw Error(format("this operator is not supported: {}", op->note),
                   "do that step outside the model, and pass its result as an input");
-    Values inputs;
+    Values inputs, subBytes;
+    bool takesSubBytes = op && op->takesSubBytes && function == model_.functions.end();
     for (const std::string& input : proto.input()) {
+      if (const onnx::TensorProto* narrow = takesSubBytes ? subBytesNamed(input) : nullptr) {
+        subBytes.push_back(model_.g.constant(decodeSubBytes(*narrow, model_.file)));
+        inputs.push_back(subBytes.back());
+        continue;
+      }
       inputs.push_back(isOmitted(input) ? nullptr : valueNamed(input));
       if (!inputs.back() && !isOmitted(input))
         return {};
@@ -194,6 +210,7 @@ private:
     };
     Node node(model_.g, proto, opsets_[domain], std::move(inputs), model_.file, subgraph,
               model_.aggregates);
+    node.subBytes = std::move(subBytes);
     Values results = op->import(node).values;
     node.checkAllUsed(results.size());
     for (Value& result : results)

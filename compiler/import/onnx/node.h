@@ -39,6 +39,14 @@ public:
 
   Builder& g;
   int64_t opset() const { return opset_; }
+  /// Gives it other inputs, for the importer of another operator that has the same attributes.
+  void reinterpret(Values inputs, int64_t opset) {
+    inputs_ = std::move(inputs);
+    opset_ = opset;
+  }
+  /// Whether an input is bytes that the model has as integers of 4 or 2 bits.
+  bool isSubByte(size_t at) const { return llvm::is_contained(subBytes, anyInput(at)); }
+  Values subBytes;
 
   Expr input(size_t at) const;
   /// As input(), of at least this rank, of just this rank, and of this shape.

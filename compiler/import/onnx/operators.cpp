@@ -33,6 +33,7 @@ const std::map<std::pair<std::string, std::string>, Operator>& allOperators() {
                         lossOperators,
                         microsoftOperators,
                         microsoftAttentionOperators,
+                        microsoftQuantizedOperators,
                         normalizationOperators,
                         packingOperators,
                         poolOperators,

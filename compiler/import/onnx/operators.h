@@ -20,7 +20,8 @@ struct Operator {
   const char* name;
   std::function<Results(Node&)> import; ///< Null for one that is left out on purpose.
   const char* domain = "";
-  const char* note = ""; ///< Its limits, or why it is left out; docs/operators.md shows it.
+  const char* note = "";      ///< Its limits, or why it is left out; docs/operators.md shows it.
+  bool takesSubBytes = false; ///< Initialisers of 4 or 2 bits reach it as bytes.
 };
 
 using Operators = std::vector<Operator>;
@@ -37,6 +38,7 @@ Operators linearOperators();
 Operators lossOperators();
 Operators microsoftOperators();
 Operators microsoftAttentionOperators();
+Operators microsoftQuantizedOperators();
 Operators normalizationOperators();
 Operators packingOperators();
 Operators poolOperators();

@@ -4,6 +4,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include <charconv>
+
 namespace wherry {
 
 using Json = nlohmann::ordered_json;
@@ -25,8 +27,36 @@ Json write(const std::vector<T>& items) {
   return array;
 }
 
+/// The bytes of all elements in hexadecimal, or of just one if they are all the same.
+std::string writeElements(const Tensor& tensor) {
+  std::span<const std::byte> bytes = tensor.bytes();
+  size_t width = std::min<size_t>(byteWidth(tensor.type()), bytes.size());
+  if (std::equal(bytes.begin() + width, bytes.end(), bytes.begin()))
+    bytes = bytes.first(width);
+  std::string text;
+  for (std::byte byte : bytes)
+    text += format("{:02x}", std::to_integer<int>(byte));
+  return text;
+}
+
+Tensor readElements(std::string_view text, DType type, const Dims& dims) {
+  Tensor tensor(type, dims);
+  for (size_t at = 0; text.size() >= 2 && at < tensor.bytes().size(); ++at) {
+    const char* digits = &text[at % (text.size() / 2) * 2];
+    std::from_chars(digits, digits + 2, tensor.data<uint8_t>()[at], 16);
+  }
+  return tensor;
+}
+
 Json write(const TensorInfo& tensor) {
-  return {{"name", tensor.name}, {"dtype", nameOf(tensor.type)}, {"shape", write(tensor.shape)}};
+  Json json = {
+      {"name", tensor.name}, {"dtype", nameOf(tensor.type)}, {"shape", write(tensor.shape)}};
+  if (tensor.quantization)
+    json.update(
+        {{"scale", tensor.quantization->scale}, {"zero_point", tensor.quantization->zeroPoint}});
+  if (tensor.initial)
+    json["initial"] = writeElements(*tensor.initial);
+  return json;
 }
 
 Json write(const LayerInfo& layer) {
@@ -65,7 +95,14 @@ auto readEach(const Json& array, Read read) {
 }
 
 TensorInfo readTensor(const Json& json) {
-  return {json.at("name"), readType(json.at("dtype")), readEach(json.at("shape"), readSize)};
+  TensorInfo tensor{json.at("name"), readType(json.at("dtype")),
+                    readEach(json.at("shape"), readSize)};
+  if (json.contains("scale"))
+    tensor.quantization = Quantization{json.at("scale"), json.at("zero_point")};
+  if (json.contains("initial"))
+    tensor.initial =
+        readElements(json.at("initial").get<std::string>(), tensor.type, evaluate(tensor.shape));
+  return tensor;
 }
 
 LayerInfo readLayer(const Json& json) {

@@ -167,6 +167,15 @@ void requireShape(const Dims& dims, const TensorInfo& input, Bindings& bindings)
 }
 
 Tensor conform(const Tensor& value, const TensorInfo& input, Bindings& bindings) {
+  if (isFloat(value.type()) && input.quantization) {
+    int64_t values = int64_t{1} << 8 * byteWidth(input.type);
+    int64_t low = isSignedInteger(input.type) ? -values / 2 : 0;
+    throw Error(format("it holds {}, but the input {} is quantised to {}", nameOf(value.type()),
+                       quote(input.name), nameOf(input.type)),
+                format("save numpy.clip(numpy.round(x / {}) + {}, {}, {}).astype('{}') instead",
+                       static_cast<float>(input.quantization->scale), input.quantization->zeroPoint,
+                       low, low + values - 1, nameOf(input.type)));
+  }
   if (value.type() != input.type && !(isFloat(value.type()) && isFloat(input.type)))
     throw Error(format("it holds {}, but the input {} is {}", nameOf(value.type()),
                        quote(input.name), nameOf(input.type)),
@@ -200,7 +209,7 @@ std::vector<Tensor> readInputs(const std::vector<std::string>& arguments,
   std::vector<const Source*> slots = assign(sources, inputs, "input");
   std::vector<TensorInfo> missing;
   for (size_t i = 0; i < inputs.size(); ++i)
-    if (!slots[i])
+    if (!slots[i] && !inputs[i].initial)
       missing.push_back(inputs[i]);
   if (!missing.empty())
     throw Error(format("no value was given for {}", listTensors(missing)),
@@ -209,8 +218,9 @@ std::vector<Tensor> readInputs(const std::vector<std::string>& arguments,
   values.reserve(inputs.size());
   Bindings bindings;
   for (size_t i = 0; i < inputs.size(); ++i)
-    values.push_back(blaming(
-        slots[i]->path, [&] { return conform(slots[i]->read(inputs[i]), inputs[i], bindings); }));
+    values.push_back(!slots[i] ? *inputs[i].initial : blaming(slots[i]->path, [&] {
+      return conform(slots[i]->read(inputs[i]), inputs[i], bindings);
+    }));
   return values;
 }
 
@@ -235,6 +245,10 @@ std::vector<Tensor> makeInputs(const std::vector<TensorInfo>& inputs, int64_t ba
   Bindings bindings;
   std::vector<Tensor> values;
   for (const TensorInfo& input : inputs) {
+    if (input.initial) {
+      values.push_back(*input.initial);
+      continue;
+    }
     for (size_t axis = 0; axis < input.shape.size(); ++axis)
       if (const Size::Atom* symbol = input.shape[axis].asSymbol())
         bindings.emplace(symbol->name, std::clamp(axis == 0 ? batch : input.shape[axis].estimate(),

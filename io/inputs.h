@@ -8,7 +8,7 @@
 namespace wherry {
 
 /// Reads each `[NAME=]FILE`, and returns one tensor for each of `inputs`, of its type and of a
-/// shape that it allows.
+/// shape that it allows. State that is not given has its initial value.
 std::vector<Tensor> readInputs(const std::vector<std::string>& arguments,
                                const std::vector<TensorInfo>& inputs,
                                const PictureOptions& pictures);

@@ -107,7 +107,7 @@ std::vector<double> perChannel(std::vector<double> values, double fallback, size
 }
 
 void requirePixelType(const TensorInfo& input, const PictureOptions& options) {
-  if (isFloat(input.type))
+  if (isFloat(input.type) || input.quantization)
     return;
   if (input.type != DType::U8)
     throw Error(format("a picture gives floats or uint8, but the input {} is {}", quote(input.name),
@@ -116,6 +116,16 @@ void requirePixelType(const TensorInfo& input, const PictureOptions& options) {
   if (!options.mean.empty() || !options.deviation.empty())
     throw Error(format("the input {} is uint8, and takes pixels as they are", quote(input.name)),
                 "leave out --mean and --std");
+}
+
+/// A quantised byte spans the range that the model was calibrated on, which for pictures is that of
+/// the pixels, however they were normalised. So it takes them as they are, unless told how.
+double elementFor(const TensorInfo& input, double level, double normalized, bool told) {
+  if (isFloat(input.type))
+    return normalized;
+  if (input.quantization && (told || byteWidth(input.type) > 1))
+    return std::round(normalized / input.quantization->scale) + input.quantization->zeroPoint;
+  return input.type == DType::I8 ? level - 128 : level;
 }
 
 } // namespace
@@ -143,6 +153,7 @@ Tensor decodePicture(std::string_view file, const TensorInfo& input,
   picture = resized(picture, height, width, options);
 
   Tensor result(input.type, dims);
+  bool told = !options.mean.empty() || !options.deviation.empty();
   bool planar = layout.channelAxis < layout.rows;
   for (int64_t at = 0; at < height * width; ++at) {
     const uint8_t* rgb = picture.data<uint8_t>() + at * 3;
@@ -150,9 +161,9 @@ Tensor decodePicture(std::string_view file, const TensorInfo& input,
       double level = layout.channels == 3
                          ? rgb[options.bgr ? 2 - channel : channel]
                          : std::round(0.299 * rgb[0] + 0.587 * rgb[1] + 0.114 * rgb[2]);
-      result.setDouble(planar ? channel * height * width + at : at * layout.channels + channel,
-                       isFloat(input.type) ? (level / 255 - mean[channel]) / deviation[channel]
-                                           : level);
+      result.setDouble(
+          planar ? channel * height * width + at : at * layout.channels + channel,
+          elementFor(input, level, (level / 255 - mean[channel]) / deviation[channel], told));
     }
   }
   return result;

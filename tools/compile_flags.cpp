@@ -73,6 +73,7 @@ void CompileFlags::declareShapes(CommandLine& line) {
   line.option("--dim", "NAME=N|LOW..HIGH", dims_, "Fix a symbolic dimension, or bound it");
   line.option("--freeze", "NAME=INPUT", frozen_,
               "Make an input a constant, with this file's value");
+  line.option("--signature", "KEY", signature_, "Which signature of a TFLite model");
 }
 
 void CompileFlags::declare(CommandLine& line) {
@@ -88,6 +89,11 @@ CompileOptions CompileFlags::options(const Path& file) const {
       .dims = parseSettings(dims_, "--dim", "batch=1 or --dim seq=1..512", parseRange),
       .name = name_,
       .dumpFolder = dumpFolder_};
+  options.signature = signature_;
+  if (!signature_.empty() && isCompiled(file))
+    throw UsageError(
+        format("{} is compiled already, so --signature can do nothing", quote(file.string())),
+        "give the model instead");
   if (frozen_.empty())
     return options;
   if (isCompiled(file))

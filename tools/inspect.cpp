@@ -11,11 +11,19 @@ std::string formatMacs(const Size& macs) {
 }
 
 void printSignature(const ModuleInfo& info) {
-  Table table("<<<<");
+  Table table("<<<<<");
+  auto add = [&](const char* role, const TensorInfo& tensor) {
+    std::string meaning;
+    if (tensor.quantization)
+      meaning = format("scale {}, zero point {}", static_cast<float>(tensor.quantization->scale),
+                       tensor.quantization->zeroPoint);
+    table.add(
+        {role, tensor.name, std::string(nameOf(tensor.type)), toString(tensor.shape), meaning});
+  };
   for (const TensorInfo& input : info.inputs)
-    table.add({"input", input.name, std::string(nameOf(input.type)), toString(input.shape)});
+    add("input", input);
   for (const TensorInfo& output : info.outputs)
-    table.add({"output", output.name, std::string(nameOf(output.type)), toString(output.shape)});
+    add("output", output);
   table.print();
 }
 

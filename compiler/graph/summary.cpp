@@ -6,9 +6,37 @@ namespace wherry::graph {
 
 namespace {
 
-mlir::DictionaryAttr nameAttribute(mlir::Builder& builder, const std::string& name) {
-  return builder.getDictionaryAttr(
-      builder.getNamedAttr(kNameAttribute, builder.getStringAttr(name)));
+constexpr const char *kScale = "graph.scale", *kZeroPoint = "graph.zero_point",
+                     *kInitial = "graph.initial";
+
+/// What an argument or a result has besides its type.
+mlir::DictionaryAttr attributesOf(mlir::Builder builder, const TensorInfo& tensor) {
+  mlir::NamedAttrList all;
+  all.set(kNameAttribute, builder.getStringAttr(tensor.name));
+  if (tensor.quantization) {
+    all.set(kScale, builder.getF64FloatAttr(tensor.quantization->scale));
+    all.set(kZeroPoint, builder.getI64IntegerAttr(tensor.quantization->zeroPoint));
+  }
+  if (tensor.initial)
+    all.set(kInitial, builder.getDenseI8ArrayAttr(
+                          {tensor.initial->data<int8_t>(), tensor.initial->bytes().size()}));
+  return all.getDictionary(builder.getContext());
+}
+
+TensorInfo describe(Value value, mlir::DictionaryAttr attributes) {
+  TensorInfo tensor{"", dtypeOf(value), shapeOf(value)};
+  if (!attributes)
+    return tensor;
+  if (auto name = attributes.getAs<mlir::StringAttr>(kNameAttribute))
+    tensor.name = name.str();
+  auto scale = attributes.getAs<mlir::FloatAttr>(kScale);
+  auto zero = attributes.getAs<mlir::IntegerAttr>(kZeroPoint);
+  if (scale && zero)
+    tensor.quantization = {scale.getValueAsDouble(), zero.getInt()};
+  if (auto initial = attributes.getAs<mlir::DenseI8ArrayAttr>(kInitial))
+    tensor.initial = Tensor::fromBytes(tensor.type, evaluate(tensor.shape),
+                                       std::as_bytes(std::span(initial.getRawData())));
+  return tensor;
 }
 
 Size macsOfOneRound(Operation* op) {
@@ -34,7 +62,7 @@ Graph startGraph(mlir::ModuleOp module, const std::vector<TensorInfo>& inputs) {
   llvm::SmallVector<mlir::DictionaryAttr> names;
   for (const TensorInfo& input : inputs) {
     types.push_back(tensorType(module.getContext(), input.type, input.shape));
-    names.push_back(nameAttribute(builder, input.name));
+    names.push_back(attributesOf(builder, input));
   }
   auto graph = Graph::create(builder, module.getLoc(), "main", builder.getFunctionType(types, {}));
   graph.setAllArgAttrs(names);
@@ -48,7 +76,13 @@ void finishGraph(Graph graph, ArrayRef<Value> outputs, const std::vector<std::st
   graph.setType(
       builder.getFunctionType(graph.getArgumentTypes(), mlir::ValueRange(outputs).getTypes()));
   graph.setAllResultAttrs(llvm::map_to_vector(
-      names, [&](const std::string& name) { return nameAttribute(builder, name); }));
+      names, [&](const std::string& name) { return attributesOf(builder, {name}); }));
+}
+
+void describeResults(Graph graph, const std::vector<TensorInfo>& outputs) {
+  graph.setAllResultAttrs(llvm::map_to_vector(outputs, [&](const TensorInfo& output) {
+    return attributesOf(mlir::Builder(graph), output);
+  }));
 }
 
 std::vector<std::string> inputsBehind(Value value) {
@@ -75,16 +109,11 @@ Size macsOf(Operation* op) {
 }
 
 ModuleInfo summarize(Graph graph) {
-  auto describe = [](mlir::StringAttr name, Value value) {
-    return TensorInfo{name ? name.str() : "", dtypeOf(value), shapeOf(value)};
-  };
   ModuleInfo info;
   for (auto [at, input] : llvm::enumerate(graph.getArguments()))
-    info.inputs.push_back(
-        describe(graph.getArgAttrOfType<mlir::StringAttr>(at, kNameAttribute), input));
+    info.inputs.push_back(describe(input, graph.getArgAttrDict(at)));
   for (auto [at, output] : llvm::enumerate(graph.front().getTerminator()->getOperands()))
-    info.outputs.push_back(
-        describe(graph.getResultAttrOfType<mlir::StringAttr>(at, kNameAttribute), output));
+    info.outputs.push_back(describe(output, graph.getResultAttrDict(at)));
   for (Operation* op : operationsOf(graph))
     info.macs += macsOf(op);
   return info;

@@ -12,6 +12,8 @@ constexpr const char* kNameAttribute = "graph.name";
 /// Adds an empty graph with these inputs to `module`.
 Graph startGraph(mlir::ModuleOp module, const std::vector<TensorInfo>& inputs);
 void finishGraph(Graph graph, ArrayRef<Value> outputs, const std::vector<std::string>& names);
+/// Gives the results of a finished graph the names and the quantisation of `outputs`.
+void describeResults(Graph graph, const std::vector<TensorInfo>& outputs);
 /// The names of the inputs on whose elements, and not just sizes, `value` depends.
 std::vector<std::string> inputsBehind(Value value);
 

@@ -1,5 +1,5 @@
 wherry_mlir_library(import
-  SOURCES expr.cpp import.cpp input_shapes.cpp onnx/limits.cpp
+  SOURCES arrays.cpp expr.cpp import.cpp input_shapes.cpp onnx/limits.cpp
           onnx/activations.cpp onnx/attention.cpp onnx/control_flow.cpp onnx/convolutions.cpp
           onnx/detection.cpp onnx/einsum.cpp onnx/elementwise.cpp onnx/geometry.cpp
           onnx/importer.cpp onnx/indexing.cpp onnx/linear.cpp onnx/losses.cpp onnx/microsoft.cpp
@@ -20,3 +20,24 @@ target_sources(wherry_import PRIVATE
   onnx/microsoft_quantized.cpp quantized/affine.cpp quantized/fixed_point.cpp quantized/lower.cpp
   quantized/postpone.cpp quantized/reals.cpp quantized/requantize.cpp quantized/softmax.cpp
   quantized/sums.cpp quantized/tables.cpp quantized/weights.cpp quantized/zero_points.cpp)
+
+find_program(WHERRY_FLATC flatc)
+find_path(WHERRY_FLATBUFFERS_DIR flatbuffers/flatbuffers.h)
+if(NOT WHERRY_FLATC OR NOT WHERRY_FLATBUFFERS_DIR)
+  message(FATAL_ERROR "Wherry needs FlatBuffers. On Debian install flatbuffers-compiler and "
+                      "libflatbuffers-dev; from conda-forge, flatbuffers.")
+endif()
+set(schema ${CMAKE_CURRENT_BINARY_DIR}/schema)
+add_custom_command(
+  OUTPUT ${schema}/schema_generated.h
+  COMMAND ${WHERRY_FLATC} --cpp --scoped-enums -o ${schema} ${CMAKE_CURRENT_SOURCE_DIR}/tflite/schema.fbs
+  DEPENDS tflite/schema.fbs)
+target_sources(wherry_import PRIVATE ${schema}/schema_generated.h
+  tflite/activations.cpp tflite/arithmetic.cpp tflite/control_flow.cpp tflite/detection.cpp
+  tflite/file.cpp tflite/fixed_point.cpp tflite/indexing.cpp tflite/integer.cpp tflite/model.cpp
+  tflite/node.cpp tflite/pools.cpp tflite/products.cpp tflite/recurrent.cpp tflite/reductions.cpp
+  tflite/resize.cpp tflite/shapes.cpp tflite/sparse.cpp tflite/variables.cpp tflite/walk.cpp
+  tflite/weights.cpp)
+target_include_directories(wherry_import SYSTEM PRIVATE ${schema} ${WHERRY_FLATBUFFERS_DIR})
+# With a locale of its own, FlatBuffers would need its library as well as its headers.
+set_source_files_properties(tflite/detection.cpp PROPERTIES COMPILE_DEFINITIONS FLATBUFFERS_LOCALE_INDEPENDENT=0)

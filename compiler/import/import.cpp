@@ -4,6 +4,7 @@
 #include "compiler/import/mlir/model.h"
 #include "compiler/import/onnx/model.h"
 #include "compiler/import/quantized/lower.h"
+#include "compiler/import/tflite/model.h"
 #include "compiler/rewrite/rewrites.h"
 
 namespace wherry {
@@ -19,7 +20,7 @@ struct Mistake {
   const char* hint;
 };
 
-constexpr const char* kGiveModel = "give the path of an .onnx or .mlir file";
+constexpr const char* kGiveModel = "give the path of an .onnx, .tflite or .mlir file";
 
 constexpr Mistake kMistakes[] = {
     {0, "version https://git-lfs", "a Git LFS pointer, not the model itself",
@@ -28,8 +29,6 @@ constexpr Mistake kMistakes[] = {
      "\x7f"
      "ELF",
      "compiled code, not a model", "give the model that it was compiled from"},
-    {4, "TFL3", "a TFLite model, which Wherry cannot read",
-     "convert it to ONNX, with tf2onnx for example"},
     {0, "PK\x03\x04", "a zip archive, such as a PyTorch checkpoint or an .npz, not a model",
      "unpack it, or export the model with torch.onnx.export"},
     {0, "\x1f\x8b", "compressed with gzip", "unpack it first"},
@@ -46,22 +45,28 @@ constexpr Mistake kMistakes[] = {
      "export the model with torch.onnx.export"},
 };
 
-void refuseMistakes(const Path& path, std::string_view contents) {
+void refuseMistakes(const Path& path, std::string_view contents, const CompileOptions& options) {
+  if (isTflite(contents))
+    return;
   if (contents.empty())
     throw Error(format("{} is empty", quote(path.string())), "download or export the model again");
   for (const Mistake& mistake : kMistakes)
     if (contents.size() > mistake.offset &&
         contents.substr(mistake.offset).starts_with(mistake.magic))
       throw Error(format("{} is {}", quote(path.string()), mistake.what), mistake.hint);
+  if (!options.signature.empty())
+    throw Error(format("{} is not a TFLite model, so it has no signatures", quote(path.string())),
+                "leave out --signature");
 }
 
 } // namespace
 
 Graph importModel(mlir::ModuleOp module, const Path& path, const CompileOptions& options) {
   FileContents file(path);
-  refuseMistakes(path, file.text());
-  Graph graph = isMlir(path, file.text()) ? importMlir(module, path, file.text(), options)
-                                          : OnnxModel(path, file.text()).import(module, options);
+  refuseMistakes(path, file.text(), options);
+  Graph graph = isTflite(file.text())       ? importTflite(module, path, file.text(), options)
+                : isMlir(path, file.text()) ? importMlir(module, path, file.text(), options)
+                                            : OnnxModel(path, file.text()).import(module, options);
   graph::foldConstants(graph);
   graph::lowerQuantization(graph);
   for (auto [position, op] : llvm::enumerate(graph::operationsOf(graph)))
@@ -72,9 +77,10 @@ Graph importModel(mlir::ModuleOp module, const Path& path, const CompileOptions&
 
 std::vector<TensorInfo> importInputs(const Path& path, const CompileOptions& options) {
   FileContents file(path);
-  refuseMistakes(path, file.text());
-  return isMlir(path, file.text()) ? mlirInputs(path, file.text(), options)
-                                   : OnnxModel(path, file.text()).inputs(options);
+  refuseMistakes(path, file.text(), options);
+  return isTflite(file.text())       ? tfliteInputs(path, file.text(), options)
+         : isMlir(path, file.text()) ? mlirInputs(path, file.text(), options)
+                                     : OnnxModel(path, file.text()).inputs(options);
 }
 
 } // namespace wherry

@@ -70,6 +70,18 @@ std::string cType(DType type) {
   return format("{}int{}_t", isSignedInteger(type) ? "" : "u", 8 * byteWidth(type));
 }
 
+/// An initialiser for an array of bytes. C fills in the zeros at its end.
+std::string byteList(const Tensor& tensor) {
+  const auto* bytes = tensor.data<uint8_t>();
+  size_t count = tensor.bytes().size();
+  while (count > 0 && bytes[count - 1] == 0)
+    --count;
+  std::string text = count == 0 ? "0" : "";
+  for (size_t at = 0; at < count; ++at)
+    text += format("{}{}", at == 0 ? "" : at % 20 == 0 ? ", \\\n  " : ", ", bytes[at]);
+  return "{" + text + "}";
+}
+
 std::string tensorConstants(const std::string& start, const TensorInfo& tensor) {
   Dims dims = evaluate(tensor.shape);
   int64_t count = product(tensor.shape).constant();
@@ -84,6 +96,13 @@ std::string tensorConstants(const std::string& start, const TensorInfo& tensor) 
   std::string text = "\n";
   for (const auto& [suffix, value] : constants)
     text += format("#define {}_{} {}\n", start, suffix, value);
+  if (tensor.quantization)
+    text += format("#define {0}_SCALE {1:.8e}f /* q stands for (q - zero point) * scale */\n"
+                   "#define {0}_ZERO_POINT ({2})\n",
+                   start, tensor.quantization->scale, tensor.quantization->zeroPoint);
+  if (tensor.initial)
+    text += format("#define {}_INITIAL {} /* the bytes of this state before the first run */\n",
+                   start, byteList(*tensor.initial));
   return text;
 }
 

@@ -1,5 +1,6 @@
 // The operators of object detectors. Each loops over its boxes, so that the work follows their
 // number and size while the memory stays bounded.
+#include "compiler/import/arrays.h"
 #include "compiler/import/onnx/operators.h"
 #include "compiler/import/onnx/sampling.h"
 
@@ -10,28 +11,6 @@ namespace {
 
 /// A region's bin has at most this many samples along an axis.
 constexpr int64_t kMaxSamples = 4096;
-
-/// The rows of `boxes` are the two low edges and then the two high ones. Gives the columns that
-/// survive, where each is better than those after it.
-Expr suppress(const Expr& boxes, const Expr& threshold, const Size& most) {
-  Builder& g = boxes.g();
-  Size count = boxes.size(1);
-  auto areaOf = [](const Expr& b) { return (b.at(0, 2) - b.at(0, 0)) * (b.at(0, 3) - b.at(0, 1)); };
-  Expr areas = areaOf(boxes), at = iota(g, count, DType::I32), first = at.like(0);
-  Values initial{first < count, first, (first >= 0).broadcast({count})};
-  Values results = g.loopWhile(min(most, count), initial, [&](const Size&, const Values& carried) {
-    Expr best(g, carried[1]), box = boxes.take(best, 1);
-    auto overlap = [&](int64_t axis) {
-      Expr high = min(boxes.at(0, axis + 2), box.at(0, axis + 2));
-      return max(high - max(boxes.at(0, axis), box.at(0, axis)), 0);
-    };
-    Expr shared = overlap(0) * overlap(1), either = areas + areaOf(box) - shared;
-    Expr alive = ~((shared > 0) & (shared / either > threshold)) & (at > best) & carried[2];
-    Expr next = select(alive, at, count).total(Fn::Min);
-    return Round{{next < count, next, alive}, {best}};
-  });
-  return {g, results.back()};
-}
 
 Value importNonMaxSuppression(Node& node) {
   Builder& g = node.g;

@@ -12,6 +12,10 @@ struct Geometry {
 
   /// `filter` is null for a pool.
   Geometry(Node& node, Value x, Value filter);
+  /// For a window that has no padding, or else as much as TensorFlow's SAME gives.
+  Geometry(Window unpadded, Shape sizes, bool same)
+      : window(std::move(unpadded)), after(sizes.size(), 0), inputs(std::move(sizes)),
+        autoPad(same ? "SAME_UPPER" : "VALID") {}
 
   bool padsToSame() const { return autoPad.starts_with("SAME"); }
   void splitPadding(size_t axis, const Size& total);

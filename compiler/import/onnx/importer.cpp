@@ -271,7 +271,7 @@ Graph importGraph(mlir::ModuleOp module, const onnx::ModelProto& proto, const Pa
     checkTensors(outputs, model.aggregates);
     finishGraph(graph, outputs, names);
   } catch (const Problems& problems) {
-    problems.report();
+    problems.report("check the model with onnx.checker, and the sizes given for its inputs");
   } catch (const OverLimit& limit) {
     throw Error(limit.what(), "split the model, or write its repeated parts as a Loop");
   }

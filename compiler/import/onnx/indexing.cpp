@@ -1,52 +1,20 @@
 // The operators that pick, join or surround parts of tensors.
+#include "compiler/import/arrays.h"
 #include "compiler/import/onnx/operators.h"
 
 namespace wherry::onnx_import {
 namespace {
 
-/// A position that counts from the end if it is negative, clamped to [low, high].
-Size clampedPosition(const Size& position, const Size& size, const Size& low, const Size& high) {
-  // Exporters write "to the end" as the extremes of int64, to which nothing can be added.
-  constexpr int64_t kFar = int64_t{1} << 40;
-  if (position.isAtLeast(std::min({kFar, size.range().high, kMaxSymbolValue})))
-    return high;
-  if (Size(-kFar).isAtLeast(position))
-    return low;
-  Size isNegative = min(max(-position, 0), 1);
-  return min(max(position + size * isNegative, low), high);
-}
-
 Value importSlice(Node& node) {
-  Value x = node.input(0);
-  Shape shape = shapeOf(x), starts(shape.size(), 0);
-  Dims steps(shape.size(), 1);
+  size_t rank = node.input(0).rank();
   Shape from = node.list("starts", 10, 1).value_or(Shape()),
         to = node.list("ends", 10, 2).value_or(Shape());
-  Axes axes = node.axes(10, 3, shape.size())
-                  .value_or(normalizeAxes(axesBetween(0, from.size()), shape.size()));
+  Axes axes = node.axes(10, 3, rank).value_or(normalizeAxes(axesBetween(0, from.size()), rank));
   Shape by = node.optionalInput(4) ? node.sizes(4) : Shape(from.size(), 1);
   checkLength("ends", to.size(), from.size());
   checkLength("axes", axes.size(), from.size());
   checkLength("steps", by.size(), from.size());
-  Builder& g = node.g;
-  for (auto [axis, start, end, given] : llvm::zip(axes, from, to, by)) {
-    Size step = min(max(given, -kMaxSymbolValue), kMaxSymbolValue), size = shape[axis];
-    Size stride = max(step, -step), backwards = min(max(-step, 0), 1);
-    g.requireAtLeast(stride, 1, "a step is 0");
-    Size first = clampedPosition(start, size, 0, size - backwards);
-    Size length =
-        (clampedPosition(end, size, -backwards, size - backwards) - first) * (1 - backwards * 2);
-    length = ceilDiv(max(length, 0), stride);
-    // The bounds change nothing, but give a late length a range that memory can be planned for.
-    shape[axis] = length.isLate() ? g.abbreviate(min(max(length, 0), size)) : length;
-    if (step.isConstant()) {
-      starts[axis] = g.abbreviate(first);
-      steps[axis] = step.constant();
-    } else {
-      x = g.take(x, g.add(g.mul(g.iota(shape[axis]), g.size(step)), g.size(first)), axis);
-    }
-  }
-  return g.slice(x, starts, steps, shape);
+  return sliceBetween(node.input(0), axes, from, to, by);
 }
 
 Results importSplit(Node& node) {
@@ -63,18 +31,7 @@ Results importSplit(Node& node) {
       lengths.push_back(min(each * (part + 1), size) - min(each * part, size));
   }
   checkLength("split", lengths.size(), count);
-  std::string problem =
-      format("parts of sizes {} do not make up {}", toString(lengths), size.text(false));
-  Shape starts{0};
-  for (const Size& length : lengths) {
-    node.g.requireAtLeast(length, 0, problem);
-    starts.push_back(starts.back() + length);
-  }
-  node.g.requireEqual(starts.back(), size, problem);
-  std::vector<Value> parts;
-  for (auto [start, length] : llvm::zip(starts, lengths))
-    parts.push_back(node.g.slice(x, axis, start, length));
-  return parts;
+  return split(node.input(0), axis, lengths);
 }
 
 Value importGatherElements(Node& node) {
@@ -87,18 +44,6 @@ Value importGatherElements(Node& node) {
     x = node.g.slice(x, other, 0, sizeOf(indices, other));
   }
   return node.g.gather(x, indices, axis);
-}
-
-/// For each position of a padded axis, the input's position that fills it.
-Value sourcesOfPadding(Builder& g, const std::string& mode, const Size& size, const Size& before,
-                       const Size& after) {
-  Value at = g.iota(g.abbreviate(before + size + after));
-  if (mode == "edge")
-    return g.map(Fn::Min, {g.map(Fn::Max, g.sub(at, g.size(before)), 0), g.size(size - 1)});
-  Size period = max(mode == "wrap" ? size : size * 2 - 2, 1);
-  at = g.add(at, g.size(roundUp(before, period) - before));
-  at = g.map(Fn::Rem, {at, g.size(period)});
-  return mode == "wrap" ? at : g.map(Fn::Min, {at, g.sub(g.size(period), at)});
 }
 
 Value importPad(Node& node) {

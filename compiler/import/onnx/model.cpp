@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "compiler/import/input_shapes.h"
 #include "compiler/import/onnx/limits.h"
+#include "compiler/import/onnx/problems.h"
 
 #include <wherry/abi.h>
 
@@ -36,16 +37,8 @@ DeclaredInput declare(const onnx::ValueInfoProto& input) {
 
 template <typename Work>
 auto namingFile(const Path& path, Work work) {
-  try {
-    return work();
-  } catch (const NeedsValues& error) {
-    throw NeedsValues(format("{}: {}", quote(path.string()), error.what()), error.hint(),
-                      error.inputs);
-  } catch (const Error& error) {
-    throw Error(format("{}: {}", quote(path.string()), error.what()),
-                error.hint().empty() ? "check the model's shapes; docs/models.md has the limits"
-                                     : error.hint());
-  }
+  return onnx_import::namingFile(path, "check the model's shapes; docs/models.md has the limits",
+                                 work);
 }
 
 } // namespace
@@ -59,7 +52,8 @@ OnnxModel::OnnxModel(Path path, std::string_view contents)
   // A file that is cut between two fields still parses, but has lost the opsets at its end.
   if (!proto_->ParseFromArray(contents.data(), static_cast<int>(contents.size())) ||
       !proto_->has_graph() || proto_->opset_import().empty())
-    throw Error(format("{} is not an ONNX model or MLIR, or is truncated", quote(path_.string())),
+    throw Error(format("{} is not an ONNX model, a TFLite model or MLIR, or is truncated",
+                       quote(path_.string())),
                 "download or export it again, and compare its size with the original's");
   namingFile(path_, [&] { onnx_import::checkInlinedSize(*proto_); });
 }

@@ -29,7 +29,7 @@ std::string Problems::summary() const {
   return format("node {}: {}", quote(nodes_.begin()->second[0]), nodes_.begin()->first);
 }
 
-void Problems::report() const {
+void Problems::report(const char* hint) const {
   std::string text = "some of its nodes cannot be compiled";
   for (const auto& [number, entry] : llvm::enumerate(nodes_)) {
     if (number == kProblemsShown) {
@@ -46,9 +46,7 @@ void Problems::report() const {
   }
   if (!neededInputs_.empty())
     throw NeedsValues(text, hint_, {neededInputs_.begin(), neededInputs_.end()});
-  throw Error(text, hint_.empty()
-                        ? "check the model with onnx.checker, and the sizes given for its inputs"
-                        : hint_);
+  throw Error(text, hint_.empty() ? hint : hint_);
 }
 
 } // namespace wherry::onnx_import

@@ -21,8 +21,8 @@ public:
   bool areMisfits() const { return misfits_; }
   /// The first, on one line.
   std::string summary() const;
-  /// Throws an Error that lists them.
-  [[noreturn]] void report() const;
+  /// Throws an Error that lists them, with `hint` if none has one of its own.
+  [[noreturn]] void report(const char* hint) const;
 
 private:
   std::map<std::string, std::vector<std::string>> nodes_; ///< The nodes that have each.
@@ -30,5 +30,19 @@ private:
   std::set<std::string> neededInputs_;
   bool misfits_ = true;
 };
+
+/// Puts the file's name before the errors of `work`, and gives `hint` to those that have none.
+template <typename Work>
+auto namingFile(const Path& path, const char* hint, Work work) {
+  try {
+    return work();
+  } catch (const NeedsValues& error) {
+    throw NeedsValues(format("{}: {}", quote(path.string()), error.what()), error.hint(),
+                      error.inputs);
+  } catch (const Error& error) {
+    throw Error(format("{}: {}", quote(path.string()), error.what()),
+                error.hint().empty() ? hint : error.hint());
+  }
+}
 
 } // namespace wherry::onnx_import

@@ -1,3 +1,4 @@
+#include "compiler/import/arrays.h"
 #include "compiler/import/onnx/operators.h"
 
 #include <cmath>
@@ -47,12 +48,7 @@ auto position(Fn extreme) {
     Expr x = node.input(0);
     int64_t axis = node.axis("axis", 0, x);
     bool last = node.flag("select_last_index");
-    node.g.requireAtLeast(x.size(axis), 1, "the axis has no elements");
-    // A NaN is the extreme of its line, and equals nothing.
-    Expr matches = equal(x, x.reduce(extreme, {axis})) | isNan(x);
-    Expr positions = iota(node.g, x.size(axis)).along(axis, x.rank());
-    Expr candidates = select(matches, positions, last ? 0 : x.size(axis));
-    return dropUnlessKept(node, candidates.reduce(last ? Fn::Max : Fn::Min, {axis}), {axis});
+    return dropUnlessKept(node, positionOfExtreme(x, axis, extreme, last), {axis});
   };
 }
 

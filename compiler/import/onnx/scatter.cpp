@@ -1,32 +1,9 @@
 // The operators that read or write at positions that a tensor gives.
+#include "compiler/import/arrays.h"
 #include "compiler/import/onnx/operators.h"
 
 namespace wherry::onnx_import {
 namespace {
-
-/// Row-major positions from coordinates that may count from the end. A coordinate out of range
-/// gives a position out of range, so that the run fails and does not land on another row.
-Expr checkedPositions(Exprs coordinates, const Shape& shape) {
-  if (shape.size() == 1)
-    return coordinates[0];
-  Expr outside;
-  for (auto [at, size] : llvm::zip(coordinates, shape)) {
-    at = select(at < 0, at + size, at);
-    Expr beyond = (at < 0) | (at >= size);
-    outside = outside ? outside | beyond : beyond;
-  }
-  return select(outside, product(shape), flatPositions(coordinates, shape));
-}
-
-/// The last axis of `indices` holds a coordinate for each axis of `shape`.
-Expr positionsOfTuples(const Expr& indices, const Shape& shape) {
-  if (shape.empty())
-    return indices.filled(indices.shape(0, -1), 0);
-  Exprs coordinates;
-  for (int64_t axis = 0; axis < shape.size(); ++axis)
-    coordinates.push_back(indices.at(-1, axis));
-  return checkedPositions(coordinates, shape);
-}
 
 int64_t tupleLength(const Expr& indices, int64_t most) {
   int64_t length = knownSizes("the length of an index", {indices.size(-1)})[0];
@@ -40,11 +17,7 @@ Value importGatherND(Node& node) {
   int64_t first = node.integerIn("batch_dims", 0, std::min(x.rank(), indices.rank()) - 1, 0);
   int64_t end = first + tupleLength(indices, x.rank() - first);
   indices = node.shaped(1, join(x.shape(0, first), indices.shape(first))).to(DType::I64);
-  Size batch = product(x.shape(0, first));
-  Expr positions = positionsOfTuples(indices, x.shape(first, end));
-  return x.reshape({batch, product(x.shape(first, end)), product(x.shape(end))})
-      .gather(positions.reshape({batch, product(indices.shape(first, -1)), 1}), 1)
-      .reshape(join(indices.shape(0, -1), x.shape(end)));
+  return gatherTuples(x, indices, first, end);
 }
 
 Expr scatterWithReduction(Node& node, const Expr& x, const Expr& indices, const Expr& updates,

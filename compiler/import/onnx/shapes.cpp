@@ -1,7 +1,6 @@
 // Constants, and the operators that ask about a shape or rearrange one.
+#include "compiler/import/arrays.h"
 #include "compiler/import/onnx/operators.h"
-
-#include <numeric>
 
 namespace wherry::onnx_import {
 namespace {
@@ -30,25 +29,8 @@ Value importConstantOfShape(Node& node) {
 }
 
 Value importRange(Node& node) {
-  Builder& g = node.g;
-  DType type = dtypeOf(node.input(0));
   node.ignore("stash_type");
-  // 16-bit floats are too coarse to count in.
-  DType wide = isFloat(type) && byteWidth(type) == 2 ? DType::F32 : type;
-  auto operand = [&](size_t at) { return g.convert(g.reshape(node.input(at), {}), wide); };
-  Value start = operand(0), limit = operand(1), delta = operand(2);
-  g.require(g.map(Fn::Not, g.map(Fn::Equal, delta, 0)), "its step is 0");
-  auto as = [&](Value x) { return g.convert(x, isFloat(type) ? DType::F64 : DType::I64); };
-  Value span = g.sub(as(limit), as(start)), steps;
-  if (isFloat(type)) {
-    steps = g.convert(g.map(Fn::Ceil, g.div(span, as(delta))), DType::I64);
-  } else {
-    Value stride = g.map(Fn::Abs, as(delta));
-    span = g.select(g.map(Fn::Less, delta, 0), g.map(Fn::Neg, span), span);
-    steps = g.div(g.add(g.map(Fn::Max, span, 0), g.map(Fn::Sub, stride, 1)), stride);
-  }
-  Size count = max(g.measure(steps, {0, kMaxSymbolValue})[0], 0);
-  return g.convert(g.add(g.mul(g.convert(g.iota(count), wide), delta), start), type);
+  return arange(node.input(0), node.input(1), node.input(2));
 }
 
 Value importShape(Node& node) {
@@ -62,31 +44,7 @@ Value importShape(Node& node) {
 }
 
 Value importReshape(Node& node) {
-  Value x = node.input(0);
-  Shape asked = node.sizes(1), shape = asked;
-  std::string problem = format("a tensor of shape {} cannot take the shape {}",
-                               toString(shapeOf(x)), toString(asked));
-  bool zeroCopies = !node.flag("allowzero");
-  // Whether each size is the one to infer, as 0 or 1. One that cannot be negative was taken from
-  // another shape, and means itself even if it is 0.
-  Shape inferred;
-  for (auto [axis, size] : llvm::enumerate(shape)) {
-    bool isSigned = size.isConstant() || (size.isLate() && !size.isAtLeast(0));
-    node.g.requireAtLeast(size, isSigned ? -1 : 0, problem);
-    inferred.push_back(isSigned ? max(-size, 0) : 0);
-    if (!isSigned)
-      continue;
-    Size magnitude = max(size, -size);
-    if (zeroCopies && axis < rankOf(x))
-      magnitude += sizeOf(x, axis) * max(1 - magnitude, 0);
-    size = node.g.abbreviate(magnitude);
-  }
-  node.g.requireAtLeast(1, std::accumulate(inferred.begin(), inferred.end(), Size(0)), problem);
-  Size rest = floorDiv(countOf(x), product(shape));
-  for (auto [size, is] : llvm::zip(shape, inferred))
-    if (is != 0)
-      size = node.g.abbreviate(is == 1 ? rest : max(size + is * (rest - 1), 0));
-  return node.g.reshape(x, shape);
+  return reshapeInferring(node.input(0), node.sizes(1), !node.flag("allowzero"));
 }
 
 Value importFlatten(Node& node) {
@@ -98,22 +56,7 @@ Value importFlatten(Node& node) {
 }
 
 Value importSqueeze(Node& node) {
-  Value x = node.input(0);
-  Shape shape = shapeOf(x);
-  Axes axes = node.axes(13, 1, shape.size()).value_or(Axes());
-  if (axes.empty()) {
-    // Whether a symbolic size is 1 would decide the rank.
-    for (const Size& size : shape)
-      node.g.requireAtLeast(
-          max(size - 1, 1 - size), size.isConstant() ? 0 : 1,
-          "a free dimension of size 1 would change the result's rank; fix it with --dim");
-    std::erase(shape, Size(1));
-    return node.g.reshape(x, shape);
-  }
-  for (int64_t axis : axes)
-    node.g.requireEqual(shape[axis], 1,
-                        format("axis {} of {} is not of size 1", axis, toString(shape)));
-  return node.g.reshape(x, pick(shape, otherAxes(axes, shape.size())));
+  return squeezeAll(node.input(0), node.axes(13, 1, node.input(0).rank()).value_or(Axes()));
 }
 
 Value importUnsqueeze(Node& node) {
@@ -135,21 +78,9 @@ Value importTranspose(Node& node) {
 }
 
 Value importTile(Node& node) {
-  Builder& g = node.g;
-  Value x = node.input(0);
   Shape repeats = node.counts(1);
-  checkLength("repeats", repeats.size(), rankOf(x));
-  Shape apart, repeated, shape;
-  for (auto [count, size] : llvm::zip(repeats, shapeOf(x))) {
-    if (count != 1) {
-      apart.emplace_back(1);
-      repeated.push_back(count);
-    }
-    apart.push_back(size);
-    repeated.push_back(size);
-    shape.push_back(count * size);
-  }
-  return g.reshape(g.broadcast(g.reshape(x, apart), repeated), shape);
+  checkLength("repeats", repeats.size(), node.input(0).rank());
+  return tile(node.input(0), repeats);
 }
 
 /// The block size, and the sizes of an image.

@@ -1,0 +1,119 @@
+#include "compiler/import/tflite/variables.h"
+
+#include "compiler/import/onnx/limits.h"
+
+namespace wherry::tflite_import {
+namespace {
+
+using Code = fb::BuiltinOperator;
+using onnx_import::kMaxNesting;
+using onnx_import::kMaxNodes;
+
+std::pair<std::string, std::string> keyOf(const fb::Operator& handle) {
+  const auto& options = optionsOf<fb::VarHandleOptions>(handle);
+  return {textOf(options.container()), textOf(options.shared_name())};
+}
+
+} // namespace
+
+Variables::Variables(const File& file, int64_t entry) : file_(file) {
+  reach(entry, 0);
+  std::map<int64_t, Reached> used = reached_;
+  for (int64_t number : Dims(initializers))
+    reach(number, 0);
+  // Another signature may change what this one only reads.
+  int64_t operators = 0;
+  for (int64_t number = 0; number < file.model().subgraphs()->size(); ++number) {
+    const auto* listed = file.subgraph(number).operators();
+    if ((operators += listed ? listed->size() : 0) > kMaxNodes)
+      throw Error(format("it has more than {} operators, which is the limit", kMaxNodes),
+                  "split the model");
+    scan(number, used.contains(number));
+  }
+  for (Variable& variable : all)
+    variable.changes |= anyMayChange_;
+}
+
+Variables::Reached Variables::reach(int64_t number, int depth) {
+  auto known = reached_.find(number);
+  if (depth + (known == reached_.end() ? 0 : known->second.depth) > kMaxNesting)
+    throw Error(format("its subgraphs call themselves, or nest more than {} deep", kMaxNesting),
+                "write recursion as a loop, and convert the model again");
+  if (known != reached_.end())
+    return known->second;
+  const fb::SubGraph& subgraph = file_.subgraph(number);
+  Reached own{.nodes = 1};
+  for (const fb::Tensor* tensor : listOf(subgraph.tensors()))
+    own.changes |= tensor->is_variable();
+  for (const fb::Operator* op : listOf(subgraph.operators())) {
+    Code code = file_.codeOf(*op);
+    own.changes |= code == Code::ASSIGN_VARIABLE;
+    int64_t initializer = optionsOf<fb::CallOnceOptions>(*op).init_subgraph_index();
+    if (code == Code::CALL_ONCE && std::ranges::count(initializers, initializer) == 0)
+      initializers.push_back(initializer);
+    for (int64_t callee : file_.calleesOf(*op)) {
+      Reached inner = reach(callee, depth + 1);
+      own = {own.nodes + inner.nodes, std::max(own.depth, inner.depth + 1),
+             own.changes || inner.changes};
+    }
+    if (++own.nodes > kMaxNodes)
+      throw Error(format("it has more than {} operators, which is the limit", kMaxNodes),
+                  "split the model, or write its repeated parts as a loop");
+  }
+  return reached_[number] = own;
+}
+
+void Variables::scan(int64_t number, bool used) {
+  const fb::SubGraph& subgraph = file_.subgraph(number);
+  std::vector<const fb::Tensor*> tensors = listOf(subgraph.tensors());
+  Dims arguments = listOf(subgraph.inputs());
+  for (int64_t at = 0; used && at < tensors.size(); ++at) {
+    if (!tensors[at]->is_variable() || std::ranges::count(arguments, at) > 0)
+      continue;
+    Declared tensor = file_.declared(subgraph, at);
+    Variable& variable = all[byTensor_[{number, at}] = add(tensor.name)];
+    variable.declared = tensor;
+    variable.changes = variable.used = true;
+  }
+
+  bool initializes = std::ranges::count(initializers, number) > 0;
+  std::map<int64_t, size_t> handles;
+  for (const fb::Operator* op : listOf(subgraph.operators())) {
+    Code code = file_.codeOf(*op);
+    Dims operands = listOf(op->inputs()), results = listOf(op->outputs());
+    if (code == Code::VAR_HANDLE && !results.empty()) {
+      if (!byHandle_.contains(keyOf(*op)))
+        byHandle_[keyOf(*op)] = add(keyOf(*op).second);
+      all[handles[results[0]] = ofHandle(*op)].used |= used;
+    }
+    bool writes = code == Code::ASSIGN_VARIABLE && operands.size() == 2;
+    if (!writes && (code != Code::READ_VARIABLE || operands.empty() || results.empty()))
+      continue;
+    auto handle = handles.find(operands[0]);
+    (handle == handles.end() ? anyMayChange_ : all[handle->second].changes) |=
+        writes && !initializes;
+    if (handle != handles.end() && (!all[handle->second].declared || (used && !writes)))
+      all[handle->second].declared = file_.declared(subgraph, writes ? operands[1] : results[0]);
+  }
+}
+
+size_t Variables::add(std::string name) {
+  while (name.empty() || !names_.insert(name).second)
+    name += format("{}{}", name.empty() ? "" : "_", all.size());
+  all.push_back({name});
+  return all.size() - 1;
+}
+
+size_t Variables::ofHandle(const fb::Operator& handle) const {
+  auto found = byHandle_.find(keyOf(handle));
+  if (found == byHandle_.end())
+    throw Error("it has no output", kDamaged);
+  return found->second;
+}
+
+std::optional<size_t> Variables::ofTensor(int64_t subgraph, int64_t tensor) const {
+  auto found = byTensor_.find({subgraph, tensor});
+  return found == byTensor_.end() ? std::nullopt : std::optional(found->second);
+}
+
+} // namespace wherry::tflite_import

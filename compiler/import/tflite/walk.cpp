@@ -1,0 +1,144 @@
+// Gives each operator of a subgraph, in the file's order, to its importer.
+#include "compiler/import/onnx/problems.h"
+#include "compiler/import/tflite/operators.h"
+
+namespace wherry::tflite_import {
+namespace {
+
+using onnx_import::Problems;
+
+const Importer& importerOf(const File& file, const fb::Operator& op) {
+  static const auto table = [] {
+    std::map<std::pair<std::string, bool>, Importer> all;
+    for (const Operators& family :
+         {activationOperators(), arithmeticOperators(), controlFlowOperators(),
+          detectionOperators(), indexingOperators(), poolOperators(), productOperators(),
+          recurrentOperators(), reductionOperators(), resizeOperators(), shapeOperators()})
+      for (const Operator& row : family)
+        all[{row.name, row.custom}] = row.import;
+    return all;
+  }();
+  std::string name = file.nameOf(op);
+  bool custom = file.codeOf(op) == fb::BuiltinOperator::CUSTOM;
+  if (auto found = table.find({name, custom}); found != table.end())
+    return found->second;
+  if (custom && name == "edgetpu-custom-op")
+    throw Error("this custom operator holds code for an Edge TPU",
+                "give the model that the Edge TPU compiler was given");
+  throw Error(
+      !custom                    ? "this operator is not supported"
+      : name.starts_with("Flex") ? "this custom operator needs TensorFlow itself"
+                                 : "this custom operator is not supported",
+      "convert the model with built-in operators only; docs/tflite.md lists those that work");
+}
+
+/// The tensors of one call of a subgraph.
+class Scope {
+public:
+  Scope(Walk& walk, int64_t number)
+      : walk_(walk), file_(walk.file), number_(number), subgraph_(file_.subgraph(number)) {}
+
+  Values run(const Values& arguments) {
+    Dims parameters = listOf(subgraph_.inputs());
+    checkLength("its subgraph's list of inputs", parameters.size(), arguments.size());
+    for (auto [tensor, argument] : llvm::zip(parameters, arguments))
+      define(tensor, argument);
+    Problems problems;
+    for (const fb::Operator* op : listOf(subgraph_.operators())) {
+      Dims outputs = listOf(op->outputs());
+      std::string name =
+          outputs.empty() ? file_.nameOf(*op) : file_.declared(subgraph_, outputs[0]).name;
+      bool failed = true;
+      try {
+        failed = !import(*op, name);
+      } catch (const Problems& inside) {
+        problems.add(inside);
+      } catch (const Error& error) {
+        problems.add(file_.nameOf(*op), name, error);
+      }
+      for (int64_t tensor : failed ? outputs : Dims())
+        values_[tensor] = nullptr;
+    }
+    if (!problems.empty())
+      throw Problems(std::move(problems));
+    Values results;
+    for (int64_t tensor : listOf(subgraph_.outputs()))
+      results.push_back(valueOf(tensor));
+    return results;
+  }
+
+private:
+  void define(int64_t tensor, Value value) {
+    Declared due = file_.declared(subgraph_, tensor);
+    if (!due.isResource() && due.type() != dtypeOf(value))
+      throw Error(format("tensor {} is declared as {}, but gets {}", quote(due.name),
+                         nameOf(due.type()), nameOf(dtypeOf(value))));
+    values_[tensor] = value;
+  }
+
+  /// Null if the operator that gives it has failed.
+  Value valueOf(int64_t tensor) {
+    if (auto found = values_.find(tensor); found != values_.end())
+      return found->second;
+    std::optional<size_t> variable = walk_.variables.ofTensor(number_, tensor);
+    if (variable && walk_.state[*variable])
+      return walk_.state[*variable];
+    std::optional<Tensor> data = file_.data(subgraph_, tensor);
+    if (!data)
+      throw Error(format("nothing gives the tensor {} before it is used",
+                         quote(file_.declared(subgraph_, tensor).name)),
+                  kDamaged);
+    return values_[tensor] = walk_.g.constant(*data);
+  }
+
+  /// False if an operator before it has failed.
+  bool import(const fb::Operator& op, const std::string& name) {
+    const Importer& importer = importerOf(file_, op);
+    walk_.g.setNodeName(name);
+    Values inputs;
+    for (int64_t tensor : listOf(op.inputs())) {
+      inputs.push_back(tensor == -1 ? nullptr : valueOf(tensor));
+      if (tensor != -1 && !inputs.back())
+        return false;
+    }
+    Node node(walk_, number_, op, std::move(inputs));
+    Values results = importer(node).values;
+    checkLength("its list of outputs", node.resultCount(), results.size());
+    for (auto [tensor, result] : llvm::zip(listOf(op.outputs()), results))
+      define(tensor, walk_.g.withShortSizes(result));
+    return true;
+  }
+
+  Walk& walk_;
+  const File& file_;
+  int64_t number_;
+  const fb::SubGraph& subgraph_;
+  std::map<int64_t, Value> values_;
+};
+
+} // namespace
+
+Values Walk::call(int64_t subgraph, const Values& arguments) {
+  return Scope(*this, subgraph).run(arguments);
+}
+
+Importer elementwise(const Importer& import) {
+  return [import](Node& node) -> Results {
+    int rank = 0;
+    bool moves = false, alike = node.result().scales.size() <= 1;
+    for (size_t at = 0; at < node.inputs.size(); ++at) {
+      rank = std::max(rank, rankOf(node.input(at)));
+      alike &= node.declared(at).scales.size() <= 1;
+    }
+    for (Value x : node.inputs)
+      moves |= rankOf(x) == rank &&
+               (isChannelsLastView(x) || (rank == 4 && isa<mlir::BlockArgument>(x)));
+    if (!moves || !alike)
+      return import(node);
+    for (Value& x : node.inputs)
+      x = channelsFirst({node.g, node.g.withRank(x, rank)});
+    return channelsLast({node.g, import(node).values[0]});
+  };
+}
+
+} // namespace wherry::tflite_import

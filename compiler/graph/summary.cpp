@@ -45,8 +45,8 @@ Size macsOfOneRound(Operation* op) {
   };
   if (auto layer = dyn_cast<LayerOp>(op))
     return layer.getAnchor() ? macsOfOneRound(layer.getAnchor()) : 0;
-  if (auto matmul = dyn_cast<MatMulOp>(op))
-    return countOf(matmul) * shapeOf(matmul.getLeft()).back();
+  if (isa<MatMulOp, ScaledMatMulOp>(op))
+    return countOf(op->getResult(0)) * shapeOf(op->getOperand(0)).back();
   if (auto conv = dyn_cast<ConvOp>(op))
     return countOf(conv) * perChannel(conv.getFilter());
   if (auto conv = dyn_cast<ConvTransposeOp>(op))

@@ -3,3 +3,5 @@ wherry_mlir_library(kernels
           kernel.cpp map.cpp matmul.cpp micro_kernel.cpp movement.cpp plan.cpp reduce.cpp rows.cpp
           run.cpp sequential.cpp view.cpp weight_pool.cpp window.cpp winograd.cpp
   LINKS wherry_emit wherry_memory)
+
+target_sources(wherry_kernels PRIVATE scaled_matmul.cpp)

@@ -23,7 +23,7 @@ std::string scheduleLayer(Kernel& k, LayerOp layer) {
     return scheduleMaps(k, out);
   return llvm::TypeSwitch<Operation*, std::string>(layer.getAnchor())
       .Case<IotaOp, SizesOp, PadOp, GatherOp, ScatterOp, TopOp, AccumulateOp, ReduceOp, SoftmaxOp,
-            NormalizeOp, MatMulOp, ConvOp, ConvTransposeOp, PoolOp>(
+            NormalizeOp, MatMulOp, ScaledMatMulOp, ConvOp, ConvTransposeOp, PoolOp>(
           [&](auto anchor) { return schedule(k, anchor, out); });
 }
 

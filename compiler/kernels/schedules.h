@@ -19,6 +19,7 @@ std::string schedule(Kernel& k, graph::ReduceOp op, const Epilogue& out);
 std::string schedule(Kernel& k, graph::SoftmaxOp op, const Epilogue& out);
 std::string schedule(Kernel& k, graph::NormalizeOp op, const Epilogue& out);
 std::string schedule(Kernel& k, graph::MatMulOp op, const Epilogue& out);
+std::string schedule(Kernel& k, graph::ScaledMatMulOp op, const Epilogue& out);
 std::string schedule(Kernel& k, graph::ConvOp op, const Epilogue& out);
 std::string schedule(Kernel& k, graph::ConvTransposeOp op, const Epilogue& out);
 std::string schedule(Kernel& k, graph::PoolOp op, const Epilogue& out);

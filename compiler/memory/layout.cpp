@@ -53,7 +53,7 @@ std::optional<int64_t> vectorAxisOf(LayerOp layer) {
     return std::nullopt;
   if (isa<ConvOp, ConvTransposeOp, PoolOp>(anchor))
     return 1;
-  if (isa<MatMulOp>(anchor))
+  if (isa<MatMulOp, ScaledMatMulOp>(anchor))
     return rankOf(layer) - 1;
   if (auto softmax = dyn_cast<SoftmaxOp>(anchor))
     return softmax.getAxis();
@@ -185,7 +185,7 @@ private:
   bool canRead(Operation* anchor, int64_t axis) const {
     Value x = anchor->getOperand(0);
     Size stride = placeOf(x).strides[axis];
-    if (stride == 1 || sizeOf(x, axis) == 1 || isa<MatMulOp>(anchor))
+    if (stride == 1 || sizeOf(x, axis) == 1 || isa<MatMulOp, ScaledMatMulOp>(anchor))
       return true;
     // A dense convolution loads its input one element at a time, so a few planes, or every other
     // channel, are as good as a contiguous row.
@@ -200,7 +200,7 @@ private:
     Axes order = axesBetween(0, rankOf(layer));
     if (!anchor)
       return orderOfLargest(layer.getInputs());
-    if (isa<MatMulOp>(anchor)) {
+    if (isa<MatMulOp, ScaledMatMulOp>(anchor)) {
       // Attention merges its heads by a transpose and a reshape, which this order makes free.
       auto transpose = layer->hasOneUse() ? dyn_cast<TransposeOp>(*layer->user_begin()) : nullptr;
       return transpose && transpose.getOrder().back() == *axis ? transpose.getOrder().vec() : order;

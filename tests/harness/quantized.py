@@ -96,5 +96,8 @@ def assert_within_one_step(actual, expected):
 def float_layers(folder):
     """The nodes that compute with floats in the graph that --dump-ir wrote to `folder`."""
     lines = (folder / "00-import.mlir").read_text().splitlines()
-    found = (re.search(r'= graph\..*f(?:16|32|64)[,>].* loc\("(.*)"\)', line) for line in lines)
+    found = (
+        re.search(r'= graph\.(?!constant).*f(?:16|32|64)[,>].* loc\("(.*)"\)', line)
+        for line in lines
+    )
     return sorted({match[1] for match in found if match})

@@ -57,7 +57,8 @@ std::optional<Affine> blocksOf(Builder& g, Value right) {
 Value asScaledMatmul(MatMulOp op) {
   Builder g(op);
   Expr right(g, op.getRight());
-  if (!isFloat(right.type()) || right.type() == DType::F64 || product(right.shape(0, -2)) != 1)
+  if (!isFloat(right.type()) || right.type() == DType::F64 || product(right.shape(0, -2)) != 1 ||
+      right.count() == 0)
     return nullptr;
   std::optional<Affine> w = blocksOf(g, right);
   if (!w || sizeOf(w->scale, 1) != 1 || sizeOf(w->zero, 1) != 1)

@@ -2,6 +2,7 @@
 #include "compiler/pipeline.h"
 
 #include "base/error.h"
+#include "compiler/gpu/offload.h"
 #include "compiler/graph/summary.h"
 #include "compiler/import/import.h"
 #include "compiler/import/mlir/model.h"
@@ -76,6 +77,15 @@ private:
   int count_ = 0;
 };
 
+void requireGpuCanServe(const Model& model, Form form) {
+  if (form == Form::Archive || form == Form::Object || form == Form::Firmware)
+    throw Error("code for a GPU needs the runtime's drivers, which only a module can reach",
+                "write a .so, or leave gpu= out of the target");
+  if (isHandwritten(model.graph))
+    throw Error("a function on scalars and memrefs is compiled as it is written, for the CPU",
+                "write it on tensors, or leave gpu= out of the target");
+}
+
 } // namespace
 
 ModuleInfo compile(const Path& path, const Target& target, const CompileOptions& options, Form form,
@@ -83,16 +93,26 @@ ModuleInfo compile(const Path& path, const Target& target, const CompileOptions&
   Checkpoints checkpoints(options.dumpFolder);
   Model model(path, options);
   checkpoints.after("import", *model.module);
+  std::optional<Gpu> gpu = gpuOf(target);
+  if (gpu)
+    requireGpuCanServe(model, form);
   if (isHandwritten(model.graph))
     return writeProgram(lowerHandwritten(model.graph, target, options), target, options, form,
                         output);
   for (const Stage& stage : kStages) {
     stage.run(model.graph, target.processor);
+    if (gpu && options.halfPrecision && stage.name == std::string_view("fuse"))
+      gpu::storeAsHalves(model.graph);
     checkpoints.after(stage.name, *model.module);
   }
+  std::optional<gpu::GpuOffload> offload;
+  if (gpu)
+    offload.emplace(model.graph, *gpu);
   ArenaPlan arena = planArena(lifetimesOf(model.graph), alignmentFor(target.processor));
-  Program program = generateKernels(model.graph, arena, target);
+  Program program = generateKernels(model.graph, arena, target, offload ? &*offload : nullptr);
   checkpoints.after("kernels", *program.code);
+  if (offload && !options.dumpFolder.empty())
+    offload->dump(options.dumpFolder);
   // The program holds the packed weights, and the linker will need the memory of the others.
   graph::weightsOf(model.context.get()).keepOnly({});
   return writeProgram(std::move(program), target, options, form, output);

@@ -2,7 +2,7 @@ find_package(OpenSSL 1.1.1 REQUIRED)
 
 # The device's side. It is freestanding: runtime/ and the firmware build the same files for devices.
 wherry_library(device_server
-  SOURCES server/core.cpp server/firmware.cpp server/frame.cpp server/hosted.cpp
+  SOURCES server/core.cpp server/firmware.cpp server/frame.cpp server/gpus.cpp server/hosted.cpp
           server/module_store.cpp server/wire.cpp
   LINKS wherry_abi wherry_runtime)
 target_compile_options(wherry_device_server PRIVATE -fno-exceptions -fno-rtti)

@@ -7,8 +7,10 @@
 #include "remote/transports/transport.h"
 
 #include <wherry/abi.h>
+#include <wherry/runtime.h>
 
 #include <algorithm>
+#include <sstream>
 
 namespace wherry {
 
@@ -131,6 +133,15 @@ public:
     return value;
   }
 
+  void configure(const GpuOptions& gpu) {
+    if (gpu != gpu_)
+      ask(Message(Kind::Configure)
+              .u32(gpu.number)
+              .u32(gpu.validate ? WHERRY_GPU_VALIDATE : 0)
+              .u32(gpu.batchLength));
+    gpu_ = gpu;
+  }
+
   DeviceModule load(const Path& file) {
     if (info.form == Form::Firmware)
       return findFirmware(file);
@@ -158,6 +169,7 @@ public:
   Timing time(const DeviceModule& module, const Inputs& inputs, const TimingOptions& options) {
     if (options.warmUps < 0 || options.leastRuns < 1 || options.mostRuns < options.leastRuns)
       throw Error("timing needs at least one run, and bounds that are in order");
+    configure(options.run.gpu);
     auto measure = [&](const TimingOptions& how, bool layers) {
       Message request = callMessage(Kind::Time, module, how.run, inputs, {}, layers);
       request.u32(how.warmUps).u32(how.leastRuns).u32(how.mostRuns);
@@ -243,6 +255,7 @@ private:
   std::optional<Connection> connection_;
   Connection::Duration runLimit_;
   uint32_t capabilities_ = 0;
+  GpuOptions gpu_;
 };
 
 Device::Device(std::unique_ptr<Session> session) : session_(std::move(session)) {}
@@ -255,6 +268,20 @@ Device Device::connect(std::string_view on, const ConnectOptions& options) {
 }
 
 const DeviceInfo& Device::info() const { return session_->info; }
+
+GpuSearch Device::findGpus(std::string_view api) {
+  if (!(session_->capabilities_ & kFindsGpus))
+    return {.report = {"this server has no GPU drivers"}};
+  Connection& reply = session_->call(Message(Kind::FindGpus).text(api), /*runs=*/false);
+  GpuSearch found;
+  std::istringstream report(reply.text());
+  for (std::string line; std::getline(report, line);)
+    found.report.push_back(printable(line));
+  for (uint32_t count = std::min(reply.u32(), 256U); count > 0; --count)
+    found.gpus.push_back({printable(reply.text()), printable(reply.text()), reply.u32() != 0});
+  reply.finish();
+  return found;
+}
 
 DeviceModule Device::load(const Path& file) { return session_->load(file); }
 
@@ -300,6 +327,7 @@ void Device::free(const DeviceTensor& tensor) {
 std::vector<Tensor> Device::run(const DeviceModule& module, const std::vector<Tensor>& inputs,
                                 const RunOptions& options, const LayerObserver& observer) {
   bool observing = observer != nullptr;
+  session_->configure(options.gpu);
   Message request = callMessage(Kind::Run, module, options, inputs, {}, observing);
   Connection& reply = session_->call(request, /*runs=*/true, [&](Kind kind) {
     if (kind != Kind::Layer || !observing)
@@ -324,6 +352,7 @@ void Device::run(const DeviceModule& module, const std::vector<DeviceTensor>& in
                  const std::vector<DeviceTensor>& outputs, const RunOptions& options) {
   if (outputs.empty())
     throw Error("the call has no tensors for the model's outputs");
+  session_->configure(options.gpu);
   Message request = callMessage(Kind::Run, module, options, inputs, outputs, /*layers=*/false);
   session_->call(request, /*runs=*/true).finish();
 }

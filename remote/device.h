@@ -56,6 +56,28 @@ struct DeviceInfo {
   std::vector<std::string> gpus;
 };
 
+struct DeviceGpu {
+  std::string name;
+  std::string target; ///< The value of `gpu=` that makes the most of it.
+  bool preferred = false;
+};
+
+struct GpuSearch {
+  /// RunOptions numbers them from 1.
+  std::vector<DeviceGpu> gpus;
+  /// What became of each library that was tried.
+  std::vector<std::string> report;
+};
+
+/// As in wherry_instance_options.
+struct GpuOptions {
+  int number = 0;
+  bool validate = false;
+  int batchLength = 0;
+
+  bool operator==(const GpuOptions&) const = default;
+};
+
 struct DeviceModule {
   uint32_t handle = 0;
   /// Its bytes had to be sent, because the device had not seen them before.
@@ -74,6 +96,7 @@ struct RunOptions {
   int threads = 0;
   /// The cores that the threads may use, or empty for all.
   std::vector<int> cores;
+  GpuOptions gpu;
 };
 
 /// Receives what `after_layer` in abi.h does, which LayerInfo says how to read. The bytes last
@@ -109,6 +132,8 @@ public:
   ~Device();
 
   const DeviceInfo& info() const;
+  /// `api` is "vulkan" or "opencl".
+  GpuSearch findGpus(std::string_view api);
 
   /// Loads a file of the form that info() asks for. Firmware starts an emulated board afresh; on a
   /// real board it must be the image that is already running there.

@@ -35,6 +35,8 @@ enum class Kind : uint16_t {
   Free = 9,
   Run = 10,
   Time = 11,
+  FindGpus = 12,
+  Configure = 13,
   // The first request on a TCP connection.
   Greet = 32,
   // Requests to a tracker.
@@ -55,6 +57,7 @@ constexpr bool endsReply(Kind kind) { return kind == Kind::Ok || kind == Kind::E
 enum Capability : uint32_t {
   kLoadsModules = 1, ///< Without it, the model is linked into the server.
   kLoadsPaths = 2,   ///< The server shares the client's files.
+  kFindsGpus = 4,    ///< It knows FindGpus and Configure.
 };
 
 enum class Service : uint32_t { Device = 1, Tracker = 2 };

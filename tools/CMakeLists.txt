@@ -9,6 +9,7 @@ add_executable(wherry
   compile_flags.cpp
   devices.cpp
   doctor.cpp
+  gpu_flags.cpp
   inspect.cpp
   job.cpp
   main.cpp

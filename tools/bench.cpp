@@ -120,7 +120,7 @@ int benchCommand(CommandLine& line) {
     requireWithin(core, 0, INFINITY, "a core's number");
 
   Job job = startJob(flags, {.seededBatch = 1, .countInstructions = true});
-  options.run = {job.run.threads, coreList};
+  options.run = {job.run.threads, coreList, job.run.gpu};
   if (seconds)
     options.budget = std::chrono::milliseconds(static_cast<int64_t>(*seconds * 1000));
   if (job.device.info().emulated)

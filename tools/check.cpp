@@ -147,6 +147,10 @@ int checkCommand(CommandLine& line) {
   Job job =
       startJob(flags, {.seededBatch = expect.empty() ? std::optional(kSeededBatch) : std::nullopt,
                        .keepSymbols = true});
+  // Each layer rounds to 11 bits, and a network has dozens.
+  if (job.options && job.options->halfPrecision && !gpuApiOf(job.info.target).empty() &&
+      !tolerance.relative && !tolerance.absolute)
+    tolerance.relative = 1e-2;
   Findings findings = expect.empty() ? compareWithReference(job, flags.file, tolerance)
                                      : compareWithFile(job, flags.file, expect, tolerance);
   const Finding *layer = firstDifference(findings.layers),

@@ -80,6 +80,8 @@ void CompileFlags::declare(CommandLine& line) {
   line.option("-t,--target", "TARGET", target_, "PRESET[,key=value]...; see `wherry targets`");
   declareShapes(line);
   line.option("--name", "PREFIX", name_, "What starts the symbols of a .a or .o");
+  line.option("--precision", "f16", precision_,
+              "On a GPU, store weights and activations as float16");
   line.option("--dump-ir", "DIR", dumpFolder_, "Write the IR after each stage there");
 }
 
@@ -94,6 +96,9 @@ CompileOptions CompileFlags::options(const Path& file) const {
     throw UsageError(
         format("{} is compiled already, so --signature can do nothing", quote(file.string())),
         "give the model instead");
+  if (!precision_.empty() && precision_ != "f16" && precision_ != "f32")
+    throw UsageError(format("{} is not a precision", quote(precision_)), "use f32 or f16");
+  options.halfPrecision = precision_ == "f16";
   if (frozen_.empty())
     return options;
   if (isCompiled(file))

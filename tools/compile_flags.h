@@ -20,7 +20,7 @@ public:
   CompileOptions options(const Path& file) const;
 
 private:
-  std::string target_, name_, signature_;
+  std::string target_, name_, signature_, precision_;
   std::vector<std::string> shapes_, dims_, frozen_;
   Path dumpFolder_;
 };

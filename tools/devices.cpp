@@ -2,6 +2,7 @@
 #include "remote/device.h"
 #include "remote/tracker.h"
 #include "tools/command_line.h"
+#include "tools/gpu_flags.h"
 #include "tools/json.h"
 #include "tools/table.h"
 
@@ -27,7 +28,18 @@ void showKeys(const std::vector<KeyStatus>& keys, bool json) {
   json ? print(rows) : table.print();
 }
 
-void showDevice(const DeviceInfo& info, bool json) {
+void showDevice(Device device, bool json) {
+  const DeviceInfo& info = device.info();
+  std::vector<std::string> names = info.gpus;
+  Table gpus("<><<");
+  gpus.add({"API", "--gpu", "name", "gpu="});
+  for (const char* api : kGpuApis) {
+    int number = 0;
+    for (const DeviceGpu& gpu : device.findGpus(api).gpus) {
+      names.push_back(format("{}: {}", api, gpu.name));
+      gpus.add({api, std::to_string(++number), gpu.name, gpu.target});
+    }
+  }
   if (json)
     return print(Json::array({{{"name", info.name},
                                {"target", info.target},
@@ -36,12 +48,16 @@ void showDevice(const DeviceInfo& info, bool json) {
                                {"features", info.features},
                                {"cores", info.cores},
                                {"memory_bytes", info.memoryBytes},
-                               {"gpus", info.gpus}}}));
+                               {"gpus", names}}}));
   Table table("<<<>><");
   table.add({"device", "architecture", "ABI", "cores", "memory", "target"});
   table.add({info.name, info.architecture, info.abi, formatCount(info.cores),
              formatBytes(info.memoryBytes), info.target});
   table.print();
+  if (names.size() > info.gpus.size()) {
+    fmt::print("\n");
+    gpus.print();
+  }
 }
 
 } // namespace
@@ -60,7 +76,7 @@ int devicesCommand(CommandLine& line) {
   if (on.starts_with("tracker://"))
     showKeys(listDevices(on, tokenFile), json);
   else
-    showDevice(Device::connect(on, {.tokenFile = tokenFile}).info(), json);
+    showDevice(Device::connect(on, {.tokenFile = tokenFile}), json);
   return 0;
 }
 

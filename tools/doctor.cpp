@@ -4,6 +4,7 @@
 #include "driver/compiler.h"
 #include "remote/device.h"
 #include "tools/command_line.h"
+#include "tools/gpu_flags.h"
 #include "tools/probe_model.h"
 #include "tools/table.h"
 
@@ -20,7 +21,7 @@ void describeDevice(const DeviceInfo& info) {
                info.cores == 1 ? "core" : "cores", formatBytes(info.memoryBytes)));
 }
 
-void tryProbeModel(Device& device, const TargetInfo& target) {
+void tryProbeModel(Device& device, const TargetInfo& target, int gpu = 0) {
   TemporaryFolder folder;
   ProbeModel probe = makeProbeModel();
   Form form = device.info().form;
@@ -33,12 +34,26 @@ void tryProbeModel(Device& device, const TargetInfo& target) {
   DeviceModule module = device.load(compiled);
   holds("it loads");
 
-  std::vector<Tensor> outputs = device.run(module, {probe.input});
+  std::vector<Tensor> outputs = device.run(module, {probe.input}, {.gpu = {gpu}});
   if (outputs.size() != 1 || outputs[0].toDoubles() != probe.expected.toDoubles())
     throw Error(
         format("a tiny matrix product gives the wrong answer on {}", device.info().name),
         "this is a fault in Wherry or in the device: please report it, with the lines above");
-  holds("it gives the right answer on the CPU");
+  holds(
+      format("it gives the right answer on the {}", gpuApiOf(target.name).empty() ? "CPU" : "GPU"));
+}
+
+/// A device need have no GPU, so what the search finds is only noted.
+void tryGpus(Device& device, const std::string& cpuTarget, const char* api) {
+  auto [gpus, report] = device.findGpus(api);
+  for (const std::string& line : report)
+    fmt::print("--  {}: {}\n", api, line);
+  int number = 0;
+  for (const DeviceGpu& gpu : gpus) {
+    holds(format("{} device {} is {}", api, ++number, gpu.name));
+    tryProbeModel(device, driver::describeTarget(format("{},gpu={}", cpuTarget, gpu.target)),
+                  number);
+  }
 }
 
 } // namespace
@@ -75,7 +90,13 @@ int doctorCommand(CommandLine& line) {
     return 0;
   }
   bool ours = !targetText.empty() || on == "local";
+  std::string own = on == "local" ? "host" : info.target;
+  if (meansOwnGpu(targetText))
+    options.target = driver::describeTarget(ownGpuTarget(device, own, targetText, std::nullopt));
   tryProbeModel(device, ours ? *options.target : driver::describeTarget(info.target));
+  if (targetText.empty() && !info.emulated)
+    for (const char* api : kGpuApis)
+      tryGpus(device, own, api);
   return 0;
 }
 

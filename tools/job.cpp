@@ -42,6 +42,8 @@ void requireNothingToCompile(const JobFlags& flags, const CompileOptions& option
   const char* flag = nullptr;
   if (!options.name.empty() || !options.dumpFolder.empty())
     flag = options.name.empty() ? "--dump-ir" : "--name";
+  if (options.halfPrecision)
+    flag = "--precision";
   if (!flags.compile.target().empty() && !isEmulator(flags.on))
     flag = "-t";
   if (flag)
@@ -117,6 +119,7 @@ void JobFlags::declare(CommandLine& line) {
   compile.declare(line);
   line.option("--on", "DEVICE", on, "local (the default), qemu, ssh://HOST, adb://, tcp://...");
   line.option("--threads", "N", threads, "By default, one for each of the device's cores");
+  gpu.declare(line);
   line.option("--timeout", "SECONDS", timeout,
               "The limit on one run, and on queueing for a device");
   line.option("--token-file", "FILE", tokenFile, "The secret for tcp:// and tracker://");
@@ -146,17 +149,26 @@ Job startJob(const JobFlags& flags, const JobPolicy& policy) {
   else if (isEmulator(flags.on))
     target = driver::describeTarget(module ? module->target : "host");
   ConnectOptions connect{target, policy.countInstructions, flags.tokenFile};
+  std::string running = module ? module->target : target ? target->name : "host";
+  GpuOptions gpu = flags.gpu.options(running);
+  // A GPU's driver compiles the kernels in the first run.
+  if (!gpuApiOf(running).empty())
+    connect.timeout = std::chrono::minutes(10);
   if (flags.timeout)
     connect.timeout = std::chrono::milliseconds(static_cast<int64_t>(*flags.timeout * 1000));
 
   Job job{.inputs = inputs,
           .info = module.value_or(ModuleInfo{}),
           .device = Device::connect(flags.on, connect),
-          .run = {.threads = flags.threads.value_or(0)}};
+          .run = {.threads = flags.threads.value_or(0), .gpu = gpu}};
   if (!module) {
     // `host` also knows this CPU's model and caches, and is what `compile` has put in the cache.
-    if (!target)
-      target = driver::describeTarget(flags.on == "local" ? "host" : job.device.info().target);
+    std::string own = flags.on == "local" ? "host" : job.device.info().target;
+    if (meansOwnGpu(flags.compile.target()))
+      target = driver::describeTarget(
+          ownGpuTarget(job.device, own, flags.compile.target(), flags.gpu.number));
+    else if (!target)
+      target = driver::describeTarget(own);
     compileFor(job, flags, options, *target, declared, policy.keepSymbols);
   }
   job.module = job.device.load(module ? flags.file : job.compiled->path);

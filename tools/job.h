@@ -6,6 +6,7 @@
 #include "io/picture.h"
 #include "remote/device.h"
 #include "tools/compile_flags.h"
+#include "tools/gpu_flags.h"
 
 namespace wherry {
 
@@ -21,6 +22,7 @@ struct JobFlags {
   Path tokenFile;
   std::optional<double> timeout;
   std::optional<int> threads;
+  GpuFlags gpu;
 };
 
 struct JobPolicy {

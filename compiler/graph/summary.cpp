@@ -43,8 +43,12 @@ Size macsOfOneRound(Operation* op) {
   auto perChannel = [](Value filter) {
     return product(std::span<const Size>(shapeOf(filter)).subspan(1));
   };
-  if (auto layer = dyn_cast<LayerOp>(op))
-    return layer.getAnchor() ? macsOfOneRound(layer.getAnchor()) : 0;
+  if (auto layer = dyn_cast<LayerOp>(op)) {
+    Size macs;
+    for (Operation& inner : *layer.getBody())
+      macs += macsOfOneRound(&inner);
+    return macs;
+  }
   if (isa<MatMulOp, ScaledMatMulOp>(op))
     return countOf(op->getResult(0)) * shapeOf(op->getOperand(0)).back();
   if (auto conv = dyn_cast<ConvOp>(op))

@@ -9,7 +9,7 @@
 //   if the plan depends on the inputs' sizes, the offset of each buffer, then the end of the last.
 #pragma once
 
-#include "compiler/kernels/kernel.h"
+#include "compiler/kernels/offload.h"
 #include "compiler/memory/arena.h"
 
 namespace wherry {
@@ -20,6 +20,8 @@ struct Step {
   mlir::func::FuncOp kernel;
   std::vector<Address> arguments;
   Size scratchBytes;
+  /// In place of those three, for a layer that runs on a GPU.
+  std::optional<Launch> launch;
 };
 
 /// Where each of the graph's symbols first appears among the dimensions of its inputs.
@@ -48,6 +50,8 @@ struct Entry {
   /// Where the parts of the ledger start, in words.
   int64_t pocketsWord = 0, offsetsWord = 0;
   int64_t ledgerBytes;
+  /// In a module for a GPU, where its wherry_gpu_program is among the weights.
+  std::optional<int64_t> gpuProgram;
 };
 
 /// Whether wherry_plan can check a requirement, and wherry_run so need not.

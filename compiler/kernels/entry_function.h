@@ -13,6 +13,8 @@ public:
   EntryFunction(const Entry& entry, llvm::StringRef name)
       : Emitter(entry.module, name, entry.processor, entry.symbols), entry_(entry) {}
 
+  const Entry& entry() const { return entry_; }
+
   Vector status(int value) { return Vector::constant(*this, DType::I32, 1, value); }
   Condition isOk(Vector code) { return equal(code, status(WHERRY_CALL_OK)).toCondition(); }
   /// Calls another such function, which takes the wherry_call and then `arguments`.

@@ -83,7 +83,8 @@ private:
 
 } // namespace
 
-Program generateKernels(Graph graph, const ArenaPlan& arena, const Target& target) {
+Program generateKernels(Graph graph, const ArenaPlan& arena, const Target& target,
+                        Offload* offload) {
   Program program{.code = mlir::ModuleOp::create(mlir::UnknownLoc::get(graph.getContext())),
                   .info = summarize(graph)};
   WeightPool weights(alignmentFor(target.processor));
@@ -95,14 +96,26 @@ Program generateKernels(Graph graph, const ArenaPlan& arena, const Target& targe
     if (countOf(layer) == 0)
       continue;
     int64_t earlierWeights = weights.bytes();
-    Kernel k(*program.code, format("kernel{}", steps.size()), target.processor, symbols, weights,
-             layer);
-    std::string chosen = scheduleLayer(k, layer);
-    steps.push_back({layer, kernels.share(k.finish()), k.addresses(), k.scratchBytes()});
+    std::variant<Launch, std::string> offloaded = std::string();
+    if (offload)
+      offloaded = offload->launch(layer, steps.size(), weights);
+    std::string chosen;
+    if (auto* launch = std::get_if<Launch>(&offloaded)) {
+      chosen = launch->schedule;
+      steps.push_back({.layer = layer, .launch = *launch});
+    } else {
+      Kernel k(*program.code, format("kernel{}", steps.size()), target.processor, symbols, weights,
+               layer);
+      chosen = scheduleLayer(k, layer);
+      if (offload)
+        chosen += format(" ({})", std::get<std::string>(offloaded));
+      steps.push_back({layer, kernels.share(k.finish()), k.addresses(), k.scratchBytes()});
+    }
     Value seen = observable(layer);
     program.info.layers.push_back({.name = nodeNameOf(layer),
                                    .operations = describe(layer),
                                    .schedule = chosen,
+                                   .device = steps.back().launch ? offload->device() : "cpu",
                                    .macs = macsOf(layer),
                                    .weightBytes = weights.bytes() - earlierWeights,
                                    .type = dtypeOf(seen),
@@ -113,6 +126,8 @@ Program generateKernels(Graph graph, const ArenaPlan& arena, const Target& targe
   for (FuncOp kernel : kernels.all())
     outlineParallelLoops(kernel, target.processor);
   Entry entry(*program.code, graph, target.processor, symbols, weights, arena, steps);
+  if (offload)
+    entry.gpuProgram = weights.add(offload->program(program.info));
   entry.emit();
 
   ModuleInfo& info = program.info;

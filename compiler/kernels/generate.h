@@ -13,8 +13,11 @@ inline int64_t alignmentFor(const Processor& processor) {
   return processor.small ? 16 : WHERRY_ARENA_ALIGN;
 }
 
+class Offload;
+
 /// Writes a kernel for each layer of a graph that has its layouts, and the entry points that call
-/// them.
-Program generateKernels(Graph graph, const ArenaPlan& arena, const Target& target);
+/// them. `offload` takes the layers that it can.
+Program generateKernels(Graph graph, const ArenaPlan& arena, const Target& target,
+                        Offload* offload = nullptr);
 
 } // namespace wherry

@@ -44,6 +44,7 @@ void emitPlan(const Entry& entry) {
   EntryFunction k(entry, WHERRY_PLAN_SYMBOL);
   Graph graph = entry.graph;
   ModuleInfo info = summarize(graph);
+  emitProgramAddress(k);
   k.checkSizes();
   checkInputSizes(k, entry, info);
   std::set<std::string> checked;

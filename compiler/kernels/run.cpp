@@ -56,7 +56,9 @@ FuncOp emitReserve(const Entry& entry) {
   int lanes = std::clamp(entry.processor.vectorBytes, 4, WHERRY_ARENA_ALIGN) / 4;
   Pointer from = (k.arena() + k.read(pocket)).as(DType::U32),
           to = (k.arena() + start).as(DType::U32);
+  emitFetch(k, from, held * keep);
   k.loop(0, held / 4 * keep, lanes, [&](Index at) { (to + at).store((from + at).load(lanes)); });
+  emitPublish(k, to, held * keep);
   k.write(pocket, start);
   k.write(pocket + 1, size);
   k.write(end, start + size);
@@ -139,6 +141,32 @@ private:
     return k.arena() + k.read(k.pocket(entry_.pockets - 1));
   }
 
+  void callKernel(EntryFunction& k, const Step& step) {
+    LayerOp layer = step.layer;
+    llvm::SmallVector<Value> arguments{k.call()};
+    if (step.scratchBytes != 0)
+      arguments.push_back(scratchFor(k, step).address());
+    for (const Address& address : step.arguments)
+      arguments.push_back(k.resolve(address).address());
+    if (!entry_.gpuProgram) {
+      mlir::func::CallOp::create(k.builder(), step.kernel, arguments);
+      return;
+    }
+    for (Value input : layer.getInputs())
+      emitFetch(k, input);
+    // What other layers have written between this one's elements is published with them.
+    Pointer result = pointerTo(k, layer);
+    Size bytes = bytesSpanned(layer);
+    emitFetch(k, result,
+              bytes == countOf(layer) * byteWidth(dtypeOf(layer)) ? 0 : k.sizeHere(bytes));
+    mlir::func::CallOp::create(k.builder(), step.kernel, arguments);
+    emitPublish(k, result, k.sizeHere(bytes), numberOf_[layer]);
+  }
+
+  Condition holds(EntryFunction& k, Value condition) const {
+    return pointerTo(k, condition).load().toCondition();
+  }
+
   void emit(EntryFunction& k, LayerOp layer) {
     const Step& step = entry_.steps[numberOf_[layer]];
     Address result = addressOf(layer, entry_.weights);
@@ -146,12 +174,10 @@ private:
     if (result.storage == Storage::Arena && entry_.arena.slots[result.buffer].pocket)
       reserve(k, *entry_.arena.slots[result.buffer].pocket, checked(k, result.bytes + bytes),
               /*keep=*/result.bytes != 0 || writers_[result.buffer] > 1);
-    llvm::SmallVector<Value> arguments{k.call()};
-    if (step.scratchBytes != 0)
-      arguments.push_back(scratchFor(k, step).address());
-    for (const Address& address : step.arguments)
-      arguments.push_back(k.resolve(address).address());
-    mlir::func::CallOp::create(k.builder(), step.kernel, arguments);
+    if (step.launch)
+      emitLaunch(k, *step.launch, numberOf_[layer], nodeNameOf(layer));
+    else
+      callKernel(k, step);
     k.returnUnlessOk(
         k.invoke(afterLayer_, {Index(numberOf_[layer]).value(k), k.resolve(result).address(),
                                k.sizeHere(bytes).value(k)}));
@@ -167,6 +193,7 @@ private:
   void emit(EntryFunction& k, MeasureOp measure) const {
     Value x = measure.getInput();
     Shape symbols = measure.getDefines(), strides = placeOf(x).strides;
+    emitFetch(k, x);
     for (auto [at, symbol] : llvm::enumerate(symbols)) {
       Size offset;
       for (auto [index, stride] : llvm::zip(unflatten(k, shapeOf(x), at), strides))
@@ -196,11 +223,12 @@ private:
   }
 
   void emit(EntryFunction& k, IfOp branch) {
-    Condition holds = pointerTo(k, branch.getCondition()).load().toCondition();
+    emitFetch(k, branch.getCondition());
+    Condition taken = holds(k, branch.getCondition());
     Vectors code{k.status(WHERRY_CALL_OK)};
-    code = k.choose(holds, [&] { return Vectors{k.invoke(emitBody(branch.getWhenTrue()))}; }, code);
+    code = k.choose(taken, [&] { return Vectors{k.invoke(emitBody(branch.getWhenTrue()))}; }, code);
     code =
-        k.choose(!holds, [&] { return Vectors{k.invoke(emitBody(branch.getWhenFalse()))}; }, code);
+        k.choose(!taken, [&] { return Vectors{k.invoke(emitBody(branch.getWhenFalse()))}; }, code);
     k.returnUnlessOk(code[0]);
   }
 
@@ -209,9 +237,10 @@ private:
       k.write(k.lateSymbol(*symbol.asSymbol()), 0);
     assign(k, loop, loop.getInitial());
     Index trips = checked(k, loop.getTrips()[0]);
+    if (loop.getConditional())
+      emitFetch(k, loop.getResult(0));
     auto more = [&](const Vectors& code) {
-      Condition wanted =
-          loop.getConditional() ? pointerTo(k, loop.getResult(0)).load().toCondition() : true;
+      Condition wanted = loop.getConditional() ? holds(k, loop.getResult(0)) : true;
       return k.isOk(code[0]) & wanted & (k.sizeHere(loop.getRound()) < trips);
     };
     auto round = [&](const Vectors&) { return Vectors{k.invoke(emitBody(loop.getRegion()))}; };
@@ -220,8 +249,11 @@ private:
 
   static void emit(EntryFunction& k, PassOp pass) {
     assign(k, pass->getParentOp(), pass.getValues());
-    if (auto loop = dyn_cast<LoopOp>(pass->getParentOp()))
+    auto loop = dyn_cast<LoopOp>(pass->getParentOp());
+    if (loop)
       k.write(k.lateSymbol(*loop.getRound().asSymbol()), k.sizeHere(loop.getRound() + 1));
+    if (loop && loop.getConditional())
+      emitFetch(k, loop.getResult(0));
   }
 
   void emit(EntryFunction& k, mlir::func::ReturnOp end) const {

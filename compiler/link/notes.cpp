@@ -1,6 +1,7 @@
 #include "compiler/link/notes.h"
 
 #include "base/error.h"
+#include "compiler/target/gpu.h"
 
 #include <fmt/format.h>
 #include <wherry/abi.h>
@@ -57,7 +58,7 @@ std::string manifestNote(const ModuleInfo& info, const Target& target) {
     for (const TensorInfo& tensor : *list)
       tensors.push_back(addTensor(bytes, tensor));
   wherry_manifest manifest = {
-      .format_version = WHERRY_FORMAT_VERSION,
+      .format_version = gpuOf(target) ? uint32_t{WHERRY_GPU_FORMAT_VERSION} : WHERRY_FORMAT_VERSION,
       .size = sizeof manifest,
       .target = bytes.add(info.target),
       .arch = bytes.add(target.arch),

@@ -12,7 +12,7 @@ namespace {
 using llvm::StringRef;
 
 constexpr const char* kKeysHint = "write PRESET[,key=value]... with the keys cpu, abi, arch, "
-                                  "features and board, or triple=... in place of the preset";
+                                  "features, gpu and board, or triple=... in place of the preset";
 
 const Preset& findPreset(std::string_view name) {
   std::vector<std::string_view> names;
@@ -22,7 +22,7 @@ const Preset& findPreset(std::string_view name) {
     names.push_back(preset.name);
   }
   throw Error(format("there is no target named {}", quote(name)),
-              format("the targets are {}", fmt::join(names, ", ")));
+              format("the targets are {}, vulkan and opencl", fmt::join(names, ", ")));
 }
 
 /// Reads "+a,-b", "+a+b" or a bare "a". A minus can only lead, since names contain it too.
@@ -44,11 +44,9 @@ void setOnce(std::string& field, StringRef key, StringRef value) {
 }
 
 void setKey(TargetSpec& spec, StringRef key, StringRef value) {
-  const std::pair<StringRef, std::string*> fields[] = {{"triple", &spec.triple},
-                                                       {"cpu", &spec.cpu},
-                                                       {"arch", &spec.arch},
-                                                       {"abi", &spec.abi},
-                                                       {"board", &spec.board}};
+  const std::pair<StringRef, std::string*> fields[] = {
+      {"triple", &spec.triple}, {"cpu", &spec.cpu},     {"arch", &spec.arch},
+      {"abi", &spec.abi},       {"board", &spec.board}, {"gpu", &spec.gpu}};
   if (key == "features")
     return addFeatures(spec, value);
   for (auto [name, field] : fields)
@@ -66,7 +64,11 @@ TargetSpec readOurs(StringRef text) {
       lastKey = key.trim();
       setKey(spec, lastKey, value.trim());
     } else if (untrimmed.begin() == text.begin()) {
-      spec.preset = &findPreset(item);
+      // These two are short for host,gpu=...
+      if (llvm::is_contained({"vulkan", "opencl"}, item.split('+').first))
+        spec.gpu = item;
+      else
+        spec.preset = &findPreset(item);
     } else if (lastKey == "features") {
       addFeatures(spec, item);
     } else {
@@ -131,11 +133,9 @@ TargetSpec readSpec(std::string_view text) {
 
 std::string TargetSpec::text() const {
   std::string text = preset ? std::string(preset->name) : "triple=" + triple;
-  const std::pair<const char*, std::string> keys[] = {{"cpu", cpu},
-                                                      {"arch", arch},
-                                                      {"features", llvm::join(features, ",")},
-                                                      {"abi", abi},
-                                                      {"board", board}};
+  const std::pair<const char*, std::string> keys[] = {
+      {"cpu", cpu}, {"arch", arch},   {"features", llvm::join(features, ",")},
+      {"abi", abi}, {"board", board}, {"gpu", gpu}};
   for (const auto& [key, value] : keys)
     if (!value.empty())
       text += format(",{}={}", key, value);

@@ -29,6 +29,7 @@ struct TargetSpec {
   std::string abi;
   std::vector<std::string> features; ///< Each starts with + or -.
   std::string board;
+  std::string gpu;
 
   /// What readSpec reads back.
   std::string text() const;

@@ -4,6 +4,7 @@
 #include "compiler/target/board.h"
 #include "compiler/target/family.h"
 #include "compiler/target/feature_set.h"
+#include "compiler/target/gpu.h"
 
 #include <fmt/format.h>
 #include <llvm/ADT/SmallVectorExtras.h>
@@ -173,7 +174,12 @@ Target parseTarget(std::string_view text) {
   TargetSpec spec = readSpec(text);
   if (spec.preset && spec.preset->name == "host")
     replaceHost(spec);
+  if (!spec.gpu.empty())
+    spec.gpu = parseGpu(spec.gpu).text();
   Target target = resolve(spec);
+  if (!spec.gpu.empty() && (target.system == System::BareMetal || target.family == Family::Hexagon))
+    throw Error(format("the target {} has no system that could drive a GPU", target.name),
+                "use gpu= with a Linux or Android preset");
   if (!target.board.empty())
     findBoard(target);
   return target;
@@ -206,6 +212,11 @@ std::vector<TargetInfo> listPresets() {
       info.summary += format(" (also {})", preset.alias);
     info.name = preset.name;
     infos.push_back(std::move(info));
+  }
+  for (auto [name, api] : {std::pair("vulkan", "Vulkan 1.0"), std::pair("opencl", "OpenCL 1.2")}) {
+    infos.push_back(describeTarget(parseTarget(name)));
+    infos.back().name = name;
+    infos.back().summary = format("this machine with any {} GPU; or PRESET,gpu={}", api, name);
   }
   return infos;
 }

@@ -138,7 +138,7 @@ private:
     case Kind::Read: return transfer(in);
     case Kind::Run:
     case Kind::Time: return execute(in);
-    default: return {"the device does not know this request", "update the device's server"};
+    default: return machine_.answer(in, channel_);
     }
   }
 
@@ -163,7 +163,7 @@ private:
       out.u32(self.cores);
       out.u64(self.memoryBytes);
       out.u64(reinterpret_cast<uintptr_t>(&markForCounting));
-      out.u32(0); // GPUs: the runtime has no drivers for any.
+      out.u32(0); // FindGpus lists the GPUs, since looking for them loads their drivers.
     });
     return {};
   }
@@ -391,6 +391,7 @@ private:
       return kOutOfMemory;
     call.afterLayer = repeats.layers ? LayerClock::afterLayer : nullptr;
     call.context = &clock;
+    call.layerTimes = repeats.layers ? clock.times : nullptr;
 
     Failure failure;
     size_t stackBytes = 0;

@@ -15,6 +15,8 @@ struct Failure {
 
 constexpr Failure kOutOfMemory = {"the device has too little free memory",
                                   "free some tensors, or use a smaller model or input"};
+constexpr Failure kUnknownRequest = {"the device does not know this request",
+                                     "update the device's server"};
 
 struct Description {
   uint32_t capabilities;
@@ -50,6 +52,9 @@ struct Call {
 
   int32_t (*afterLayer)(void* context, size_t layer, const void* data, size_t bytes);
   void* context;
+  /// Where afterLayer adds up each layer's time. A machine that has a better clock may do so
+  /// itself.
+  uint64_t* layerTimes;
 };
 
 class Machine {
@@ -77,6 +82,9 @@ public:
   virtual Failure run(const Call& call, size_t* stackBytes) = 0;
   virtual View output(const Call& call, uint32_t index) = 0;
   virtual void conclude() {}
+
+  /// Answers a request that only some machines know.
+  virtual Failure answer(Reader&, Channel&) { return kUnknownRequest; }
 };
 
 /// Answers one client until it goes or stops making sense, then frees all that it left.

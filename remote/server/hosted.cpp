@@ -1,6 +1,7 @@
 #include "remote/server/hosted.h"
 
 #include "remote/server/core.h"
+#include "remote/server/gpus.h"
 #include "remote/server/module_store.h"
 #include "remote/server/pool.h"
 #include "runtime/platform/platform.h"
@@ -117,7 +118,7 @@ public:
 
   Description describe() override {
     const wherry_device_info& self = *wherry_this_device();
-    uint32_t capabilities = remote::kLoadsModules;
+    uint32_t capabilities = remote::kLoadsModules | remote::kFindsGpus;
     if (options_.local)
       capabilities |= remote::kLoadsPaths;
     return {capabilities,  self.target, self.arch,        self.abi,
@@ -216,19 +217,31 @@ public:
     if (status != WHERRY_OK)
       return outcome(status);
     model.bound = call.outputs != nullptr;
-    return outcome(wherry_instance_prepare(model.instance, &error_));
+    status = wherry_instance_prepare(model.instance, &error_);
+    model.lost = status == WHERRY_ERROR_DEVICE_LOST;
+    return outcome(status);
   }
 
   Failure run(const Call& call, size_t*) override {
     wherry_instance* instance = static_cast<Model*>(call.model)->instance;
-    wherry_instance_set_observer(instance, call.afterLayer, call.context);
-    return outcome(wherry_instance_run(instance, &error_));
+    bool timesItself = wherry_instance_time_layers(instance, call.layerTimes, nullptr) == WHERRY_OK;
+    wherry_instance_set_observer(
+        instance, timesItself && call.layerTimes ? nullptr : call.afterLayer, call.context);
+    wherry_status status = wherry_instance_run(instance, &error_);
+    static_cast<Model*>(call.model)->lost = status == WHERRY_ERROR_DEVICE_LOST;
+    return outcome(status);
   }
 
   View output(const Call& call, uint32_t index) override {
     DLTensor tensor = toDlpack({});
     wherry_instance_get_output(static_cast<Model*>(call.model)->instance, index, &tensor, nullptr);
     return fromDlpack(tensor);
+  }
+
+  Failure answer(Reader& in, Channel& channel) override {
+    return in.kind() == Kind::FindGpus    ? findGpus(in, channel)
+           : in.kind() == Kind::Configure ? configure(in, channel, gpu_)
+                                          : kUnknownRequest;
   }
 
   void conclude() override { __atomic_store_n(&running, 0, __ATOMIC_SEQ_CST); }
@@ -241,6 +254,8 @@ private:
     uint32_t threads;
     uint64_t cores;
     bool bound; ///< Some output may be bound to a client's tensor.
+    GpuChoices gpu;
+    bool lost;
   };
 
   Failure outcome(wherry_status status) const {
@@ -297,11 +312,17 @@ private:
       if (call.threads == 0)
         call.threads = cores < WHERRY_MAX_THREADS ? cores : WHERRY_MAX_THREADS;
     }
-    if (model.instance && model.threads == call.threads && model.cores == call.cores)
+    if (model.instance && model.threads == call.threads && model.cores == call.cores &&
+        model.gpu == gpu_ && !model.lost)
       return {};
     wherry_instance_destroy(model.instance);
-    model = {model.module, nullptr, call.threads, call.cores, false};
-    wherry_instance_options options = {sizeof options, call.threads};
+    model = {model.module, nullptr, call.threads, call.cores, false, gpu_};
+    wherry_instance_options options = {sizeof options, call.threads, gpu_.number, gpu_.flags,
+                                       gpu_.batchLength};
+    // A phone's shell has no home to keep a cache in.
+    FixedText kernels;
+    if (options_.store && !platform::variable("WHERRY_GPU_CACHE"))
+      options.cache_folder = (kernels << options_.store << "/kernels").text();
     return outcome(wherry_instance_create(model.module, &options, &model.instance, &error_));
   }
 
@@ -310,6 +331,7 @@ private:
   alignas(16) uint8_t small_[1 << 19];
   Pool pool_;
   wherry_error error_;
+  GpuChoices gpu_ = {};
   char log_[2048];
   uint64_t allCores_ = platform::affinity(), cores_ = 0;
 };

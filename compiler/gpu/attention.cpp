@@ -1,0 +1,169 @@
+// softmax(maps(Q K)) V with no score in memory. An invocation keeps its queries and their results
+// in registers and walks the keys once, rescaling what it has summed whenever it meets a larger
+// score.
+#include "base/error.h"
+#include "compiler/emit/approximate.h"
+#include "compiler/gpu/contraction.h"
+#include "compiler/gpu/schedules.h"
+#include "compiler/memory/place.h"
+
+#include <mlir/IR/IRMapping.h>
+
+#include <cfloat>
+
+namespace wherry::gpu {
+
+using namespace graph;
+
+namespace {
+
+/// Of a head. A query and a result of more would not stay in registers.
+constexpr int64_t kMostDepth = 64;
+
+/// The layer with such an anchor that makes `x`, for one user alone and in a buffer of its own.
+template <typename Anchor>
+LayerOp privateLayer(Value x, Operation* user) {
+  auto layer = x.getDefiningOp<LayerOp>();
+  bool fits = layer && x.hasOneUse() && layer->getBlock() == user->getBlock() &&
+              llvm::isa_and_present<Anchor>(layer.getAnchor()) &&
+              placeOf(x).storage == Storage::Arena && isFloat(dtypeOf(x));
+  return fits ? layer : nullptr;
+}
+
+bool isHead(const Size& depth) {
+  return depth.isConstant() && depth.constant() > 0 && depth.constant() <= kMostDepth &&
+         depth.constant() % 4 == 0;
+}
+
+/// The three layers that end with `last`, or none.
+llvm::SmallVector<LayerOp> matchAttention(LayerOp last) {
+  auto mix = llvm::dyn_cast_if_present<MatMulOp>(last.getAnchor());
+  LayerOp weights = mix ? privateLayer<SoftmaxOp>(mix.getLeft(), last) : nullptr;
+  if (!weights || !weights.getOps<MapOp>().empty())
+    return {};
+  auto softmax = cast<SoftmaxOp>(weights.getAnchor());
+  LayerOp scores = privateLayer<MatMulOp>(softmax.getInput(), last);
+  int64_t depthAxis = rankOf(last) - 1;
+  if (!scores || softmax.getAxis() != depthAxis || !isHead(sizeOf(last, depthAxis)) ||
+      !isHead(sizeOf(scores.getAnchor()->getOperand(0), depthAxis)) ||
+      !sizeOf(scores, depthAxis).range().high)
+    return {};
+  return {scores, weights, last};
+}
+
+LayerOp merge(ArrayRef<LayerOp> layers) {
+  LayerOp last = layers.back();
+  mlir::OpBuilder builder(last);
+  auto merged = LayerOp::create(builder, last.getLoc(), last.getType());
+  merged->setAttrs(last->getAttrs());
+  builder.createBlock(&merged.getRegion());
+  mlir::IRMapping copies;
+  for (LayerOp layer : layers) {
+    for (Operation& op : layer.getBody()->without_terminator())
+      builder.clone(op, copies);
+    copies.map(layer.getResult(), copies.lookup(layer.getBody()->getTerminator()->getOperand(0)));
+  }
+  YieldOp::create(builder, last.getLoc(), copies.lookup(last.getResult()));
+  return merged;
+}
+
+/// Frees the buffers that nothing is placed in any more.
+void dropUnusedBuffers(Graph graph) {
+  Shape before = arenaBuffersOf(graph), after(before.size(), 0);
+  for (Operation* op : operationsOf(graph))
+    if (isa<LayerOp, ConcatOp>(op) || isControlFlow(op))
+      for (Value result : op->getResults())
+        if (Place place = placeOf(result); place.storage == Storage::Arena)
+          after[place.buffer] = before[place.buffer];
+  setArenaBuffers(graph, after);
+}
+
+} // namespace
+
+void fuseAttention(Graph graph, function_ref<bool(LayerOp)> fits) {
+  bool changed = false;
+  for (LayerOp last : operationsOf<LayerOp>(graph)) {
+    llvm::SmallVector<LayerOp> layers = matchAttention(last);
+    if (layers.empty() || llvm::any_of(layers, isAttention))
+      continue;
+    LayerOp merged = merge(layers);
+    if (!fits(merged)) {
+      merged.erase();
+      continue;
+    }
+    last->replaceAllUsesWith(merged);
+    for (LayerOp layer : llvm::reverse(layers))
+      layer.erase();
+    changed = true;
+  }
+  if (changed)
+    dropUnusedBuffers(graph);
+}
+
+bool isAttention(LayerOp layer) { return llvm::range_size(layer.getOps<MatMulOp>()) == 2; }
+
+std::string scheduleAttention(Kernel& k) {
+  auto products = llvm::to_vector(k.layer().getOps<MatMulOp>());
+  MatMulOp compare = products[0], mix = products[1];
+  Value scores = (*k.layer().getOps<SoftmaxOp>().begin()).getInput();
+  Operand q = k.operand(compare.getLeft()), keys = k.operand(compare.getRight()),
+          values = k.operand(mix.getRight());
+  Shape grid = shapeOf(mix);
+  int64_t rowAxis = rankOf(mix) - 2, last = rowAxis + 1;
+  int64_t depth = sizeOf(compare.getLeft(), last).constant(), vectors = grid[last].constant() / 4;
+  Size queries = grid[rowAxis], length = sizeOf(compare, last);
+  // Where loads are dear, each key and value serves several queries.
+  int64_t rows = k.gpu().software && k.gpu().api == Gpu::Vulkan ? fittingTile(queries, 4) : 1;
+  grid[rowAxis] = ceilDiv(queries, Size(rows));
+  grid[last] = 1;
+
+  k.forEachPoint(grid, axesBetween(0, last + 1), last, 1, [&](const Point& head) {
+    auto at = [&](Index row, Index column, int64_t axis, int lanes) {
+      Point point{head.at, axis, lanes};
+      point.at[rowAxis] = row;
+      point.at[last] = column;
+      return point;
+    };
+    auto query = [&](Index row) { return head.at[rowAxis] * rows + row; };
+    auto clamped = [&](int64_t row) { return min(query(row), k.size(queries) - 1); };
+    Vector zero = Vector::constant(k, DType::F32, 1, 0);
+    // For each query: the largest score, the sum of the weights, and the weighted values.
+    Vectors held, initial;
+    for (int64_t row = 0; row < rows; ++row) {
+      for (int64_t first = 0; first < depth; first += 4)
+        held.push_back(k.load(q, at(clamped(row), first, last, 4)));
+      llvm::append_values(initial, zero.like(-FLT_MAX), zero);
+      initial.insert(initial.end(), vectors, zero.broadcast(4));
+    }
+    Vectors sums = k.loop(0, k.size(length), 1, initial, [&](Index key, Vectors state) {
+      for (int64_t row = 0; row < rows; ++row) {
+        Vector dot = zero.broadcast(4);
+        for (int64_t first = 0; first < depth; first += 4)
+          dot = fma(held[(row * depth + first) / 4], k.load(keys, at(first, key, rowAxis, 4)), dot);
+        Vector score = k.evaluate(scores, at(clamped(row), key, last, 1), compare,
+                                  (dot.lane(0) + dot.lane(1)) + (dot.lane(2) + dot.lane(3)));
+        Vector* own = &state[row * (vectors + 2)];
+        Vector largest = max(own[0], score);
+        Vector fade = expFlushed(own[0] - largest), weight = expFlushed(score - largest);
+        own[0] = largest;
+        own[1] = fma(own[1], fade, weight);
+        for (int64_t vector = 0; vector < vectors; ++vector)
+          own[2 + vector] = fma(weight.broadcast(4), k.load(values, at(key, vector * 4, last, 4)),
+                                own[2 + vector] * fade.broadcast(4));
+      }
+      return state;
+    });
+    forEachRow(k, sums, vectors + 2, [&](Index row, ArrayRef<Vector> own) {
+      Vector scale = select(0 < k.size(length), zero.like(1) / own[1], zero).broadcast(4);
+      k.when(query(row) < k.size(queries), [&] {
+        forEachRow(k, own.drop_front(2).vec(), 1, [&](Index vector, ArrayRef<Vector> sum) {
+          k.store(at(query(row), vector * 4, last, 4), sum[0] * scale);
+        });
+      });
+    });
+  });
+  k.spend(length + rows * (vectors + 1), length * rows * (depth + 8 * vectors + 32));
+  return format("attention {}", rows);
+}
+
+} // namespace wherry::gpu

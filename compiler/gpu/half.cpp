@@ -1,0 +1,129 @@
+// --precision f16: the tensors between layers, and the weights that are multiplied with them, are
+// stored as float16, which halves the traffic that bounds a phone's GPU. Sums and maps stay
+// float32.
+//
+// It starts at products and convolutions, and spreads to whatever reads their results. So sizes and
+// coordinates that a model works out in floats keep their digits.
+#include "compiler/gpu/offload.h"
+#include "compiler/graph/axes.h"
+
+namespace wherry::gpu {
+
+using namespace graph;
+
+namespace {
+
+constexpr double kLargestHalf = 65504;
+
+bool isProduct(Operation* op) {
+  return llvm::isa_and_present<MatMulOp, ConvOp, ConvTransposeOp>(op);
+}
+
+/// Whether all that reads `x`, through any views, is a layer that can be given float16 instead.
+bool onlyLayersRead(Value x) {
+  std::vector<Value> waiting{x};
+  while (!waiting.empty()) {
+    Value value = waiting.back();
+    waiting.pop_back();
+    for (Operation* user : value.getUsers()) {
+      if (isView(user))
+        waiting.push_back(user->getResult(0));
+      else if (!isProduct(user) && !isa<MapOp, PoolOp, SoftmaxOp, NormalizeOp, ReduceOp>(user))
+        return false;
+    }
+  }
+  return true;
+}
+
+class Halving {
+public:
+  explicit Halving(Graph graph) : builder_(graph.getContext()) {}
+
+  void visit(Operation* op) {
+    if (isView(op) && halved_.contains(op->getOperand(0)))
+      retype(op->getResult(0));
+    else if (auto layer = dyn_cast<LayerOp>(op))
+      visit(layer);
+  }
+
+private:
+  mlir::Type typeLike(Value x, DType type) { return tensorType(x.getContext(), type, shapeOf(x)); }
+
+  void retype(Value x) {
+    x.setType(typeLike(x, DType::F16));
+    halved_.insert(x);
+  }
+
+  Value map(Fn fn, DType type, mlir::ValueRange inputs) {
+    return MapOp::create(builder_, inputs[0].getLoc(), typeLike(inputs[0], type), fn, inputs,
+                         nullptr);
+  }
+
+  Value constantBefore(LayerOp layer, Tensor tensor) {
+    mlir::OpBuilder outside(layer);
+    Shape shape(tensor.dims().begin(), tensor.dims().end());
+    mlir::Type type = tensorType(layer.getContext(), tensor.type(), shape);
+    return ConstantOp::create(outside, layer.getLoc(), type,
+                              weightsOf(layer.getContext()).add(std::move(tensor)));
+  }
+
+  /// Weights that float16 cannot hold stay as they are.
+  void halveWeights(LayerOp layer, mlir::OpOperand& use) {
+    const Tensor* weights = constantOf(use.get());
+    if (!weights || weights->type() != DType::F32 ||
+        llvm::any_of(std::span(weights->data<float>(), weights->count()),
+                     [](float x) { return std::abs(x) > kLargestHalf; }))
+      return;
+    use.set(constantBefore(layer, weights->converted(DType::F16)));
+  }
+
+  void visit(LayerOp layer) {
+    Operation* anchor = layer.getAnchor();
+    bool spreads = isProduct(anchor) ||
+                   llvm::any_of(layer.getInputs(), [&](Value x) { return halved_.contains(x); });
+    if (isProduct(anchor) && !isLate(shapeOf(layer)))
+      halveWeights(layer, anchor->getOpOperand(1));
+    // An anchor reads either type as it is, and a map through a cast.
+    for (MapOp user : llvm::to_vector(layer.getOps<MapOp>())) {
+      builder_.setInsertionPoint(user);
+      for (mlir::OpOperand& use : user->getOpOperands())
+        if (halved_.contains(use.get()))
+          use.set(map(Fn::Cast, DType::F32, use.get()));
+    }
+    if (!spreads || dtypeOf(layer) != DType::F32 || !onlyLayersRead(layer) || staysWhole(layer))
+      return;
+    // A mask of the lowest float must not become infinite.
+    Operation* yield = layer.getBody()->getTerminator();
+    builder_.setInsertionPoint(yield);
+    Value result = yield->getOperand(0);
+    for (auto [fn, limit] : {std::pair(Fn::Max, -kLargestHalf), std::pair(Fn::Min, kLargestHalf)})
+      result =
+          map(fn, DType::F32,
+              {result, constantBefore(layer, Tensor::fromDoubles(DType::F32, Dims(rankOf(layer), 1),
+                                                                 {&limit, 1}))});
+    yield->setOperand(0, map(Fn::Cast, DType::F16, result));
+    retype(layer);
+  }
+
+  /// Scores and sums outgrow float16, and so may the squares that a sum is given.
+  static bool staysWhole(LayerOp layer) {
+    return llvm::isa_and_present<SoftmaxOp, ReduceOp>(layer.getAnchor()) ||
+           llvm::any_of(layer->getUsers(), [&](Operation* user) {
+             return isa<SoftmaxOp>(user) || (isa<ReduceOp>(user) && !layer.getAnchor());
+           });
+  }
+
+  mlir::OpBuilder builder_;
+  llvm::DenseSet<Value> halved_;
+};
+
+} // namespace
+
+void storeAsHalves(Graph graph) {
+  Halving halving(graph);
+  for (Operation* op : operationsOf(graph))
+    halving.visit(op);
+  eraseUnused(graph);
+}
+
+} // namespace wherry::gpu

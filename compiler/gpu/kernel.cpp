@@ -1,0 +1,309 @@
+#include "compiler/gpu/kernel.h"
+
+#include "compiler/emit/functions.h"
+#include "compiler/kernels/offload.h"
+#include "compiler/memory/place.h"
+
+#include <bit>
+
+namespace wherry::gpu {
+
+using namespace graph;
+
+namespace {
+
+constexpr Processor kInvocation{.pointerBits = 32, .threads = false};
+
+const SymbolSlots& noSymbols() {
+  static const SymbolSlots none;
+  return none;
+}
+
+Size sizeOfAtom(const Size::Atom& atom) {
+  switch (atom.kind) {
+  case Size::Atom::FloorDiv: return floorDiv(atom.left, atom.right);
+  case Size::Atom::Min: return min(atom.left, atom.right);
+  case Size::Atom::Max: return max(atom.left, atom.right);
+  case Size::Atom::Symbol: break;
+  }
+  return atom.lateNumber() ? Size::lateSymbol(*atom.lateNumber(), atom.range)
+                           : Size::symbol(atom.name, atom.range);
+}
+
+bool isMultipleOfFour(const Size& size) { return size == 0 || exactDiv(size, 4); }
+
+/// The type whose bits a scalar is moved as.
+DType storedType(DType type) {
+  return type == DType::Bool ? DType::U8 : type == computeType(type) ? type : DType::U16;
+}
+
+/// Which layout of a value an operand is: its own, a constant's in another order, or a map's table.
+enum Role { kAsPlaced, kReordered, kTable };
+
+} // namespace
+
+Kernel::Kernel(mlir::ModuleOp module, const Gpu& gpu, LayerOp layer, int lanes)
+    : Emitter(module, "kernel", kInvocation, noSymbols()), gpu_(gpu), layer_(layer), lanes_(lanes) {
+  operand(layer);
+}
+
+Value Kernel::intrinsic(Op op, mlir::Type result, mlir::ValueRange operands, int64_t literal,
+                        int width) {
+  llvm::SmallVector<mlir::Type> results(result ? 1 : 0, result);
+  auto call = mlir::func::CallOp::create(builder(), kIntrinsic, results, operands);
+  call->setAttr("op", builder().getI64IntegerAttr(static_cast<int64_t>(op)));
+  call->setAttr("literal", builder().getI64IntegerAttr(literal));
+  call->setAttr("width", builder().getI64IntegerAttr(width));
+  return result ? call.getResult(0) : Value();
+}
+
+Index Kernel::size(const Size& size) {
+  if (size.constant() != static_cast<int32_t>(size.constant()))
+    throw Unsupported{"a size needs more than 32 bits"};
+  Index sum = size.constant();
+  for (const Size::Term& term : size.terms()) {
+    Index product = term.coefficient;
+    for (const auto& atom : term.atoms) {
+      Size value = sizeOfAtom(*atom);
+      if (!llvm::is_contained(sizes_, value))
+        sizes_.push_back(value);
+      product = product * word(Op::Size, llvm::find(sizes_, value) - sizes_.begin());
+    }
+    sum = sum + product;
+  }
+  return sum;
+}
+
+Indices Kernel::unflatten(const Shape& shape, Index position) {
+  Indices index(shape.size());
+  for (size_t axis = shape.size(); axis-- > 0;) {
+    bool outermost = product(std::span(shape).first(axis)) == 1;
+    Index rest = outermost ? 0 : position / size(shape[axis]);
+    index[axis] = shape[axis] == 1 ? 0 : position - rest * size(shape[axis]);
+    position = rest;
+  }
+  return index;
+}
+
+int64_t Kernel::groupSize() const {
+  return std::min<int64_t>(64, std::bit_floor(static_cast<uint64_t>(gpu_.groupSize)));
+}
+
+Index Kernel::group(const Size& groups, int64_t groupSize) {
+  groups_ = groups;
+  shader_.groupSize = groupSize;
+  return word(Op::Parameter, Shader::kFirstGroup) + word(Op::GroupId);
+}
+
+Index Kernel::local() { return shader_.groupSize == 1 ? 0 : word(Op::LocalId); }
+
+void Kernel::forEachPoint(const Shape& shape, const Axes& order, int64_t axis, int lanes,
+                          function_ref<void(const Point&)> body) {
+  Shape steps = shape;
+  if (lanes > 1)
+    steps[axis] = floorDiv(steps[axis], lanes);
+  Size count = product(steps);
+  Index first = group(ceilDiv(count, Size(groupSize())), groupSize()) * groupSize();
+  Index id = first + local();
+  when(id < size(count), [&] {
+    Point point{pick(unflatten(pick(steps, order), id), inverse(order)), axis, lanes};
+    if (lanes > 1)
+      point.at[axis] = point.at[axis] * lanes;
+    body(point);
+  });
+}
+
+void Kernel::forEachResult(bool vectors, function_ref<void(const Point&)> body) {
+  Shape shape = shapeOf(layer_);
+  Axes order = memoryOrder(shape, placeOf(layer_).strides);
+  int64_t axis = order.empty() ? 0 : order.back();
+  forEachPoint(shape, order, axis, vectors && !order.empty() ? lanesFor(shape[axis]) : 1, body);
+}
+
+void Kernel::spend(const Size& rounds, const Size& work) {
+  rounds_ += rounds;
+  work_ += work;
+}
+
+Operand Kernel::addSource(Source source, DType type, Shape strides) {
+  sources_.push_back(std::move(source));
+  return {static_cast<int>(sources_.size()) - 1, type, std::move(strides)};
+}
+
+Operand Kernel::operand(Value value) {
+  if (auto found = operands_.find({value, kAsPlaced}); found != operands_.end())
+    return found->second;
+  Place place = placeOf(value);
+  Operand x = addSource({value}, dtypeOf(value), place.strides);
+  x.start = extentOf(value).before;
+  x.aligned = isMultipleOfFour(x.start) && isMultipleOfFour(place.offset);
+  return operands_[{value, kAsPlaced}] = x;
+}
+
+Operand Kernel::operand(Value value, const Axes& order) {
+  const Tensor* tensor = constantOf(value);
+  if (!tensor)
+    return operand(value);
+  if (auto found = operands_.find({value, kReordered}); found != operands_.end())
+    return found->second;
+  Operand x = constant(tensor->transposed(order));
+  x.strides = densePlace(Storage::Weight, 0, shapeOf(value), order).strides;
+  return operands_[{value, kReordered}] = x;
+}
+
+Operand Kernel::constant(Tensor tensor) {
+  DType type = tensor.type();
+  return addSource({.constant = std::move(tensor)}, type, {1});
+}
+
+Index Kernel::offset(const Operand& x, ArrayRef<Index> at) {
+  Index sum = size(x.start);
+  for (auto [index, stride] : llvm::zip(at, x.strides))
+    sum = sum + index * size(stride);
+  return sum;
+}
+
+bool Kernel::isContiguous(const Operand& x, int64_t axis) const {
+  if (x.strides[axis] != 1 || (byteWidth(x.type) != 4 && x.type != DType::F16))
+    return false;
+  // OpenCL asks only that a vector be aligned as its elements are.
+  return gpu_.api == Gpu::OpenCl ||
+         (x.aligned && llvm::all_of(otherAxes({axis}, x.strides.size()), [&](int64_t other) {
+            return isMultipleOfFour(x.strides[other]);
+          }));
+}
+
+Vector Kernel::loadStored(const Operand& x, Index offset, DType type, int lanes) {
+  return {*this,
+          intrinsic(Op::Load, vectorType(*this, type, lanes), offset.value(*this), x.number,
+                    byteWidth(x.type)),
+          type};
+}
+
+Vector Kernel::load(const Operand& x, Index offset, int64_t axis, int lanes) {
+  if (lanes == 1) {
+    Vector bits = loadStored(x, offset, storedType(x.type), 1);
+    return x.type == computeType(x.type) ? bits.convert(x.type) : widenFloat(bits, x.type);
+  }
+  if (isContiguous(x, axis))
+    return loadStored(x, offset, computeType(x.type), lanes);
+  Vectors scalars;
+  for (int lane = 0; lane < lanes; ++lane)
+    scalars.push_back(load(x, offset + size(x.strides[axis]) * lane));
+  return Vector::assemble(scalars);
+}
+
+void Kernel::storeScalar(const Operand& x, Index offset, Vector value) {
+  Vector bits = x.type == computeType(x.type) ? value.convert(storedType(x.type))
+                                              : narrowFloat(value, x.type);
+  intrinsic(Op::Store, {}, {offset.value(*this), bits.value()}, x.number, byteWidth(x.type));
+}
+
+Index Kernel::position(const Operand& indices, ArrayRef<Index> at, const Size& length) {
+  Index where = offset(indices, at), count = size(length), index;
+  Condition fits = true;
+  if (byteWidth(indices.type) == 8) {
+    Operand words = indices;
+    words.type = DType::I32;
+    Vector low = load(words, where * 2);
+    fits = equal(load(words, where * 2 + 1), low >> 31).toCondition();
+    index = low.toIndex();
+  } else {
+    index = load(indices, where).toIndex();
+  }
+  const Source& source = sources_[indices.number];
+  const Tensor* known = source.constant ? &*source.constant : constantOf(source.value);
+  if (known && llvm::all_of(known->toIntegers(),
+                            [&](int64_t each) { return each >= 0 && each < length.range().low; }))
+    return index;
+  index = select(index < 0, index + count, index);
+  fits = fits & isBelow(index, count);
+  if (!fault_)
+    fault_ = addSource({}, DType::I32, {});
+  when(!fits, [&] {
+    storeScalar(*fault_, 0, Vector::of(*this, DType::I32, word(Op::Parameter, Shader::kLayer)));
+  });
+  return select(fits, index, 0);
+}
+
+int Kernel::shared(Vector like, int64_t count) {
+  Scalar scalar = like.type() == DType::Bool    ? Scalar::Bool
+                  : isFloat(like.type())        ? Scalar::F32
+                  : byteWidth(like.type()) == 8 ? Scalar::U64
+                                                : Scalar::U32;
+  shader_.shared.push_back({{scalar, like.lanes()}, count});
+  sharedLike_.push_back(like);
+  return static_cast<int>(sharedLike_.size()) - 1;
+}
+
+Vector Kernel::loadShared(int array, Index at) {
+  Vector like = sharedLike_[array];
+  return {*this, intrinsic(Op::LoadShared, like.value().getType(), at.value(*this), array),
+          like.type()};
+}
+
+void Kernel::storeShared(int array, Index at, Vector value) {
+  intrinsic(Op::StoreShared, {}, {at.value(*this), value.value()}, array);
+}
+
+Vector Kernel::evaluate(Value value, const Point& point, Value anchor, Vector known) {
+  Axes order = memoryOrder(shapeOf(layer_), placeOf(layer_).strides);
+  llvm::SmallDenseMap<Value, Vector> values;
+  if (anchor)
+    values[anchor] = known;
+  auto valueOf = [&](Value x) {
+    if (!values.contains(x))
+      values[x] = scalarOf(x) ? constantVector(*this, *constantOf(x), point.lanes)
+                              : load(operand(x, order), point);
+    return values[x];
+  };
+  // The maps are in order, so one pass backwards finds those that are needed.
+  llvm::SmallDenseSet<Value> needed{value};
+  llvm::SmallVector<MapOp> maps;
+  for (Operation& op : llvm::reverse(*layer_.getBody()))
+    if (auto map = dyn_cast<MapOp>(op); map && needed.contains(map)) {
+      maps.push_back(map);
+      needed.insert_range(map.getInputs());
+    }
+  for (MapOp map : llvm::reverse(maps)) {
+    auto inputs = llvm::map_to_vector(map.getInputs(), valueOf);
+    if (map.getFn() != Fn::Lookup) {
+      values[map] = apply(map, inputs);
+      continue;
+    }
+    if (!operands_.contains({map, kTable}))
+      operands_[{map, kTable}] = constant(Tensor::fromBytes(
+          dtypeOf(map), {256}, std::as_bytes(std::span(map.getTable()->data(), 256))));
+    Vectors found;
+    for (int lane = 0; lane < point.lanes; ++lane)
+      found.push_back(
+          load(operands_[{map, kTable}], inputs[0].bitcast(DType::U8).lane(lane).toIndex()));
+    values[map] = Vector::assemble(found);
+  }
+  return valueOf(value);
+}
+
+void Kernel::store(const Point& point, Vector anchor) {
+  Value last;
+  for (Operation& op : layer_.getBody()->without_terminator())
+    last = isa<MapOp>(op) ? last : op.getResult(0);
+  Vector result = evaluate(layer_.getBody()->getTerminator()->getOperand(0), point, last, anchor);
+  Operand out = operand(layer_);
+  Index at = offset(out, point.at);
+  if (point.lanes > 1 && isContiguous(out, point.axis)) {
+    intrinsic(Op::Store, {}, {at.value(*this), result.value()}, out.number, byteWidth(out.type));
+    return;
+  }
+  for (int lane = 0; lane < point.lanes; ++lane)
+    storeScalar(out, lane ? at + size(out.strides[point.axis]) * lane : at, result.lane(lane));
+}
+
+Shader Kernel::finishShader() {
+  for (MapOp map : layer_.getOps<MapOp>())
+    work_ += costOf(map.getFn()) * lanes_;
+  shader_.code = lower(finish());
+  shader_.sizeCount = static_cast<int>(sizes_.size());
+  return std::move(shader_);
+}
+
+} // namespace wherry::gpu

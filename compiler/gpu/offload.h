@@ -1,0 +1,32 @@
+// Which layers run on the GPU: each for which a kernel can be written that computes just what the
+// graph says, within the device's limits. The others stay on the CPU, in the same module.
+#pragma once
+
+#include "compiler/backend/gpu/package.h"
+#include "compiler/kernels/offload.h"
+
+namespace wherry::gpu {
+
+/// For --precision f16, on a graph that has its layers but not yet its layouts.
+void storeAsHalves(Graph graph);
+
+class GpuOffload final : public Offload {
+public:
+  /// `graph` has its layouts. Layers that one kernel computes together become one.
+  GpuOffload(Graph graph, const Gpu& gpu);
+
+  const char* device() const override { return gpu_.apiName(); }
+  std::variant<Launch, std::string> launch(graph::LayerOp layer, int64_t number,
+                                           WeightPool& weights) override;
+  std::string program(const ModuleInfo& info) const override;
+
+  void dump(const Path& folder) const { package_.dump(folder); }
+
+private:
+  Gpu gpu_;
+  Package package_;
+  /// The end of the last weights that a kernel reads.
+  int64_t weightBytes_ = 0;
+};
+
+} // namespace wherry::gpu

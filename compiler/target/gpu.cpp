@@ -1,0 +1,80 @@
+#include "compiler/target/gpu.h"
+
+#include "base/error.h"
+#include "compiler/target/spec.h"
+
+#include <llvm/ADT/STLExtras.h>
+#include <llvm/ADT/StringExtras.h>
+
+namespace wherry {
+namespace {
+
+constexpr struct {
+  const char* name;
+  bool Gpu::* field;
+} kFlags[] = {{"software", &Gpu::software}, {"discrete", &Gpu::discrete}, {"int64", &Gpu::int64}};
+
+constexpr struct {
+  const char* name;
+  int64_t Gpu::* field;
+  int64_t least, most;
+} kLimits[] = {{"group", &Gpu::groupSize, 1, INT32_MAX},
+               {"shared", &Gpu::sharedBytes, 0, INT32_MAX},
+               {"buffers", &Gpu::buffers, 4, 8},
+               {"range", &Gpu::range, 4096, INT32_MAX},
+               {"lanes", &Gpu::lanes, 4, 16}};
+
+void readProperty(Gpu& gpu, llvm::StringRef word) {
+  auto [name, number] = word.split(':');
+  for (const auto& flag : kFlags)
+    if (word == flag.name) {
+      gpu.*flag.field = true;
+      return;
+    }
+  for (const auto& limit : kLimits) {
+    if (name != limit.name)
+      continue;
+    int64_t& value = gpu.*limit.field;
+    if (number.getAsInteger(10, value) || value < limit.least || value > limit.most)
+      throw Error(format("the target's gpu= has {}", quote(word)),
+                  format("write {}:N, with N from {} to {}", limit.name, limit.least, limit.most));
+    return;
+  }
+  throw Error(format("a GPU has no property {}", quote(word)),
+              "the properties are software, discrete, int64, group:N, shared:N, buffers:N, range:N "
+              "and lanes:N; `wherry doctor` spells a device's own");
+}
+
+} // namespace
+
+Gpu parseGpu(std::string_view text) {
+  auto words = llvm::to_vector(llvm::split(text, '+'));
+  if (words[0] != "vulkan" && words[0] != "opencl")
+    throw Error(format("there is no GPU API named {}", quote(words[0])),
+                "write gpu=vulkan or gpu=opencl");
+  Gpu gpu{.api = words[0] == "vulkan" ? Gpu::Vulkan : Gpu::OpenCl};
+  for (llvm::StringRef word : llvm::drop_begin(words))
+    readProperty(gpu, word);
+  if (gpu.lanes != 4 && (gpu.api == Gpu::Vulkan || (gpu.lanes != 8 && gpu.lanes != 16)))
+    throw Error(format("{} has no vectors of {} floats", gpu.apiName(), gpu.lanes),
+                "lanes is 4, or for opencl also 8 or 16");
+  return gpu;
+}
+
+std::string Gpu::text() const {
+  std::string text = apiName();
+  for (const auto& flag : kFlags)
+    if (this->*flag.field)
+      text += format("+{}", flag.name);
+  for (const auto& limit : kLimits)
+    if (this->*limit.field != Gpu().*limit.field)
+      text += format("+{}:{}", limit.name, this->*limit.field);
+  return text;
+}
+
+std::optional<Gpu> gpuOf(const Target& target) {
+  std::string text = readSpec(target.name).gpu;
+  return text.empty() ? std::nullopt : std::optional(parseGpu(text));
+}
+
+} // namespace wherry

@@ -29,11 +29,14 @@ void onAnyTarget(Graph graph, const Processor&) {
 }
 
 constexpr Stage kStages[] = {
+    {"lower-rescales", graph::lowerRescales},
+    {"narrow-products", graph::narrowProducts},
     {"fold-padding", onAnyTarget<graph::foldPadding>},
     {"hoist-maps", onAnyTarget<graph::hoistMaps>},
     {"fold-scales", onAnyTarget<graph::foldScales>},
-    {"pad-narrow-inputs", onAnyTarget<graph::padNarrowInputs>},
+    {"pad-narrow-inputs", graph::padNarrowInputs},
     {"fold-constants", onAnyTarget<graph::foldConstants>},
+    {"repeat-widenings", onAnyTarget<graph::repeatWidenings>},
     {"fuse", onAnyTarget<graph::fuse>},
     {"choose-layouts", graph::chooseLayouts},
 };

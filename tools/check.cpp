@@ -36,6 +36,15 @@ Tensor layerValue(const LayerInfo& layer, std::span<const std::byte> memory,
       .strided(evaluate(layer.shape, bindings), evaluate(layer.strides, bindings));
 }
 
+/// A layer may keep 8-bit values as the next one's instructions take them: as int16, or with the
+/// other sign and 128 added or taken away.
+Tensor restored(const Tensor& stored, DType type) {
+  Tensor result = stored.converted(type);
+  for (std::byte& bits : byteWidth(stored.type()) == 1 ? result.bytes() : std::span<std::byte>())
+    bits ^= std::byte{0x80};
+  return result;
+}
+
 Findings compareWithReference(Job& job, const Path& model, const Tolerance& tolerance) {
   std::set<int64_t> origins;
   for (const LayerInfo& layer : job.info.layers)
@@ -61,6 +70,8 @@ Findings compareWithReference(Job& job, const Path& model, const Tolerance& tole
         (isLate(layer.shape) && firstDifference(findings.layers)))
       continue;
     Tensor actual = layerValue(layer, memory, reference.bindings);
+    if (actual.type() != expected->second.type())
+      actual = restored(actual, expected->second.type());
     if (actual.count() == expected->second.count())
       actual = actual.reshaped(expected->second.dims());
     findings.layers.push_back({layer.name, format("{}, {}", layer.operations, layer.schedule),

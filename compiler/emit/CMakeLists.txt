@@ -1,3 +1,4 @@
 wherry_mlir_library(emit
-  SOURCES approximate.cpp convert.cpp emitter.cpp functions.cpp index.cpp integers.cpp outline.cpp pointer.cpp vector.cpp
+  SOURCES approximate.cpp convert.cpp emitter.cpp functions.cpp index.cpp integers.cpp
+          integers_cortex_m.cpp integers_neon.cpp integers_x86.cpp lanes.cpp outline.cpp pointer.cpp vector.cpp
   LINKS wherry_graph wherry_target)

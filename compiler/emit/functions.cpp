@@ -59,6 +59,14 @@ Vector shift(Fn fn, Vector a, Vector bits) {
   return select(fits, fn == Fn::ShiftLeft ? a << bits : a >> bits, a.like(0));
 }
 
+bool shiftsWithinWidth(graph::MapOp map) {
+  bool shifts = map.getFn() == Fn::ShiftLeft || map.getFn() == Fn::ShiftRight;
+  const Tensor* amounts = shifts ? graph::constantOf(map.getOperand(1)) : nullptr;
+  return amounts && llvm::all_of(amounts->toIntegers(), [&](int64_t bits) {
+           return bits >= 0 && bits < 8 * byteWidth(amounts->type());
+         });
+}
+
 } // namespace
 
 Vector apply(graph::MapOp map, ArrayRef<Vector> operands) {
@@ -67,6 +75,8 @@ Vector apply(graph::MapOp map, ArrayRef<Vector> operands) {
     return operands[0].convert(to);
   if (map.getFn() == Fn::Lookup)
     return lookup(operands[0], *map.getTable()).bitcast(to);
+  if (shiftsWithinWidth(map))
+    return map.getFn() == Fn::ShiftLeft ? operands[0] << operands[1] : operands[0] >> operands[1];
   if (map.getFn() != Fn::Bitcast)
     return apply(map.getFn(), operands);
   Vector bits = from == computeType(from) ? operands[0] : narrowFloat(operands[0], from);
@@ -151,8 +161,12 @@ int costOf(Fn fn) {
   case Fn::Tanh:
   case Fn::Erf:
   case Fn::Sigmoid: return 16;
+  case Fn::Rescale:
+  case Fn::RescaleTwice:
+  case Fn::Lookup:
   case Fn::Div:
   case Fn::Sqrt: return 8;
+  case Fn::MulHigh: return 4;
   default: return 1;
   }
 }

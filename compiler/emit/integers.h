@@ -1,9 +1,17 @@
-// The arithmetic of quantised models, in the best instructions that the processor has.
+// The arithmetic of quantised models, in the best instructions that the processor has. Vectors may
+// be wider than a register.
 #pragma once
 
 #include "compiler/emit/emitter.h"
 
 namespace wherry {
+
+/// Adds to each lane of `sums` the products of a group of neighbouring lanes of `a` and `b`.
+Vector dot(Vector sums, Vector a, Vector b);
+/// Adds to a 2×2 square of sums the product of two rows of `a` and two columns of `b`, 8 deep.
+Vector dotSquare(Vector sums, Vector a, Vector b);
+/// Lane 4i + j is lane i of `rows[j]`, which are up to four vectors of bytes. The rest is anything.
+Vector interleave(ArrayRef<Vector> rows);
 
 /// MulHigh, Rescale or RescaleTwice.
 Vector rescale(graph::Fn fn, Vector x, Vector multiplier, Vector shift);

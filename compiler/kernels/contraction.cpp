@@ -3,6 +3,7 @@
 // so sums stay in registers until the epilogue has had them.
 #include "compiler/kernels/contraction.h"
 
+#include "compiler/emit/lanes.h"
 #include "compiler/kernels/micro_kernel.h"
 
 #include <numeric>
@@ -16,17 +17,19 @@ constexpr int64_t kMaxUnrolledSteps = 24;
 class ContractionSchedule {
 public:
   ContractionSchedule(Kernel& k, const Contraction& c, const Epilogue& out)
-      : k(k), c(c), out(out), type(computeType(graph::dtypeOf(c.right))),
-        batches(product(pick(out.shape(), c.batch))), rows(product(pick(out.shape(), c.rows))),
-        columns(out.shape()[c.column]), depth(c.rightLayout.shape.end()[-2]),
+      : k(k), c(c), out(out), batches(product(pick(out.shape(), c.batch))),
+        rows(product(pick(out.shape(), c.rows))), columns(out.shape()[c.column]),
+        dot(chooseDot(k, c.leftType, graph::dtypeOf(c.right), c.sumType, contiguousRun(),
+                      rows.estimate())),
+        groups{dot.group, c.depth.constant(), c.depth.constant() + c.slack},
+        depth(ceilDiv(c.depth, dot.group)),
         steps(depth * std::accumulate(c.taps.begin(), c.taps.end(), int64_t{1}, std::multiplies())),
-        tile(chooseTile(k, rows.estimate(), columns.estimate())), blockRows(chooseBlockRows()) {}
+        tile(chooseTile(k, dot, rows.estimate(), columns.estimate())),
+        blockRows(chooseBlockRows()) {}
 
   std::string emit() {
     if (const Tensor* weights = graph::constantOf(c.right))
-      packed = k.constant(packPanels(
-          c.rightLayout.copyFrom(*weights).reshaped(evaluate(Shape{batches, steps, columns})),
-          tile.columns(), tile.lanes));
+      packed = k.constant(pack(c.rightLayout.copyFrom(*weights)));
     else
       right = k.view(c.right, c.rightLayout);
 
@@ -41,16 +44,28 @@ public:
                 emitTask(cell[0], cell[1] * blockRows, column, width);
               });
     });
-    return tile.text();
+    return tile.text() + (dot.group > 1 ? " by " + std::to_string(dot.group) : "");
   }
 
 private:
+  int64_t contiguousRun() const {
+    return c.leftStride.is(1) && c.depth.isConstant() ? c.depth.constant() : 1;
+  }
+
+  Tensor pack(Tensor weights) const {
+    int64_t width = columns.constant();
+    if (dot.group > 1)
+      weights = groups.pack(
+          weights.reshaped({weights.count() / groups.depth / width, groups.depth, width}));
+    return packPanels(weights.reshaped(evaluate(Shape{batches, steps, width * dot.group})),
+                      tile.columns() * dot.group, tile.lanes * dot.group);
+  }
+
   int64_t chooseBlockRows() const {
-    int64_t bytes = byteWidth(type),
-            tiles = ceilDiv(std::max<int64_t>(rows.estimate(), 1), int64_t{tile.rows});
-    int64_t weightBytes = steps.estimate() * columns.estimate() * bytes;
-    int64_t inputBytes = std::max<int64_t>(depth.estimate() * bytes, 1),
-            outputBytes = columns.estimate() * bytes;
+    int64_t tiles = ceilDiv(std::max<int64_t>(rows.estimate(), 1), int64_t{tile.rows});
+    int64_t weightBytes = steps.estimate() * dot.group * columns.estimate() * byteWidth(dot.right);
+    int64_t inputBytes = std::max<int64_t>(c.depth.estimate() * byteWidth(dot.left), 1),
+            outputBytes = columns.estimate() * byteWidth(dot.left);
     const Processor& processor = k.processor();
     // With few weights, the output is the traffic, and short blocks write it nearly in order.
     bool fewWeights = graph::constantOf(c.right) && weightBytes <= processor.l2Bytes / 4;
@@ -74,10 +89,9 @@ private:
       int64_t tiles =
           mayBeShort ? 1 : ceilDiv(std::min(blockRows, rows.estimate()), int64_t{tile.rows});
       if (packed && width.is(tile.columns()) && (mayBeShort || tiles > 1))
-        mine.prefetchNext(k, steps.constant() * tile.columns(),
+        mine.prefetchNext(k, steps.constant() * dot.group * tile.columns(),
                           mayBeShort ? 0 : (row - firstRow) / tile.rows, tiles);
-      emitTile(corner, mine, batch, row, height,
-               Tile(k, type, {most, tile.vectors, tile.lanes}, height, width), width);
+      emitTile(corner, mine, batch, row, height, height.known().value_or(most), width);
     };
     if (exactDiv(rows, tile.rows) || (rows.isConstant() && !k.processor().small)) {
       k.tiles(firstRow, end, rows, tile.rows,
@@ -99,21 +113,30 @@ private:
   }
 
   void emitTile(const Epilogue& corner, const Panel& panel, Index batch, Index row, Index height,
-                Tile sums, Index width) {
+                int count, Index width) {
     std::vector<Index> numbers;
     std::vector<Contraction::Row> left;
-    for (int r = 0; r < sums.rows(); ++r) {
+    for (int r = 0; r < count; ++r) {
       numbers.push_back(row + (r == 0 ? 0 : min(height - 1, r)));
       left.push_back(c.left(batch, numbers.back()));
     }
+    Tile sums(k, dot.sum, tile, count + (dot.squares && count % 2), width);
     sums = addTaps(sums, left, panel, {}, 0);
-    for (int r = 0; r < sums.rows(); ++r) {
-      Epilogue line = corner.at(c.rows, numbers[r]);
-      for (int v = 0; v < sums.vectors(); ++v) {
-        Lanes lanes = Lanes::part(tile.lanes, v, width);
-        k.when(0 < lanes.count,
-               [&] { line.at(c.column, v * tile.lanes).store(c.column, lanes, sums(r, v)); });
-      }
+    if (dot.squares)
+      sums = unfoldSquares(sums);
+    for (int r = 0; r < count; ++r)
+      finishRow(corner.at(c.rows, numbers[r]), {&sums(r, 0), size_t(sums.vectors())}, width);
+  }
+
+  /// Narrow results are worked on several vectors of sums at a time, where that fills a register.
+  void finishRow(const Epilogue& line, ArrayRef<Vector> sums, Index width) {
+    size_t most = dot.isNarrow() ? std::max(k.narrowLanes() / tile.lanes, 1) : 1;
+    for (size_t v = 0, count = 0; v < sums.size(); v += count) {
+      count = std::bit_floor(std::min(most, sums.size() - v));
+      Lanes lanes = Lanes::part(count * tile.lanes, 0, width - v * tile.lanes);
+      k.when(0 < lanes.count, [&] {
+        line.at(c.column, v * tile.lanes).store(c.column, lanes, concatenate(sums.slice(v, count)));
+      });
     }
   }
 
@@ -123,8 +146,10 @@ private:
     if (tap.size() == c.taps.size()) {
       auto starts =
           llvm::map_to_vector(left, [&](const Contraction::Row& row) { return row(tap); });
-      return multiplyInto(k, sums, starts, c.leftStride, depth,
-                          panel.from(position * k.size(depth)));
+      Panel part = panel.from(position * k.size(depth));
+      return dot.isNarrow() ? multiplyIntegersInto(k, dot, sums, starts, c.leftStride, c.depth,
+                                                   groups.readable, part)
+                            : multiplyInto(k, sums, starts, c.leftStride, depth, part);
     }
     int64_t count = c.taps[tap.size()];
     auto addTap = [&](Index at, Vectors values) {
@@ -141,20 +166,21 @@ private:
   }
 
   Panel constantPanel(Index batch, Index column, Index width) const {
-    int64_t stride = roundUp(width.constant(), int64_t{tile.lanes});
+    int64_t stride = roundUp(width.constant(), int64_t{tile.lanes}) * dot.group;
     Index start = batch * roundUp(columns.constant(), int64_t{tile.lanes}) + column;
-    return {*packed + start * steps.constant(), stride, stride};
+    return {*packed + start * (steps.constant() * dot.group), stride, stride};
   }
 
   Panel runTimePanel(Index batch, Index column, Index width) {
     int64_t depthAxis = c.batch.size() + c.taps.size(), columnAxis = depthAxis + 1;
     View source = right.at(axesBetween(0, c.batch.size()), batch).at(columnAxis, column);
     // A copy pays only if the panel is used more than once, or cannot be loaded as vectors.
-    if (c.taps.empty() && source.stride(columnAxis).is(1) && Size(tile.rows).isAtLeast(rows))
+    if (c.taps.empty() && dot.group == 1 && source.stride(columnAxis).is(1) &&
+        Size(tile.rows).isAtLeast(rows))
       return {source.pointer(), source.stride(depthAxis), width};
 
     int64_t stride = roundUp(width.known().value_or(tile.columns()), int64_t{tile.lanes});
-    Pointer copy = k.scratch(type, steps * tile.columns());
+    Pointer copy = k.scratch(dot.right, steps * (dot.group * tile.columns()));
     Axes tapAxes = axesBetween(c.batch.size(), depthAxis);
     auto copyRows = [&](Index tap, Index first, int count) {
       for (int v = 0; v * tile.lanes < stride; ++v) {
@@ -165,20 +191,53 @@ private:
           (copy + (tap * k.size(depth) + first + r) * stride + v * tile.lanes).store(loaded[r]);
       }
     };
+    auto copyGroup = [&](Index tap, Index number) {
+      Pointer to = copy + (tap * k.size(depth) + number) * (stride * dot.group);
+      for (int v = 0; v * tile.lanes < stride; ++v)
+        (to + v * tile.lanes * dot.group)
+            .store(loadGroup(source.at(tapAxes, tap).at(columnAxis, v * tile.lanes), number,
+                             Lanes::part(tile.lanes, v, width)));
+    };
     int square =
         source.loadsTransposed(depthAxis, columnAxis) && depth.isConstant() ? tile.lanes : 1;
     k.loop(k.size(product(pick(source.layout.shape, tapAxes))), [&](Index tap) {
-      k.tiles(depth, square,
-              [&](Index first, Index count) { copyRows(tap, first, count.constant()); });
+      if (dot.group == 1) {
+        k.tiles(depth, square,
+                [&](Index first, Index count) { copyRows(tap, first, count.constant()); });
+        return;
+      }
+      k.loop(groups.depth / dot.group, [&](Index number) { copyGroup(tap, number); });
+      if (groups.depth % dot.group != 0)
+        copyGroup(tap, groups.count() - 1);
     });
-    return {copy, stride, stride};
+    return {copy, stride * dot.group, stride * dot.group};
+  }
+
+  /// A group of the depth for each of some columns. Only a known `number` may be the last.
+  Vector loadGroup(const View& source, Index number, Lanes lanes) const {
+    int64_t columnAxis = source.layout.shape.size() - 1;
+    Vectors members;
+    for (int member = 0; member < dot.group; ++member) {
+      std::optional<Index> step = number * dot.group + member;
+      if (number.known())
+        step = groups.stepOf(number.constant(), member);
+      members.push_back(step ? source.at(columnAxis - 1, *step).load(columnAxis, lanes)
+                             : Vector::constant(k, dot.right, lanes.width, 0));
+    }
+    Dims picks;
+    for (int at = 0; at < lanes.width * dot.group; ++at)
+      picks.push_back(at % dot.group * lanes.width + at / dot.group);
+    Vector all = concatenate(members);
+    return pickLanes(all, all, picks);
   }
 
   Kernel& k;
   const Contraction& c;
   const Epilogue& out;
-  const DType type;
-  const Size batches, rows, columns, depth, steps;
+  const Size batches, rows, columns;
+  const Dot dot;
+  const Groups groups;
+  const Size depth, steps; ///< In groups: of one tap, and of all.
   const TileShape tile;
   const int64_t blockRows;
   std::optional<Pointer> packed;

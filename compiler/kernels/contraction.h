@@ -21,9 +21,14 @@ struct Contraction {
   using Row = std::function<Pointer(ArrayRef<Index> tap)>;
   std::function<Row(Index batch, Index row)> left;
   Index leftStride;
+  DType leftType, sumType;
+  Size depth;
+  /// How many more than `depth` elements may be read from where `left` points.
+  int64_t slack = 0;
 
   Value right;
-  /// Its axes, in the order batch, taps, depth, column.
+  /// Its axes, in the order batch, taps, depth, column. That of a constant may have several for the
+  /// depth.
   Layout rightLayout;
 };
 

@@ -1,7 +1,8 @@
 // Direct convolution as a contraction: a row is a pixel, and a column an output channel. A tap that
-// falls outside the input reads a row of zeros instead.
+// falls outside the input reads a row of zeros, or of the convolution's fill, instead.
 #include "compiler/kernels/contraction.h"
 #include "compiler/kernels/schedules.h"
+#include "compiler/rewrite/rewrites.h"
 
 #include <numeric>
 
@@ -11,9 +12,37 @@ using namespace graph;
 
 namespace {
 
+/// A few channels make a poor depth for a dot product. The taps along a row are neighbours in
+/// memory too, so they join the channels or, where each channel is a plane, take their place.
+/// Returns whether the channels became the first of the taps.
+bool deepenByRow(Contraction& c, const Layout& input, const Window& window, const Size& pixels) {
+  size_t last = window.rank() - 1;
+  int64_t channels = input.shape[2].constant(), taps = window.taps[last];
+  Size step = input.strides.back();
+  bool planar = step == 1 && channels > 1;
+  if (channels >= kNarrowChannels || window.dilations[last] != 1 || taps < 2 ||
+      !window.staysInside(last, input.shape.back(), pixels) ||
+      (!planar && (step != channels || (channels > 1 && input.strides[2] != 1))))
+    return false;
+  c.taps.pop_back();
+  c.leftStride = 1;
+  c.depth = planar ? taps : taps * channels;
+  Size spare = -window.overhang(last, input.shape.back(), pixels);
+  c.slack = std::clamp<int64_t>(spare.range().low, 0, 16) * step.constant();
+  if (planar) {
+    int64_t rank = window.rank();
+    c.taps.insert(c.taps.begin(), channels);
+    c.rightLayout =
+        c.rightLayout.permuted(join(join({0, rank + 1}, axesBetween(1, rank + 1)), {rank + 2}));
+  }
+  return planar;
+}
+
 /// `filter` is [group, taps..., input channel, output channel].
-std::string scheduleDirect(Kernel& k, Value x, Value weights, const Layout& filter,
-                           const Window& window, const Epilogue& ungrouped) {
+template <typename Op>
+std::string scheduleDirect(Kernel& k, Op op, const Layout& filter, const Window& window,
+                           const Epilogue& ungrouped) {
+  Value x = op.getInput(), weights = op.getFilter();
   int64_t groups = filter.shape[0].constant(), rank = window.rank();
   // From here on, tensors are [image, group, channel, spatial...].
   Epilogue out =
@@ -24,8 +53,13 @@ std::string scheduleDirect(Kernel& k, Value x, Value weights, const Layout& filt
                 .column = 2,
                 .taps = window.taps,
                 .leftStride = input.stride(2),
+                .leftType = dtypeOf(x),
+                .sumType = dtypeOf(op),
+                .depth = filter.shape.end()[-2],
                 .right = weights,
                 .rightLayout = filter};
+  bool planar = c.leftType != c.sumType && constantOf(weights) &&
+                deepenByRow(c, input.layout, window, out.shape().back());
 
   // The input at each pixel's first tap.
   View corners = input;
@@ -38,15 +72,15 @@ std::string scheduleDirect(Kernel& k, Value x, Value weights, const Layout& filt
       unsafe.push_back(axis);
   }
   std::optional<Pointer> zeros;
-  if (!unsafe.empty())
-    zeros = k.constant(Tensor(dtypeOf(x), {input.layout.shape[2].constant()}));
+  if (int64_t length = c.depth.constant() + c.slack; !unsafe.empty())
+    zeros = k.constant(Tensor::fromIntegers(dtypeOf(x), {length}, Dims(length, op.getFill())));
 
   c.left = [&](Index group, Index pixel) -> Contraction::Row {
     Pointer corner = corners.at(1, group).at(c.rows, pixel).pointer();
     std::vector<Index> position = unflatten(k, pick(out.shape(), c.rows), pixel);
     return [&, corner, position](ArrayRef<Index> tap) {
-      Pointer start = corner;
-      for (int64_t axis = 0; axis < rank; ++axis)
+      Pointer start = planar ? corner + tap.consume_front() * input.stride(2) : corner;
+      for (size_t axis = 0; axis < tap.size(); ++axis)
         start = start + tap[axis] * window.dilations[axis] * input.stride(3 + axis);
       Condition inside = true;
       for (int64_t axis : unsafe) {
@@ -69,7 +103,7 @@ std::string schedule(Kernel& k, ConvOp op, const Epilogue& out) {
     return scheduleWinograd(k, op, out, tile);
   Layout filter = Kernel::layoutOf(op.getFilter()).split(0, op.getGroups());
   filter = filter.permuted(join(join({0}, axesBetween(3, rankOf(op) + 1)), {2, 1}));
-  return "direct " + scheduleDirect(k, op.getInput(), op.getFilter(), filter, windowOf(op), out);
+  return "direct " + scheduleDirect(k, op, filter, windowOf(op), out);
 }
 
 // The outputs at one position modulo the stride, a phase, all use the same few taps, and are an
@@ -102,7 +136,7 @@ std::string schedule(Kernel& k, ConvTransposeOp op, const Epilogue& out) {
                             ceilDiv(layout.shape[2 + axis] - offset, stride));
       });
     }
-    std::string tile = scheduleDirect(k, op.getInput(), op.getFilter(), filter, part, pixels);
+    std::string tile = scheduleDirect(k, op, filter, part, pixels);
     chosen = phase == 0 ? tile : chosen;
   }
   return "phases " + chosen;

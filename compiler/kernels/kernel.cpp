@@ -35,6 +35,11 @@ Kernel::Kernel(mlir::ModuleOp module, llvm::StringRef name, const Processor& pro
     : Emitter(module, name, processor, symbols), weights_(weights), name_(nodeNameOf(layer)),
       lanes_(lanesFor(layer, processor)) {}
 
+int Kernel::narrowLanes() const {
+  bool wideNeon = processor().multiplyByLane && processor().registers > 16;
+  return processor().multiplyByLane ? lanes_ * (wideNeon ? 4 : 2) : lanes_;
+}
+
 Pointer Kernel::argument(const Address& address, DType type) {
   addresses_.push_back(address);
   return {*this, addArgument(pointerType()), type, address.storage == Storage::Weight};

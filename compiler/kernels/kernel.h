@@ -26,6 +26,10 @@ public:
   /// How many elements of the layer's widest type a vector holds.
   int lanes() const { return lanes_; }
 
+  /// How many to work on at once where the layer's values are narrow integers, which may be several
+  /// registers of sums.
+  int narrowLanes() const;
+
   /// A value from outside the layer, or the layer's own result.
   View view(Value value);
   /// A value's elements, selected by a rearrangement of layoutOf(value).

@@ -5,7 +5,11 @@ namespace wherry {
 
 std::string schedule(Kernel& k, graph::MatMulOp op, const Epilogue& out) {
   int64_t rank = graph::rankOf(op);
-  Contraction c{.column = rank - 1, .right = op.getRight()};
+  Contraction c{.column = rank - 1,
+                .leftType = graph::dtypeOf(op.getLeft()),
+                .sumType = graph::dtypeOf(op),
+                .depth = graph::sizeOf(op.getRight(), rank - 2),
+                .right = op.getRight()};
   // Matrices that share one right operand are just more rows.
   for (int64_t axis = 0; axis < rank - 2; ++axis)
     (graph::sizeOf(op.getRight(), axis) == 1 ? c.rows : c.batch).push_back(axis);

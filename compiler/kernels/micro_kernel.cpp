@@ -11,8 +11,16 @@ constexpr int kMaxRows = 8;
 constexpr int kMaxVectors = 8;
 constexpr int kUnroll = 4;
 
-int registersFor(const Processor& processor, int rows, int vectors) {
+int registersFor(const Processor& processor, const Dot& dot, int rows, int vectors) {
   int accumulators = rows * vectors;
+  if (dot.squares)
+    return accumulators + rows + 2 * vectors;
+  if (dot.isNarrow() && dot.lanes == 1) {
+    // Helium sums into the even scalar registers. Bytes in a word are first spread over two.
+    if (processor.integers == Integers::Helium)
+      return 2 * accumulators;
+    return accumulators + (vectors + 1) * (dot.group == 4 ? 2 : 1) + (dot.group == 1);
+  }
   if (processor.multiplyByLane)
     return accumulators + rows + std::min(vectors, 4);
   // A scalar core is in order, so the next step's operands are loaded while this one's are in use.
@@ -21,7 +29,9 @@ int registersFor(const Processor& processor, int rows, int vectors) {
   // A row of the right operand stays in registers, unless it is used only once.
   int right = rows == 1 ? 1 : vectors;
   // Beside it: the left operand's element or, where that is a scalar, a mask; and the product.
-  return accumulators + right + 1 + !processor.fusedMultiplyAdd;
+  bool fused =
+      dot.isNarrow() && processor.integers == Integers::X86 ? false : processor.fusedMultiplyAdd;
+  return accumulators + right + 1 + !fused;
 }
 
 /// Two multiply-adds and two loads a cycle, with a latency of four. Loads from the right operand
@@ -48,19 +58,23 @@ double cyclesPerStep(const TileShape& tile, int64_t rows, int64_t columns) {
   return wholePanels * panel(tile.vectors) + panel(vectors % tile.vectors);
 }
 
-TileShape chooseTile(const Kernel& k, int64_t rows, int64_t columns) {
+TileShape chooseTile(const Kernel& k, const Dot& dot, int64_t rows, int64_t columns) {
   const Processor& processor = k.processor();
-  TileShape best{1, 1, k.lanes()};
+  // Scalar sums are gathered into vectors for the epilogue, if there are vectors.
+  int rowStep = dot.squares ? 2 : 1, vectorStep = dot.lanes == 1 ? k.lanes() : 1;
+  rows = roundUp(rows, int64_t{rowStep});
+  TileShape best{rowStep, vectorStep, dot.lanes};
   auto cost = [&](const TileShape& tile) {
     // Each ragged edge is another copy of the kernel.
     int edges = (rows % tile.rows != 0) + (columns % tile.columns() != 0);
     return cyclesPerStep(tile, rows, columns) * (1 + edges * (processor.small ? 0.25 : 0.002));
   };
-  for (int r = 1; r <= std::min<int64_t>(rows, kMaxRows); ++r) {
-    for (int v = 1; v <= std::min<int64_t>(ceilDiv(columns, int64_t{k.lanes()}), kMaxVectors);
-         ++v) {
-      TileShape tile{r, v, k.lanes()};
-      if (registersFor(processor, r, v) <= processor.registers && cost(tile) < cost(best))
+  for (int r = rowStep; r <= std::min<int64_t>(rows, kMaxRows); r += rowStep) {
+    for (int v = vectorStep;
+         v <= std::min<int64_t>(ceilDiv(columns, int64_t{dot.lanes}), kMaxVectors);
+         v += vectorStep) {
+      TileShape tile{r, v, dot.lanes};
+      if (registersFor(processor, dot, r, v) <= dot.registers && cost(tile) < cost(best))
         best = tile;
     }
   }
@@ -94,6 +108,11 @@ void Panel::prefetchNext(const Kernel& k, int64_t elements, Index tile, int64_t 
   ahead = data + elements + tile * (elements / stride.constant() * aheadStride);
 }
 
+void Panel::prefetchAhead(int rows) const {
+  for (int64_t at = 0; ahead && at < rows * aheadStride; at += 64 / byteWidth(data.type()))
+    (*ahead + at).prefetch();
+}
+
 Tile multiplyInto(Kernel& k, Tile tile, ArrayRef<Pointer> rows, Index stride, const Size& depth,
                   const Panel& right) {
   int lanes = tile.values[0].lanes();
@@ -102,9 +121,8 @@ Tile multiplyInto(Kernel& k, Tile tile, ArrayRef<Pointer> rows, Index stride, co
   auto addSteps = [&](Index first, int steps, Vectors values) {
     Tile sums = tile.with(std::move(values));
     Panel panel = right.from(first);
-    if (panel.ahead && steps > 1)
-      for (int64_t at = 0; at < steps * panel.aheadStride; at += 64 / byteWidth(panel.data.type()))
-        (*panel.ahead + at).prefetch();
+    if (steps > 1)
+      panel.prefetchAhead(steps);
     Vectors runs;
     for (const Pointer& row : byLane&& steps == lanes ? rows : ArrayRef<Pointer>())
       runs.push_back((row + first).load(lanes));

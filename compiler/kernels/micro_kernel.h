@@ -2,7 +2,7 @@
 // registers while outer products are added to it.
 #pragma once
 
-#include "compiler/kernels/kernel.h"
+#include "compiler/kernels/dot.h"
 
 namespace wherry {
 
@@ -14,7 +14,10 @@ struct TileShape {
 };
 
 /// The tile that fits the registers and covers a result of this size in the fewest cycles.
-TileShape chooseTile(const Kernel& k, int64_t rows, int64_t columns);
+TileShape chooseTile(const Kernel& k, const Dot& dot, int64_t rows, int64_t columns);
+inline TileShape chooseTile(const Kernel& k, int64_t rows, int64_t columns) {
+  return chooseTile(k, plainDot(k, DType::F32), rows, columns);
+}
 /// The cycles that one step of depth takes over a whole result.
 double cyclesPerStep(const TileShape& tile, int64_t rows, int64_t columns);
 
@@ -48,11 +51,20 @@ struct Panel {
   /// Makes tile number `tile` of about `tiles` that use this panel fetch its share of the next,
   /// which starts `elements` further on.
   void prefetchNext(const Kernel& k, int64_t elements, Index tile, int64_t tiles);
+  /// Asks for the share of the next panel that goes with this many rows.
+  void prefetchAhead(int rows) const;
 };
 
 /// Adds left × right to `tile`. Element d of left's row r is at `rows[r] + d * stride`.
 Tile multiplyInto(Kernel& k, Tile tile, ArrayRef<Pointer> rows, Index stride, const Size& depth,
                   const Panel& right);
+
+/// The same for narrow integers, where a row of `right` has a group of the depth for each column.
+/// With groups the depth is constant, and `readable` elements of each of `rows` may be read.
+Tile multiplyIntegersInto(Kernel& k, const Dot& dot, Tile tile, ArrayRef<Pointer> rows,
+                          Index stride, const Size& depth, int64_t readable, const Panel& right);
+/// Sums that were made as squares, by rows.
+Tile unfoldSquares(Tile sums);
 
 /// Lays out matrices [batch, depth, columns] as panels of `width` columns, each [depth, width], in
 /// the order [batch, panel]. The last panel is as wide as its columns, rounded up to `lanes`.

@@ -56,27 +56,27 @@ void reduceAcrossRows(Kernel& k, const Reduction& r, const Epilogue& out) {
   k.parallel(k.size(product(grid)), r.cycles, [&](Index task) {
     std::vector<Index> cell = unflatten(k, grid, task);
     Index first = cell[1] * width;
-    k.tiles(first, min(first + width, k.size(columns)), columns, width,
-            [&](Index column, Index count) {
-              int vectors = ceilDiv(count.known().value_or(width), int64_t{lanes});
-              View corner = r.input.at(outer, cell[0]).at(axis, column);
-              Vectors totals =
-                  foldTerms(k, r.fn, Vectors(vectors, identity(k, r.fn, r.type, lanes)),
-                            r.countOf(r.folded), [&](Index at) {
-                              Vectors row;
-                              for (int v = 0; v < vectors; ++v)
-                                row.push_back(corner.at(r.folded, at)
-                                                  .at(axis, v * lanes)
-                                                  .load(axis, Lanes::part(lanes, v, count)));
-                              return row;
-                            });
-              for (int v = 0; v < vectors; ++v) {
-                Lanes part = Lanes::part(lanes, v, count);
-                k.when(0 < part.count, [&] {
-                  out.at(outer, cell[0]).at(axis, column + v * lanes).store(axis, part, totals[v]);
-                });
-              }
+    k.tiles(
+        first, min(first + width, k.size(columns)), columns, width, [&](Index column, Index count) {
+          int vectors = ceilDiv(count.known().value_or(width), int64_t{lanes});
+          View corner = r.input.at(outer, cell[0]).at(axis, column);
+          Vectors totals = foldTerms(k, r.fn, Vectors(vectors, identity(k, r.fn, r.type, lanes)),
+                                     r.countOf(r.folded), [&](Index at) {
+                                       Vectors row;
+                                       for (int v = 0; v < vectors; ++v)
+                                         row.push_back(corner.at(r.folded, at)
+                                                           .at(axis, v * lanes)
+                                                           .load(axis, Lanes::part(lanes, v, count))
+                                                           .convert(computeType(r.type)));
+                                       return row;
+                                     });
+          for (int v = 0; v < vectors; ++v) {
+            Lanes part = Lanes::part(lanes, v, count);
+            k.when(0 < part.count, [&] {
+              out.at(outer, cell[0]).at(axis, column + v * lanes).store(axis, part, totals[v]);
             });
+          }
+        });
   });
 }
 
@@ -89,7 +89,7 @@ void reduceAlongRows(Kernel& k, const Reduction& r, const Epilogue& out) {
         foldTerms(k, r.fn, {identity(k, r.fn, r.type, 1)}, r.countOf(outer), [&](Index at) {
           View line = r.input.at(r.kept, task).at(outer, at);
           return Vectors{foldRow(k, r.fn, r.type, r.countOf(row), [&](Index column, Lanes lanes) {
-            return line.at(row, column).load(row.back(), lanes);
+            return line.at(row, column).load(row.back(), lanes).convert(computeType(r.type));
           })};
         });
     out.at(r.kept, task).store(View::kNoAxis, 1, total[0]);

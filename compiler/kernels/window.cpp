@@ -1,7 +1,13 @@
 // Depthwise convolution and pooling. Lanes are channels, and a tile is a run of pixels along the
 // last axis, so each input vector is loaded once for all the pixels that use it. Along the other
 // axes the loop over taps simply leaves out those that fall outside.
+//
+// With a dot product of bytes, up to four rows of the input are interleaved, so that one
+// instruction takes a whole column of taps.
 #include "compiler/emit/functions.h"
+#include "compiler/emit/integers.h"
+#include "compiler/emit/lanes.h"
+#include "compiler/kernels/dot.h"
 #include "compiler/kernels/schedules.h"
 
 namespace wherry {
@@ -13,39 +19,111 @@ namespace {
 /// Windows wider than this are walked by a loop, and not unrolled.
 constexpr int64_t kMaxUnrolledTaps = 9;
 constexpr int64_t kMaxTilePixels = 8;
+constexpr int64_t kRowsInADot = 4;
+
+/// Bytes [channel, 1, row, column] as words [channel, 1, row / 4, column].
+Tensor columnsOf(const Tensor& weights) {
+  Dims dims = weights.dims();
+  Groups rows{kRowsInADot, dims[2], roundUp(dims[2], kRowsInADot)};
+  Tensor packed = rows.pack(weights.reshaped({dims[0], dims[2], dims[3]}));
+  dims[2] = rows.count();
+  return Tensor::fromBytes(DType::I32, dims, packed.bytes());
+}
+
+/// The sum of each channel's weights, times `factor`.
+Tensor sumsOf(const Tensor& weights, int64_t factor, DType type) {
+  Dims sums(weights.dims()[0]);
+  for (int64_t at = 0; at < weights.count(); ++at)
+    sums[at / (weights.count() / sums.size())] += factor * weights.getInteger(at);
+  return Tensor::fromIntegers(type, {weights.dims()[0]}, sums);
+}
 
 class WindowSchedule {
 public:
-  /// Folds with `fn`, after multiplying by `filter` ([channel, 1, taps...]) if there is one.
-  WindowSchedule(Kernel& k, Operation* op, Fn fn, std::optional<View> filter)
+  WindowSchedule(Kernel& k, Operation* op, Fn fn)
       : k(k), window(windowOf(op)), fn(fn), input(k.view(op->getOperand(0))),
-        filter(std::move(filter)), last(window.rank() - 1), inputs(input.layout.shape.back()),
-        outputs(shapeOf(op->getResult(0)).back()) {}
+        type(computeType(dtypeOf(op->getResult(0)))), last(window.rank() - 1),
+        inputs(input.layout.shape.back()), outputs(shapeOf(op->getResult(0)).back()),
+        width(chooseWidth(op)) {}
+
+  /// Multiplies by the filter before it folds.
+  WindowSchedule(Kernel& k, ConvOp op) : WindowSchedule(k, op, Fn::Add) {
+    fill = op.getFill();
+    const Tensor* weights = constantOf(op.getFilter());
+    if (!weights) {
+      filter = k.view(op.getFilter());
+      return;
+    }
+    Dot dot = chooseDot(k, input.data.type(), weights->type(), type, kRowsInADot, 1);
+    byColumns = dot.group == kRowsInADot && dot.lanes > 1 && last == 1 && window.taps[0] > 1 &&
+                window.taps[0] <= 2 * kRowsInADot && input.layout.shape[2].range().low > 0 &&
+                hasStaticLine(chooseTilePixels());
+    filter = channelsLast(byColumns ? columnsOf(*weights) : *weights);
+    if (fill != 0 && !byColumns)
+      ofFill = k.constant(sumsOf(*weights, fill, type));
+  }
 
   std::string emit(const Epilogue& out) {
     Axes lines = join({0}, axesBetween(2, 2 + last));
     Shape grid = pick(out.shape(), lines);
     double cycles =
-        double(product(out.shape()).estimate()) / k.lanes() * (window.tapCount() + out.cost());
+        double(product(out.shape()).estimate()) / width * (window.tapCount() + out.cost());
     int64_t tile = chooseTilePixels();
     k.parallel(k.size(product(grid)), cycles, [&](Index task) {
       line = unflatten(k, grid, task);
       emitLine(out.at(lines, task), tile);
     });
     return tile == 0 ? "window"
-                     : "window " + std::to_string(tile) + "x" + std::to_string(k.lanes());
+                     : "window " + std::to_string(tile) + "x" + std::to_string(width) +
+                           (byColumns ? " by 4" : "");
   }
 
 private:
+  /// The channels that are worked on together.
+  int chooseWidth(Operation* op) const {
+    DType stored = input.data.type();
+    if (isFloat(stored) || byteWidth(stored) > 2)
+      return k.lanes();
+    // Nothing is widened, so a register holds more.
+    if (stored == type && op->getBlock()->getOperations().size() == 2 && !k.processor().small)
+      return std::max<int>(k.processor().vectorBytes / byteWidth(stored), 1);
+    // Scalar code shares the loops' upkeep among a few channels.
+    return k.lanes() > 1 ? k.narrowLanes() : k.processor().integers == Integers::Plain ? 2 : 4;
+  }
+
+  View channelsLast(const Tensor& weights) const {
+    Axes order = join(axesBetween(1, weights.rank()), {0});
+    Shape shape(weights.dims().begin(), weights.dims().end());
+    return {&k, k.constant(weights.transposed(order)), {shape, denseStrides(shape, order)}};
+  }
+
   /// 0 if pixels are to be computed one at a time, with loops over all taps.
   int64_t chooseTilePixels() const {
     if (k.processor().small || window.taps[last] > kMaxUnrolledTaps ||
         window.span(last) > 4 * kMaxUnrolledTaps)
       return 0;
-    int64_t most = std::clamp<int64_t>(
-        k.processor().registers - (filter ? window.taps[last] : 0) - 2, 1, kMaxTilePixels);
+    int registers = k.processor().registers /
+                    std::max(width * byteWidth(type) / std::max(k.processor().vectorBytes, 4), 1);
+    int64_t held = fn == Fn::Add ? window.taps[last] : 0;
+    int64_t most =
+        std::clamp<int64_t>(registers - held - 2, std::min(registers / 2, 4), kMaxTilePixels);
     return outputs.isConstant() ? ceilDiv(outputs.constant(), ceilDiv(outputs.constant(), most))
                                 : std::min<int64_t>(most, 4);
+  }
+
+  /// The windows of the pixels from the first to before the second lie wholly inside.
+  std::pair<Size, Size> insidePixels() const {
+    Size stride = window.strides[last], before = window.before[last];
+    Size first = min(ceilDiv(before, stride), outputs);
+    return {first,
+            max(min(floorDiv(inputs + before - window.span(last), stride) + 1, outputs), first)};
+  }
+
+  /// Whether the few tiles that reach outside are known while compiling.
+  bool hasStaticLine(int64_t tile) const {
+    auto [first, end] = insidePixels();
+    return tile > 0 && isStatic(Shape{first, end, outputs, inputs, window.before[last]}) &&
+           (first + outputs - end).constant() <= 4 * tile;
   }
 
   void emitLine(const Epilogue& out, int64_t tile) {
@@ -56,12 +134,8 @@ private:
       singly(0, k.size(outputs));
       return;
     }
-    // The windows of the pixels in [first, end) lie wholly inside.
-    Size stride = window.strides[last], before = window.before[last];
-    Size first = min(ceilDiv(before, stride), outputs);
-    Size end = max(min(floorDiv(inputs + before - window.span(last), stride) + 1, outputs), first);
-    if (!isStatic(Shape{first, end, outputs, inputs, before}) ||
-        (first + outputs - end).constant() > 4 * tile) {
+    auto [first, end] = insidePixels();
+    if (!hasStaticLine(tile)) {
       Index stop = k.size(first + floorDiv(end - first, tile) * tile);
       singly(0, k.size(first));
       k.loop(k.size(first), stop, tile, [&](Index pixel) { emitTile(out, pixel, tile); });
@@ -79,13 +153,18 @@ private:
 
   /// `count` pixels from `pixel` on; with 0, one pixel whose taps may fall anywhere.
   void emitTile(const Epilogue& out, Index pixel, int64_t count) {
-    k.tiles(out.shape()[1], k.lanes(), [&](Index channel, Index width) {
-      Lanes lanes(k.lanes(), width);
-      Vectors sums(std::max<int64_t>(count, 1), identity(k, fn, input.data.type(), k.lanes()));
+    k.tiles(out.shape()[1], width, [&](Index channel, Index channels) {
+      Run run{pixel, count, {width, channels}};
+      Vectors sums(std::max<int64_t>(count, 1),
+                   ofFill ? (*ofFill + channel).load(run.lanes) : identity(k, fn, type, width));
       std::optional<View> taps = filter ? std::optional(filter->at(0, channel)) : std::nullopt;
-      sums = foldTaps(0, input.at(0, line[0]).at(1, channel), taps, {pixel, count, lanes}, sums);
+      View from = input.at(0, line[0]).at(1, channel);
+      for (int64_t row = 0; byColumns && row < window.taps[0]; row += kRowsInADot)
+        sums = addColumns(from, taps->at(2, row / kRowsInADot), row, run, sums);
+      if (!byColumns)
+        sums = foldTaps(0, from, taps, run, sums);
       for (auto [at, sum] : llvm::enumerate(sums))
-        out.at(2 + last, pixel + at).at(1, channel).store(1, lanes, sum);
+        out.at(2 + last, pixel + at).at(1, channel).store(1, run.lanes, sum);
     });
   }
 
@@ -100,7 +179,8 @@ private:
     if (axis == last && run.count > 0)
       return foldRun(from, taps, run, sums);
     if (axis > last)
-      return {fold(sums[0], from.load(1, run.lanes), taps ? loadTap(*taps, run.lanes) : Vector())};
+      return {
+          fold(sums[0], loadInput(from, run.lanes), taps ? loadTap(*taps, run.lanes) : Vector())};
     int64_t dilation = window.dilations[axis];
     Index origin = (axis == last ? run.pixel : line[1 + axis]) * window.strides[axis] -
                    k.size(window.before[axis]);
@@ -117,53 +197,109 @@ private:
     Vectors weights(window.taps[last]);
     for (auto [tap, weight] : llvm::enumerate(weights))
       weight = taps ? loadTap(taps->at(2 + last, tap), run.lanes) : Vector();
-    std::map<int64_t, std::vector<std::pair<int64_t, int64_t>>> usesOfColumn;
+    forEachColumn(run, [&](Index column, bool inside, ArrayRef<Use> uses) {
+      if (!inside)
+        return;
+      Vector x = loadInput(from.at(2 + last, column), run.lanes);
+      for (auto [at, tap] : uses)
+        sums[at] = fold(sums[at], x, weights[tap]);
+    });
+    return sums;
+  }
+
+  /// Adds the taps of up to four rows, from row `first` of the window on.
+  Vectors addColumns(const View& from, const View& taps, int64_t first, const Run& run,
+                     Vectors sums) {
+    std::vector<View> rows;
+    Index height = k.size(input.layout.shape[2]);
+    Condition allInside = true;
+    Vector inside = Vector::constant(k, DType::U32, 1, 0);
+    for (int64_t row = first; row < std::min(first + kRowsInADot, window.taps[0]); ++row) {
+      Index at = line[1] * window.strides[0] - k.size(window.before[0]) + row * window.dilations[0];
+      Condition here = isBelow(at, height);
+      allInside = allInside & here;
+      inside = inside | select(here, inside.like(0xffU << 8 * rows.size()), inside.like(0));
+      rows.push_back(from.at(2, max(min(at, height - 1), 0)));
+    }
+    Vectors weights;
+    for (int64_t tap = 0; tap < window.taps[1]; ++tap)
+      weights.push_back(taps.at(3, tap).load(0, run.lanes));
+
+    // A row that is outside is read from inside all the same, but its weights go to the fill.
+    Vector fills = Vector::constant(k, input.data.type(), kRowsInADot * width, fill);
+    auto bytes = [](Vector words) { return reinterpret(words, DType::I8); };
+    auto withoutOutside = [&] {
+      Vectors kept;
+      Vector mask = inside.bitcast(DType::I32).broadcast(width), ofOutside = mask.like(0);
+      for (const Vector& words : weights) {
+        kept.push_back(words & mask);
+        ofOutside = fill == 0 ? ofOutside : dot(ofOutside, fills, bytes(words ^ kept.back()));
+      }
+      return join(kept, {ofOutside});
+    };
+    weights = k.choose(!allInside, withoutOutside, join(weights, {sums[0].like(0)}));
+    for (Vector& sum : sums)
+      sum = sum + weights.back();
+    forEachColumn(run, [&](Index column, bool isInside, ArrayRef<Use> uses) {
+      auto load = [&](const View& row) { return row.at(3, column).load(1, run.lanes); };
+      Vector x = isInside ? interleave(llvm::map_to_vector(rows, load)) : fills;
+      for (auto [at, tap] : isInside || fill != 0 ? uses : ArrayRef<Use>())
+        sums[at] = dot(sums[at], x, bytes(weights[tap]));
+    });
+    return sums;
+  }
+
+  /// A pixel of a run, and the tap by which it reads a column.
+  using Use = std::pair<int64_t, int64_t>;
+
+  void forEachColumn(const Run& run, function_ref<void(Index, bool, ArrayRef<Use>)> visit) {
+    std::map<int64_t, std::vector<Use>> usesOfColumn;
     for (int64_t at = 0; at < run.count; ++at)
       for (int64_t tap = 0; tap < window.taps[last]; ++tap)
         usesOfColumn[at * window.strides[last] + tap * window.dilations[last]].emplace_back(at,
                                                                                             tap);
     Index origin = run.pixel * window.strides[last] - k.size(window.before[last]);
-    for (const auto& [offset, uses] : usesOfColumn) {
-      if (origin.known() && isBelow(origin + offset, k.size(inputs)).known() == false)
-        continue;
-      Vector x = from.at(2 + last, origin + offset).load(1, run.lanes);
-      for (auto [at, tap] : uses)
-        sums[at] = fold(sums[at], x, weights[tap]);
-    }
-    return sums;
+    for (const auto& [offset, uses] : usesOfColumn)
+      visit(origin + offset,
+            !origin.known() || isBelow(origin + offset, k.size(inputs)).known() != false, uses);
+  }
+
+  /// Less the fill, so that a tap outside counts for nothing and can be left out.
+  Vector loadInput(const View& from, Lanes lanes) const {
+    Vector x = from.load(1, lanes);
+    if (fill == 0)
+      return x;
+    return x.convert(byteWidth(x.type()) == 1 && k.lanes() > 1 ? DType::I16 : type) - double(fill);
   }
 
   static Vector loadTap(const View& tap, Lanes lanes) { return tap.load(0, lanes); }
   Vector fold(Vector sum, Vector x, Vector weight) const {
-    return weight ? fma(x, weight, sum) : apply(fn, {sum, x});
+    return weight ? dot(sum, x, weight) : apply(fn, {sum, x.convert(type)});
   }
 
   Kernel& k;
   const Window window;
   const Fn fn;
   const View input;
-  const std::optional<View> filter;
+  const DType type; ///< Of what is folded.
   const size_t last;
   const Size inputs, outputs;
+  const int width;
+  std::optional<View> filter; ///< [channel, 1, taps...]
+  int64_t fill = 0;
+  std::optional<Pointer> ofFill; ///< What a window of nothing but the fill gives, by channel.
+  bool byColumns = false;        ///< The filter holds a word of four rows for each column.
   std::vector<Index> line; ///< The image, and the position along each spatial axis but the last.
 };
 
 } // namespace
 
 std::string scheduleDepthwise(Kernel& k, ConvOp op, const Epilogue& out) {
-  const Tensor* weights = constantOf(op.getFilter());
-  if (!weights)
-    return WindowSchedule(k, op, Fn::Add, k.view(op.getFilter())).emit(out);
-  Axes channelsLast = join(axesBetween(1, rankOf(op)), {0});
-  Shape shape = shapeOf(op.getFilter());
-  View filter{&k,
-              k.constant(weights->transposed(channelsLast)),
-              {shape, denseStrides(shape, channelsLast)}};
-  return WindowSchedule(k, op, Fn::Add, filter).emit(out);
+  return WindowSchedule(k, op).emit(out);
 }
 
 std::string schedule(Kernel& k, PoolOp op, const Epilogue& out) {
-  return WindowSchedule(k, op, op.getFn(), std::nullopt).emit(out);
+  return WindowSchedule(k, op, op.getFn()).emit(out);
 }
 
 } // namespace wherry

@@ -185,14 +185,17 @@ private:
   bool canRead(Operation* anchor, int64_t axis) const {
     Value x = anchor->getOperand(0);
     Size stride = placeOf(x).strides[axis];
-    if (stride == 1 || sizeOf(x, axis) == 1 || isa<MatMulOp, ScaledMatMulOp>(anchor))
+    // Narrow integers are multiplied several at a time, which must be neighbours.
+    bool grouped = dtypeOf(x) != dtypeOf(anchor->getResult(0)) && !processor_.small;
+    if (stride == 1 || sizeOf(x, axis) == 1 || isa<ScaledMatMulOp>(anchor) ||
+        (isa<MatMulOp>(anchor) && !grouped))
       return true;
     // A dense convolution loads its input one element at a time, so a few planes, or every other
     // channel, are as good as a contiguous row.
     auto conv = dyn_cast<ConvOp>(anchor);
     return conv && !isDepthwise(conv) && windowOf(conv).staysInside(shapeOf(x), shapeOf(conv)) &&
            (Size(kNarrowChannels - 1).isAtLeast(sizeOf(x, 1)) ||
-            (stride == 2 && !processor_.multiplyByLane));
+            (stride == 2 && !processor_.multiplyByLane && !grouped));
   }
 
   static Axes preferredOrder(LayerOp layer, std::optional<int64_t> axis) {

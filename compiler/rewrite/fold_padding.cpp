@@ -10,7 +10,8 @@ void foldPadding(Graph graph) {
     if (!pad)
       continue;
     auto pool = dyn_cast<PoolOp>(op);
-    double skipped = identityOf(pool ? pool.getFn() : Fn::Add, dtypeOf(pad)).getDouble(0);
+    double skipped =
+        pool ? identityOf(pool.getFn(), dtypeOf(pad)).getDouble(0) : cast<ConvOp>(op).getFill();
     Value x = pad.getInput();
     if (scalarOf(pad.getFill()) != skipped || sizeOf(x, 0) != sizeOf(pad, 0) ||
         sizeOf(x, 1) != sizeOf(pad, 1))

@@ -7,14 +7,15 @@
 namespace wherry::graph {
 namespace {
 
-/// A float32 map of one value that only it reads and one finite constant.
+/// A float32 map, or an int32 sum, of one value that only it reads and one finite constant.
 struct WithConstant {
   Value x, constant;
 };
 
 std::optional<WithConstant> match(Value value, Fn fn) {
   auto map = value.getDefiningOp<MapOp>();
-  if (!map || map.getFn() != fn || dtypeOf(value) != DType::F32)
+  DType type = dtypeOf(value);
+  if (!map || map.getFn() != fn || (type != DType::F32 && (type != DType::I32 || fn != Fn::Add)))
     return std::nullopt;
   Value x = map.getOperand(0), constant = map.getOperand(1);
   if (constantOf(x))

@@ -9,14 +9,46 @@ namespace wherry::graph {
 namespace {
 
 /// Schedules emit the maps once for each register of a tile, so their number bounds code size.
-constexpr size_t kMaxOperations = 32;
+/// Those on integers are mostly one instruction each, and count for less.
+constexpr int kMaxWeight = 96;
+constexpr int kFloatMapWeight = 3;
 
 struct Group {
   std::vector<Operation*> operations; ///< Last first.
-  bool anchored = false;
+  int weight = 0;
+  /// The anchor, which is chosen early if it is the source of a quantised value in the group.
+  Operation* anchor = nullptr;
 };
 
-Group* groupToJoin(Operation* op, const llvm::DenseMap<Operation*, Group*>& groupOf) {
+/// The anchor that a chain of maps starts from, by the last map of each chain.
+using Sources = llvm::DenseMap<Operation*, Operation*>;
+
+Sources sourcesOf(ArrayRef<Operation*> operations) {
+  Sources sources;
+  for (Operation* op : operations) {
+    if (isa<MatMulOp, ConvOp, ConvTransposeOp, PoolOp, ReduceOp>(op))
+      sources[op] = op;
+    for (Value operand : isa<MapOp>(op) ? op->getOperands() : mlir::ValueRange())
+      if (Operation* source = sources.lookup(operand.getDefiningOp());
+          source && shapeOf(operand) == shapeOf(op->getResult(0)) &&
+          (operand.hasOneUse() || byteWidth(dtypeOf(operand)) > 2))
+        sources[op] = source;
+  }
+  return sources;
+}
+
+/// The anchor that must be in the same layer as `op`. Were a requantisation parted from its sums,
+/// those would be written out at four times the size.
+Operation* anchorNeededBy(Operation* op, const Sources& sources) {
+  if (!isa<MapOp>(op))
+    return op;
+  DType type = dtypeOf(op->getResult(0));
+  bool quantised = !isFloat(type) && type != DType::Bool && byteWidth(type) <= 2;
+  return quantised ? sources.lookup(op) : nullptr;
+}
+
+Group* groupToJoin(Operation* op, Operation* anchor,
+                   const llvm::DenseMap<Operation*, Group*>& groupOf) {
   // A scatter revisits its result, so no element of it is final while it is in a register.
   if (op->use_empty() || isa<ScatterOp>(op))
     return nullptr;
@@ -24,7 +56,8 @@ Group* groupToJoin(Operation* op, const llvm::DenseMap<Operation*, Group*>& grou
   for (Operation* user : op->getUsers())
     if (!isa<MapOp>(user) || groupOf.lookup(user) != group || user->getBlock() != op->getBlock())
       return nullptr;
-  bool fits = isa<MapOp>(op) ? group->operations.size() < kMaxOperations : !group->anchored;
+  bool fits = (!anchor || !group->anchor || group->anchor == anchor) &&
+              (!isa<MapOp>(op) || group->weight < kMaxWeight);
   Value result = group->operations[0]->getResult(0);
   return fits && shapeOf(op->getResult(0)) == shapeOf(result) ? group : nullptr;
 }
@@ -51,15 +84,18 @@ void fuse(Graph graph) {
   std::deque<Group> groups;
   llvm::DenseMap<Operation*, Group*> groupOf;
   std::vector<Operation*> operations = operationsOf(graph);
+  Sources sources = sourcesOf(operations);
   for (Operation* op : llvm::reverse(operations)) {
     if (op->getNumResults() == 0 || op->getNumRegions() > 0 || isView(op) ||
         isa<ConstantOp, ConcatOp>(op))
       continue;
-    Group* group = groupToJoin(op, groupOf);
+    Operation* anchor = anchorNeededBy(op, sources);
+    Group* group = groupToJoin(op, anchor, groupOf);
     if (!group)
       group = &groups.emplace_back();
     group->operations.push_back(op);
-    group->anchored |= !isa<MapOp>(op);
+    group->weight += isFloat(dtypeOf(op->getResult(0))) ? kFloatMapWeight : 1;
+    group->anchor = anchor ? anchor : group->anchor;
     groupOf[op] = group;
   }
   for (const Group& group : groups)

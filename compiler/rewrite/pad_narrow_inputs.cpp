@@ -4,7 +4,7 @@
 
 namespace wherry::graph {
 
-void padNarrowInputs(Graph graph) {
+void padNarrowInputs(Graph graph, const Processor& processor) {
   for (ConvOp conv : operationsOf<ConvOp>(graph)) {
     Value x = conv.getInput();
     Window window = windowOf(conv);
@@ -14,9 +14,16 @@ void padNarrowInputs(Graph graph) {
     Shape after{0, 0};
     for (size_t axis = 0; axis < window.rank(); ++axis)
       after.push_back(max(window.overhang(axis, sizeOf(x, axis + 2), sizeOf(conv, axis + 2)), 0));
+    if (dtypeOf(x) != dtypeOf(conv)) {
+      // On a microcontroller, a second copy of a picture could be the peak of RAM.
+      if (processor.small && 2 * countOf(x).estimate() > countOf(conv).estimate())
+        continue;
+      // A dot product reads whole groups of taps.
+      after.back() += roundUp(window.taps.back(), int64_t{4}) - window.taps.back();
+    }
     Builder g(conv);
     conv.getInputMutable().assign(
-        g.pad(x, g.scalar(dtypeOf(x), 0), join({0, 0}, window.before), after));
+        g.pad(x, g.scalar(dtypeOf(x), conv.getFill()), join({0, 0}, window.before), after));
     conv.setBeforeAttr(SizesAttr::get(conv.getContext(), Shape(window.rank(), 0)));
   }
 }

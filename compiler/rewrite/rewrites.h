@@ -2,11 +2,21 @@
 #pragma once
 
 #include "compiler/graph/ops.h"
+#include "compiler/target/target.h"
 
 namespace wherry::graph {
 
 /// Evaluates what is known before the model runs, and merges equal operations.
 void foldConstants(Graph graph);
+
+/// Replaces the rescaling of integers with 32-bit arithmetic, where that gives the same bits.
+void lowerRescales(Graph graph, const Processor& processor);
+
+/// Makes products and sums of widened 8- and 16-bit integers take them as they are.
+void narrowProducts(Graph graph, const Processor& processor);
+
+/// Gives each map that reads a widened narrow tensor a widening of its own.
+void repeatWidenings(Graph graph);
 
 /// Makes a window skip the padding that an explicit pad would have written.
 void foldPadding(Graph graph);
@@ -19,7 +29,7 @@ void foldScales(Graph graph);
 
 /// Gives a convolution over few channels an explicit border, since testing each tap against the
 /// edge would cost it as much as the arithmetic.
-void padNarrowInputs(Graph graph);
+void padNarrowInputs(Graph graph, const Processor& processor);
 constexpr int64_t kNarrowChannels = 8;
 
 /// Groups the operations that need a kernel into layers.

@@ -1,0 +1,48 @@
+// Cortex-M: the DSP extension, and Helium.
+#include "compiler/emit/integer_instructions.h"
+
+namespace wherry {
+namespace {
+
+/// Bytes 0 and 2 of a word, or 1 and 3, as two 16-bit values.
+Vector alternateBytes(Vector bytes, bool odd) {
+  Vector word = reinterpret(bytes, DType::U32);
+  return intrinsic(isSignedInteger(bytes.type()) ? "arm.sxtb16" : "arm.uxtb16", DType::I32, 1,
+                   {odd ? (word >> 8) | (word << 24) : word});
+}
+
+Vector dot(Vector sums, Vector a, Vector b) {
+  if (sums.lanes() != 1 || a.lanes() == 1)
+    return {};
+  if (a.lanes() * byteWidth(a.type()) == 16) {
+    Vector no = sums.like(0);
+    return intrinsic("arm.mve.vmldava", DType::I32, 1, {no, no, no, sums, a, b});
+  }
+  if (a.type() == DType::I16)
+    return intrinsic("arm.smlad", DType::I32, 1,
+                     {reinterpret(a, DType::I32), reinterpret(b, DType::I32), sums});
+  for (bool odd : {false, true})
+    sums = intrinsic("arm.smlad", DType::I32, 1,
+                     {alternateBytes(a, odd), alternateBytes(b, odd), sums});
+  return sums;
+}
+
+bool isHeliumVector(const Vector& x) {
+  return x.emitter().processor().integers == Integers::Helium && x.lanes() == 4;
+}
+
+Vector mulHigh(Vector x, Vector multiplier, int shift) {
+  if (!isHeliumVector(x) || shift != 31)
+    return {};
+  return intrinsic("arm.mve.vqdmulh", DType::I32, 4, {x, multiplier});
+}
+
+Vector lookup(Vector x, const Pointer& table) {
+  return isHeliumVector(x) ? gatherBytes(x, table) : Vector();
+}
+
+} // namespace
+
+const IntegerInstructions kCortexMIntegers = {.dot = dot, .mulHigh = mulHigh, .lookup = lookup};
+
+} // namespace wherry

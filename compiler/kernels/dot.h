@@ -1,0 +1,46 @@
+// How a product's operands are fed to the processor's multiply-add. Floats go one step of depth at
+// a time. Narrow integers go in groups of neighbours along the depth, whose products one
+// instruction sums into each lane.
+#pragma once
+
+#include "compiler/kernels/kernel.h"
+
+namespace wherry {
+
+struct Dot {
+  DType left, right; ///< As they are in memory.
+  DType sum;
+  int lanes;     ///< Of a register of sums.
+  int registers; ///< That can hold sums and operands.
+  int group = 1;
+  /// An instruction takes two rows, and its sums are a square until they are unfolded (i8mm).
+  bool squares = false;
+
+  bool isNarrow() const { return left != sum; }
+};
+
+/// For operands that are computed in `type`.
+Dot plainDot(const Kernel& k, DType type);
+
+/// The best for a left operand of which `run` elements along the depth are neighbours in memory.
+Dot chooseDot(const Kernel& k, DType left, DType right, DType sum, int64_t run, int64_t rows);
+
+/// How a run of the depth falls into groups. Nothing beyond `readable` is read, so a last group
+/// that would reach further starts early, with zeros for weights where it repeats the one before.
+struct Groups {
+  int64_t group, depth, readable;
+
+  int64_t count() const { return ceilDiv(depth, group); }
+  /// How many start at a multiple of the group and may be read whole.
+  int64_t regular() const { return std::min(count(), readable / group); }
+  int64_t startOf(int64_t number) const {
+    return number < regular() ? number * group : std::max<int64_t>(depth - group, 0);
+  }
+  /// The step of the depth that a member of a group stands for, if any.
+  std::optional<int64_t> stepOf(int64_t number, int64_t member) const;
+
+  /// Weights [runs, depth, columns] as [runs, groups, columns × group].
+  Tensor pack(const Tensor& weights) const;
+};
+
+} // namespace wherry

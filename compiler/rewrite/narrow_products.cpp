@@ -1,0 +1,180 @@
+// conv(int32(x) - zero, w) becomes conv(x, int8(w)) - zero * sum(w), whose taps outside the input
+// read `zero`; likewise for matrix products, and for the sums of pools and reductions.
+#include "compiler/rewrite/builder.h"
+#include "compiler/rewrite/ranges.h"
+#include "compiler/rewrite/rewrites.h"
+#include "compiler/rewrite/stored_as.h"
+
+namespace wherry::graph {
+namespace {
+
+constexpr int kMaxViews = 8;
+
+/// A wide value that equals `narrow - zero`.
+struct Centred {
+  Value narrow;
+  Value zero; ///< A wide scalar.
+};
+
+bool isNarrow(DType type) { return type == DType::I8 || type == DType::U8 || type == DType::I16; }
+
+/// A copy of `op` on other operands, placed before `user`.
+Operation* twinOf(Operation* op, Operation* user, const Values& operands, DType type) {
+  Operation* twin = mlir::OpBuilder(user).clone(*op);
+  twin->setOperands(operands);
+  twin->getResult(0).setType(tensorType(op->getContext(), type, shapeOf(op->getResult(0))));
+  forgetOrigin(twin);
+  return twin;
+}
+
+/// Repeats on the narrow value, just before `user`, whatever rearranged the wide one.
+std::optional<Centred> centred(Operation* user, Value x, int depth = 0) {
+  Operation* op = x.getDefiningOp();
+  if (!op || op->getNumOperands() == 0 || depth > kMaxViews)
+    return std::nullopt;
+  Builder g(user);
+  Value first = op->getOperand(0);
+  auto map = dyn_cast<MapOp>(op);
+  if (map && map.getFn() == Fn::Cast && isNarrow(dtypeOf(first))) {
+    Value stored = restoredFrom(first) ? restoredFrom(first) : first;
+    return Centred{stored, g.scalar(dtypeOf(x), storageOffset(dtypeOf(first), dtypeOf(stored)))};
+  }
+  bool shifts = map && (map.getFn() == Fn::Sub || map.getFn() == Fn::Add) &&
+                countOf(op->getOperand(1)) == 1 && shapeOf(first) == shapeOf(x);
+  std::optional<Centred> inner =
+      shifts || isView(op) || isa<PadOp>(op) ? centred(user, first, depth + 1) : std::nullopt;
+  if (!inner)
+    return std::nullopt;
+  if (shifts)
+    return Centred{inner->narrow, g.map(map.getFn() == Fn::Sub ? Fn::Add : Fn::Sub,
+                                        {inner->zero, g.reshape(op->getOperand(1), {})})};
+
+  DType type = dtypeOf(inner->narrow);
+  Values operands{inner->narrow};
+  if (isa<PadOp>(op)) {
+    Value fill = g.add(op->getOperand(1), inner->zero);
+    if (!holds(rangeOf(type), rangeOf(fill)))
+      return std::nullopt;
+    operands.push_back(g.convert(fill, type));
+  }
+  return Centred{twinOf(op, user, operands, type)->getResult(0), inner->zero};
+}
+
+/// The type in which the processor's best instructions take a left operand.
+DType wantedType(Integers integers, DType left, DType right, bool depthwise) {
+  if (left == DType::I16)
+    return left;
+  bool bytes = right == DType::I8;
+  switch (integers) {
+  case Integers::X86Vnni: return bytes ? DType::U8 : depthwise ? left : DType::I16;
+  case Integers::X86: return depthwise ? left : DType::I16;
+  case Integers::Hvx: return bytes ? DType::U8 : left;
+  case Integers::NeonDot:
+  case Integers::NeonMatrix:
+  case Integers::Helium: return bytes ? DType::I8 : left;
+  default: return left;
+  }
+}
+
+/// `x` as the first of `types` that holds it, or null if none does.
+Value narrowed(Builder& g, Value x, ArrayRef<DType> types) {
+  Range range = rangeOf(x);
+  for (DType type : types)
+    if (holds(rangeOf(type), range))
+      return g.convert(x, type);
+  return nullptr;
+}
+
+/// What a product gives where its left operand is 1 throughout.
+Value sumOfWeights(Builder& g, Operation* op) {
+  Value weights = op->getOperand(1);
+  int64_t rank = rankOf(weights);
+  if (isa<MatMulOp>(op))
+    return g.reduce(Fn::Add, weights, {rank - 2});
+  return g.reshape(g.reduce(Fn::Add, weights, axesBetween(1, rank)),
+                   join({1, sizeOf(weights, 0)}, Shape(rank - 2, 1)));
+}
+
+void narrowProduct(Operation* op, Integers integers) {
+  Builder g(op);
+  Value result = op->getResult(0);
+  Value right = narrowed(g, op->getOperand(1), {DType::I8, DType::I16});
+  if (!right)
+    return;
+  auto conv = dyn_cast<ConvOp>(op);
+  std::optional<Centred> left = centred(op, op->getOperand(0));
+  // The zero can be taken off afterwards only if every result has the same weights to answer for.
+  if (left && scalarOf(left->zero) != 0.0) {
+    bool fills = scalarOf(left->zero) && holds(rangeOf(dtypeOf(left->narrow)), rangeOf(left->zero));
+    if (!constantOf(right) || isa<ConvTransposeOp>(op) || (conv && !fills))
+      left.reset();
+  }
+  if (left) {
+    DType from = dtypeOf(left->narrow);
+    DType to = wantedType(integers, from, dtypeOf(right), conv && isDepthwise(conv));
+    if (storageOffset(from, to) != 0 && (!constantOf(right) || isa<ConvTransposeOp>(op)))
+      to = integers == Integers::X86Vnni ? DType::I16 : from;
+    left = {storedAs(left->narrow, to), g.map(Fn::Add, left->zero, storageOffset(from, to))};
+  } else {
+    left = {narrowed(g, op->getOperand(0), DType::I16), g.scalar(dtypeOf(result), 0)};
+    if (!left->narrow)
+      return;
+  }
+
+  // Sums may wrap on the way, so long as the true one fits.
+  DType type = holds(rangeOf(DType::I32), rangeOf(result)) ? DType::I32 : dtypeOf(result);
+  Operation* twin = twinOf(op, op, {left->narrow, right}, type);
+  if (conv)
+    cast<ConvOp>(twin).setFill(*scalarOf(left->zero));
+  Value sums = twin->getResult(0);
+  if (scalarOf(left->zero) != 0.0)
+    sums = g.add(sums, g.convert(g.mul(sumOfWeights(g, op), g.map(Fn::Neg, left->zero)), type));
+  replace(op, g.convert(sums, dtypeOf(result)));
+}
+
+/// How many elements go into each sum of a pool or a reduction.
+Value termsOf(Builder& g, Operation* op) {
+  Shape from = shapeOf(op->getOperand(0)), to = shapeOf(op->getResult(0));
+  if (auto reduce = dyn_cast<ReduceOp>(op))
+    return g.size(product(pick(from, reduce.getAxes().vec())), DType::I32);
+  Window window = windowOf(op);
+  if (window.staysInside(from, to))
+    return g.scalar(DType::I32, window.tapCount());
+  from[0] = from[1] = 1;
+  return g.pool(Fn::Add, g.broadcast(g.scalar(DType::I32, 1), from), window,
+                {to.begin() + 2, to.end()});
+}
+
+void narrowSum(Operation* op) {
+  std::optional<Centred> x = centred(op, op->getOperand(0));
+  if (!x)
+    return;
+  Builder g(op);
+  Value sums = twinOf(op, op, {x->narrow}, DType::I32)->getResult(0);
+  if (scalarOf(x->zero) != 0.0)
+    sums = g.add(sums, g.mul(termsOf(g, op), g.map(Fn::Neg, x->zero)));
+  replace(op, sums);
+}
+
+} // namespace
+
+void narrowProducts(Graph graph, const Processor& processor) {
+  std::vector<Operation*> sums;
+  for (Operation* op : operationsOf(graph)) {
+    if (!isa<MatMulOp, ConvOp, ConvTransposeOp, PoolOp, ReduceOp>(op))
+      continue;
+    Value x = op->getOperand(0);
+    if ((dtypeOf(x) != DType::I32 && dtypeOf(x) != DType::I64) || constantOf(x) || countOf(x) == 0)
+      continue;
+    if (op->getNumOperands() == 2)
+      narrowProduct(op, processor.integers);
+    else if (dtypeOf(x) == DType::I32 && op->getAttrOfType<FnAttr>("fn").getValue() == Fn::Add)
+      sums.push_back(op);
+  }
+  // These take any kind of storage, so they wait until the products have chosen it.
+  for (Operation* op : sums)
+    narrowSum(op);
+  eraseUnused(graph);
+}
+
+} // namespace wherry::graph

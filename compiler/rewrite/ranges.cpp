@@ -1,0 +1,134 @@
+#include "compiler/rewrite/ranges.h"
+
+#include "compiler/graph/axes.h"
+#include "compiler/graph/window.h"
+
+#include <cmath>
+
+namespace wherry::graph {
+namespace {
+
+/// Bounds are worked out in double, which is exact up to here.
+constexpr int64_t kLargest = int64_t{1} << 52;
+constexpr int kMaxDepth = 16;
+
+struct Bounds {
+  double low, high;
+
+  double size() const { return std::max(-low, high); }
+};
+
+Bounds spanning(std::initializer_list<double> values) {
+  return {std::min(values), std::max(values)};
+}
+Bounds operator*(Bounds a, Bounds b) {
+  return spanning({a.low * b.low, a.low * b.high, a.high * b.low, a.high * b.high});
+}
+Bounds powersOfTwo(Bounds exponents, int sign) {
+  return spanning({std::exp2(sign * exponents.low), std::exp2(sign * exponents.high)});
+}
+Bounds rounded(Bounds x) { return {std::floor(x.low) - 1, std::ceil(x.high) + 1}; }
+
+/// The largest sum of the weights' sizes that goes into one result.
+double heaviestSum(Operation* op, const Tensor& weights) {
+  int64_t axis = isa<MatMulOp>(op) ? weights.rank() - 1 : isa<ConvOp>(op) ? 0 : 1;
+  std::vector<double> sums(weights.dims()[axis]);
+  int64_t run = rowMajorStrides(weights.dims())[axis], at = 0;
+  while (at < weights.count())
+    for (double& sum : sums)
+      for (int64_t end = at + run; at < end; ++at)
+        sum += std::abs(weights.getDouble(at));
+  return sums.empty() ? 0 : *llvm::max_element(sums);
+}
+
+class RangeFinder {
+public:
+  Bounds of(Value value, int depth) {
+    if (auto found = known_.find(value); found != known_.end())
+      return found->second;
+    Range whole = rangeOf(dtypeOf(value));
+    Operation* op = value.getDefiningOp();
+    std::optional<Bounds> found;
+    if (op && depth < kMaxDepth && !isFloat(dtypeOf(value)))
+      found = ofResult(op, depth + 1);
+    // Whatever leaves its type wraps around.
+    bool fits = found && whole.low <= found->low && found->high <= whole.high;
+    return known_[value] = fits ? *found : Bounds{double(whole.low), double(whole.high)};
+  }
+
+private:
+  std::optional<Bounds> ofResult(Operation* op, int depth) {
+    auto operand = [&](int at) { return of(op->getOperand(at), depth); };
+    auto sumOf = [&](Fn fn, const Size& terms) {
+      Bounds counts{0, fn == Fn::Add ? double(terms.range().high) : INFINITY};
+      return fn == Fn::Add ? std::optional(operand(0) * counts) : std::nullopt;
+    };
+    if (const Tensor* tensor = constantOf(op->getResult(0))) {
+      Bounds bounds{INFINITY, -INFINITY};
+      for (int64_t at = 0; at < tensor->count(); ++at)
+        bounds = {std::min(bounds.low, tensor->getDouble(at)),
+                  std::max(bounds.high, tensor->getDouble(at))};
+      return tensor->count() > 0 ? bounds : Bounds{0, 0};
+    }
+    if (auto map = dyn_cast<MapOp>(op))
+      return ofMap(map, depth);
+    if (isView(op))
+      return operand(0);
+    if (isa<PadOp>(op))
+      return spanning({operand(0).low, operand(0).high, operand(1).low, operand(1).high});
+    if (auto pool = dyn_cast<PoolOp>(op))
+      return sumOf(pool.getFn(), windowOf(op).tapCount());
+    if (auto reduce = dyn_cast<ReduceOp>(op))
+      return sumOf(reduce.getFn(),
+                   product(pick(shapeOf(reduce.getInput()), reduce.getAxes().vec())));
+    if (!isa<MatMulOp, ConvOp, ConvTransposeOp>(op))
+      return std::nullopt;
+    const Tensor* weights = constantOf(op->getOperand(1));
+    Size terms = isa<MatMulOp>(op) ? shapeOf(op->getOperand(0)).back() : countOf(op->getOperand(1));
+    double most = operand(0).size() *
+                  (weights ? heaviestSum(op, *weights) : operand(1).size() * terms.range().high);
+    return Bounds{-most, most};
+  }
+
+  std::optional<Bounds> ofMap(MapOp map, int depth) {
+    // An 8-bit value is taken to use its whole type, which ends the search at each layer.
+    if (byteWidth(dtypeOf(map)) == 1 || isFloat(dtypeOf(map.getOperand(0))))
+      return std::nullopt;
+    Bounds a = of(map.getOperand(0), depth), b = of(map.getInputs().back(), depth);
+    bool shiftsBits = b.low >= 0 && b.high < 8 * byteWidth(dtypeOf(map));
+    switch (map.getFn()) {
+    case Fn::Cast: return a.size() < kLargest ? std::optional(a) : std::nullopt;
+    case Fn::Add: return Bounds{a.low + b.low, a.high + b.high};
+    case Fn::Sub: return Bounds{a.low - b.high, a.high - b.low};
+    case Fn::Mul: return a * b;
+    case Fn::Max: return Bounds{std::max(a.low, b.low), std::max(a.high, b.high)};
+    case Fn::Min: return Bounds{std::min(a.low, b.low), std::min(a.high, b.high)};
+    case Fn::ShiftLeft: return shiftsBits ? std::optional(a * powersOfTwo(b, 1)) : std::nullopt;
+    case Fn::ShiftRight:
+      return shiftsBits ? std::optional(rounded(a * powersOfTwo(b, -1))) : std::nullopt;
+    case Fn::MulHigh:
+    case Fn::Rescale:
+    case Fn::RescaleTwice: return rounded(a * of(map.getOperand(1), depth) * powersOfTwo(b, -1));
+    default: return std::nullopt;
+    }
+  }
+
+  llvm::DenseMap<Value, Bounds> known_;
+};
+
+} // namespace
+
+Range rangeOf(DType type) {
+  int bits = 8 * byteWidth(type);
+  if (bits == 64 || isFloat(type))
+    return {type == DType::U64 ? 0 : -kLargest, kLargest};
+  int64_t low = isSignedInteger(type) ? -(int64_t{1} << (bits - 1)) : 0;
+  return {low, low + (int64_t{1} << bits) - 1};
+}
+
+Range rangeOf(Value value) {
+  Bounds bounds = RangeFinder().of(value, 0);
+  return {int64_t(bounds.low), int64_t(bounds.high)};
+}
+
+} // namespace wherry::graph

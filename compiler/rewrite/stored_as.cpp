@@ -1,0 +1,88 @@
+#include "compiler/rewrite/stored_as.h"
+
+#include "compiler/rewrite/builder.h"
+
+namespace wherry::graph {
+namespace {
+
+constexpr int kMaxDepth = 12;
+/// Marks the last map of a conversion back, which its operand can stand in for.
+constexpr const char* kRestored = "restored";
+
+Builder builderAfter(Value x) {
+  Operation* op = x.getDefiningOp();
+  Builder g(op ? op->getNextNode() : &x.getParentBlock()->front());
+  if (op)
+    g.setNodeName(nodeNameOf(op));
+  return g;
+}
+
+Value converted(Builder& g, Value x, DType type) {
+  if (byteWidth(dtypeOf(x)) != byteWidth(type))
+    return g.convert(x, type);
+  return g.bitcast(g.map(Fn::Xor, x, isSignedInteger(dtypeOf(x)) ? -128 : 128), type);
+}
+
+/// Whether `op` only moves or picks elements, so that it can do so in any kind of storage.
+bool keepsElements(Operation* op) {
+  auto pool = dyn_cast<PoolOp>(op);
+  return isView(op) || isa<ConcatOp, PadOp>(op) || (pool && pool.getFn() == Fn::Max);
+}
+
+/// Whether `op` reads 8-bit values only to widen them, and so can take int16 as well.
+bool widens(Operation* op) {
+  auto map = dyn_cast<MapOp>(op);
+  return (map ? map.getFn() == Fn::Cast : isa<ConvOp, MatMulOp>(op)) &&
+         byteWidth(dtypeOf(op->getResult(0))) >= 4;
+}
+
+Value storedAs(Value x, DType type, int depth) {
+  if (Value before = restoredFrom(x); before && dtypeOf(before) == type)
+    return before;
+  Builder g = builderAfter(x);
+  Operation* op = x.getDefiningOp();
+  if (!op || isa<ConstantOp>(op) || isControlFlow(op) || restoredFrom(x))
+    return converted(g, x, type);
+
+  auto uses = llvm::to_vector(llvm::make_pointer_range(x.getUses()));
+  Value stored;
+  // A window that lies wholly outside gives its type's least value, which int16 would change.
+  if (depth < kMaxDepth && keepsElements(op) && !(isa<PoolOp>(op) && type == DType::I16)) {
+    llvm::SmallVector<Value> operands;
+    for (size_t at = 0; at < op->getNumOperands(); ++at)
+      operands.push_back(storedAs(op->getOperand(at), type, depth + 1));
+    Operation* twin = mlir::OpBuilder(op).clone(*op);
+    twin->setOperands(operands);
+    stored = twin->getResult(0);
+    stored.setType(tensorType(x.getContext(), type, shapeOf(x)));
+  } else {
+    stored = converted(g, x, type);
+    // `check` knows how to compare a layer that is stored in another kind.
+    if (std::optional<int64_t> origin = originOf(op))
+      setOrigin(stored.getDefiningOp(), *origin);
+  }
+
+  Value restored = converted(g, stored, dtypeOf(x));
+  restored.getDefiningOp()->setAttr(kRestored, mlir::UnitAttr::get(x.getContext()));
+  for (mlir::OpOperand* use : uses)
+    use->set(type == DType::I16 && widens(use->getOwner()) ? stored : restored);
+  return stored;
+}
+
+} // namespace
+
+Value restoredFrom(Value x) {
+  Operation* op = x.getDefiningOp();
+  if (!op || !op->hasAttr(kRestored))
+    return nullptr;
+  Value before = op->getOperand(0);
+  return cast<MapOp>(op).getFn() == Fn::Cast ? before : before.getDefiningOp()->getOperand(0);
+}
+
+int64_t storageOffset(DType from, DType to) {
+  return from == to || byteWidth(to) > 1 ? 0 : to == DType::U8 ? 128 : -128;
+}
+
+Value storedAs(Value x, DType type) { return dtypeOf(x) == type ? x : storedAs(x, type, 0); }
+
+} // namespace wherry::graph

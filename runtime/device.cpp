@@ -78,9 +78,12 @@ void addMissingFeatures(Text& text, const char* needed, const char* present) {
 const platform::Cpu& thisCpu() { return thisDevice().cpu; }
 
 wherry_status checkNeeds(const Needs& needs, Report& report) {
-  const wherry_device_info& device = thisDevice().info;
-  constexpr uint32_t kElfBits = sizeof(void*) * 8;
-  bool archFits = equal(needs.arch, device.arch) && needs.elfBits == kElfBits;
+  return checkNeeds(needs, thisDevice().info, sizeof(void*) * 8, report);
+}
+
+wherry_status checkNeeds(const Needs& needs, const wherry_device_info& device, uint32_t elfBits,
+                         Report& report) {
+  bool archFits = equal(needs.arch, device.arch) && needs.elfBits == elfBits;
   bool abiFits = sameCallingConvention(needs.abi, device.abi);
   bool featuresFit = listHasAll(device.features, needs.features);
   if (archFits && abiFits && featuresFit && needs.vectorBits <= device.vector_bits)
@@ -96,7 +99,7 @@ wherry_status checkNeeds(const Needs& needs, Report& report) {
   message.add(report.subject, " cannot run on this device");
   if (!archFits) {
     moduleSide().add(", architecture ", needs.arch, " (ELF", needs.elfBits, ")");
-    deviceSide().add(", architecture ", device.arch, " (ELF", kElfBits, ")");
+    deviceSide().add(", architecture ", device.arch, " (ELF", elfBits, ")");
   } else if (!abiFits) {
     moduleSide().add(", ABI ", needs.abi, explainAbi(needs.abi));
     deviceSide().add(", ABI ", device.abi, explainAbi(device.abi));

@@ -20,5 +20,8 @@ const platform::Cpu& thisCpu();
 
 /// Fails, naming both sides and the command that mends it, unless such code can run here.
 wherry_status checkNeeds(const Needs& needs, Report& report);
+/// Likewise for another processor of this device, whose ELF files have `elfBits`.
+wherry_status checkNeeds(const Needs& needs, const wherry_device_info& device, uint32_t elfBits,
+                         Report& report);
 
 } // namespace wherry::runtime

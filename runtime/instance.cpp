@@ -360,7 +360,8 @@ wherry_status wherry_instance_create(wherry_module* module, const wherry_instanc
   *instance = nullptr;
   wherry_instance_options known = {};
   WHERRY_TRY(runtime::readOptions(options, known, report));
-  size_t threads = known.threads;
+  // A DSP has threads of its own.
+  size_t threads = module->dsp ? 1 : known.threads;
   wherry_instance* made = runtime::allocateInstance(*module, threads);
   if (!made)
     return report.outOfMemory(sizeof *made);

@@ -1,6 +1,7 @@
 #include "runtime/module.h"
 
 #include "runtime/device.h"
+#include "runtime/drivers/fastrpc/program.h"
 #include "runtime/element_type.h"
 #include "runtime/platform/platform.h"
 
@@ -99,11 +100,15 @@ wherry_status loadModule(Bytes bytes, int file, wherry_module** result, Report& 
   Bytes note;
   wherry_module* module = nullptr;
   WHERRY_TRY(openModule(bytes, elf, note, report));
-  WHERRY_TRY(checkNeeds(needsOf(elf, note), report));
+  Needs needs = needsOf(elf, note);
+  bool forDsp = equal(needs.arch, "hexagon") && !equal(thisCpu().arch, "hexagon");
+  if (!forDsp)
+    WHERRY_TRY(checkNeeds(needs, report));
   WHERRY_TRY(allocateModule(note, module, report));
   wherry_status status = readTensors(*module, report);
   if (status == WHERRY_OK)
-    status = loadImage(elf, file, module->image, report);
+    status = forDsp ? fastrpc::openProgram(elf, bytes, needs, module->dsp, report)
+                    : loadImage(elf, file, module->image, report);
   if (status == WHERRY_OK)
     *result = module;
   else
@@ -177,6 +182,7 @@ void wherry_module_release(wherry_module* module) {
   if (!module || __atomic_sub_fetch(&module->references, 1, __ATOMIC_ACQ_REL))
     return;
   unloadImage(module->image);
+  wherry::fastrpc::closeProgram(module->dsp);
   platform::freePages(module, module->allocatedBytes);
 }
 

@@ -3,6 +3,10 @@
 
 #include "runtime/image.h"
 
+namespace wherry::fastrpc {
+struct Program;
+}
+
 struct wherry_module {
   size_t allocatedBytes;
   uint32_t references;
@@ -19,6 +23,8 @@ struct wherry_module {
   size_t dimCount;
 
   wherry::runtime::Image image;
+  /// In place of the image, if the module runs on this device's DSP.
+  wherry::fastrpc::Program* dsp;
 
   size_t inputCount() const { return manifest->input_count; }
   size_t outputCount() const { return manifest->output_count; }

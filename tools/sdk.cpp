@@ -9,6 +9,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr const char* kDspLibrary = "libwherry_hexagon_skel.so";
+
 struct SdkFile {
   Path name; ///< Inside the SDK.
   std::string contents;
@@ -34,10 +36,18 @@ SdkFile describeForCmake(const TargetInfo& target) {
 std::vector<SdkFile> collectFiles(const TargetInfo& target) {
   Path share = installRoot() / "share/wherry";
   bool bareMetal = target.system == "none";
-  std::vector<SdkFile> files = {describeForCmake(target)};
+  std::vector<SdkFile> files;
   auto add = [&](const Path& name, const Path& source, bool executable) {
     files.push_back({name, std::string(FileContents(source).text()), executable});
   };
+  // A Snapdragon's CPU is Arm, and its runtime needs the library that goes to the DSP.
+  if (target.arch == "hexagon" ||
+      (!bareMetal && (target.arch == "aarch64" || target.arch == "arm")))
+    add(Path("lib/dsp") / kDspLibrary, share / "dsp" / kDspLibrary, false);
+  if (target.arch == "hexagon")
+    return files;
+
+  files.push_back(describeForCmake(target));
   for (const fs::directory_entry& entry : fs::recursive_directory_iterator(share / "sdk")) {
     Path name = entry.path().lexically_relative(share / "sdk");
     bool ofTheRuntime = *name.begin() == "include" && name.filename() != "abi.h";
@@ -99,6 +109,9 @@ int sdkCommand(CommandLine& line) {
   if (target.system == "none")
     fmt::print("on bare metal a model's .a needs no runtime, so it has only the CMake package and "
                "abi.h\n");
+  if (target.arch == "hexagon")
+    fmt::print("that is the DSP's library; the runtime is in the SDK for the CPU, such as "
+               "android-arm64's\n");
   return 0;
 }
 

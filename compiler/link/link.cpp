@@ -111,6 +111,9 @@ ModuleInfo writeProgram(Program program, const Target& target, const CompileOpti
                         Form form, const Path& output) {
   ModuleInfo& info = program.info;
   info.target = target.name;
+  if (target.family == Family::Hexagon)
+    for (LayerInfo& layer : info.layers)
+      layer.device = "hexagon";
   std::string prefix = symbolPrefix(options, output);
   std::optional<Board> board;
   if (form == Form::Firmware)

@@ -88,7 +88,9 @@ void work(const Settings& settings) {
   if (!settings.device.empty())
     return relayToDevice(settings.device, settings.tokenFile);
   std::string store = storeFolder();
-  server::serveStandardStreams({.store = store.empty() ? nullptr : store.c_str()});
+  std::string dsp = installRoot() / "share/wherry/dsp";
+  server::serveStandardStreams(
+      {.store = store.empty() ? nullptr : store.c_str(), .dspFolder = dsp.c_str()});
 }
 
 /// A device that is unplugged now may be there for the first client, so only a misspelling stops

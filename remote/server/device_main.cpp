@@ -16,8 +16,10 @@ extern "C" int main(int argc, char** argv) {
       options.local = true;
     } else if (is(argv[i], "--store") && i + 1 < argc) {
       options.store = argv[++i];
+    } else if (is(argv[i], "--dsp") && i + 1 < argc) {
+      options.dspFolder = argv[++i];
     } else {
-      const char* usage = "usage: wherry-device [--store FOLDER] [--local]\n"
+      const char* usage = "usage: wherry-device [--store FOLDER] [--dsp FOLDER] [--local]\n"
                           "Speaks Wherry's device protocol on its standard streams.\n";
       platform::write(platform::kStandardError, usage, server::textLength(usage));
       return 2;

@@ -323,6 +323,7 @@ private:
     FixedText kernels;
     if (options_.store && !platform::variable("WHERRY_GPU_CACHE"))
       options.cache_folder = (kernels << options_.store << "/kernels").text();
+    options.dsp_folder = options_.dspFolder;
     return outcome(wherry_instance_create(model.module, &options, &model.instance, &error_));
   }
 

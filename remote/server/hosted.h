@@ -9,6 +9,8 @@ struct HostedOptions {
   const char* store = nullptr;
   /// The client started this process on its own machine, and may name modules by path.
   bool local = false;
+  /// The folder of our library for a Hexagon DSP. May be null.
+  const char* dspFolder = nullptr;
 };
 
 /// Serves one client on the standard streams, and ends the process when that client goes, even

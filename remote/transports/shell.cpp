@@ -43,21 +43,34 @@ constexpr std::string_view kFindFolder =
     R"sh(say "$home")sh";
 
 constexpr std::string_view kIsThere =
-    R"sh(server=$home/{name}; )sh"
-    R"sh(if [ -x "$server" ] && [ $(wc -c <"$server") -eq {size} ]; then say yes; else say no; fi)sh";
+    R"sh(file=$home/{name}; )sh"
+    R"sh(if [ -x "$file" ] && [ $(wc -c <"$file") -eq {size} ]; then say yes; else say no; fi)sh";
 
 /// dd takes a byte at a time because nothing else that is everywhere stops at an exact count. If
 /// the disk is full, the second cat still drains it, or the shell would run the rest as commands.
 constexpr std::string_view kReceive =
-    R"sh(say go; new=$server.$$; )sh"
+    R"sh(say go; new=$file.$$; )sh"
     R"sh(if dd bs=1 count={size} 2>/dev/null | {{ cat >"$new"; cat >/dev/null; }} && )sh"
-    R"sh([ $(wc -c <"$new") -eq {size} ] && chmod 700 "$new" && mv -f "$new" "$server"; )sh"
+    R"sh([ $(wc -c <"$new") -eq {size} ] && chmod 700 "$new" && mv -f "$new" "$file"; )sh"
     R"sh(then say yes; else rm -f "$new"; say no; exit 1; fi)sh";
 
 /// The server answers a flag that it does not know with its usage.
 constexpr std::string_view kStarts =
-    R"sh(said=$("$server" --help 2>&1 </dev/null); )sh"
+    R"sh(server=$file; said=$("$server" --help 2>&1 </dev/null); )sh"
     R"sh(case $said in usage:*) say yes;; *) echo "$said" >&2; say no;; esac)sh";
+
+/// Android may hide its DSP from a listing, so any phone counts. FastRPC's library may also have
+/// been put on LD_LIBRARY_PATH.
+constexpr std::string_view kMayHaveDsp =
+    R"sh(dsp=${abi:+yes}; for f in /dev/fastrpc-cdsp* /dev/adsprpc-smd* )sh"
+    R"sh("${LD_LIBRARY_PATH%%:*}/libcdsprpc.so"; do [ -e "$f" ] && dsp=yes; done; say "$dsp")sh";
+
+/// FastRPC reads ADSP_LIBRARY_PATH unless DSP_LIBRARY_PATH is set, and adds the system's folders.
+constexpr std::string_view kAddDspFolder =
+    R"sh(d=$home/{folder}; mkdir -p "$d"; )sh"
+    R"sh(export ADSP_LIBRARY_PATH="$d${{ADSP_LIBRARY_PATH:+;$ADSP_LIBRARY_PATH}}"; )sh"
+    R"sh([ -z "${{DSP_LIBRARY_PATH+set}}" ] || export DSP_LIBRARY_PATH="$d;$DSP_LIBRARY_PATH"; )sh"
+    R"sh(say yes)sh";
 
 /// Not by exec, since neither ssh nor adb would say which signal ended it.
 constexpr std::string_view kServe =
@@ -77,6 +90,12 @@ std::string indented(std::string_view log) {
   return text;
 }
 
+std::string shortHash(const FileContents& file) {
+  Hash hash = contentHash(file.bytes());
+  return format("{:02x}",
+                fmt::join(std::span(reinterpret_cast<const uint8_t*>(hash.data()), 8), ""));
+}
+
 class Installer {
 public:
   Installer(const ShellRoute& route, const ConnectOptions& options)
@@ -89,6 +108,8 @@ public:
       if (std::ranges::none_of(servers, [&](const Path& server) { return install(server); }))
         fail(format("the server does not start on {}", route_.device),
              "check that the device lets this user run programs from " + folder_);
+      if (ask(kMayHaveDsp) == "yes")
+        installDspLibrary();
       ask(kServe);
     } catch (const LinkError& error) {
       fail(format("lost the connection to {} while starting its server: {}", route_.device,
@@ -195,28 +216,44 @@ private:
     stream_->takeLog();
   }
 
-  /// Whether the program, once it is there, starts.
-  bool install(const Path& server) {
-    if (!std::filesystem::exists(server))
-      throw Error(format("the server for {} is missing: {}", route_.device, quote(server.string())),
-                  "copy share/wherry/runtime there from a full build of Wherry");
-    FileContents program(server);
-    Hash hash = contentHash(program.bytes());
-    std::string name =
-        format("{}-{:02x}", server.filename().string(),
-               fmt::join(std::span(reinterpret_cast<const uint8_t*>(hash.data()), 8), ""));
-    size_t size = program.bytes().size();
+  FileContents read(const Path& file) const {
+    if (!std::filesystem::exists(file))
+      throw Error(format("a file for {} is missing: {}", route_.device, quote(file.string())),
+                  "copy share/wherry there from a full build of Wherry");
+    return FileContents(file);
+  }
+
+  /// Puts `what` in our folder under `name`, unless it is there.
+  void copy(std::string_view what, const std::string& forWhat, const FileContents& contents,
+            const std::string& name) {
+    size_t size = contents.bytes().size();
     bool present = ask(format(kIsThere, fmt::arg("name", name), fmt::arg("size", size))) == "yes";
     if (!present) {
       ask(format(kReceive, fmt::arg("size", size)));
-      send(program.bytes());
+      send(contents.bytes());
       if (answer() != "yes")
-        fail(format("cannot copy the server to {} on {}", folder_, route_.device),
+        fail(format("cannot copy {} to {} on {}", what, folder_, route_.device),
              "make room on the device; anything in that folder may be removed");
     }
-    tell(format("the server for {} {} {}/{}", server.parent_path().filename().string(),
-                present ? "is at" : "was copied to", folder_, name));
+    tell(format("{} for {} {} {}/{}", what, forWhat, present ? "is at" : "was copied to", folder_,
+                name));
+  }
+
+  /// Whether the program, once it is there, starts.
+  bool install(const Path& server) {
+    FileContents program = read(server);
+    copy("the server", server.parent_path().filename().string(), program,
+         format("{}-{}", server.filename().string(), shortHash(program)));
     return ask(kStarts) == "yes";
+  }
+
+  /// FastRPC finds it by its name, so it is the folder that tells one release's from another's.
+  void installDspLibrary() {
+    Path path = installRoot() / "share/wherry/dsp/libwherry_hexagon_skel.so";
+    FileContents library = read(path);
+    std::string folder = "dsp-" + shortHash(library);
+    ask(format(kAddDspFolder, fmt::arg("folder", folder)));
+    copy("the library", "a Hexagon DSP", library, folder / path.filename());
   }
 
   const ShellRoute& route_;

@@ -24,7 +24,8 @@ constexpr Transport kTransports[] = {
 std::unique_ptr<Stream> openStream(std::string_view on, const ConnectOptions& options) {
   if (on == "local")
     return startServer("the worker process",
-                       {installRoot() / "libexec/wherry/wherry-worker", "--local"});
+                       {installRoot() / "libexec/wherry/wherry-worker", "--local", "--dsp",
+                        installRoot() / "share/wherry/dsp"});
   std::string choices = "local, qemu, 'exec:COMMAND {elf}'";
   for (const Transport& transport : kTransports) {
     if (on.starts_with(transport.prefix))

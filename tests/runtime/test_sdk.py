@@ -33,6 +33,12 @@ def test_every_preset_has_one(wherry, tmp_path):
     for target in wherry.json("targets"):
         folder = tmp_path / target["name"]
         wherry("sdk", "-t", target["name"], "-o", folder, env={"PATH": ""})
+        on_snapdragon = target["arch"] in ("aarch64", "arm", "hexagon")
+        dsp_library = folder / "lib/dsp/libwherry_hexagon_skel.so"
+        assert dsp_library.is_file() == (on_snapdragon and target["system"] != "none")
+        if target["arch"] == "hexagon":
+            assert dsp_library.read_bytes()[18] == 164
+            continue
         assert (folder / "lib/cmake/Wherry/WherryConfig.cmake").is_file()
         assert (folder / "include/wherry/runtime.h").is_file() == (target["system"] != "none")
         if target["system"] != "none":

@@ -22,7 +22,7 @@ constexpr uint32_t kProtocolVersion = 1;
 constexpr uint32_t kLoad = scalars(2, 2, 1), kPlan = scalars(3, 1, 1), kRun = scalars(4, 2, 2),
                    kFetch = scalars(5, 1, 1);
 
-/// Tensors start at multiples of an HVX vector.
+/// An HVX vector, and a line of the DSP's cache.
 constexpr uint32_t kTensorAlign = 128;
 
 /// How many tensors a module has, and how many dimensions they have together.

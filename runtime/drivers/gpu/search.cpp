@@ -1,5 +1,6 @@
 #include "runtime/drivers/gpu/search.h"
 
+#include "runtime/drivers/fastrpc/program.h"
 #include "runtime/platform/cpu.h"
 
 namespace wherry::runtime::gpu {
@@ -137,6 +138,10 @@ size_t wherry_find_gpus(const char* api, const char* library, wherry_gpu_info* g
   namespace gpu = wherry::runtime::gpu;
   using wherry::runtime::Text;
   Text log = report ? Text(report->text) : Text();
+  if (api && wherry::runtime::equal(api, "hexagon")) {
+    wherry_gpu_info ignored;
+    return wherry::fastrpc::findDsp(gpus && capacity ? *gpus : ignored, log);
+  }
   for (const gpu::Api* known : gpu::kApis) {
     if (!api || !wherry::runtime::equal(api, known->name))
       continue;

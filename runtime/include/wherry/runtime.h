@@ -78,7 +78,8 @@ typedef struct wherry_gpu_report {
 } wherry_gpu_report;
 
 /* Looks for the devices of `api`, "vulkan" or "opencl", as making an instance would. It returns how
- * many there are, and describes the first `capacity`. All but `api` may be null. */
+ * many there are, and describes the first `capacity`. All but `api` may be null.
+ * With "hexagon" it looks for a DSP, whose `target` is a whole value of -t. */
 WHERRY_API size_t wherry_find_gpus(const char* api, const char* library, wherry_gpu_info* gpus,
                                    size_t capacity, wherry_gpu_report* report);
 
@@ -149,6 +150,10 @@ typedef struct wherry_instance_options {
   uint32_t reserved;
   const char* gpu_library;  /* the driver's library; null to search for it */
   const char* cache_folder; /* for compiled kernels; null for the user's cache, "" for none */
+
+  /* For a module for a Hexagon DSP, the folder that holds libwherry_hexagon_skel.so. With null,
+   * FastRPC looks in ADSP_LIBRARY_PATH. */
+  const char* dsp_folder;
 } wherry_instance_options;
 
 /* `options` may be null. */

@@ -139,12 +139,13 @@ private:
 struct InstanceOptions {
   /// Counting the caller's; 0 for one a core.
   uint32_t threads = 0;
-  /// The rest are as in wherry_instance_options, and matter only to a module for a GPU.
+  /// The rest are as in wherry_instance_options, and matter only to a module for a GPU or a DSP.
   uint32_t gpu = 0;
   uint32_t gpu_flags = 0;
   uint32_t gpu_batch_length = 0;
   const char* gpu_library = nullptr;
   const char* cache_folder = nullptr;
+  const char* dsp_folder = nullptr;
 };
 
 /// For one thread at a time. Inputs and bound outputs are not copied, and must outlive the runs.
@@ -163,6 +164,7 @@ public:
     plain.gpu_batch_length = options.gpu_batch_length;
     plain.gpu_library = options.gpu_library;
     plain.cache_folder = options.cache_folder;
+    plain.dsp_folder = options.dsp_folder;
     wherry_instance* instance = nullptr;
     detail::call(wherry_instance_create, module_.get(), &plain, &instance);
     instance_.reset(instance);

@@ -1,0 +1,222 @@
+"""The real driver, and the real DSP library under QEMU, with a double of FastRPC between them."""
+
+import contextlib
+import os
+import re
+import subprocess
+
+import numpy as np
+import pytest
+
+from harness import ROOT
+from harness.models import assert_outputs_match, normal, onnxruntime_outputs, write_model
+from harness.shell_devices import AdbHost
+
+DIGITS = ROOT / "examples/digits/digits.onnx"
+IMAGE = {"image": normal(1, 1, 8, 8) / 4}
+
+# Two instances of one module. It prints each run's best digit, or its error.
+APP = r"""
+#include <wherry/runtime.hpp>
+#include <algorithm>
+#include <cstdio>
+
+int main(int, char** argv) try {
+  auto module = wherry::Module::load(argv[1]);
+  wherry::Instance first(module, {.threads = 1, .dsp_folder = argv[2]});
+  {
+    wherry::Instance second(module, {.threads = 16, .dsp_folder = argv[2]});
+  }
+  std::vector<float> image(64);
+  std::fread(image.data(), sizeof(float), 64, stdin);
+  first.set_input("image", image);
+  for (int run = 0; run < 3; ++run)
+    try {
+      first.run();
+      auto scores = first.output<float>("probabilities");
+      std::printf("%d\n", int(std::ranges::max_element(scores) - scores.begin()));
+    } catch (const std::exception& error) {
+      std::printf("%s\n", error.what());
+    }
+} catch (const std::exception& error) {
+  std::printf("%s\n", error.what());
+}
+"""
+
+
+@pytest.fixture(scope="module")
+def module(wherry, tmp_path_factory):
+    path = tmp_path_factory.mktemp("module") / "digits.so"
+    wherry("compile", DIGITS, "-t", "hexagon-v68", "-o", path)
+    return path
+
+
+@pytest.fixture(scope="module")
+def app(wherry, module, tmp_path_factory, unsanitized):
+    """Runs a user's program, built on the SDKs, and gives its lines."""
+    sdk = tmp_path_factory.mktemp("sdk")
+    wherry("sdk", "-o", sdk)
+    wherry("sdk", "-t", "hexagon-v68", "-o", sdk)
+    (sdk / "app.cpp").write_text(APP)
+    build = "c++ -std=c++20 -w -Iinclude app.cpp lib/libwherry_runtime.a -pthread -ldl -o app"
+    subprocess.run(build.split(), cwd=sdk, check=True)
+
+    def run(env, folder=sdk / "lib/dsp"):
+        printed = subprocess.check_output(
+            [sdk / "app", module, folder],
+            input=IMAGE["image"].tobytes(),
+            env=os.environ | env,
+            timeout=60,
+        )
+        return printed.decode().splitlines()
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def digit():
+    return str(onnxruntime_outputs(DIGITS, IMAGE)["probabilities"].argmax())
+
+
+def test_one_module_gives_the_same_bits_under_qemu_and_through_fastrpc(wherry, dsp, module):
+    outputs = wherry.run(module, IMAGE, env=dsp.env())
+    assert_outputs_match(outputs, onnxruntime_outputs(DIGITS, IMAGE))
+    emulated = wherry.run(module, IMAGE, "--on", "qemu")
+    assert outputs["probabilities"].tobytes() == emulated["probabilities"].tobytes()
+
+
+def test_an_app_makes_one_call_an_inference_and_leaves_nothing(wherry, dsp, module, app, digit):
+    assert app(dsp.env()) == [digit] * 3
+    calls = [[int(n) for n in re.findall(r"\d+", line)] for line in dsp.events("invoke")]
+    assert [method for method, _ in calls] == [2, 2, 3, 4, 4, 4]
+    assert max(copied for _, copied in calls) < 600, "only messages lie outside shared memory"
+    assert len(dsp.events("rpcmem_alloc")) == len(dsp.events("rpcmem_free"))
+    assert dsp.events("dl") == ["dlopenbuf", "dlclose"]
+    assert dsp.events("vote") == ["vote for 100 and 100", "vote for 0 and 0"]
+
+    # One thread for the first instance, and for the second as many as the DSP has vector units.
+    stated = wherry.json("inspect", module)["stack_bytes"]
+    stacks = [int(line.split()[-1]) for line in dsp.events("thread")]
+    assert len(stacks) == len(dsp.events("joined")) == 1 + 4
+    assert all(stated < stack <= stated + 8320 for stack in stacks)
+
+
+def test_a_run_after_a_restart_of_the_dsp_reconnects(dsp, app, digit):
+    before, error, *_, after = app(dsp.env(fault="restart"))
+    assert "the DSP restarted (FastRPC error 0x68)" in error
+    assert before == after == digit
+
+
+def test_a_missing_dsp_library_is_named(dsp, app, tmp_path):
+    said = "\n".join(app(dsp.env(), folder=tmp_path))
+    assert "libwherry_hexagon_skel.so" in said and "0x80000406" in said
+    assert "semicolon" in "\n".join(app(dsp.env(), folder="a;b"))
+
+
+def test_the_folder_is_found_when_dsp_library_path_is_set(dsp, app, digit):
+    assert app(dsp.env() | {"DSP_LIBRARY_PATH": "/nowhere"}) == [digit] * 3
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause", "cure"),
+    [
+        ({"fault": "refuse-domain"}, "refused this program a domain", "/dev/fastrpc-cdsp"),
+        ({"fault": "no-device"}, "FastRPC error 0x72", "/dev/fastrpc-cdsp"),
+        ({"fault": "signed-only"}, "no unsigned protection domain", "CPU"),
+        ({"fault": "no-memory"}, "memory to share with the DSP", "/dev/dma_heap"),
+        ({"lacks": "dlopenbuf"}, "its system has no dlopenbuf", "CPU"),
+        ({"version": 66}, "hexagon-v66, and lacks v68", "compile MODEL -t hexagon-v66"),
+        ({"version": 0}, "hexagon-v66, and lacks v68", "compile MODEL -t hexagon-v66"),
+        ({"version": 65}, "is a Hexagon v65", "CPU"),
+    ],
+)
+def test_each_refusal_has_a_cause_and_a_cure(wherry, dsp, module, settings, cause, cure):
+    message, hint = wherry.error("bench", module, env=dsp.env(**settings)).split("\nhint: ")
+    assert cause in message and cure in hint
+
+
+def test_a_device_with_no_dsp_says_so(wherry, module):
+    assert "libcdsprpc.so" in wherry.error("bench", module)
+    assert "no Hexagon DSP" in wherry.error("bench", DIGITS, "-t", "hexagon")
+    assert "hexagon-v68" in wherry.error("compile", DIGITS, "-t", "hexagon", "-o", module)
+
+
+@pytest.mark.parametrize("lacks", ["HAP_power_request", "qurt_hvx_lock", "qurt_hvx_get_units"])
+def test_optional_imports_may_be_missing(wherry, dsp, module, lacks):
+    outputs = wherry.run(module, IMAGE, env=dsp.env(lacks=lacks))
+    assert_outputs_match(outputs, onnxruntime_outputs(DIGITS, IMAGE))
+
+
+@pytest.mark.parametrize(("version", "target"), [(69, "v69"), (71, "v69"), (81, "v79")])
+def test_hexagon_alone_means_the_devices_dsp(wherry, dsp, version, target):
+    report = wherry.json("bench", DIGITS, "-t", "hexagon", env=dsp.env(version=version))
+    assert report["target"] == f"hexagon-{target}"
+
+
+def test_check_sees_each_layer(wherry, dsp):
+    report = wherry.json("check", DIGITS, "-t", "hexagon", env=dsp.env())
+    assert report["ok"] and len(report["layers"]) >= 3
+
+
+def test_threads_share_a_large_product(wherry, dsp, tmp_path):
+    graph = "g (float[n,96] x) => (float[n,128] y) { y = MatMul(x, w) }"
+    model, inputs = (
+        write_model(tmp_path / "m.onnx", graph, w=normal(96, 128)),
+        {"x": normal(90, 96)},
+    )
+    wherry("compile", model, "-t", "hexagon-v73", "-o", tmp_path / "m.so")
+    outputs = wherry.run(tmp_path / "m.so", inputs, "--threads", 3, env=dsp.env())
+    assert_outputs_match(outputs, onnxruntime_outputs(model, inputs))
+    assert len(dsp.events("thread")) == 3
+
+
+def test_sizes_and_errors_that_depend_on_data_come_back(wherry, dsp, tmp_path):
+    graph = """g (float[5] x, int64[2] at, int64 n) => (int64[1,?] a, float[2] b, int64[?] c) {
+        a = NonZero(x) b = Gather(x, at) c = Range(zero, n, one) }"""
+    model = write_model(tmp_path / "m.onnx", graph, zero=np.array(0), one=np.array(1))
+    wherry("compile", model, "-t", "hexagon-v66", "-o", tmp_path / "m.so")
+    x = np.array([0, 2, 0, 3, 4], np.float32)
+    for n in (0, 300_000):
+        inputs = {"x": x, "at": np.array([1, -1]), "n": np.array(n)}
+        outputs = wherry.run(tmp_path / "m.so", inputs, env=dsp.env())
+        assert_outputs_match(outputs, onnxruntime_outputs(model, inputs))
+    np.savez(tmp_path / "bad.npz", x=x, at=np.array([1, 9]), n=np.array(1))
+    said = wherry.error("run", tmp_path / "m.so", "-i", tmp_path / "bad.npz", env=dsp.env())
+    assert "out of range" in said
+
+
+def test_doctor_tries_the_dsp_and_explains_a_refusal(wherry, dsp):
+    assert "right answer on the DSP" in wherry("doctor", env=dsp.env()).stdout
+    result = wherry("doctor", env=dsp.env(fault="refuse-domain"), status=1)
+    assert "hexagon-v73" in result.stdout and "right answer on the CPU" in result.stdout
+    assert "refused this program a domain" in result.stderr and "hint: check" in result.stderr
+
+
+def test_adb_places_the_library_and_sets_its_path(wherry, dsp, tmp_path):
+    """The device runs Linux, as an RB3 does, since Android's C library cannot be had here."""
+    with contextlib.closing(AdbHost(tmp_path / "adb")) as adb:
+        device = adb.plug(abi="")
+        device.env |= dsp.env(version=68) | {"XDG_CACHE_HOME": str(tmp_path)}
+        outputs = wherry.run(DIGITS, IMAGE, "-t", "hexagon", "--on", "adb://", env=adb.env)
+        assert_outputs_match(outputs, onnxruntime_outputs(DIGITS, IMAGE))
+        (placed,) = tmp_path.glob("wherry/device/dsp-*/*")
+        assert placed.read_bytes() == dsp.library.read_bytes()
+
+        phone = adb.plug()
+        wherry("doctor", "--on", f"adb://{phone.serial}", env=adb.env)
+        assert list(phone.system.home.glob(f"dsp-*/{dsp.library.name}"))
+
+
+def test_the_dsp_library_has_one_export_and_only_weak_imports(dsp):
+    table = subprocess.check_output(["readelf", "-W", "--dyn-syms", dsp.library], text=True)
+    rows = re.findall(r" (GLOBAL|WEAK) +DEFAULT +(\w+) (\S+)$", table, re.M)
+    assert [name for _, at, name in rows if at != "UND"] == ["wherry_hexagon_skel_handle_invoke"]
+    assert {binding for binding, at, _ in rows if at == "UND"} == {"WEAK"}
+
+
+@pytest.mark.slow
+def test_operator_table(wherry, dsp, operator_table, monkeypatch):
+    for name, value in dsp.env().items():
+        monkeypatch.setitem(wherry.env, name, value)
+    for batch in operator_table:
+        batch.check(wherry, "-t", "hexagon")

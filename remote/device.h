@@ -132,7 +132,7 @@ public:
   ~Device();
 
   const DeviceInfo& info() const;
-  /// `api` is "vulkan" or "opencl".
+  /// `api` is "vulkan" or "opencl", or "hexagon" for a DSP.
   GpuSearch findGpus(std::string_view api);
 
   /// Loads a file of the form that info() asks for. Firmware starts an emulated board afresh; on a

@@ -13,7 +13,7 @@ add_executable(wherry
   inspect.cpp
   job.cpp
   main.cpp
-  probe_model.cpp
+  own_dsp.cpp probe_model.cpp
   run.cpp
   sdk.cpp
   table.cpp

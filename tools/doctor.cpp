@@ -5,6 +5,7 @@
 #include "remote/device.h"
 #include "tools/command_line.h"
 #include "tools/gpu_flags.h"
+#include "tools/own_dsp.h"
 #include "tools/probe_model.h"
 #include "tools/table.h"
 
@@ -39,8 +40,9 @@ void tryProbeModel(Device& device, const TargetInfo& target, int gpu = 0) {
     throw Error(
         format("a tiny matrix product gives the wrong answer on {}", device.info().name),
         "this is a fault in Wherry or in the device: please report it, with the lines above");
+  const char* processor = gpuApiOf(target.name).empty() ? "CPU" : "GPU";
   holds(
-      format("it gives the right answer on the {}", gpuApiOf(target.name).empty() ? "CPU" : "GPU"));
+      format("it gives the right answer on the {}", target.arch == "hexagon" ? "DSP" : processor));
 }
 
 /// A device need have no GPU, so what the search finds is only noted.
@@ -53,6 +55,18 @@ void tryGpus(Device& device, const std::string& cpuTarget, const char* api) {
     holds(format("{} device {} is {}", api, ++number, gpu.name));
     tryProbeModel(device, driver::describeTarget(format("{},gpu={}", cpuTarget, gpu.target)),
                   number);
+  }
+}
+
+/// Nor need it have a DSP. One that it has and that does not work ends the walk.
+void tryDsp(Device& device) {
+  auto [dsps, report] = device.findGpus(kOwnDsp);
+  for (const std::string& line : report)
+    if (&line == &report.front() || report.front().find("FastRPC error") != std::string::npos)
+      fmt::print("--  {}: {}\n", kOwnDsp, line);
+  for (const DeviceGpu& dsp : dsps) {
+    holds(format("the DSP is a {}", dsp.name));
+    tryProbeModel(device, driver::describeTarget(dsp.target));
   }
 }
 
@@ -73,7 +87,8 @@ int doctorCommand(CommandLine& line) {
   if (timeout)
     options.timeout = std::chrono::milliseconds(static_cast<int64_t>(*timeout * 1000));
 
-  options.target = driver::describeTarget(targetText.empty() ? "host" : targetText);
+  options.target =
+      driver::describeTarget(targetText.empty() ? "host" : provisionalTarget(targetText));
   holds("the compiler starts");
 
   Device device = Device::connect(on, options);
@@ -93,10 +108,14 @@ int doctorCommand(CommandLine& line) {
   std::string own = on == "local" ? "host" : info.target;
   if (meansOwnGpu(targetText))
     options.target = driver::describeTarget(ownGpuTarget(device, own, targetText, std::nullopt));
+  if (targetText == kOwnDsp)
+    options.target = driver::describeTarget(ownDspTarget(device));
   tryProbeModel(device, ours ? *options.target : driver::describeTarget(info.target));
-  if (targetText.empty() && !info.emulated)
+  if (targetText.empty() && !info.emulated) {
     for (const char* api : kGpuApis)
       tryGpus(device, own, api);
+    tryDsp(device);
+  }
   return 0;
 }
 

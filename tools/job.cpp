@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "io/inputs.h"
+#include "tools/own_dsp.h"
 
 #include <wherry/runtime.h>
 
@@ -145,7 +146,7 @@ Job startJob(const JobFlags& flags, const JobPolicy& policy) {
 
   std::optional<TargetInfo> target;
   if (!flags.compile.target().empty())
-    target = driver::describeTarget(flags.compile.target());
+    target = driver::describeTarget(provisionalTarget(flags.compile.target()));
   else if (isEmulator(flags.on))
     target = driver::describeTarget(module ? module->target : "host");
   ConnectOptions connect{target, policy.countInstructions, flags.tokenFile};
@@ -167,6 +168,8 @@ Job startJob(const JobFlags& flags, const JobPolicy& policy) {
     if (meansOwnGpu(flags.compile.target()))
       target = driver::describeTarget(
           ownGpuTarget(job.device, own, flags.compile.target(), flags.gpu.number));
+    else if (flags.compile.target() == kOwnDsp)
+      target = driver::describeTarget(ownDspTarget(job.device));
     else if (!target)
       target = driver::describeTarget(own);
     compileFor(job, flags, options, *target, declared, policy.keepSymbols);

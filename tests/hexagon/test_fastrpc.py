@@ -186,8 +186,11 @@ def test_sizes_and_errors_that_depend_on_data_come_back(wherry, dsp, tmp_path):
 
 
 def test_doctor_tries_the_dsp_and_explains_a_refusal(wherry, dsp):
-    assert "right answer on the DSP" in wherry("doctor", env=dsp.env()).stdout
-    result = wherry("doctor", env=dsp.env(fault="refuse-domain"), status=1)
+    no_gpus = {"WHERRY_VULKAN_LIBRARY": "none", "WHERRY_OPENCL_LIBRARY": "none"}
+    assert "right answer on the DSP" in wherry("doctor", env=dsp.env() | no_gpus).stdout
+    said = wherry("doctor", env=dsp.env(fault="no-device") | no_gpus).stdout
+    assert "FastRPC error 0x72" in said and "/dev/fastrpc-cdsp" in said
+    result = wherry("doctor", env=dsp.env(fault="refuse-domain") | no_gpus, status=1)
     assert "hexagon-v73" in result.stdout and "right answer on the CPU" in result.stdout
     assert "refused this program a domain" in result.stderr and "hint: check" in result.stderr
 

@@ -1,5 +1,7 @@
 #include "base/descriptor.h"
 
+#include "base/interrupt.h"
+
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -16,15 +18,18 @@ void Descriptor::close() {
 }
 
 bool waitFor(std::span<pollfd> watched, Deadline deadline) {
-  for (;;) {
+  constexpr int kAskEveryMs = 100;
+  while (!InterruptScope::interrupted()) {
     int64_t left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now()).count();
     int limit = deadline == kNever ? -1 : std::clamp<int64_t>(left, 0, INT32_MAX);
-    int ready = poll(watched.data(), watched.size(), limit);
-    if (ready >= 0)
-      return ready > 0;
-    if (errno != EINTR)
+    bool shortened = InterruptScope::active() && left > kAskEveryMs;
+    int ready = poll(watched.data(), watched.size(), shortened ? kAskEveryMs : limit);
+    if (ready < 0 && errno != EINTR)
       throw std::system_error(errno, std::generic_category(), "poll");
+    if (ready > 0 || (ready == 0 && !shortened))
+      return ready > 0;
   }
+  return false;
 }
 
 bool waitFor(int descriptor, short events, Deadline deadline) {

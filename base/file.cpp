@@ -2,7 +2,9 @@
 
 #include "base/error.h"
 
+#include <dlfcn.h>
 #include <fcntl.h>
+#include <link.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -144,7 +146,14 @@ TemporaryFolder::~TemporaryFolder() {
 }
 
 Path installRoot() {
-  Path folder = std::filesystem::read_symlink("/proc/self/exe").parent_path();
+  // In Python this code is in a library, and the program is someone else's.
+  Dl_info symbol;
+  link_map* object = nullptr;
+  dladdr1(reinterpret_cast<void*>(&installRoot), &symbol, reinterpret_cast<void**>(&object),
+          RTLD_DL_LINKMAP);
+  Path self = object && *object->l_name ? std::filesystem::weakly_canonical(object->l_name)
+                                        : std::filesystem::read_symlink("/proc/self/exe");
+  Path folder = self.parent_path();
   for (Path root = folder; root.has_relative_path(); root = root.parent_path())
     if (std::filesystem::is_directory(root / "libexec/wherry"))
       return root;

@@ -1,6 +1,7 @@
 #include "base/process.h"
 
 #include "base/error.h"
+#include "base/interrupt.h"
 
 #include <fcntl.h>
 #include <sys/prctl.h>
@@ -211,6 +212,8 @@ ProcessResult runProcess(const Command& command, std::string_view input,
       break;
     if (Clock::now() > deadline)
       throw late();
+    if (InterruptScope::interrupted())
+      throw Error(format("{} was interrupted", quote(command[0])));
     if (watched[0].revents) {
       ssize_t written = writeWithoutSignal(child.input.get(), input.data(), input.size());
       if (written >= 0 || errno != EAGAIN)

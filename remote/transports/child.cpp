@@ -55,7 +55,8 @@ private:
   bool await(const Descriptor& pipe, short events, Deadline deadline) {
     do {
       pollfd watched[] = {{pipe.get(), events}, {child_.errors.get(), POLLIN}};
-      waitFor(watched, deadline);
+      if (!waitFor(watched, deadline))
+        break;
       if (watched[1].revents)
         readLog();
       if (watched[0].revents)

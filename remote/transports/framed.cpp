@@ -1,5 +1,6 @@
 #include "remote/transports/framed.h"
 
+#include "base/interrupt.h"
 #include "remote/server/frame.h"
 
 #include <algorithm>
@@ -92,7 +93,7 @@ private:
       for (size_t i = 0; i < got; ++i)
         if (decoder_.accept(static_cast<uint8_t>(block[i]), frame))
           handle(frame);
-      if (unanswered_ && Clock::now() >= deadline)
+      if (unanswered_ && (Clock::now() >= deadline || InterruptScope::interrupted()))
         return false;
       if (unanswered_ && Clock::now() >= resend_)
         transmit();

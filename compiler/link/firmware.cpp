@@ -67,6 +67,12 @@ Object readObject(const Path& path) {
   return object;
 }
 
+/// Without the byte-order mark that some editors add, which is no token of the assembler's.
+std::string readAssembly(const Path& path) {
+  FileContents file(path);
+  return std::string(file.text().substr(file.text().starts_with("\xef\xbb\xbf") ? 3 : 0));
+}
+
 std::vector<Object> compileBoard(Machine& machine, const Board& board) {
   const Target& target = machine.target();
   std::map<std::string, uint64_t> constants = board.constants;
@@ -86,10 +92,9 @@ std::vector<Object> compileBoard(Machine& machine, const Board& board) {
              board.clockAddress, board.clockHertz, board.semihosting),
       "board.json")};
   for (const Path& path : board.sources)
-    objects.push_back(
-        path.extension() == ".s"
-            ? machine.assemble(definitions + std::string(FileContents(path).text()), path)
-            : readObject(path));
+    objects.push_back(path.extension() == ".s"
+                          ? machine.assemble(definitions + readAssembly(path), path)
+                          : readObject(path));
   return objects;
 }
 

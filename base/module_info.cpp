@@ -69,7 +69,9 @@ Json write(const LayerInfo& layer) {
           {"dtype", nameOf(layer.type)},
           {"shape", write(layer.shape)},
           {"strides", write(layer.strides)},
-          {"origin", write(layer.origin)}};
+          {"origin", write(layer.origin)},
+          {"moved_bytes", write(layer.movedBytes)},
+          {"live_bytes", write(layer.liveBytes)}};
 }
 
 Size readSize(const Json& json) {
@@ -115,7 +117,10 @@ LayerInfo readLayer(const Json& json) {
           .type = readType(json.at("dtype")),
           .shape = readEach(json.at("shape"), readSize),
           .strides = readEach(json.at("strides"), readSize),
-          .origin = readOptional(json.at("origin"))};
+          .origin = readOptional(json.at("origin")),
+          // The first release wrote neither of these.
+          .movedBytes = readSize(json.value("moved_bytes", Json(0))),
+          .liveBytes = readSize(json.value("live_bytes", Json(0)))};
 }
 
 } // namespace

@@ -80,14 +80,18 @@ double median(std::vector<double> values) {
   return *middle;
 }
 
-/// A device knows a module by its hash, perhaps at the end of a path. The user knows it by `name`.
-std::string renamed(std::string text, const Hash& hash, const std::string& name) {
+std::string hexOf(const Hash& hash) {
   std::string hex;
   for (std::byte byte : hash)
     hex += format("{:02x}", static_cast<int>(byte));
-  for (size_t from = 0, at; (at = text.find(hex, from)) != std::string::npos;) {
+  return hex;
+}
+
+/// A device knows a module by `alias`, perhaps at the end of a path. The user knows it by `name`.
+std::string renamed(std::string text, const std::string& alias, const std::string& name) {
+  for (size_t from = 0, at; (at = text.find(alias, from)) != std::string::npos;) {
     size_t start = text.find_last_of(" '\"\n", at) + 1;
-    text.replace(start, at + hex.size() - start, name);
+    text.replace(start, at + alias.size() - start, name);
     from = start + name.size();
   }
   return text;
@@ -121,7 +125,14 @@ public:
       throw Error(format("{} starts its board only when firmware is loaded", info.name),
                   "load the firmware first");
     connection_->patience = runs ? runLimit_ : std::max<Connection::Duration>(runLimit_, 60s);
-    connection_->call(request, onEvent);
+    try {
+      connection_->call(request, onEvent);
+    } catch (const Refusal& refusal) {
+      std::string message = refusal.what();
+      for (const auto& [alias, name] : names_)
+        message = renamed(message, alias, name);
+      throw Refusal(message, refusal.hint());
+    }
     return *connection_;
   }
 
@@ -142,27 +153,26 @@ public:
     gpu_ = gpu;
   }
 
-  DeviceModule load(const Path& file) {
+  DeviceModule load(const Path& file, const std::string& name) {
     if (info.form == Form::Firmware)
       return findFirmware(file);
     FileContents contents(file);
     if (findProgramNote(contents.text(), WHERRY_NOTE_OWNER, WHERRY_NOTE_MANIFEST))
-      throw Error(format("{} is firmware, which only a board runs", quote(file.string())),
+      throw Error(format("{} is firmware, which only a board runs", quote(name)),
                   "run it with --on qemu and no -t, with --on 'exec:SIMULATOR {elf}', or flash it "
                   "and use --on serial:PATH");
     // A pipe has been read by now, and a name such as /dev/fd/3 means nothing to another process.
     std::error_code error;
     Path path = std::filesystem::canonical(file, error);
-    if (capabilities_ & kLoadsPaths && std::filesystem::is_regular_file(path, error))
+    if (capabilities_ & kLoadsPaths && std::filesystem::is_regular_file(path, error)) {
+      names_[printable(path.string())] = printable(name);
       return {ask(Message(Kind::LoadPath).text(path.string()))};
-    Hash hash = contentHash(contents.bytes());
-    try {
-      if (uint32_t handle = ask(Message(Kind::Find).bytes(hash)))
-        return {handle};
-      return {ask(Message(Kind::Load).bytes(hash).bytes(contents.bytes())), /*sent=*/true};
-    } catch (const Refusal& refusal) {
-      throw Error(renamed(refusal.what(), hash, printable(file.string())), refusal.hint());
     }
+    Hash hash = contentHash(contents.bytes());
+    names_[hexOf(hash)] = printable(name);
+    if (uint32_t handle = ask(Message(Kind::Find).bytes(hash)))
+      return {handle};
+    return {ask(Message(Kind::Load).bytes(hash).bytes(contents.bytes())), /*sent=*/true};
   }
 
   template <typename Inputs>
@@ -256,6 +266,7 @@ private:
   Connection::Duration runLimit_;
   uint32_t capabilities_ = 0;
   GpuOptions gpu_;
+  std::map<std::string, std::string> names_; ///< Of modules, by what the device calls them.
 };
 
 Device::Device(std::unique_ptr<Session> session) : session_(std::move(session)) {}
@@ -283,7 +294,9 @@ GpuSearch Device::findGpus(std::string_view api) {
   return found;
 }
 
-DeviceModule Device::load(const Path& file) { return session_->load(file); }
+DeviceModule Device::load(const Path& file, const std::string& name) {
+  return session_->load(file, name.empty() ? file.string() : name);
+}
 
 void Device::unload(const DeviceModule& module) {
   session_->ask(Message(Kind::Unload).u32(module.handle));

@@ -136,8 +136,9 @@ public:
   GpuSearch findGpus(std::string_view api);
 
   /// Loads a file of the form that info() asks for. Firmware starts an emulated board afresh; on a
-  /// real board it must be the image that is already running there.
-  DeviceModule load(const Path& file);
+  /// real board it must be the image that is already running there. Errors call the module `name`,
+  /// if there is one.
+  DeviceModule load(const Path& file, const std::string& name = {});
   void unload(const DeviceModule& module);
 
   /// Filled with zeros.

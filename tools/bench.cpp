@@ -1,6 +1,7 @@
 #include "base/error.h"
 #include "tools/job.h"
 #include "tools/json.h"
+#include "tools/report.h"
 #include "tools/table.h"
 
 #include <algorithm>
@@ -107,17 +108,23 @@ int benchCommand(CommandLine& line) {
   TimingOptions options;
   std::optional<double> seconds;
   std::string cores;
-  bool json = false;
+  Path page, trace;
+  bool profile = false, json = false;
   flags.declare(line);
   line.option("--seconds", "S", seconds, "How long to keep timing (1)");
   line.option("--cores", "4,5", cores, "Keep the threads on these cores");
-  line.flag("--profile", options.layers, "Also time each layer");
+  line.flag("--profile", profile, "Also time each layer");
+  line.option("--report", "OUT.html", page, "Draw time by layer, a roofline and the arena");
+  line.option("--trace", "OUT.json", trace, "Write the layers' times for Perfetto");
   line.flag("--json", json, "Print JSON");
   line.parse();
   requireWithin(seconds, 0, 3600, "--seconds");
   std::vector<int> coreList = parseNumbers<int>(cores, "--cores");
   for (int core : coreList)
     requireWithin(core, 0, INFINITY, "a core's number");
+  requireDestination(page, "--report", ".html", flags.file);
+  requireDestination(trace, "--trace", ".json", flags.file);
+  options.layers = profile || !page.empty() || !trace.empty();
 
   Job job = startJob(flags, {.seededBatch = 1, .countInstructions = true});
   options.run = {job.run.threads, coreList, job.run.gpu};
@@ -125,13 +132,26 @@ int benchCommand(CommandLine& line) {
     options.budget = std::chrono::milliseconds(static_cast<int64_t>(*seconds * 1000));
   if (job.device.info().emulated)
     options.warmUps = options.leastRuns = options.mostRuns = 1;
-  Timing timing = job.device.time(job.module, job.inputs, options);
+  Timing timing;
+  try {
+    timing = job.device.time(job.module, job.inputs, options);
+  } catch (const Error& error) {
+    failToRun(job, error);
+  }
+
+  Report report{flags.file, job.info, job.bindings, job.device.info(), timing};
+  if (!page.empty())
+    writePage(report, page);
+  if (!trace.empty())
+    writeTrace(report, trace);
+  if (!profile)
+    timing.layerSeconds.clear();
 
   if (json) {
-    printJson(job, timing, options.layers);
+    printJson(job, timing, profile);
     return 0;
   }
-  if (options.layers)
+  if (profile)
     printProfile(job, timing);
   printSummary(job, timing);
   return 0;

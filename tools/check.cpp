@@ -5,6 +5,7 @@
 #include "tools/compare.h"
 #include "tools/job.h"
 #include "tools/json.h"
+#include "tools/report.h"
 #include "tools/table.h"
 
 #include <algorithm>
@@ -18,6 +19,7 @@ constexpr int64_t kSeededBatch = 2;
 struct Finding {
   std::string name, detail;
   Comparison comparison;
+  std::optional<size_t> position; ///< Among the module's layers, or its outputs.
 };
 
 struct Findings {
@@ -75,11 +77,11 @@ Findings compareWithReference(Job& job, const Path& model, const Tolerance& tole
     if (actual.count() == expected->second.count())
       actual = actual.reshaped(expected->second.dims());
     findings.layers.push_back({layer.name, format("{}, {}", layer.operations, layer.schedule),
-                               compare(actual, expected->second, tolerance)});
+                               compare(actual, expected->second, tolerance), index});
   }
   for (size_t i = 0; i < outputs.size(); ++i)
-    findings.outputs.push_back(
-        {job.info.outputs.at(i).name, "", compare(outputs[i], reference.outputs.at(i), tolerance)});
+    findings.outputs.push_back({job.info.outputs.at(i).name, "",
+                                compare(outputs[i], reference.outputs.at(i), tolerance), i});
   return findings;
 }
 
@@ -91,7 +93,7 @@ Findings compareWithFile(Job& job, const Path& model, const Path& file,
   for (size_t i = 0; i < outputs.size(); ++i)
     if (expected.at(i))
       findings.outputs.push_back(
-          {job.info.outputs[i].name, "", compare(outputs[i], *expected[i], tolerance)});
+          {job.info.outputs[i].name, "", compare(outputs[i], *expected[i], tolerance), i});
     else
       fmt::print(stderr, "note: {} has no value for the output {}, so that is not checked\n",
                  quote(file.string()), quote(job.info.outputs[i].name));
@@ -107,7 +109,7 @@ Findings compareWithFile(Job& job, const Path& model, const Path& file,
 void printJson(const Findings& findings, const Finding* first) {
   auto rows = [](const std::vector<Finding>& list) {
     Json array = Json::array();
-    for (const auto& [name, detail, comparison] : list)
+    for (const auto& [name, detail, comparison, position] : list)
       array.push_back({{"name", name},
                        {"ok", comparison.agrees()},
                        {"error", comparison.error},
@@ -123,7 +125,7 @@ void printJson(const Findings& findings, const Finding* first) {
 void printText(const Findings& findings) {
   Table table("<>><");
   table.add({"output", "error", "allowed"});
-  for (const auto& [name, detail, comparison] : findings.outputs)
+  for (const auto& [name, detail, comparison, position] : findings.outputs)
     table.add({name, format("{:.3g}", comparison.error), format("{:.3g}", comparison.allowed),
                comparison.agrees() ? "ok" : "differs"});
   table.print();
@@ -134,11 +136,29 @@ void printText(const Findings& findings) {
         findings.layers.size());
 }
 
+/// Also times the layers briefly, so that one page shows what is wrong and what is slow.
+Report reportOf(Job& job, const Path& file, const Findings& findings) {
+  Report report{file, job.info, job.bindings, job.device.info()};
+  for (const Finding& layer : findings.layers)
+    if (layer.position)
+      report.layerErrors[*layer.position] = layer.comparison;
+  for (const Finding& output : findings.outputs)
+    report.outputErrors[*output.position] = output.comparison;
+  if (!job.device.info().emulated)
+    report.timing = job.device.time(job.module, job.inputs,
+                                    {.run = job.run,
+                                     .warmUps = 1,
+                                     .leastRuns = 3,
+                                     .budget = std::chrono::milliseconds(200),
+                                     .layers = true});
+  return report;
+}
+
 } // namespace
 
 int checkCommand(CommandLine& line) {
   JobFlags flags;
-  Path expect;
+  Path expect, page;
   Tolerance tolerance;
   bool json = false;
   flags.declare(line);
@@ -146,10 +166,12 @@ int checkCommand(CommandLine& line) {
   line.option("--rtol", "R", tolerance.relative,
               "Allow R times a tensor's largest magnitude (1e-4)");
   line.option("--atol", "A", tolerance.absolute, "Allow an error of A, in integers too");
+  line.option("--report", "OUT.html", page, "Draw error and time by layer, and the arena");
   line.flag("--json", json, "Print JSON");
   line.parse();
   requireWithin(tolerance.relative, 0, INFINITY, "--rtol");
   requireWithin(tolerance.absolute, 0, INFINITY, "--atol");
+  requireDestination(page, "--report", ".html", flags.file);
   if (expect.empty() && isCompiled(flags.file))
     throw Error(
         format("{} is a module, and the reference needs a model", quote(flags.file.string())),
@@ -162,8 +184,15 @@ int checkCommand(CommandLine& line) {
   if (job.options && job.options->halfPrecision && !gpuApiOf(job.info.target).empty() &&
       !tolerance.relative && !tolerance.absolute)
     tolerance.relative = 1e-2;
-  Findings findings = expect.empty() ? compareWithReference(job, flags.file, tolerance)
-                                     : compareWithFile(job, flags.file, expect, tolerance);
+  Findings findings;
+  try {
+    findings = expect.empty() ? compareWithReference(job, flags.file, tolerance)
+                              : compareWithFile(job, flags.file, expect, tolerance);
+  } catch (const Error& error) {
+    failToRun(job, error);
+  }
+  if (!page.empty())
+    writePage(reportOf(job, flags.file, findings), page);
   const Finding *layer = firstDifference(findings.layers),
                 *output = firstDifference(findings.outputs);
   json ? printJson(findings, layer ? layer : output) : printText(findings);

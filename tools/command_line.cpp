@@ -1,6 +1,7 @@
 #include "tools/command_line.h"
 
 #include "base/error.h"
+#include "tools/completion.h"
 
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
@@ -18,6 +19,13 @@ CommandLine::CommandLine(const std::string& name, const std::string& summary,
 }
 
 CommandLine::~CommandLine() = default;
+
+void CommandLine::setExamples(std::string_view examples) {
+  std::string text = "Examples:";
+  for (const std::string& example : CLI::detail::split(std::string(examples), '\n'))
+    text += format("\n  {}{}{}", app_->get_name(), example.empty() ? "" : " ", example);
+  app_->footer(text);
+}
 
 template <typename T>
 void CommandLine::option(const std::string& names, const std::string& placeholder, T& value,
@@ -55,6 +63,14 @@ void CommandLine::flag(const std::string& names, bool& value, const std::string&
 }
 
 void CommandLine::parse() {
+  if (completing_) {
+    std::vector<std::string> flags;
+    for (const CLI::Option* option : app_->get_options())
+      for (const std::string& name : option->get_lnames())
+        flags.push_back("--" + name);
+    offer(flags, *completing_);
+    throw HelpShown();
+  }
   try {
     app_->parse(std::vector(words_.rbegin(), words_.rend()));
   } catch (const CLI::CallForHelp&) {
@@ -107,7 +123,7 @@ void requireWritable(const Path& output, const std::vector<Path>& sources) {
   for (const Path& source : sources)
     if (std::error_code ignored; std::filesystem::equivalent(output, source, ignored))
       throw Error(format("writing {} would destroy what it is made from", quote(output.string())),
-                  "give -o another name");
+                  "give the output another name");
   PendingFile trial(output);
 }
 

@@ -14,13 +14,18 @@ class App;
 
 namespace wherry {
 
-/// Thrown by parse() once it has answered --help.
+/// Thrown by parse() once it has answered --help, or completed a flag.
 struct HelpShown {};
 
 class CommandLine {
 public:
   CommandLine(const std::string& name, const std::string& summary, std::vector<std::string> words);
   ~CommandLine();
+
+  /// Commands for the end of --help, one a line, each without its `wherry COMMAND`.
+  void setExamples(std::string_view examples);
+  /// Has parse() print the flags that start with this, and read no words.
+  void completeFlag(std::string start) { completing_ = std::move(start); }
 
   /// `names` is "-o,--output", or "MODEL" for a positional argument. T is std::string, Path,
   /// std::optional of int or double, or std::vector<std::string> for a flag that may be repeated.
@@ -40,6 +45,7 @@ public:
 private:
   std::unique_ptr<CLI::App> app_;
   std::vector<std::string> words_;
+  std::optional<std::string> completing_;
 };
 
 /// All of `text` as a finite int, int64_t or double. `flag` is for the UsageError if it is not one.

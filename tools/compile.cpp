@@ -1,6 +1,7 @@
 #include "base/error.h"
 #include "driver/compiler.h"
 #include "tools/compile_flags.h"
+#include "tools/json.h"
 #include "tools/table.h"
 
 namespace wherry {
@@ -24,9 +25,11 @@ Form formOf(const Path& output) {
 int compileCommand(CommandLine& line) {
   Path model, output;
   CompileFlags flags;
+  bool json = false;
   line.required("MODEL", "", model, "An ONNX or MLIR model");
   line.required("-o,--output", "OUT", output, "Its extension: .so .a .o .elf .s .ll or .mlir");
   flags.declare(line);
+  line.flag("--json", json, "Print what `inspect --json` would");
   line.parse();
   Form form = formOf(output);
   CompileOptions options = flags.options(model);
@@ -36,8 +39,24 @@ int compileCommand(CommandLine& line) {
                 "give the model that it was made from");
   requireWritable(output, {model});
   TargetInfo target = driver::describeTarget(flags.target().empty() ? "host" : flags.target());
-  ModuleInfo info = driver::compile(model, target, options, form, output);
+  // A DSP has no system of its own, but its host loads modules into it.
+  if (form == Form::Module && target.system == "none" && target.arch != "hexagon")
+    throw UsageError(format("{} has no operating system, so nothing there can load a .so",
+                            printable(target.name)),
+                     "write a .a or .o to link into your firmware, or a .elf to run on a board");
+  ModuleInfo info;
+  try {
+    info = driver::compile(model, target, options, form, output);
+  } catch (const NeedsValues& error) {
+    if (json)
+      print({{"needs_values", error.inputs}});
+    throw;
+  }
 
+  if (json) {
+    fmt::print("{}\n", toJson(info));
+    return 0;
+  }
   std::string sizes = format("weights {}", formatBytes(info.weightBytes));
   if (info.codeBytes > 0)
     sizes += format(", code {}", formatBytes(info.codeBytes));

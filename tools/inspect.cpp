@@ -1,6 +1,7 @@
 #include "base/error.h"
 #include "driver/compiler.h"
 #include "tools/compile_flags.h"
+#include "tools/report.h"
 #include "tools/table.h"
 
 namespace wherry {
@@ -57,13 +58,15 @@ void printLayers(const ModuleInfo& info) {
 } // namespace
 
 int inspectCommand(CommandLine& line) {
-  Path file;
+  Path file, page;
   CompileFlags flags;
   bool json = false;
   line.required("FILE", "", file, "A model, or a compiled module");
-  flags.declareShapes(line);
+  flags.declare(line);
+  line.option("--report", "OUT.html", page, "Draw the work of each layer, and the arena");
   line.flag("--json", json, "Print JSON");
   line.parse();
+  requireDestination(page, "--report", ".html", file);
   CompileOptions options = flags.options(file);
 
   bool compiled = isCompiled(file);
@@ -71,7 +74,21 @@ int inspectCommand(CommandLine& line) {
     throw UsageError(
         format("{} is compiled already, so its shapes are settled", quote(file.string())),
         "leave out --shape and --dim, or give the model");
-  ModuleInfo info = compiled ? describeModule(file) : driver::describe(file, options);
+  if (compiled && !flags.target().empty())
+    throw UsageError(format("{} is compiled already, so -t can do nothing", quote(file.string())),
+                     "leave out -t, or give the model");
+  ModuleInfo info;
+  if (compiled)
+    info = describeModule(file);
+  else if (flags.target().empty() && page.empty())
+    info = driver::describe(file, options);
+  else
+    info = driver::compileCached(
+               file, driver::describeTarget(flags.target().empty() ? "host" : flags.target()),
+               options, Form::Module)
+               .info;
+  if (!page.empty())
+    writePage({file, info}, page);
   if (json) {
     fmt::print("{}\n", toJson(info));
     return 0;

@@ -107,7 +107,36 @@ void compileFor(Job& job, const JobFlags& flags, CompileOptions options, const T
                        "those of the inputs\n");
 }
 
+/// Any floats will do for a model, but not any sizes, nor any integers.
+std::string listGuesses(const std::vector<TensorInfo>& declared,
+                        const std::vector<Tensor>& inputs) {
+  std::vector<TensorInfo> guesses;
+  for (size_t i = 0; i < inputs.size(); ++i)
+    if (const Dims& dims = inputs[i].dims();
+        !isStatic(declared[i].shape) || !isFloat(declared[i].type))
+      guesses.push_back({declared[i].name, declared[i].type, {dims.begin(), dims.end()}});
+  return guesses.empty() ? "" : listTensors(guesses);
+}
+
+bool failsWhateverTheInputs(const Path& model, const CompileOptions& options, const Error& error) {
+  try {
+    driver::describe(model, options);
+    return dynamic_cast<const UsageError*>(&error) != nullptr;
+  } catch (const Error& general) {
+    return std::string_view(general.what()) == error.what();
+  }
+}
+
 } // namespace
+
+void failToRun(const Job& job, const Error& error) {
+  if (job.madeUp.empty())
+    throw Error(error);
+  throw Error(
+      format("{}\n  there is no -i, so these inputs were made up: {}", error.what(), job.madeUp),
+      format("give real inputs with -i, or their sizes with --shape or --dim{}{}",
+             error.hint().empty() ? "" : "; failing that, ", error.hint()));
+}
 
 void JobFlags::declare(CommandLine& line) {
   line.required("FILE", "", file, "A model, or a compiled module");
@@ -162,6 +191,8 @@ Job startJob(const JobFlags& flags, const JobPolicy& policy) {
           .info = module.value_or(ModuleInfo{}),
           .device = Device::connect(flags.on, connect),
           .run = {.threads = flags.threads.value_or(0), .gpu = gpu}};
+  if (seeded)
+    job.madeUp = listGuesses(declared, inputs);
   if (!module) {
     // `host` also knows this CPU's model and caches, and is what `compile` has put in the cache.
     std::string own = flags.on == "local" ? "host" : job.device.info().target;
@@ -172,9 +203,15 @@ Job startJob(const JobFlags& flags, const JobPolicy& policy) {
       target = driver::describeTarget(ownDspTarget(job.device));
     else if (!target)
       target = driver::describeTarget(own);
-    compileFor(job, flags, options, *target, declared, policy.keepSymbols);
+    try {
+      compileFor(job, flags, options, *target, declared, policy.keepSymbols);
+    } catch (const Error& error) {
+      if (job.madeUp.empty() || failsWhateverTheInputs(flags.file, options, error))
+        throw;
+      failToRun(job, error);
+    }
   }
-  job.module = job.device.load(module ? flags.file : job.compiled->path);
+  job.module = job.device.load(module ? flags.file : job.compiled->path, flags.file.string());
 
   std::vector<Dims> dims(inputs.size());
   std::ranges::transform(inputs, dims.begin(), &Tensor::dims);

@@ -2,6 +2,7 @@
 // a device, compiling on the way if the file is a model.
 #pragma once
 
+#include "base/error.h"
 #include "driver/compiler.h"
 #include "io/picture.h"
 #include "remote/device.h"
@@ -45,8 +46,13 @@ struct Job {
   Device device;
   DeviceModule module;
   RunOptions run;
+  /// Lists the inputs, if they are seeded ones whose sizes or integers a model might not accept.
+  std::string madeUp;
 };
 
 Job startJob(const JobFlags& flags, const JobPolicy& policy = {});
+
+/// Throws `error`, and says so if it came of running the job on inputs that were made up.
+[[noreturn]] void failToRun(const Job& job, const Error& error);
 
 } // namespace wherry

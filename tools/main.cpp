@@ -1,6 +1,7 @@
 // The `wherry` command: the table of subcommands, and the one place where errors are reported.
 #include "base/error.h"
 #include "tools/command_line.h"
+#include "tools/completion.h"
 #include "tools/table.h"
 
 #include <algorithm>
@@ -22,6 +23,7 @@ Subcommand sdkCommand;
 Subcommand devicesCommand;
 Subcommand doctorCommand;
 Subcommand trackerCommand;
+Subcommand completionCommand;
 
 namespace {
 
@@ -29,17 +31,42 @@ constexpr struct {
   const char* name;
   Subcommand* run;
   const char* summary;
+  const char* examples = "--help"; ///< The arguments of each, one a line.
 } kSubcommands[] = {
-    {"compile", compileCommand, "Compile a model to a module, a library or firmware"},
-    {"run", runCommand, "Run a model or a module on inputs"},
-    {"check", checkCommand, "Compare a compiled model with the reference, layer by layer"},
-    {"bench", benchCommand, "Time a model or a module"},
-    {"inspect", inspectCommand, "Show what a model or a module takes, gives and costs"},
-    {"targets", targetsCommand, "List the presets that -t takes"},
-    {"sdk", sdkCommand, "Write the runtime, headers and CMake package for a target"},
-    {"devices", devicesCommand, "Describe a device, or list those of a tracker"},
-    {"doctor", doctorCommand, "Find the first link that fails on the way to a device"},
-    {"tracker", trackerCommand, "Lend devices to clients, by key"},
+    {"compile", compileCommand, "Compile a model to a module, a library or firmware",
+     "pose.onnx -o pose.so\n"
+     "pose.onnx -t android-arm64 --shape image=1x3x256x256 -o pose.so\n"
+     "kws.onnx -t cortex-m4 -o kws.a"},
+    {"run", runCommand, "Run a model or a module on inputs",
+     "resnet.onnx -i cat.jpg --mean 0.485,0.456,0.406 --std 0.229,0.224,0.225 --top 5\n"
+     "pose.so --on ssh://pi -i image=frame.npy -o heatmaps.npz"},
+    {"check", checkCommand, "Compare a compiled model with the reference, layer by layer",
+     "pose.onnx -t riscv64-linux-rvv --on qemu\n"
+     "pose.onnx -i inputs.npz --expect outputs.npz --report check.html"},
+    {"bench", benchCommand, "Time a model or a module",
+     "pose.onnx --threads 1 --profile\n"
+     "pose.onnx --on adb:// --report pose.html --trace pose.json"},
+    {"inspect", inspectCommand, "Show what a model or a module takes, gives and costs",
+     "pose.onnx\n"
+     "kws.onnx -t cortex-m4 --report kws.html\n"
+     "pose.so --json"},
+    {"targets", targetsCommand, "List the presets that -t takes",
+     "\n"
+     "--json"},
+    {"sdk", sdkCommand, "Write the runtime, headers and CMake package for a target",
+     "-t raspberry-pi-5 -o sdk"},
+    {"devices", devicesCommand, "Describe a device, or list those of a tracker",
+     "--on adb://\n"
+     "--on tracker://lab:9190"},
+    {"doctor", doctorCommand, "Find the first link that fails on the way to a device",
+     "\n"
+     "--on ssh://pi"},
+    {"tracker", trackerCommand, "Lend devices to clients, by key",
+     "--listen 0.0.0.0:9190 --token-file token"},
+    {"completion", completionCommand, "Print the script that completes these commands in a shell",
+     "bash >~/.local/share/bash-completion/completions/wherry\n"
+     "zsh >>~/.zshrc\n"
+     "fish >~/.config/fish/completions/wherry.fish"},
 };
 
 void printHelp() {
@@ -49,7 +76,27 @@ void printHelp() {
   for (const auto& subcommand : kSubcommands)
     table.add({subcommand.name, subcommand.summary});
   table.print();
-  fmt::print("\n`wherry COMMAND --help` lists a command's arguments.\n");
+  fmt::print("\nExamples:\n"
+             "  wherry run digits.onnx -i seven.png --top 3\n"
+             "  wherry check digits.onnx --on ssh://pi\n"
+             "  wherry compile digits.onnx -t cortex-m4 -o digits.a\n"
+             "\n`wherry COMMAND --help` lists a command's arguments.\n");
+}
+
+/// Prints what the last of `words` may become.
+void complete(const std::vector<std::string>& words) {
+  const std::string& current = words.back();
+  for (const auto& subcommand : kSubcommands) {
+    if (words.size() == 1 || words[0] == "help") {
+      offer({subcommand.name}, current);
+    } else if (words[0] == subcommand.name && current.starts_with("-")) {
+      CommandLine line(subcommand.name, subcommand.summary, {});
+      line.completeFlag(current);
+      subcommand.run(line);
+    } else if (words[0] == subcommand.name) {
+      offer(valuesOf(words[words.size() - 2]), current);
+    }
+  }
 }
 
 int dispatch(std::vector<std::string> words) {
@@ -60,6 +107,10 @@ int dispatch(std::vector<std::string> words) {
     printHelp();
     return 0;
   }
+  if (first == "--complete" && words.size() > 1) {
+    complete({words.begin() + 1, words.end()});
+    return 0;
+  }
   if (first == "--version") {
     fmt::print("wherry {}\n", WHERRY_VERSION);
     return 0;
@@ -67,6 +118,7 @@ int dispatch(std::vector<std::string> words) {
   for (const auto& subcommand : kSubcommands) {
     if (first == subcommand.name) {
       CommandLine line(first, subcommand.summary, {words.begin() + 1, words.end()});
+      line.setExamples(subcommand.examples);
       return subcommand.run(line);
     }
     names += format("{}, ", subcommand.name);

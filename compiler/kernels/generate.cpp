@@ -5,6 +5,7 @@
 #include "compiler/graph/summary.h"
 #include "compiler/kernels/entry.h"
 #include "compiler/kernels/schedules.h"
+#include "compiler/memory/footprint.h"
 
 #include <llvm/ADT/TypeSwitch.h>
 #include <mlir/IR/OperationSupport.h>
@@ -91,6 +92,7 @@ Program generateKernels(Graph graph, const ArenaPlan& arena, const Target& targe
   SymbolSlots symbols = symbolSlotsOf(graph);
   DistinctKernels kernels;
   std::vector<Step> steps;
+  llvm::DenseMap<Operation*, Size> liveBytes = liveBytesOf(graph);
 
   for (LayerOp layer : operationsOf<LayerOp>(graph)) {
     if (countOf(layer) == 0)
@@ -121,7 +123,9 @@ Program generateKernels(Graph graph, const ArenaPlan& arena, const Target& targe
                                    .type = dtypeOf(seen),
                                    .shape = shapeOf(seen),
                                    .strides = placeOf(seen).strides,
-                                   .origin = comparableOrigin(seen)});
+                                   .origin = comparableOrigin(seen),
+                                   .movedBytes = movedBytesOf(layer),
+                                   .liveBytes = liveBytes.lookup(layer)});
   }
   for (FuncOp kernel : kernels.all())
     outlineParallelLoops(kernel, target.processor);

@@ -1,3 +1,3 @@
 wherry_mlir_library(memory
-  SOURCES arena.cpp layout.cpp place.cpp
+  SOURCES arena.cpp footprint.cpp layout.cpp place.cpp
   LINKS wherry_rewrite wherry_target)

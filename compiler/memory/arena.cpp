@@ -1,6 +1,7 @@
 // Buffers are placed largest first, each in the tightest gap among those that it is alive with.
 #include "compiler/memory/arena.h"
 
+#include "compiler/memory/footprint.h"
 #include "compiler/memory/place.h"
 
 namespace wherry {
@@ -65,6 +66,7 @@ public:
   }
 
   std::vector<Lifetime> buffers;
+  std::vector<std::pair<Operation*, int64_t>> layerSteps;
 
 private:
   void touch(mlir::ValueRange values) {
@@ -88,6 +90,8 @@ private:
       touch(layer ? mlir::ValueRange(layer.getInputs()) : mlir::ValueRange(op.getOperands()));
       touch(op.getResults());
       int64_t start = step_++;
+      if (layer)
+        layerSteps.emplace_back(layer, start);
       if (!graph::isControlFlow(&op))
         continue;
       size_t earlier = touched_.size();
@@ -174,5 +178,24 @@ ArenaPlan planArena(const std::vector<Lifetime>& buffers, int64_t alignment) {
 }
 
 std::vector<Lifetime> lifetimesOf(Graph graph) { return LifetimeWalk(graph).buffers; }
+
+llvm::DenseMap<Operation*, Size> liveBytesOf(Graph graph) {
+  LifetimeWalk walk(graph);
+  std::map<int64_t, Size> changes;
+  for (const Lifetime& buffer : walk.buffers)
+    if (std::optional<Size> bytes = plannedBytes(buffer.bytes); bytes && buffer.last >= 0) {
+      changes[buffer.first] += *bytes;
+      changes[buffer.last + 1] += -*bytes;
+    }
+  llvm::DenseMap<Operation*, Size> live;
+  Size total;
+  auto next = changes.begin();
+  for (auto [layer, step] : walk.layerSteps) {
+    for (; next != changes.end() && next->first <= step; ++next)
+      total += next->second;
+    live[layer] = total;
+  }
+  return live;
+}
 
 } // namespace wherry

@@ -2,8 +2,9 @@
 PRESET ?= release
 export WHERRY_BUILD := $(CURDIR)/build$(if $(filter release,$(PRESET)),,-$(PRESET))
 PYTHON := .venv/bin/python
+TOOLS := $(if $(filter test-all,$(MAKECMDGOALS)),all,test)
 
-.PHONY: build test-tools demo test test-all test-models fuzz lint format bench conformance
+.PHONY: build wheel test-tools demo test test-all test-models fuzz lint format bench conformance
 .NOTPARALLEL:
 
 build:
@@ -12,7 +13,11 @@ build:
 	@cmake --build --preset $(PRESET)
 
 test-tools:
-	@scripts/setup.sh test
+	@scripts/setup.sh $(TOOLS)
+
+wheel:
+	@scripts/setup.sh build
+	@scripts/wheel.sh
 
 demo: build
 	@$(PYTHON) examples/digits/demo.py
@@ -24,7 +29,7 @@ test test-all: test-tools build lint
 
 test-models: test-tools build
 	@scripts/setup.sh torch
-	$(PYTHON) -m pytest tests/models/zoo
+	$(PYTHON) -m pytest tests/models/zoo tests/python/test_torch.py
 
 FUZZ_SECONDS ?= 300
 fuzz: test-tools

@@ -47,3 +47,7 @@ wherry_mlir_library(opt SOURCES opt.cpp LINKS wherry_compiler)
 add_executable(wherry-opt ${CMAKE_CURRENT_BINARY_DIR}/precompiled.cpp)
 target_link_libraries(wherry-opt PRIVATE wherry_opt)
 set_target_properties(wherry-opt PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${WHERRY_BIN_DIR})
+
+if(WHERRY_SELF_CONTAINED)
+  wherry_link_llvm_statically()
+endif()

@@ -36,7 +36,10 @@ foreach(library wherry_runtime wherry_runtime_shared)
   set_target_properties(${library} PROPERTIES OUTPUT_NAME wherry_runtime
     ARCHIVE_OUTPUT_DIRECTORY ${WHERRY_LIB_DIR} LIBRARY_OUTPUT_DIRECTORY ${WHERRY_LIB_DIR})
 endforeach()
-if(NOT WHERRY_SANITIZE)
+# An NDK has no libgcc.
+if(ANDROID)
+  target_link_options(wherry_runtime_shared PRIVATE -nostdlib++ LINKER:-z,defs LINKER:--gc-sections)
+elseif(NOT WHERRY_SANITIZE)
   target_link_options(wherry_runtime_shared PRIVATE -nodefaultlibs LINKER:-z,defs LINKER:--gc-sections)
   # Unoptimised code keeps the tables of abstract classes, which name a function of the C++ library.
   target_compile_options(wherry_runtime_objects PRIVATE $<$<CONFIG:Debug>:-O2>)

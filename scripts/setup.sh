@@ -3,6 +3,7 @@
 #
 #   scripts/setup.sh build    what `make` and `make demo` need
 #   scripts/setup.sh test     that, and what the tests, lints and benchmarks need
+#   scripts/setup.sh all      that, and what the slow tests need
 #   scripts/setup.sh torch    PyTorch, for `make test-models`, in .venv-torch
 #
 # System packages are installed only on Debian 12 and only as root. Anywhere else this says what
@@ -19,9 +20,10 @@ venv=.venv
 case "${1:-}" in
 build) groups=(build) ;;
 test) groups=(build test) ;;
+all) groups=(build test all) ;;
 torch) groups=(build torch) venv=.venv-torch ;;
 *)
-  echo "usage: scripts/setup.sh build|test|torch" >&2
+  echo "usage: scripts/setup.sh build|test|all|torch" >&2
   exit 2
   ;;
 esac

@@ -1,11 +1,12 @@
 # Wherry's SDK for one target, which WherryTarget.cmake names.
 #
-#   Wherry::runtime          the static runtime, with <wherry/runtime.h> and <wherry/runtime.hpp>
-#   Wherry::runtime_shared   the same as libwherry_runtime.so
-#   wherry_add_model(NAME MODEL [OPTIONS...])
+#   wherry::runtime          the static runtime, with <wherry/runtime.h> and <wherry/runtime.hpp>
+#   wherry::runtime_shared   the same as libwherry_runtime.so
+#   wherry_add_model(NAME MODEL [STATIC] [OPTIONS...])
 #       compiles MODEL for this target whenever it changes, passing OPTIONS to `wherry compile`
 #
-# On bare metal a model needs no runtime, so there is only the function.
+# Wherry:: is another spelling of wherry::. On bare metal a model needs no runtime, so there is only
+# the function.
 
 include("${CMAKE_CURRENT_LIST_DIR}/WherryTarget.cmake")
 get_filename_component(_wherry_root "${CMAKE_CURRENT_LIST_DIR}/../../.." ABSOLUTE)
@@ -29,50 +30,99 @@ elseif(_wherry_cpu MATCHES "^riscv" AND CMAKE_SIZEOF_VOID_P)
   math(EXPR _wherry_bits "8 * ${CMAKE_SIZEOF_VOID_P}")
   set(_wherry_arch riscv${_wherry_bits})
 endif()
-if(NOT _wherry_arch STREQUAL Wherry_ARCH)
-  set(Wherry_FOUND FALSE)
-  string(CONCAT Wherry_NOT_FOUND_MESSAGE
+if(Wherry_ARCH AND NOT _wherry_arch STREQUAL Wherry_ARCH)
+  set(${CMAKE_FIND_PACKAGE_NAME}_FOUND FALSE)
+  string(CONCAT ${CMAKE_FIND_PACKAGE_NAME}_NOT_FOUND_MESSAGE
     "The SDK in ${_wherry_root} is for ${Wherry_TARGET}, and this build is for ${_wherry_arch}. "
     "Write one for it with `wherry sdk -t TARGET -o DIR`; `wherry targets` lists the targets.")
   return()
 endif()
 
-if(NOT Wherry_SYSTEM STREQUAL "none" AND NOT TARGET Wherry::runtime)
-  add_library(Wherry::runtime STATIC IMPORTED)
-  add_library(Wherry::runtime_shared SHARED IMPORTED)
-  set_target_properties(Wherry::runtime Wherry::runtime_shared PROPERTIES
+foreach(_wherry_space wherry Wherry)
+  if(Wherry_SYSTEM STREQUAL "none" OR TARGET ${_wherry_space}::runtime)
+    continue()
+  endif()
+  add_library(${_wherry_space}::runtime STATIC IMPORTED)
+  add_library(${_wherry_space}::runtime_shared SHARED IMPORTED)
+  set_target_properties(${_wherry_space}::runtime ${_wherry_space}::runtime_shared PROPERTIES
     INTERFACE_INCLUDE_DIRECTORIES "${_wherry_root}/include")
-  set_target_properties(Wherry::runtime PROPERTIES
-    IMPORTED_LOCATION "${_wherry_root}/lib/libwherry_runtime.a")
-  set_target_properties(Wherry::runtime_shared PROPERTIES
+  set_target_properties(${_wherry_space}::runtime PROPERTIES
+    IMPORTED_LOCATION "${_wherry_root}/lib/libwherry_runtime.a"
+    INTERFACE_LINK_LIBRARIES "${CMAKE_DL_LIBS}")
+  set_target_properties(${_wherry_space}::runtime_shared PROPERTIES
     IMPORTED_LOCATION "${_wherry_root}/lib/libwherry_runtime.so"
     IMPORTED_SONAME libwherry_runtime.so)
   if(Wherry_SYSTEM STREQUAL "linux")
-    set_target_properties(Wherry::runtime PROPERTIES INTERFACE_LINK_LIBRARIES "pthread;dl")
+    set_property(TARGET ${_wherry_space}::runtime APPEND PROPERTY INTERFACE_LINK_LIBRARIES pthread)
   endif()
-endif()
+endforeach()
 
-# With an operating system, the target NAME makes NAME.so in the current build folder. On bare metal
-# it is a library to link, which brings NAME.h.
+# The model becomes a module, STEM.so, in the current build folder. With STATIC, and always on bare
+# metal, it becomes a library to link, which brings STEM.h.
+#
+# If NAME is a new target, it makes the model, and is the STEM. If it is one of yours, the model's
+# own name is the STEM, and NAME gets all that it needs: the library, or else the runtime and a copy
+# of the module beside it.
 function(wherry_add_model name model)
+  cmake_parse_arguments(PARSE_ARGV 2 ARG STATIC "" "")
   find_program(WHERRY_COMMAND wherry NO_CMAKE_FIND_ROOT_PATH)
   if(NOT WHERRY_COMMAND)
     message(FATAL_ERROR "Cannot find the wherry command. Put it on PATH, or set WHERRY_COMMAND.")
   endif()
   get_filename_component(model "${model}" ABSOLUTE)
-  set(stem "${CMAKE_CURRENT_BINARY_DIR}/${name}")
-  set(compile "${WHERRY_COMMAND}" compile "${model}" -t "${Wherry_TARGET}" ${ARGN} -o)
-  if(Wherry_SYSTEM STREQUAL "none")
-    add_custom_command(OUTPUT "${stem}.a" "${stem}.h" COMMAND ${compile} "${stem}.a"
-                       DEPENDS "${model}" VERBATIM)
-    add_custom_target(${name}_compiled ALL DEPENDS "${stem}.a")
-    add_library(${name} STATIC IMPORTED GLOBAL)
-    set_target_properties(${name} PROPERTIES IMPORTED_LOCATION "${stem}.a"
-      INTERFACE_INCLUDE_DIRECTORIES "${CMAKE_CURRENT_BINARY_DIR}")
-    add_dependencies(${name} ${name}_compiled)
-  else()
-    add_custom_command(OUTPUT "${stem}.so" COMMAND ${compile} "${stem}.so"
-                       DEPENDS "${model}" VERBATIM)
-    add_custom_target(${name} ALL DEPENDS "${stem}.so")
+  set(maker "${name}")
+  set(folder "${CMAKE_CURRENT_BINARY_DIR}")
+  set(stem "${name}")
+  if(TARGET "${name}")
+    get_filename_component(stem "${model}" NAME_WLE)
+    string(MAKE_C_IDENTIFIER "${name}_${stem}" maker)
+    set(folder "${folder}/${name}.models")
+    file(MAKE_DIRECTORY "${folder}")
   endif()
+
+  set(options ${ARG_UNPARSED_ARGUMENTS})
+  if(NOT ";${options}" MATCHES ";(-t|--target)")
+    list(PREPEND options -t "${Wherry_TARGET}")
+  endif()
+  set(sources "${model}")
+  if(EXISTS "${WHERRY_COMMAND}")
+    list(APPEND sources "${WHERRY_COMMAND}")
+  endif()
+  set(file "${folder}/${stem}.so")
+  set(header "")
+  if(ARG_STATIC OR Wherry_SYSTEM STREQUAL "none")
+    set(file "${folder}/${stem}.a")
+    set(header "${folder}/${stem}.h")
+  endif()
+  add_custom_command(OUTPUT "${file}" ${header} DEPENDS ${sources} VERBATIM
+                     COMMAND "${WHERRY_COMMAND}" compile "${model}" ${options} -o "${file}")
+
+  if(header)
+    add_custom_target(${maker}_compiled ALL DEPENDS "${file}")
+    add_library(${maker} STATIC IMPORTED GLOBAL)
+    set_target_properties(${maker} PROPERTIES IMPORTED_LOCATION "${file}"
+                                              INTERFACE_INCLUDE_DIRECTORIES "${folder}")
+    add_dependencies(${maker} ${maker}_compiled)
+  else()
+    add_custom_target(${maker} ALL DEPENDS "${file}")
+  endif()
+  if(maker STREQUAL name)
+    return()
+  endif()
+
+  # target_link_libraries would have to be spelt as the caller spells it, with keywords or without.
+  if(header)
+    set_property(TARGET ${name} APPEND PROPERTY LINK_LIBRARIES ${maker})
+    set_property(TARGET ${name} APPEND PROPERTY INTERFACE_LINK_LIBRARIES $<LINK_ONLY:${maker}>)
+    return()
+  endif()
+  set_property(TARGET ${name} APPEND PROPERTY LINK_LIBRARIES wherry::runtime)
+  set_property(TARGET ${name} APPEND PROPERTY INTERFACE_LINK_LIBRARIES $<LINK_ONLY:wherry::runtime>)
+  set_property(TARGET ${name} APPEND PROPERTY LINK_DEPENDS "${file}")
+  add_dependencies(${name} ${maker})
+  # A running program may have the old copy mapped, so that is removed and not written over.
+  set(copy "$<TARGET_FILE_DIR:${name}>/${stem}.so")
+  add_custom_command(TARGET ${name} POST_BUILD VERBATIM
+                     COMMAND "${CMAKE_COMMAND}" -E remove -f "${copy}"
+                     COMMAND "${CMAKE_COMMAND}" -E copy "${file}" "${copy}")
 endfunction()

@@ -8,8 +8,9 @@ import os
 import re
 import shlex
 import subprocess
+import sys
 
-from harness import ROOT
+from harness import BUILD, ROOT
 
 BLOCK = re.compile(r"^(?:<!-- file: (\S+) -->\n+)?```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
@@ -30,11 +31,35 @@ def run_page(page, wherry, folder, env=None, timeout=300):
     result = subprocess.run(
         ["bash", "-euxo", "pipefail", "-c", "".join(script)],
         cwd=folder,
-        env={**wherry.env, "PATH": path, **(env or {})},
+        env={**wherry.env, "PATH": path, "PYTHONPATH": str(BUILD / "python"), **(env or {})},
         stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,
         timeout=timeout,
+    )
+    assert result.returncode == 0, f"{page}\n{result.stdout}\n{result.stderr}"
+    return result.stdout
+
+
+def python_of(page):
+    """A page's ```python blocks as one script. A ```pycon block is for what cannot run here."""
+    blocks = BLOCK.findall((ROOT / "docs" / page).read_text())
+    script = "".join(body for name, language, body in blocks if language == "python" and not name)
+    assert script, f"{page} has no python block"
+    return script
+
+
+def run_python(page, wherry, folder):
+    """The output of that script, run in `folder` with the package that the build has made."""
+    if not (folder / "examples").exists():
+        (folder / "examples").symlink_to(ROOT / "examples")
+    result = subprocess.run(
+        [sys.executable, "-c", python_of(page)],
+        cwd=folder,
+        env={**wherry.env, "PYTHONPATH": str(BUILD / "python")},
+        capture_output=True,
+        text=True,
+        timeout=300,
     )
     assert result.returncode == 0, f"{page}\n{result.stdout}\n{result.stderr}"
     return result.stdout

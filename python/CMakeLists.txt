@@ -1,0 +1,30 @@
+# The package is put together in build/python/wherry, where it finds the programs above it.
+find_package(nanobind CONFIG QUIET PATHS ${WHERRY_PYTHON_PACKAGES} PATH_SUFFIXES nanobind/cmake
+             NO_DEFAULT_PATH)
+if(NOT nanobind_FOUND)
+  message(FATAL_ERROR "Found no nanobind. Run scripts/setup.sh build, or set WHERRY_PYTHON to OFF.")
+endif()
+
+set(package ${PROJECT_BINARY_DIR}/python/wherry)
+nanobind_add_module(wherry_python NB_SUPPRESS_WARNINGS NOMINSIZE NB_DOMAIN wherry
+  native/device.cpp native/native.cpp native/runtime.cpp)
+target_link_libraries(wherry_python PRIVATE wherry_driver wherry_remote wherry_runtime)
+# Whatever else is in the process, it can neither see our symbols nor stand in for them.
+target_link_options(wherry_python PRIVATE LINKER:--exclude-libs,ALL LINKER:--as-needed
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/native/exports.map)
+set_source_files_properties(native/native.cpp PROPERTIES
+  COMPILE_DEFINITIONS WHERRY_VERSION="${PROJECT_VERSION}")
+set_target_properties(wherry_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package})
+add_dependencies(wherry_python wherry)
+
+file(MAKE_DIRECTORY ${package})
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/wherry wherry/*.py*)
+foreach(source ${sources} py.typed)
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/wherry/${source} ${package}/${source} SYMBOLIC)
+endforeach()
+
+if(SKBUILD)
+  install(TARGETS wherry_python LIBRARY DESTINATION .)
+  file(GLOB licence ${nanobind_DIR}/../../nanobind-*.dist-info/licenses/LICENSE)
+  install(FILES ${licence} DESTINATION share/doc/wherry/third-party RENAME nanobind.txt)
+endif()

@@ -1,0 +1,56 @@
+// What the parts of wherry._native share. The extension holds only what must be in this process:
+// the runtime, and the link to a device. Whatever compiles goes through the `wherry` command.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <span>
+#include <string_view>
+
+namespace wherry::python {
+
+namespace nb = nanobind;
+
+/// Raises the class of that name in wherry._errors. The GIL must be held.
+[[noreturn]] void raise(const char* kind, std::string_view message, std::string_view hint = {});
+
+/// A path or a name as Python's os.fsdecode would give it.
+nb::str decoded(std::string_view text);
+
+/// Starts the wait after which signalled() next troubles Python, so that a short call never does.
+void restartSignalTimer();
+/// Runs Python's signal handlers now and then, from a thread that has released the GIL. True if
+/// one raised, and then its exception is pending.
+bool signalled();
+
+/// How many fork() calls lie between the first process and this one. Neither threads nor children
+/// survive one, so what was made in an earlier generation must be left alone.
+unsigned forkGeneration();
+
+/// The memory of a dense, row-major array, which stays where it is for as long as this lives.
+class Buffer {
+public:
+  Buffer() = default;
+  Buffer(const Buffer&) = delete;
+  Buffer& operator=(const Buffer&) = delete;
+  ~Buffer() { PyBuffer_Release(&view_); }
+
+  /// False, with the exception pending, if the array is not such a one.
+  bool tryOpen(nb::handle array, bool writable = false);
+  void open(nb::handle array, bool writable = false);
+
+  std::span<std::byte> bytes() const {
+    return {static_cast<std::byte*>(view_.buf), size_t(view_.len)};
+  }
+  std::span<int64_t> dims() const { return {view_.shape, size_t(view_.ndim)}; }
+
+private:
+  Py_buffer view_ = {};
+};
+
+nb::tuple tupleOf(std::span<const int64_t> dims);
+
+void bindRuntime(nb::module_& module);
+void bindDevice(nb::module_& module);
+
+} // namespace wherry::python

@@ -1,0 +1,286 @@
+"""Devices, and the modules and tensors that are held on them."""
+
+import contextlib
+import functools
+import os
+import threading
+import weakref
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from wherry import _native
+from wherry._arrays import TYPES, Array, as_array, conform, dense
+from wherry._command import StrPath, is_path
+from wherry._errors import DeviceError, InputError, UsageError
+from wherry._module import Module, compile, load, thread_count
+from wherry._signature import require_fit
+
+
+def connect(
+    on: str = "local",
+    *,
+    target: str | None = None,
+    timeout: float | None = None,
+    token_file: StrPath | None = None,
+) -> "Device":
+    """`on` is as for `--on`. An emulator with no `target` takes that of its first module."""
+    return Device(on, target=target, timeout=timeout, token_file=token_file)
+
+
+def _is_compiled(source: Any) -> bool:
+    if is_path(source):
+        with contextlib.suppress(OSError), open(source, "rb") as file:
+            source = file.read(4)
+    return isinstance(source, bytes | bytearray | memoryview) and source[:4] == b"\x7fELF"
+
+
+class Device:
+    """Somewhere that runs modules. Threads may share one, and take turns."""
+
+    def __init__(
+        self,
+        on: str = "local",
+        *,
+        target: str | None = None,
+        timeout: float | None = None,
+        token_file: StrPath | None = None,
+    ) -> None:
+        if timeout is not None and not 0.001 <= timeout <= 1e6:
+            raise UsageError(f"timeout cannot be {timeout}", "give seconds, from 0.001 to 1000000")
+        self._on, self._target = on, target
+        self._open = functools.partial(
+            _native.Link, os.fsencode(on), token_file=os.fsencode(token_file or ""), timeout=timeout
+        )
+        self._link: _native.Link | None = None
+        self._closed = False
+        self._lock = threading.Lock()
+        # The collector may run in the middle of a request, so what it frees waits for the next.
+        self._litter: list[tuple[int, Callable[[_native.Link], None]]] = []
+        #: Counts the firmware images loaded. Each starts an emulated board afresh.
+        self._boot = 0
+        if target or not _native.is_emulator(os.fsencode(on)):
+            self._link = self._open(target=os.fsencode(target or ""))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<wherry.Device {self._on!r}>"
+
+    def close(self) -> None:
+        """Ends the connection, which frees all that it held on the device."""
+        with self._lock:
+            self._closed, self._link = True, None
+
+    @contextlib.contextmanager
+    def _turn(self, *held: "_Held") -> Iterator[_native.Link]:
+        with self._lock:
+            if self._closed:
+                raise DeviceError(f"the connection to {self._on} is closed", "connect again")
+            if self._link is None:
+                raise UsageError(
+                    f"{self._on} has no target yet",
+                    "give connect a target=, or load a module first",
+                )
+            for item in held:
+                if item.device is not self:
+                    raise UsageError(f"{item} is on another device", "copy it with .numpy()")
+                if item._boot != self._boot or not item._release.alive:
+                    raise UsageError(f"{item} was freed, or lost when other firmware was loaded")
+            while self._litter:
+                boot, release = self._litter.pop()
+                if boot == self._boot:
+                    release(self._link)
+            yield self._link
+
+    @property
+    def info(self) -> dict[str, Any]:
+        """`name`, `target`, `features`, `cores`, `memory_bytes`, `gpus`, `emulated`, `firmware`."""
+        with self._turn() as link:
+            return link.info()
+
+    @property
+    def target(self) -> str:
+        """What to compile for."""
+        return str(self.info["target"])
+
+    def _target_for(self, wanted: str | None) -> str | None:
+        if self._link is None and not self._closed:
+            return wanted
+        own = "host" if self._on == "local" else self.target
+        if wanted in ("vulkan", "opencl") and "gpu=" not in own:
+            return f"{own},gpu={wanted}"
+        return wanted or own
+
+    def load(
+        self, model: Any, example_inputs: Any = None, *, threads: int | None = None, **options: Any
+    ) -> "DeviceModule":
+        """Sends a module. Anything else is compiled for this device first, as by `compile`."""
+        count = thread_count(threads)
+        if not isinstance(model, Module) and not _is_compiled(model):
+            target = self._target_for(options.pop("target", self._target))
+            model = compile(model, example_inputs, target=target, **options)
+        elif options or example_inputs is not None:
+            raise UsageError("it is compiled already, so options can do nothing", "give the model")
+        module = model if isinstance(model, Module) else load(model)
+        file = module._file
+        with self._lock:
+            if self._link is None and not self._closed:
+                self._link = self._open(target=os.fsencode(module.target))
+        with self._turn() as link:
+            info = link.info()
+            self._boot += info["firmware"] and info["emulated"]
+            handle = link.load(os.fsencode(file.path), os.fsencode(file.name))
+            return DeviceModule(self, module, handle, count, unloads=not info["firmware"])
+
+    def zeros(self, shape: int | Sequence[int], dtype: DTypeLike = np.float32) -> "DeviceTensor":
+        """A tensor in the device's memory."""
+        sizes = tuple(map(int, np.atleast_1d(shape)))
+        if (name := np.dtype(dtype).name) not in TYPES or min(sizes, default=0) < 0:
+            raise InputError(f"there can be no tensor of {name} {list(sizes)}")
+        with self._turn() as link:
+            return DeviceTensor(self, link.allocate(name, sizes), np.dtype(name), sizes)
+
+    def tensor(self, value: Any) -> "DeviceTensor":
+        """A copy of an array in the device's memory."""
+        array = as_array(value, "the tensor")
+        tensor = self.zeros(array.shape, array.dtype)
+        tensor.write(array)
+        return tensor
+
+
+class _Held:
+    """Something on a device, which is released there once nothing here refers to it."""
+
+    def __init__(self, device: Device, release: Callable[[_native.Link], None]) -> None:
+        self.device = device
+        self._boot = device._boot
+        self._release = weakref.finalize(self, device._litter.append, (self._boot, release))
+
+    def free(self) -> None:
+        """Releases it now."""
+        self._release()
+        if not self.device._closed:
+            with self.device._turn():
+                pass
+
+
+class DeviceTensor(_Held):
+    """A tensor that stays on its device from one run to the next."""
+
+    def __init__(
+        self,
+        device: Device,
+        allocation: _native.Allocation,
+        dtype: np.dtype[Any],
+        shape: tuple[int, ...],
+    ) -> None:
+        super().__init__(device, lambda link: link.free(allocation))
+        self._allocation = allocation
+        self.dtype, self.shape = dtype, shape
+
+    def __repr__(self) -> str:
+        return f"<wherry.DeviceTensor {self.dtype.name} {list(self.shape)} on {self.device._on}>"
+
+    def write(self, value: Any) -> None:
+        array = dense(conform(value, self.dtype, "the value"))
+        if array.shape != self.shape:
+            raise InputError(f"cannot write an array of {list(array.shape)} into {self}")
+        with self.device._turn(self) as link:
+            link.write(self._allocation, array)
+
+    def numpy(self) -> Array:
+        """A copy in this process."""
+        with self.device._turn(self) as link:
+            return link.read(self._allocation)
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        if copy is False:
+            raise ValueError("a tensor on a device cannot be read without a copy")
+        return np.asarray(self.numpy(), dtype)
+
+
+class DeviceModule(_Held):
+    """A module that is loaded on a device."""
+
+    def __init__(
+        self, device: Device, module: Module, handle: int, threads: int, unloads: bool
+    ) -> None:
+        super().__init__(device, lambda link: link.unload(handle) if unloads else None)
+        self.module = module
+        self._signature = module._signature
+        self._handle, self._threads = handle, threads
+
+    def __repr__(self) -> str:
+        return f"<wherry.DeviceModule {self.module._file.name!r} on {self.device._on}>"
+
+    def _bind(self, inputs: Sequence[Any], named: Mapping[str, Any]) -> list[Any]:
+        values = self._signature.bind(inputs, named)
+        for index, wanted in enumerate(self._signature.inputs):
+            if not isinstance(values[index], DeviceTensor):
+                values[index] = self._signature.conform(index, values[index])
+            require_fit("input", wanted, values[index].dtype, values[index].shape)
+        return values
+
+    def _resident(self, values: list[Any]) -> list[DeviceTensor]:
+        return [v if isinstance(v, DeviceTensor) else self.device.tensor(v) for v in values]
+
+    def run(self, /, *inputs: Any, **named: Any) -> dict[str, Any]:
+        """As `Module.run`. If any input is a `DeviceTensor`, so is every output."""
+        values = self._bind(inputs, named)
+        if any(isinstance(value, DeviceTensor) for value in values):
+            return self.run_into({}, *values)
+        with self.device._turn(self) as link:
+            outputs = link.run(self._handle, values, self._threads)
+        return dict(zip(self._signature.output_names, outputs, strict=True))
+
+    def run_into(
+        self, outputs: Mapping[str, DeviceTensor], /, *inputs: Any, **named: Any
+    ) -> dict[str, DeviceTensor]:
+        """Leaves the outputs on the device: in the tensors that `outputs` names, or in new ones."""
+        for name, tensor in outputs.items():
+            wanted = self._signature.outputs[self._signature.output_position(name)]
+            if not isinstance(tensor, DeviceTensor):
+                raise InputError(f"output {name!r} needs a DeviceTensor", "use Device.zeros")
+            require_fit("output", wanted, tensor.dtype, tensor.shape)
+        given = self._resident(self._bind(inputs, named))
+        shapes = self.module._file.description.output_shapes([tensor.shape for tensor in given])
+        results = []
+        for wanted, shape in zip(self._signature.outputs, shapes, strict=True):
+            if shape is None:
+                raise InputError(
+                    f"the data decides the shape of {wanted}, so it cannot stay on the device",
+                    "call run with arrays alone",
+                )
+            results.append(outputs.get(wanted.name) or self.device.zeros(shape, wanted.dtype))
+        with self.device._turn(self, *given, *results) as link:
+            link.run_resident(self._handle, _handles(given), _handles(results), self._threads)
+        return dict(zip(self._signature.output_names, results, strict=True))
+
+    def bench(self, inputs: Any, seconds: float = 1) -> dict[str, Any]:
+        """Times whole calls on the device. `inputs` is a tensor, a list of them or a dict."""
+        if not 0 <= seconds <= 3600:
+            raise UsageError(f"seconds cannot be {seconds}", "give a value from 0 to 3600")
+        unnamed = inputs if isinstance(inputs, list | tuple) else [inputs]
+        given = self._resident(self._bind(unnamed, {}))
+        with self.device._turn(self, *given) as link:
+            threads, times, count = link.time(self._handle, _handles(given), self._threads, seconds)
+        milliseconds = np.sort(times) * 1e3
+        return {
+            "median_ms": float(np.median(milliseconds)),
+            "min_ms": float(milliseconds[0]),
+            "p90_ms": float(milliseconds[(len(times) * 9 + 9) // 10 - 1]),
+            "runs": len(times),
+            "threads": threads,
+            **({} if count is None else {"instructions": count}),
+        }
+
+
+def _handles(tensors: list[DeviceTensor]) -> list[_native.Allocation]:
+    return [tensor._allocation for tensor in tensors]

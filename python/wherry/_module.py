@@ -1,0 +1,228 @@
+"""Compiled modules, and running them in this process."""
+
+import functools
+import json
+import os
+import shutil
+import tempfile
+import weakref
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from wherry import _native
+from wherry._arrays import Array, as_array
+from wherry._command import StrPath, Workspace, is_path
+from wherry._errors import Error, InputError, ModuleError, UsageError
+from wherry._signature import Signature, require_fit
+from wherry._source import Recipe, is_torch_model, model_file
+
+
+class ModuleFile:
+    """An open module or firmware image. It stays as it is, whatever becomes of its path."""
+
+    def __init__(self, source: StrPath | bytes, name: str) -> None:
+        self.name = name
+        try:
+            if isinstance(source, bytes):
+                self._descriptor = os.memfd_create("wherry")
+            else:
+                self._descriptor = os.open(source, os.O_RDONLY | os.O_NONBLOCK)
+            weakref.finalize(self, os.close, self._descriptor).atexit = False
+            if isinstance(source, bytes):
+                with open(self._descriptor, "wb", closefd=False) as memory:
+                    memory.write(source)
+            head = os.pread(self._descriptor, 18, 0)
+        except OSError as problem:
+            raise ModuleError(f"cannot read {name!r}: {problem.strerror}") from None
+        if not head.startswith(b"\x7fELF"):
+            raise ModuleError(
+                f"{name!r} is not a compiled module", "if it is a model, use wherry.compile"
+            )
+        self.suffix = ".so" if head[16:] == b"\x03\x00" else ".elf"
+        try:
+            self.description = _native.describe_module(os.fsencode(self.path))
+        except ModuleError as error:
+            raise ModuleError(error.message.replace(self.path, name), error.hint) from None
+
+    @property
+    def path(self) -> str:
+        """One that our children can open too."""
+        return f"/proc/{os.getpid()}/fd/{self._descriptor}"
+
+    @classmethod
+    def compiled(cls, recipe: Recipe, suffix: str) -> "ModuleFile":
+        with tempfile.TemporaryDirectory(prefix="wherry-") as folder:
+            recipe.write(path := Path(folder, f"model{suffix}"))
+            return cls(path, recipe.name)
+
+    def copy_to(self, path: Path) -> None:
+        """Replaces the file at once, since a program may have the old one mapped."""
+        path = Path(os.path.realpath(path))
+        try:
+            with tempfile.TemporaryDirectory(prefix=".wherry-", dir=path.parent) as folder:
+                os.replace(shutil.copyfile(self.path, Path(folder, "draft")), path)
+        except OSError as problem:
+            raise Error(f"cannot write {str(path)!r}: {problem.strerror}") from None
+
+
+class Module:
+    """A compiled model, from `compile` or `load`. Any number of threads may share one."""
+
+    def __init__(self, file: ModuleFile | None, recipe: Recipe | None = None) -> None:
+        self._recipe = recipe
+        self._image: _native.Image | None = None
+        self._idle: list[_native.Runner] = []
+        if file:
+            self._file, info = file, json.loads(file.description.json())
+        elif recipe:
+            info = recipe.describe()
+        #: What `wherry inspect --json` prints.
+        self.info: dict[str, Any] = info
+        self._signature = Signature(info)
+        self.inputs = self._signature.inputs
+        self.outputs = self._signature.outputs
+        self.target: str = info["target"]
+
+    @functools.cached_property
+    def _file(self) -> ModuleFile:
+        """Bare metal has no modules, and needs firmware only if the model is to run on a board."""
+        assert self._recipe
+        return ModuleFile.compiled(self._recipe, ".elf")
+
+    def __repr__(self) -> str:
+        inputs, outputs = (", ".join(map(str, side)) for side in (self.inputs, self.outputs))
+        return f"<wherry.Module for {self.target}: {inputs} -> {outputs}>"
+
+    def __bytes__(self) -> bytes:
+        return Path(self._file.path).read_bytes()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return load, (bytes(self),)
+
+    def save(self, path: StrPath) -> None:
+        """Writes the form that the extension picks, as `wherry compile -o` does."""
+        file = vars(self).get("_file")
+        if file and Path(path).suffix == file.suffix:
+            file.copy_to(Path(path))
+        elif self._recipe:
+            self._recipe.write(path)
+        else:
+            raise UsageError(
+                f"a module that was loaded can only be saved as a {self._file.suffix}",
+                "compile the model to get another form",
+            )
+
+    def _runner(self, threads: int) -> _native.Runner:
+        if self._image is None:
+            file = vars(self).get("_file")
+            if not file or file.suffix != ".so":
+                raise ModuleError(
+                    f"this is firmware for {self.target}, which only a board runs",
+                    'load it on a device, such as wherry.connect("qemu")',
+                )
+            self._image = _native.Image(os.fsencode(file.path), os.fsencode(file.name))
+        return _native.Runner(
+            self._image,
+            threads,
+            all(kernel["device"] == "cpu" for kernel in self.info["kernels"]),
+            tuple(tensor.dtype for tensor in self.inputs),
+            tuple(tensor.dtype for tensor in self.outputs),
+            self._signature.conform,
+        )
+
+    def _run(self, idle: list[_native.Runner], threads: int, values: list[Any]) -> list[Array]:
+        """Runs on one of the `idle` instances, or on a new one that then joins them."""
+        try:
+            runner = idle.pop()
+        except IndexError:
+            runner = self._runner(threads)
+        try:
+            return runner.run(values, None)
+        finally:
+            idle.append(runner)
+
+    def run(self, /, *inputs: Any, **named: Any) -> dict[str, Array]:
+        """The outputs by name, for inputs by position, by keyword or in one dict."""
+        outputs = self._run(self._idle, 0, self._signature.bind(inputs, named))
+        return dict(zip(self._signature.output_names, outputs))  # noqa: B905
+
+    def instance(self, threads: int | None = None) -> "Instance":
+        """An arena and threads of its own. By default there is a thread for each core."""
+        return Instance(self, threads)
+
+
+def thread_count(threads: int | None) -> int:
+    if threads is not None and not 1 <= threads <= _native.MAX_THREADS:
+        hint = f"give a value from 1 to {_native.MAX_THREADS}"
+        raise UsageError(f"threads cannot be {threads}", hint)
+    return threads or 0
+
+
+class Instance:
+    """What one run at a time needs. Instances of a module share its code and weights."""
+
+    def __init__(self, module: Module, threads: int | None = None) -> None:
+        self.module = module
+        self._signature = module._signature
+        self._runner = module._runner(thread_count(threads))
+
+    def run(self, /, *inputs: Any, **named: Any) -> dict[str, Array]:
+        """As `Module.run`."""
+        outputs = self._runner.run(self._signature.bind(inputs, named), None)
+        return dict(zip(self._signature.output_names, outputs))  # noqa: B905
+
+    def run_into(
+        self, outputs: Mapping[str, Any], /, *inputs: Any, **named: Any
+    ) -> dict[str, Array]:
+        """As `run`, but writes the outputs that `outputs` names into those arrays."""
+        given: list[Array | None] = [None] * len(self._signature.outputs)
+        for name, value in outputs.items():
+            position = self._signature.output_position(name)
+            array = given[position] = as_array(value, f"output {name!r}")
+            require_fit("output", self._signature.outputs[position], array.dtype, array.shape)
+            shares = isinstance(value, np.ndarray) or hasattr(value, "__dlpack__")
+            if not (shares and array.flags.c_contiguous and array.flags.writeable):
+                raise InputError(f"output {name!r} needs an array that is dense and writable")
+        results = self._runner.run(self._signature.bind(inputs, named), given)
+        return dict(zip(self._signature.output_names, results, strict=True))
+
+
+def load(source: StrPath | bytes) -> Module:
+    """Opens a module or firmware, for any target. Running it runs native code: trust it first."""
+    if is_path(source):
+        return Module(ModuleFile(source, os.fsdecode(source)))
+    if not isinstance(source, bytes | bytearray | memoryview):
+        raise UsageError(f"a {type(source).__name__} is not a module", "give a path or bytes")
+    return Module(ModuleFile(bytes(source), "<bytes>"))
+
+
+def compile(
+    model: Any,
+    example_inputs: Any = None,
+    *,
+    target: str | None = None,
+    dynamic_shapes: Any = None,
+    **options: Any,
+) -> Module:
+    """Compiles a path, bytes, an `onnx.ModelProto`, or a PyTorch module with example inputs.
+
+    `dynamic_shapes` is as for `torch.export`. `options` are the flags of `wherry compile`:
+    `shape={"image": (1, 3, 224, 224)}`, `dim={"batch": 1, "seq": (1, 512)}`,
+    `freeze={"axes": array}`, `precision="f16"`.
+    """
+    if example_inputs is not None and not is_torch_model(model):
+        raise UsageError(
+            "example inputs are for a PyTorch module",
+            "give a target as target=, and fix sizes with shape= or dim=",
+        )
+    # A wrong target is found before a slow export.
+    facts = json.loads(_native.describe_target(os.fsencode(target))) if target else {}
+    workspace = Workspace()
+    file = model_file(workspace, model, example_inputs, dynamic_shapes)
+    recipe = Recipe(workspace, file, {"target": target, **options})
+    if facts.get("system") == "none" and facts["arch"] != "hexagon":
+        return Module(None, recipe)
+    return Module(ModuleFile.compiled(recipe, ".so"), recipe)

@@ -1,0 +1,100 @@
+"""What a module takes and gives, and how a call's arguments are matched to that."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from wherry._arrays import Array, conform, dtype_named
+from wherry._errors import InputError
+
+
+@dataclass(frozen=True)
+class TensorInfo:
+    """An input or output. A size is a number, an expression, or None if the data decides it."""
+
+    name: str
+    dtype: np.dtype[Any]
+    shape: tuple[int | str | None, ...]
+
+    def __str__(self) -> str:
+        sizes = ", ".join("?" if size is None else str(size) for size in self.shape)
+        return f"{self.name!r} {self.dtype.name} [{sizes}]"
+
+
+def _size(size: int | str) -> int | str | None:
+    if isinstance(size, int):
+        return size
+    # The description gives a symbol's bounds in braces, and starts a late one with __.
+    return None if re.search(r"\b__", size) else re.sub(r"\{.*?\}", "", size)
+
+
+def _tensor(entry: dict[str, Any]) -> TensorInfo:
+    return TensorInfo(entry["name"], dtype_named(entry["dtype"]), tuple(map(_size, entry["shape"])))
+
+
+class Signature:
+    def __init__(self, description: dict[str, Any]) -> None:
+        self.inputs = tuple(map(_tensor, description["inputs"]))
+        self.outputs = tuple(map(_tensor, description["outputs"]))
+        self.input_names = [tensor.name for tensor in self.inputs]
+        self.output_names = [tensor.name for tensor in self.outputs]
+
+    def bind(self, unnamed: Sequence[Any], named: Mapping[str, Any]) -> list[Any]:
+        """A value for each input. Named ones bind first, and the rest in the model's order."""
+        # Asking for a dict first spares the usual call the slower question.
+        if len(unnamed) == 1 and isinstance(given := unnamed[0], (dict, Mapping)):
+            if named and (twice := named.keys() & given.keys()):
+                raise self._mistake(f"the input {min(twice)!r} is given twice")
+            unnamed, named = (), {**given, **named} if named else given
+        names = self.input_names
+        if not named and len(unnamed) == len(names):
+            return list(unnamed)
+        if not unnamed and len(named) == len(names):
+            try:
+                return [named[name] for name in names]
+            except KeyError:
+                pass
+        return self._bind_mixed(unnamed, named)
+
+    def _bind_mixed(self, unnamed: Sequence[Any], named: Mapping[str, Any]) -> list[Any]:
+        for name in named:
+            if name not in self.input_names:
+                raise self._mistake(f"the model has no input called {name!r}")
+        left = [name for name in self.input_names if name not in named]
+        if len(unnamed) > len(left):
+            given = len(unnamed) + len(named)
+            raise self._mistake(f"{given} inputs were given, and the model has {len(self.inputs)}")
+        values = {**named, **dict(zip(left, unnamed, strict=False))}
+        if missing := [tensor for tensor in self.inputs if tensor.name not in values]:
+            raise self._mistake(f"no value was given for {_listed(missing)}")
+        return [values[name] for name in self.input_names]
+
+    def _mistake(self, message: str) -> InputError:
+        return InputError(message, f"the model's inputs are: {_listed(self.inputs)}")
+
+    def conform(self, index: int, value: object) -> Array:
+        return conform(value, self.inputs[index].dtype, f"input {self.input_names[index]!r}")
+
+    def output_position(self, name: str) -> int:
+        if name not in self.output_names:
+            raise InputError(
+                f"the model has no output called {name!r}",
+                f"the model's outputs are: {_listed(self.outputs)}",
+            )
+        return self.output_names.index(name)
+
+
+def require_fit(role: str, wanted: TensorInfo, dtype: np.dtype[Any], shape: Sequence[int]) -> None:
+    """Checks the type, and the sizes that are fixed. The module itself checks the others."""
+    if dtype != wanted.dtype or not (
+        len(shape) == len(wanted.shape)
+        and all(a == b or not isinstance(b, int) for a, b in zip(shape, wanted.shape, strict=True))
+    ):
+        raise InputError(f"the {role} is {wanted}, and was given {dtype.name} {list(shape)}")
+
+
+def _listed(tensors: Sequence[TensorInfo]) -> str:
+    return ", ".join(map(str, tensors)) or "none"

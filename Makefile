@@ -4,7 +4,7 @@ export WHERRY_BUILD := $(CURDIR)/build$(if $(filter release,$(PRESET)),,-$(PRESE
 PYTHON := .venv/bin/python
 TOOLS := $(if $(filter test-all,$(MAKECMDGOALS)),all,test)
 
-.PHONY: build wheel test-tools demo test test-all test-models fuzz lint format bench conformance
+.PHONY: build wheel test-tools demo test test-all test-models test-bare-root fuzz lint format bench conformance
 .NOTPARALLEL:
 
 build:
@@ -30,6 +30,9 @@ test test-all: test-tools build lint
 test-models: test-tools build
 	@scripts/setup.sh torch
 	$(PYTHON) -m pytest tests/models/zoo tests/python/test_torch.py
+
+test-bare-root:
+	python3 scripts/bare_root.py $(BARE_ROOT)
 
 FUZZ_SECONDS ?= 300
 fuzz: test-tools

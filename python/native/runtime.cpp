@@ -2,8 +2,12 @@
 // arrays that it returns.
 #include "python/native/native.h"
 
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
 #include <wherry/runtime.h>
 
+#include <algorithm>
 #include <cstring>
 #include <memory>
 #include <string>
@@ -54,13 +58,68 @@ private:
   wherry_module* module_ = nullptr;
 };
 
+/// A tensor in a GPU's memory. Python has checked the type and shape of what is written to it.
+class GpuBuffer {
+public:
+  GpuBuffer(wherry_buffer* buffer, std::vector<int64_t> dims)
+      : buffer_(buffer), dims_(std::move(dims)) {}
+  GpuBuffer(const GpuBuffer&) = delete;
+  GpuBuffer& operator=(const GpuBuffer&) = delete;
+  ~GpuBuffer() {
+    if (generation_ == forkGeneration())
+      wherry_buffer_release(buffer_);
+  }
+
+  DLTensor tensor(DLDataType type) {
+    return {.data = buffer_,
+            .device = wherry_buffer_device(buffer_),
+            .ndim = static_cast<int>(dims_.size()),
+            .dtype = type,
+            .shape = dims_.data()};
+  }
+
+  void write(nb::handle array) {
+    Buffer source;
+    source.open(array);
+    std::ranges::copy(source.bytes(), memory());
+    transfer(wherry_buffer_upload);
+  }
+
+  void read(nb::handle array) {
+    Buffer destination;
+    destination.open(array, /*writable=*/true);
+    transfer(wherry_buffer_download);
+    std::copy_n(memory(), destination.bytes().size(), destination.bytes().begin());
+  }
+
+private:
+  std::byte* memory() { return static_cast<std::byte*>(wherry_buffer_memory(buffer_)); }
+
+  void transfer(wherry_status (*direction)(wherry_buffer*, wherry_error*)) {
+    wherry_error error;
+    wherry_status status = [&] {
+      nb::gil_scoped_release released;
+      return direction(buffer_, &error);
+    }();
+    if (status != WHERRY_OK)
+      raise(kindOf(status), error.message, error.hint);
+  }
+
+  wherry_buffer* buffer_;
+  std::vector<int64_t> dims_;
+  unsigned generation_ = forkGeneration();
+};
+
+/// What wherry_instance_options holds: threads, the GPU's number, validation, its driver's library.
+using Settings = std::tuple<uint32_t, uint32_t, bool, std::string>;
+
 class Runner {
 public:
   /// `conform(index, value)` makes any value the array that an input wants. An observer would make
   /// a GPU stop after each layer, so only a module that is `interruptible` gets one.
-  Runner(const Image& image, uint32_t threads, bool interruptible, nb::tuple inputTypes,
+  Runner(const Image& image, Settings settings, bool interruptible, nb::tuple inputTypes,
          nb::tuple outputTypes, nb::callable conform)
-      : image_(image), threads_(threads), interruptible_(interruptible),
+      : image_(image), settings_(std::move(settings)), interruptible_(interruptible),
         inputTypes_(std::move(inputTypes)), outputTypes_(std::move(outputTypes)),
         conform_(std::move(conform)) {
     nb::module_ numpy = nb::module_::import_("numpy");
@@ -80,11 +139,7 @@ public:
 
   /// `given` is None, or has for each output None or an array of its type to write into.
   nb::list run(const nb::list& inputs, nb::handle given) {
-    if (generation_ != forkGeneration())
-      create();
-    if (busy_)
-      raise("UsageError", "this instance is running already",
-            "give each thread an instance of its own, or call Module.run");
+    requireIdle();
     busy_ = true;
     std::unique_ptr<bool, void (*)(bool*)> idleAtTheEnd(&busy_, [](bool* busy) { *busy = false; });
 
@@ -115,11 +170,31 @@ public:
     return outputs;
   }
 
+  GpuBuffer* allocateOnGpu(size_t bytes, std::vector<int64_t> dims) {
+    requireIdle();
+    wherry_buffer* buffer = nullptr;
+    require(wherry_buffer_create(instance_, bytes, &buffer, &error_));
+    return new GpuBuffer(buffer, std::move(dims));
+  }
+
 private:
+  void requireIdle() {
+    if (generation_ != forkGeneration())
+      create();
+    if (busy_)
+      raise("UsageError", "this instance is running already",
+            "give each thread an instance of its own, or call Module.run");
+  }
+
   void require(wherry_status status) const { image_.require(status, error_); }
 
   void create() {
-    wherry_instance_options options = {.size = sizeof options, .threads = threads_};
+    const auto& [threads, gpu, validate, library] = settings_;
+    wherry_instance_options options = {.size = sizeof options,
+                                       .threads = threads,
+                                       .gpu = gpu,
+                                       .gpu_flags = validate ? WHERRY_GPU_VALIDATE : 0U,
+                                       .gpu_library = library.empty() ? nullptr : library.c_str()};
     wherry_instance* made = nullptr;
     wherry_status status = [&] {
       nb::gil_scoped_release released;
@@ -143,16 +218,20 @@ private:
             .shape = buffer.dims().data()};
   }
 
+  static DLTensor open(nb::handle value, DLDataType type, Buffer& buffer, bool writable = false) {
+    if (nb::isinstance<GpuBuffer>(value))
+      return nb::cast<GpuBuffer&>(value).tensor(type);
+    buffer.open(value, writable);
+    return tensorOf(buffer, type);
+  }
+
   void setInput(size_t index, nb::handle value, Buffer& buffer) {
     DLDataType type = wherry_module_input(image_.get(), index)->dtype;
     bool ready = value.type().is(ndarray_) && value.attr("dtype").is(inputTypes_[index]) &&
                  buffer.tryOpen(value) &&
                  reinterpret_cast<uintptr_t>(buffer.bytes().data()) % (type.bits / 8) == 0;
-    if (!ready) {
-      PyErr_Clear();
-      buffer.open(conform_(index, value));
-    }
-    DLTensor tensor = tensorOf(buffer, type);
+    PyErr_Clear();
+    DLTensor tensor = ready ? tensorOf(buffer, type) : open(conform_(index, value), type, buffer);
     require(wherry_instance_set_input(instance_, index, &tensor, &error_));
   }
 
@@ -168,8 +247,8 @@ private:
         return array;
       array = allocate(index, planned);
     }
-    buffer.open(array, /*writable=*/true);
-    DLTensor tensor = tensorOf(buffer, wherry_module_output(image_.get(), index)->dtype);
+    DLTensor tensor =
+        open(array, wherry_module_output(image_.get(), index)->dtype, buffer, /*writable=*/true);
     require(wherry_instance_bind_output(instance_, index, &tensor, &error_));
     return array;
   }
@@ -186,7 +265,7 @@ private:
   }
 
   const Image& image_;
-  uint32_t threads_;
+  Settings settings_;
   bool interruptible_;
   nb::tuple inputTypes_, outputTypes_;
   nb::object conform_, ndarray_, empty_;
@@ -201,9 +280,13 @@ private:
 void bindRuntime(nb::module_& module) {
   module.attr("MAX_THREADS") = WHERRY_MAX_THREADS;
   nb::class_<Image>(module, "Image").def(nb::init<const nb::bytes&, const nb::bytes&>());
+  nb::class_<GpuBuffer>(module, "GpuBuffer")
+      .def("write", &GpuBuffer::write)
+      .def("read", &GpuBuffer::read);
   nb::class_<Runner>(module, "Runner")
-      .def(nb::init<const Image&, uint32_t, bool, nb::tuple, nb::tuple, nb::callable>(),
+      .def(nb::init<const Image&, Settings, bool, nb::tuple, nb::tuple, nb::callable>(),
            nb::keep_alive<1, 2>())
+      .def("allocate", &Runner::allocateOnGpu, nb::rv_policy::take_ownership)
       .def("run", &Runner::run, nb::arg("inputs"), nb::arg("given").none());
 }
 

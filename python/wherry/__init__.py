@@ -22,7 +22,8 @@ from wherry._errors import (
     NeedsValuesError,
     UsageError,
 )
-from wherry._module import Instance, Module, compile, load
+from wherry._instance import GpuTensor, Instance
+from wherry._module import Module, compile, load
 from wherry._native import VERSION
 from wherry._session import (
     ExecutionMode,
@@ -47,6 +48,7 @@ __all__ = [
     "DeviceTensor",
     "Error",
     "ExecutionMode",
+    "GpuTensor",
     "GraphOptimizationLevel",
     "InferenceSession",
     "InputError",

@@ -1,10 +1,10 @@
 """From whatever holds a tensor to a NumPy array, with no copy where one can be avoided."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from wherry import _native
 from wherry._errors import Error, InputError
@@ -79,3 +79,20 @@ def conform(value: object, dtype: np.dtype[Any], subject: str) -> Array:
         f"{subject} must be {wanted}, not {given}",
         f"scale it as the model expects, and convert it with .astype('{wanted}')",
     )
+
+
+def conform_to(tensor: Any, value: object) -> Array:
+    """What may be written into a tensor that is held on a device."""
+    array = conform(value, tensor.dtype, "the value")
+    if array.shape != tensor.shape:
+        raise InputError(f"cannot write an array of {list(array.shape)} into {tensor}")
+    return array
+
+
+def tensor_type(
+    dtype: DTypeLike, shape: int | Sequence[int]
+) -> tuple[np.dtype[Any], tuple[int, ...]]:
+    name, sizes = np.dtype(dtype).name, tuple(map(int, np.atleast_1d(shape)))
+    if name not in TYPES or min(sizes, default=0) < 0:
+        raise InputError(f"there can be no tensor of {name} {list(sizes)}")
+    return dtype_named(name), sizes

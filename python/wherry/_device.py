@@ -12,10 +12,11 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from wherry import _native
-from wherry._arrays import TYPES, Array, as_array, conform, dense
+from wherry._arrays import Array, as_array, conform_to, tensor_type
 from wherry._command import StrPath, is_path
 from wherry._errors import DeviceError, InputError, UsageError
-from wherry._module import Module, compile, load, thread_count
+from wherry._instance import thread_count
+from wherry._module import Module, compile, load
 from wherry._signature import require_fit
 
 
@@ -122,7 +123,7 @@ class Device:
         self, model: Any, example_inputs: Any = None, *, threads: int | None = None, **options: Any
     ) -> "DeviceModule":
         """Sends a module. Anything else is compiled for this device first, as by `compile`."""
-        count = thread_count(threads)
+        count = thread_count(threads) or 0
         if not isinstance(model, Module) and not _is_compiled(model):
             target = self._target_for(options.pop("target", self._target))
             model = compile(model, example_inputs, target=target, **options)
@@ -141,11 +142,9 @@ class Device:
 
     def zeros(self, shape: int | Sequence[int], dtype: DTypeLike = np.float32) -> "DeviceTensor":
         """A tensor in the device's memory."""
-        sizes = tuple(map(int, np.atleast_1d(shape)))
-        if (name := np.dtype(dtype).name) not in TYPES or min(sizes, default=0) < 0:
-            raise InputError(f"there can be no tensor of {name} {list(sizes)}")
+        element, sizes = tensor_type(dtype, shape)
         with self._turn() as link:
-            return DeviceTensor(self, link.allocate(name, sizes), np.dtype(name), sizes)
+            return DeviceTensor(self, link.allocate(element.name, sizes), element, sizes)
 
     def tensor(self, value: Any) -> "DeviceTensor":
         """A copy of an array in the device's memory."""
@@ -189,9 +188,7 @@ class DeviceTensor(_Held):
         return f"<wherry.DeviceTensor {self.dtype.name} {list(self.shape)} on {self.device._on}>"
 
     def write(self, value: Any) -> None:
-        array = dense(conform(value, self.dtype, "the value"))
-        if array.shape != self.shape:
-            raise InputError(f"cannot write an array of {list(array.shape)} into {self}")
+        array = conform_to(self, value)
         with self.device._turn(self) as link:
             link.write(self._allocation, array)
 

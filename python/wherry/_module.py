@@ -16,7 +16,8 @@ from wherry import _native
 from wherry._arrays import Array, as_array
 from wherry._command import StrPath, Workspace, is_path
 from wherry._errors import Error, InputError, ModuleError, UsageError
-from wherry._signature import Signature, require_fit
+from wherry._instance import Instance, thread_count
+from wherry._signature import Signature
 from wherry._source import Recipe, is_torch_model, model_file
 
 
@@ -74,7 +75,7 @@ class Module:
     def __init__(self, file: ModuleFile | None, recipe: Recipe | None = None) -> None:
         self._recipe = recipe
         self._image: _native.Image | None = None
-        self._idle: list[_native.Runner] = []
+        self._idle: list[Instance] = []
         if file:
             self._file, info = file, json.loads(file.description.json())
         elif recipe:
@@ -115,7 +116,7 @@ class Module:
                 "compile the model to get another form",
             )
 
-    def _runner(self, threads: int) -> _native.Runner:
+    def _loaded(self) -> _native.Image:
         if self._image is None:
             file = vars(self).get("_file")
             if not file or file.suffix != ".so":
@@ -124,70 +125,40 @@ class Module:
                     'load it on a device, such as wherry.connect("qemu")',
                 )
             self._image = _native.Image(os.fsencode(file.path), os.fsencode(file.name))
-        return _native.Runner(
-            self._image,
-            threads,
-            all(kernel["device"] == "cpu" for kernel in self.info["kernels"]),
-            tuple(tensor.dtype for tensor in self.inputs),
-            tuple(tensor.dtype for tensor in self.outputs),
-            self._signature.conform,
-        )
+        return self._image
 
-    def _run(self, idle: list[_native.Runner], threads: int, values: list[Any]) -> list[Array]:
+    def _run(self, idle: list[Instance], threads: int | None, values: list[Any]) -> list[Array]:
         """Runs on one of the `idle` instances, or on a new one that then joins them."""
         try:
-            runner = idle.pop()
+            instance = idle.pop()
         except IndexError:
-            runner = self._runner(threads)
-        try:
-            return runner.run(values, None)
-        finally:
-            idle.append(runner)
+            instance = self.instance(threads)
+        # One that has failed may have lost its GPU, so it is not used again.
+        outputs = instance._runner.run(values, None)
+        idle.append(instance)
+        return outputs
 
     def run(self, /, *inputs: Any, **named: Any) -> dict[str, Array]:
         """The outputs by name, for inputs by position, by keyword or in one dict."""
-        outputs = self._run(self._idle, 0, self._signature.bind(inputs, named))
+        outputs = self._run(self._idle, None, self._signature.bind(inputs, named))
         return dict(zip(self._signature.output_names, outputs))  # noqa: B905
 
-    def instance(self, threads: int | None = None) -> "Instance":
-        """An arena and threads of its own. By default there is a thread for each core."""
-        return Instance(self, threads)
+    def instance(
+        self,
+        threads: int | None = None,
+        *,
+        gpu: int = 0,
+        gpu_library: StrPath | None = None,
+        validate: bool = False,
+    ) -> Instance:
+        """An arena and threads of its own. By default there is a thread for each core.
 
-
-def thread_count(threads: int | None) -> int:
-    if threads is not None and not 1 <= threads <= _native.MAX_THREADS:
-        hint = f"give a value from 1 to {_native.MAX_THREADS}"
-        raise UsageError(f"threads cannot be {threads}", hint)
-    return threads or 0
-
-
-class Instance:
-    """What one run at a time needs. Instances of a module share its code and weights."""
-
-    def __init__(self, module: Module, threads: int | None = None) -> None:
-        self.module = module
-        self._signature = module._signature
-        self._runner = module._runner(thread_count(threads))
-
-    def run(self, /, *inputs: Any, **named: Any) -> dict[str, Array]:
-        """As `Module.run`."""
-        outputs = self._runner.run(self._signature.bind(inputs, named), None)
-        return dict(zip(self._signature.output_names, outputs))  # noqa: B905
-
-    def run_into(
-        self, outputs: Mapping[str, Any], /, *inputs: Any, **named: Any
-    ) -> dict[str, Array]:
-        """As `run`, but writes the outputs that `outputs` names into those arrays."""
-        given: list[Array | None] = [None] * len(self._signature.outputs)
-        for name, value in outputs.items():
-            position = self._signature.output_position(name)
-            array = given[position] = as_array(value, f"output {name!r}")
-            require_fit("output", self._signature.outputs[position], array.dtype, array.shape)
-            shares = isinstance(value, np.ndarray) or hasattr(value, "__dlpack__")
-            if not (shares and array.flags.c_contiguous and array.flags.writeable):
-                raise InputError(f"output {name!r} needs an array that is dense and writable")
-        results = self._runner.run(self._signature.bind(inputs, named), given)
-        return dict(zip(self._signature.output_names, results, strict=True))
+        A module for a GPU also takes the GPU's number, its driver's library, and whether to turn
+        the reports of Vulkan's validation layer into errors.
+        """
+        settings = thread_count(threads) or 0, gpu, validate, os.fspath(gpu_library or "")
+        on_cpu = all(kernel["device"] == "cpu" for kernel in self.info["kernels"])
+        return Instance(self._loaded(), self._signature, settings, on_cpu)
 
 
 def load(source: StrPath | bytes) -> Module:

@@ -20,20 +20,23 @@ class Description:
 class Image:
     def __init__(self, path: bytes, name: bytes, /) -> None: ...
 
+class GpuBuffer:
+    def write(self, array: NDArray[Any], /) -> None: ...
+    def read(self, array: NDArray[Any], /) -> None: ...
+
 class Runner:
     def __init__(
         self,
         image: Image,
-        threads: int,
+        settings: tuple[int, int, bool, str],
         interruptible: bool,
         input_types: tuple[np.dtype[Any], ...],
         output_types: tuple[np.dtype[Any], ...],
-        conform: Callable[[int, object], NDArray[Any]],
+        conform: Callable[[int, object], NDArray[Any] | GpuBuffer],
         /,
     ) -> None: ...
-    def run(
-        self, inputs: list[Any], given: list[NDArray[Any] | None] | None
-    ) -> list[NDArray[Any]]: ...
+    def allocate(self, size: int, shape: Sequence[int], /) -> GpuBuffer: ...
+    def run(self, inputs: list[Any], given: list[Any] | None) -> list[Any]: ...
 
 class Allocation:
     @property

@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 from types import SimpleNamespace
 from typing import Any
 
-from wherry import _native
 from wherry._arrays import Array, as_array
 from wherry._command import Workspace
 from wherry._errors import CompileError, Error, InputError, NeedsValuesError
-from wherry._module import Module, compile, thread_count
+from wherry._instance import Instance, thread_count
+from wherry._module import Module, compile
 from wherry._signature import TensorInfo
 from wherry._source import model_file
 
@@ -87,7 +87,7 @@ def _needs_fixed_sizes(error: Error) -> bool:
 @dataclass
 class _Variant:
     module: Module
-    idle: list[_native.Runner] = field(default_factory=list)
+    idle: list[Instance] = field(default_factory=list)
 
 
 class InferenceSession:

@@ -13,11 +13,16 @@ from wherry._errors import InputError
 
 @dataclass(frozen=True)
 class TensorInfo:
-    """An input or output. A size is a number, an expression, or None if the data decides it."""
+    """An input or output. A size is a number, an expression, or None if the data decides it.
+
+    Where the model says so, an integer q stands for the number `(q - zero_point) * scale`.
+    """
 
     name: str
     dtype: np.dtype[Any]
     shape: tuple[int | str | None, ...]
+    scale: float | None = None
+    zero_point: int | None = None
 
     def __str__(self) -> str:
         sizes = ", ".join("?" if size is None else str(size) for size in self.shape)
@@ -32,7 +37,14 @@ def _size(size: int | str) -> int | str | None:
 
 
 def _tensor(entry: dict[str, Any]) -> TensorInfo:
-    return TensorInfo(entry["name"], dtype_named(entry["dtype"]), tuple(map(_size, entry["shape"])))
+    dtype, shape = dtype_named(entry["dtype"]), tuple(map(_size, entry["shape"]))
+    return TensorInfo(entry["name"], dtype, shape, entry.get("scale"), entry.get("zero_point"))
+
+
+def _initial(entry: dict[str, Any]) -> Array:
+    """The description has all the elements, or one that stands for all."""
+    elements = np.frombuffer(bytes.fromhex(entry["initial"]), dtype_named(entry["dtype"]))
+    return np.resize(elements, entry["shape"])
 
 
 class Signature:
@@ -41,6 +53,8 @@ class Signature:
         self.outputs = tuple(map(_tensor, description["outputs"]))
         self.input_names = [tensor.name for tensor in self.inputs]
         self.output_names = [tensor.name for tensor in self.outputs]
+        #: What the inputs that carry state hold until they are given.
+        self.initial = {e["name"]: _initial(e) for e in description["inputs"] if "initial" in e}
 
     def bind(self, unnamed: Sequence[Any], named: Mapping[str, Any]) -> list[Any]:
         """A value for each input. Named ones bind first, and the rest in the model's order."""
@@ -67,7 +81,7 @@ class Signature:
         if len(unnamed) > len(left):
             given = len(unnamed) + len(named)
             raise self._mistake(f"{given} inputs were given, and the model has {len(self.inputs)}")
-        values = {**named, **dict(zip(left, unnamed, strict=False))}
+        values = {**self.initial, **named, **dict(zip(left, unnamed, strict=False))}
         if missing := [tensor for tensor in self.inputs if tensor.name not in values]:
             raise self._mistake(f"no value was given for {_listed(missing)}")
         return [values[name] for name in self.input_names]

@@ -1,0 +1,106 @@
+"""Running a module in this process, on its CPU or its GPU."""
+
+import functools
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+from wherry import _native
+from wherry._arrays import Array, as_array, conform_to, tensor_type
+from wherry._errors import InputError, UsageError
+from wherry._signature import Signature, require_fit
+
+
+def thread_count(threads: int | None) -> int | None:
+    if threads is not None and not 1 <= threads <= _native.MAX_THREADS:
+        hint = f"give a value from 1 to {_native.MAX_THREADS}"
+        raise UsageError(f"threads cannot be {threads}", hint)
+    return threads
+
+
+class GpuTensor:
+    """A tensor in the memory of this machine's GPU, which any instance there reads and writes."""
+
+    def __init__(
+        self, buffer: _native.GpuBuffer, dtype: np.dtype[Any], shape: tuple[int, ...]
+    ) -> None:
+        self._buffer, self.dtype, self.shape = buffer, dtype, shape
+
+    def __repr__(self) -> str:
+        return f"<wherry.GpuTensor {self.dtype.name} {list(self.shape)}>"
+
+    def write(self, value: Any) -> None:
+        self._buffer.write(conform_to(self, value))
+
+    def numpy(self) -> Array:
+        """A copy in the CPU's memory."""
+        array = np.empty(self.shape, self.dtype)
+        self._buffer.read(array)
+        return array
+
+
+def _conform(signature: Signature, index: int, value: object) -> Array | _native.GpuBuffer:
+    if not isinstance(value, GpuTensor):
+        return signature.conform(index, value)
+    require_fit("input", signature.inputs[index], value.dtype, value.shape)
+    return value._buffer
+
+
+class Instance:
+    """What one run at a time needs, from `Module.instance`. It shares the module's weights."""
+
+    def __init__(
+        self,
+        image: _native.Image,
+        signature: Signature,
+        settings: tuple[int, int, bool, str],
+        on_cpu: bool,
+    ) -> None:
+        self._signature = signature
+        self._runner = _native.Runner(
+            image,
+            settings,
+            on_cpu,
+            tuple(tensor.dtype for tensor in signature.inputs),
+            tuple(tensor.dtype for tensor in signature.outputs),
+            functools.partial(_conform, signature),
+        )
+
+    def run(self, /, *inputs: Any, **named: Any) -> dict[str, Array]:
+        """As `Module.run`."""
+        outputs = self._runner.run(self._signature.bind(inputs, named), None)
+        return dict(zip(self._signature.output_names, outputs))  # noqa: B905
+
+    def run_into(self, outputs: Mapping[str, Any], /, *inputs: Any, **named: Any) -> dict[str, Any]:
+        """As `run`, but writes the outputs that `outputs` names into those arrays or tensors."""
+        given: list[Any] = [None] * len(self._signature.outputs)
+        for name, value in outputs.items():
+            position = self._signature.output_position(name)
+            place = value if isinstance(value, GpuTensor) else _writable(name, value)
+            require_fit("output", self._signature.outputs[position], place.dtype, place.shape)
+            given[position] = place._buffer if isinstance(place, GpuTensor) else place
+        results = self._runner.run(self._signature.bind(inputs, named), given)
+        return {**dict(zip(self._signature.output_names, results, strict=True)), **outputs}
+
+    def zeros(self, shape: int | Sequence[int], dtype: DTypeLike = np.float32) -> GpuTensor:
+        """A tensor on this instance's GPU."""
+        element, sizes = tensor_type(dtype, shape)
+        buffer = self._runner.allocate(math.prod(sizes) * element.itemsize, sizes)
+        return GpuTensor(buffer, element, sizes)
+
+    def tensor(self, value: Any) -> GpuTensor:
+        """A copy of an array on this instance's GPU."""
+        array = as_array(value, "the tensor")
+        tensor = self.zeros(array.shape, array.dtype)
+        tensor.write(array)
+        return tensor
+
+
+def _writable(name: str, value: Any) -> Array:
+    array = as_array(value, f"output {name!r}")
+    shares = isinstance(value, np.ndarray) or hasattr(value, "__dlpack__")
+    if not (shares and array.flags.c_contiguous and array.flags.writeable):
+        raise InputError(f"output {name!r} needs an array that is dense and writable")
+    return array

@@ -15,7 +15,9 @@ add_executable(wherry
   job.cpp
   main.cpp
   own_dsp.cpp
+  picture_flags.cpp
   probe_model.cpp
+  quantize.cpp
   report.cpp
   run.cpp
   sdk.cpp
@@ -23,7 +25,7 @@ add_executable(wherry
   targets.cpp
   tracker.cpp
 )
-target_link_libraries(wherry PRIVATE wherry_driver wherry_io wherry_remote CLI11::CLI11)
+target_link_libraries(wherry PRIVATE wherry_driver wherry_io wherry_quantize wherry_remote CLI11::CLI11)
 target_compile_options(wherry PRIVATE $<$<CONFIG:Release>:-O1>)
 set_source_files_properties(main.cpp PROPERTIES COMPILE_DEFINITIONS WHERRY_VERSION="${PROJECT_VERSION}")
 set_target_properties(wherry PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${WHERRY_BIN_DIR})

@@ -11,34 +11,6 @@
 namespace wherry {
 namespace {
 
-constexpr std::pair<std::string_view, Resize> kResizeRules[] = {{"crop", Resize::Crop},
-                                                                {"stretch", Resize::Stretch},
-                                                                {"pad", Resize::Pad},
-                                                                {"none", Resize::None}};
-
-PictureOptions pictureOptions(const JobFlags& flags) {
-  PictureOptions options{parseNumbers<double>(flags.mean, "--mean"),
-                         parseNumbers<double>(flags.deviation, "--std")};
-  options.bgr = flags.bgr;
-  // Figures meant for pixels of 0 to 255 would otherwise give a wrong answer without a word.
-  if (std::ranges::any_of(options.mean, [](double x) { return x < 0 || x > 1; }) ||
-      std::ranges::any_of(options.deviation, [](double x) { return x <= 0 || x > 1; }))
-    throw UsageError("--mean and --std are from 0 to 1, as the pixels are, and --std is not 0",
-                     "divide figures that are meant for pixels of 0 to 255 by 255");
-
-  if (flags.resize.starts_with("crop=")) {
-    options.cropFraction = parseNumber<double>(flags.resize.substr(5), "--resize crop=");
-    requireWithin(options.cropFraction, 0.01, 1, "--resize crop=");
-  } else if (!flags.resize.empty()) {
-    auto rule = std::ranges::find(kResizeRules, flags.resize, [](auto row) { return row.first; });
-    if (rule == std::end(kResizeRules))
-      throw UsageError(format("{} is not a rule for --resize", quote(flags.resize)),
-                       "use crop, crop=FRACTION, stretch, pad or none");
-    options.resize = rule->second;
-  }
-  return options;
-}
-
 void requireNothingToCompile(const JobFlags& flags, const CompileOptions& options) {
   const char* flag = nullptr;
   if (!options.name.empty() || !options.dumpFolder.empty())
@@ -141,11 +113,7 @@ void failToRun(const Job& job, const Error& error) {
 void JobFlags::declare(CommandLine& line) {
   line.required("FILE", "", file, "A model, or a compiled module");
   line.option("-i,--input", "[NAME=]INPUT", inputs, "A .npy, .npz, .pb, .bin, PNG or JPEG");
-  line.option("--mean", "M[,M,M]", mean, "Subtract this from a picture's pixels of 0 to 1");
-  line.option("--std", "S[,S,S]", deviation, "Then divide by this");
-  line.option("--resize", "RULE", resize,
-              "crop (the default), crop=FRACTION, stretch, pad or none");
-  line.flag("--bgr", bgr, "Give a picture's channels as blue, green, red");
+  pictures.declare(line);
   compile.declare(line);
   line.option("--on", "DEVICE", on, "local (the default), qemu, ssh://HOST, adb://, tcp://...");
   line.option("--threads", "N", threads, "By default, one for each of the device's cores");
@@ -157,7 +125,7 @@ void JobFlags::declare(CommandLine& line) {
 
 Job startJob(const JobFlags& flags, const JobPolicy& policy) {
   CompileOptions options = flags.compile.options(flags.file);
-  PictureOptions pictures = pictureOptions(flags);
+  PictureOptions pictures = flags.pictures.options();
   requireWithin(flags.threads, 1, WHERRY_MAX_THREADS, "--threads");
   requireWithin(flags.timeout, 0.001, 1e6, "--timeout");
 

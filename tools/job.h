@@ -4,10 +4,10 @@
 
 #include "base/error.h"
 #include "driver/compiler.h"
-#include "io/picture.h"
 #include "remote/device.h"
 #include "tools/compile_flags.h"
 #include "tools/gpu_flags.h"
+#include "tools/picture_flags.h"
 
 namespace wherry {
 
@@ -17,8 +17,7 @@ struct JobFlags {
   Path file;
   CompileFlags compile;
   std::vector<std::string> inputs;
-  std::string mean, deviation, resize;
-  bool bgr = false;
+  PictureFlags pictures;
   std::string on = "local";
   Path tokenFile;
   std::optional<double> timeout;

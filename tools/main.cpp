@@ -18,6 +18,7 @@ Subcommand runCommand;
 Subcommand checkCommand;
 Subcommand benchCommand;
 Subcommand inspectCommand;
+Subcommand quantizeCommand;
 Subcommand targetsCommand;
 Subcommand sdkCommand;
 Subcommand devicesCommand;
@@ -50,6 +51,8 @@ constexpr struct {
      "pose.onnx\n"
      "kws.onnx -t cortex-m4 --report kws.html\n"
      "pose.so --json"},
+    {"quantize", quantizeCommand, "Make a float model int8, from sample inputs",
+     "pose.onnx --calibrate samples -o pose_int8.onnx"},
     {"targets", targetsCommand, "List the presets that -t takes",
      "\n"
      "--json"},

@@ -277,13 +277,13 @@ private:
                      Index column, int64_t width) {
     Tile sums(k, DType::F32, tile, height, width);
     // A tile whose height is not known repeats its last row.
-    std::vector<Index> numbers;
     std::vector<Pointer> inputs;
     for (int r = 0; r < sums.rows(); ++r)
-      inputs.push_back(rowOfLeft(numbers.emplace_back(row + min(height - 1, r))));
+      inputs.push_back(rowOfLeft(row + min(height - 1, r)));
     sums = multiplyInto(k, sums, inputs, left.stride(columnAxis), depth, panel);
-    for (auto [r, number] : llvm::enumerate(numbers))
-      store(number, column, width, ArrayRef(sums.values).slice(r * sums.vectors(), sums.vectors()));
+    for (int r = 0; r < sums.rows(); ++r)
+      k.when(r == 0 ? Condition(true) : r < height,
+             [&] { store(row + r, column, width, ArrayRef(&sums(r, 0), sums.vectors())); });
   }
 
   Kernel& k;

@@ -1,9 +1,12 @@
 #include "compiler/import/onnx/model.h"
 
 #include "base/error.h"
+#include "compiler/graph/summary.h"
 #include "compiler/import/input_shapes.h"
 #include "compiler/import/onnx/limits.h"
 #include "compiler/import/onnx/problems.h"
+#include "compiler/import/quantized/affine.h"
+#include "io/onnx_tensor.h"
 
 #include <wherry/abi.h>
 
@@ -33,6 +36,27 @@ DeclaredInput declare(const onnx::ValueInfoProto& input) {
       declared.shape->emplace_back(dim.dim_param());
   }
   return declared;
+}
+
+/// What the model's annotations say that the integers of an input or output stand for.
+std::optional<Quantization> quantizationOf(const onnx::GraphProto& graph, const TensorInfo& tensor,
+                                           const Path& path) {
+  auto annotation = llvm::find_if(graph.quantization_annotation(),
+                                  [&](auto& entry) { return entry.tensor_name() == tensor.name; });
+  if (annotation == graph.quantization_annotation().end() || !graph::isNarrow(tensor.type))
+    return std::nullopt;
+  auto scalar = [&](std::string_view key) -> std::optional<Tensor> {
+    for (const onnx::StringStringEntryProto& entry : annotation->quant_parameter_tensor_names())
+      if (entry.key() == key)
+        for (const onnx::TensorProto& initializer : graph.initializer())
+          if (initializer.name() == entry.value() && initializer.dims().empty())
+            return decodeTensor(initializer, path);
+    return std::nullopt;
+  };
+  std::optional<Tensor> scale = scalar("SCALE_TENSOR"), zero = scalar("ZERO_POINT_TENSOR");
+  if (!scale || !zero || zero->type() != tensor.type || !std::isnormal(float(scale->getDouble(0))))
+    return std::nullopt;
+  return Quantization{scale->getDouble(0), zero->getInteger(0)};
 }
 
 template <typename Work>
@@ -76,6 +100,7 @@ std::vector<TensorInfo> OnnxModel::inputs(const CompileOptions& options) const {
                            quote(input.name())),
                     "export the model with plain tensors as its inputs");
       inputs.push_back({input.name(), *type});
+      inputs.back().quantization = quantizationOf(proto_->graph(), inputs.back(), path_);
       declared.push_back(declare(input));
     }
     for (auto [input, shape] : llvm::zip(inputs, resolveInputShapes(declared, options)))
@@ -87,8 +112,17 @@ std::vector<TensorInfo> OnnxModel::inputs(const CompileOptions& options) const {
 
 Graph OnnxModel::import(mlir::ModuleOp module, const CompileOptions& options) const {
   std::vector<TensorInfo> resolved = inputs(options);
-  return namingFile(path_,
-                    [&] { return importGraph(module, *proto_, path_, resolved, options.frozen); });
+  return namingFile(path_, [&] {
+    Graph graph = importGraph(module, *proto_, path_, resolved, options.frozen);
+    std::vector<TensorInfo> outputs;
+    for (auto [output, value] :
+         llvm::zip(proto_->graph().output(), graph.front().getTerminator()->getOperands())) {
+      outputs.push_back({output.name(), graph::dtypeOf(value)});
+      outputs.back().quantization = quantizationOf(proto_->graph(), outputs.back(), path_);
+    }
+    graph::describeResults(graph, outputs);
+    return graph;
+  });
 }
 
 } // namespace wherry

@@ -31,6 +31,9 @@ struct CompileOptions {
   std::optional<int64_t> maxArena;
   /// --precision f16: float32 work may be done in float16, where the target can.
   bool halfPrecision = false;
+  /// --round-once: a TFLite model's fully connected layers round as LiteRT 2 does, not as TFLite
+  /// Micro.
+  bool roundOnce = false;
 };
 
 /// A model cannot be compiled until the values of some of its inputs are known.

@@ -45,6 +45,21 @@ Range parseRange(std::string_view text) {
   return range;
 }
 
+/// K and M are powers of two, as they are in a data sheet's RAM.
+int64_t parseBytes(std::string_view text) {
+  constexpr std::pair<std::string_view, int> kUnits[] = {
+      {"K", 10}, {"k", 10}, {"KB", 10}, {"KiB", 10}, {"M", 20}, {"MB", 20}, {"MiB", 20}};
+  int shift = 0;
+  for (auto [unit, bits] : kUnits)
+    if (shift == 0 && text.ends_with(unit)) {
+      text.remove_suffix(unit.size());
+      shift = bits;
+    }
+  auto count = parseNumber<int64_t>(text, "--max-arena");
+  requireWithin(count, 0, int64_t{1} << (40 - shift), "--max-arena");
+  return count << shift;
+}
+
 void narrow(Size& size, Range wanted, const TensorInfo& input) {
   if (wanted.low < size.range().low || wanted.high > size.range().high)
     throw Error(format("the module's input {} cannot have a size of {} where it has {}",
@@ -82,6 +97,8 @@ void CompileFlags::declare(CommandLine& line) {
   line.option("--name", "PREFIX", name_, "What starts the symbols of a .a or .o");
   line.option("--precision", "f16", precision_,
               "On a GPU, store weights and activations as float16");
+  line.option("--max-arena", "BYTES", maxArena_, "Fit the arena in this much, as in 32768 or 32K");
+  line.flag("--round-once", roundOnce_, "Round TFLite's fully connected layers as LiteRT 2 does");
   line.option("--dump-ir", "DIR", dumpFolder_, "Write the IR after each stage there");
 }
 
@@ -92,10 +109,16 @@ CompileOptions CompileFlags::options(const Path& file) const {
       .name = name_,
       .dumpFolder = dumpFolder_};
   options.signature = signature_;
-  if (!signature_.empty() && isCompiled(file))
-    throw UsageError(
-        format("{} is compiled already, so --signature can do nothing", quote(file.string())),
-        "give the model instead");
+  options.roundOnce = roundOnce_;
+  if (!maxArena_.empty())
+    options.maxArena = parseBytes(maxArena_);
+  for (auto [flag, given] : {std::pair("--signature", !signature_.empty()),
+                             {"--round-once", roundOnce_},
+                             {"--max-arena", !maxArena_.empty()}})
+    if (given && isCompiled(file))
+      throw UsageError(
+          format("{} is compiled already, so {} can do nothing", quote(file.string()), flag),
+          "give the model instead");
   if (!precision_.empty() && precision_ != "f16" && precision_ != "f32")
     throw UsageError(format("{} is not a precision", quote(precision_)), "use f32 or f16");
   options.halfPrecision = precision_ == "f16";

@@ -23,6 +23,8 @@ private:
   std::string target_, name_, signature_, precision_;
   std::vector<std::string> shapes_, dims_, frozen_;
   Path dumpFolder_;
+  std::string maxArena_;
+  bool roundOnce_ = false;
 };
 
 /// A compiled module's inputs, with the sizes that it leaves open fixed by --shape and --dim.

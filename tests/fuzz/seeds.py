@@ -1,4 +1,4 @@
-"""Writes the files that the fuzzers start from: seeds.py FOLDER makes FOLDER/{npy,npz,onnx}."""
+"""Writes the files that the fuzzers start from: seeds.py FOLDER makes one folder for each in it."""
 
 import copy
 import sys
@@ -11,6 +11,7 @@ from onnx.backend.test.case.node import collect_testcases
 
 from harness.cases import model_of
 from harness.operator_table import CASES
+from harness.tflite_mutants import originals
 
 LARGEST = 8192
 
@@ -38,7 +39,7 @@ def arrays():
 
 
 def main(folder):
-    for name in "npy", "npz", "onnx":
+    for name in "npy", "npz", "onnx", "tflite":
         (folder / name).mkdir(parents=True, exist_ok=True)
     for number, array in enumerate(arrays()):
         np.save(folder / f"npy/{number}.npy", array)
@@ -47,6 +48,8 @@ def main(folder):
     for number, model in enumerate(models()):
         if model.ByteSize() <= LARGEST:
             (folder / f"onnx/{number}.onnx").write_bytes(model.SerializeToString())
+    for number, model in enumerate(originals()):
+        (folder / f"tflite/{number}.tflite").write_bytes(model.encode())
 
 
 if __name__ == "__main__":

@@ -33,7 +33,8 @@ Importer unary(Fn fn) {
 /// A quantised operand that is below zero only by rounding gives what zero does.
 Importer ofPositive(const Function& function) {
   return [=](Node& node) {
-    return applied(node, [&](const Expr& x) { return function(node.isQuantized() ? max(x, 0) : x); });
+    return applied(node,
+                   [&](const Expr& x) { return function(node.isQuantized() ? max(x, 0) : x); });
   };
 }
 

@@ -131,6 +131,7 @@ public:
                               ? g.constant(options_.frozen.at(input.name))
                               : graph.getArgument(free++));
     Walk walk(file_, variables_, g);
+    walk.roundsOnce = options_.roundOnce;
     auto states = arguments.begin() + listOf(main_.inputs()).size(), next = states;
     for (auto [variable, value] : llvm::zip(variables_.all, walk.state))
       if (variable.initial)

@@ -26,7 +26,8 @@ public:
   const File& file;
   const Variables& variables;
   Builder& g;
-  Values state; ///< What each variable holds at this point, or null.
+  bool roundsOnce = false; ///< As CompileOptions::roundOnce.
+  Values state;            ///< What each variable holds at this point, or null.
 };
 
 class Node {

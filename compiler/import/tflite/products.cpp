@@ -25,19 +25,23 @@ Expr withBias(const Node& node, size_t at, const Expr& sums, int64_t channels) {
   return sums + bias.along(channels, sums.rank());
 }
 
+/// From sums to the result's steps. The older kernels round the product of two scales to a float.
+Factors factorsOf(const Node& node, size_t input, const Weights& weights, bool older) {
+  double before = node.declared(input).scale(), after = node.result().scale();
+  Factors factors = weights.factors(before, after);
+  for (auto [factor, scale] : llvm::zip(factors, weights.scales))
+    factor = older ? static_cast<float>(before * scale) / after : factor;
+  return factors;
+}
+
 /// From the sums of a convolution, channels first, to its result.
 Value finishConvolution(const Node& node, size_t input, size_t bias, const Weights& weights,
                         const Expr& sums, fb::Activation activation) {
   Expr y = withBias(node, bias, sums, 1);
   if (isFloat(y.type()))
     return channelsLast(node.stored(clamped(y, activation)));
-  Declared x = node.declared(input), result = node.result();
-  Factors factors = weights.factors(x.scale(), result.scale());
-  // The older kernels round the product of two of the scales to a float.
-  if (x.type() == DType::U8)
-    for (auto [factor, scale] : llvm::zip(factors, weights.scales))
-      factor = static_cast<float>(x.scale() * scale) / result.scale();
-  return channelsLast(narrowed(rescale(y, factors, 1), result, activation));
+  Factors factors = factorsOf(node, input, weights, node.input(input).type() == DType::U8);
+  return channelsLast(narrowed(rescale(y, factors, 1), node.result(), activation));
 }
 
 Geometry slide(Builder& g, const Expr& filter, const Shape& sizes, Dims strides, Dims dilations,
@@ -162,8 +166,10 @@ Value importFullyConnected(Node& node) {
   } else {
     Declared result = node.result();
     y = matmul(x.reshape(rows).to(wide) - node.declared(0).zero(), weights.values.moveAxis(0, 1));
-    y = rescaleExactly(withBias(node, 2, y, 1),
-                       weights.factors(node.declared(0).scale(), result.scale()), 1, result.type());
+    y = withBias(node, 2, y, 1);
+    y = node.walk.roundsOnce
+            ? rescaleExactly(y, factorsOf(node, 0, weights, false), 1, result.type())
+            : rescale(y, factorsOf(node, 0, weights, node.declared(1).scales.size() == 1), 1);
     y = narrowed(y, result, options.fused_activation_function());
   }
   return options.keep_num_dims() && x.rank() > 0 ? y.reshape(join(x.shape(0, -1), {units})) : y;

@@ -92,7 +92,7 @@ void Variables::scan(int64_t number, bool used) {
     auto handle = handles.find(operands[0]);
     (handle == handles.end() ? anyMayChange_ : all[handle->second].changes) |=
         writes && !initializes;
-    if (handle != handles.end() && (!all[handle->second].declared || (used && !writes)))
+    if (handle != handles.end() && (!all[handle->second].declared || used))
       all[handle->second].declared = file_.declared(subgraph, writes ? operands[1] : results[0]);
   }
 }

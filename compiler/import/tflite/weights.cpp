@@ -14,7 +14,8 @@ DynamicRange::DynamicRange(const Expr& x, const Axes& axes, bool asymmetric) {
 }
 
 Expr DynamicRange::quantize(const Expr& x) const {
-  return saturate(roundAway(zero ? x * inverse + zero : x * inverse), DType::I8).to(DType::I8);
+  Expr steps = roundAway(x * inverse);
+  return saturate(zero ? steps + zero : steps, DType::I8).to(DType::I8);
 }
 
 Weights::Weights(const Node& node, size_t at, int64_t axis, DType type) {

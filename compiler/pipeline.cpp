@@ -3,12 +3,14 @@
 
 #include "base/error.h"
 #include "compiler/gpu/offload.h"
+#include "compiler/graph/rows.h"
 #include "compiler/graph/summary.h"
 #include "compiler/import/import.h"
 #include "compiler/import/mlir/model.h"
 #include "compiler/kernels/generate.h"
 #include "compiler/link/link.h"
 #include "compiler/memory/layout.h"
+#include "compiler/memory/least_memory.h"
 #include "compiler/reference/evaluate.h"
 #include "compiler/rewrite/rewrites.h"
 #include "compiler/stages.h"
@@ -30,7 +32,7 @@ void onAnyTarget(Graph graph, const Processor&) {
 
 constexpr Stage kStages[] = {
     {"lower-rescales", graph::lowerRescales},
-    {"narrow-products", graph::narrowProducts},
+    {"narrow-products", graph::narrowProducts, /*cpuOnly=*/true},
     {"fold-padding", onAnyTarget<graph::foldPadding>},
     {"hoist-maps", onAnyTarget<graph::hoistMaps>},
     {"fold-scales", onAnyTarget<graph::foldScales>},
@@ -38,7 +40,9 @@ constexpr Stage kStages[] = {
     {"fold-constants", onAnyTarget<graph::foldConstants>},
     {"repeat-widenings", onAnyTarget<graph::repeatWidenings>},
     {"fuse", onAnyTarget<graph::fuse>},
+    {"order-layers", graph::orderLayers},
     {"choose-layouts", graph::chooseLayouts},
+    {"work-in-place", graph::workInPlace, /*cpuOnly=*/true},
 };
 
 struct Model {
@@ -51,6 +55,11 @@ struct Model {
   mlir::OwningOpRef<mlir::ModuleOp> module;
   Graph graph;
 };
+
+Program programOf(Graph graph, const Target& target, Offload* offload = nullptr) {
+  ArenaPlan arena = planArena(lifetimesOf(graph), alignmentFor(target.processor));
+  return generateKernels(graph, arena, target, offload);
+}
 
 /// Verifies the IR after each stage, and writes it out if asked to.
 class Checkpoints {
@@ -103,6 +112,14 @@ ModuleInfo compile(const Path& path, const Target& target, const CompileOptions&
     return writeProgram(lowerHandwritten(model.graph, target, options), target, options, form,
                         output);
   for (const Stage& stage : kStages) {
+    if (options.maxArena && stage.run == graph::chooseLayouts) {
+      graph::fitArena(model.graph, target.processor, alignmentFor(target.processor),
+                      *options.maxArena,
+                      [&](Graph trial) { return programOf(trial, target).info.arenaBytes; });
+      checkpoints.after("bands", *model.module);
+    }
+    if (gpu && stage.cpuOnly)
+      continue;
     stage.run(model.graph, target.processor);
     if (gpu && options.halfPrecision && stage.name == std::string_view("fuse"))
       gpu::storeAsHalves(model.graph);
@@ -111,8 +128,7 @@ ModuleInfo compile(const Path& path, const Target& target, const CompileOptions&
   std::optional<gpu::GpuOffload> offload;
   if (gpu)
     offload.emplace(model.graph, *gpu);
-  ArenaPlan arena = planArena(lifetimesOf(model.graph), alignmentFor(target.processor));
-  Program program = generateKernels(model.graph, arena, target, offload ? &*offload : nullptr);
+  Program program = programOf(model.graph, target, offload ? &*offload : nullptr);
   checkpoints.after("kernels", *program.code);
   if (offload && !options.dumpFolder.empty())
     offload->dump(options.dumpFolder);
@@ -139,12 +155,14 @@ ReferenceValues evaluateReference(const Path& path, const CompileOptions& option
                quote(path.string())),
         "give inputs with -i, and the outputs that they should have with --expect OUT.npz");
   ReferenceValues values;
-  values.outputs = reference::evaluate(model.graph, inputs, values.bindings,
-                                       [&](Operation* op, const Tensor& result) {
-                                         if (std::optional<int64_t> origin = graph::originOf(op);
-                                             origin && origins.contains(*origin))
-                                           values.byOrigin[*origin] = result;
-                                       });
+  std::map<int64_t, Dims> wanted;
+  for (int64_t origin : origins)
+    wanted[graph::wholeOrigin(origin)].push_back(origin);
+  auto observe = [&](Operation* op, const Tensor& result) {
+    for (int64_t origin : wanted[graph::originOf(op).value_or(-1)])
+      values.byOrigin[origin] = graph::rowsOfOrigin(result, origin);
+  };
+  values.outputs = reference::evaluate(model.graph, inputs, values.bindings, observe);
   return values;
 }
 

@@ -9,6 +9,7 @@ namespace wherry {
 struct Stage {
   const char* name;
   void (*run)(Graph graph, const Processor& processor);
+  bool cpuOnly = false; ///< Left out when the model is for a GPU.
 };
 
 /// In the order in which they run.

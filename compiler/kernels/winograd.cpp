@@ -4,6 +4,7 @@
 //
 // A task transforms a block of input tiles into scratch memory. Then, a panel of output channels at
 // a time, it makes one matrix product for each of the (m+2)² positions and transforms those back.
+#include "compiler/graph/rows.h"
 #include "compiler/kernels/micro_kernel.h"
 #include "compiler/kernels/schedules.h"
 
@@ -239,10 +240,15 @@ int winogradTile(const Kernel& k, ConvOp op) {
     return double(positions * depth) *
            (std::max(arithmetic, memory) + 0.3 * std::min(arithmetic, memory));
   };
+  auto tilesOf = [&](int64_t m) {
+    Shape grid = tileGrid(op, m);
+    grid[1] = ceilDiv(wholeRowsOf(op), m);
+    return product(grid).estimate();
+  };
   int best = 0;
-  double least = productCycles(product(tileGrid(op, 1)).estimate(), 9);
+  double least = productCycles(tilesOf(1), 9);
   for (int m : {2, 4}) {
-    int64_t tiles = product(tileGrid(op, m)).estimate(), positions = (m + 2) * (m + 2);
+    int64_t tiles = tilesOf(m), positions = (m + 2) * (m + 2);
     int64_t vectors = ceilDiv(depth, int64_t{k.lanes()}) + ceilDiv(columns, int64_t{k.lanes()});
     double cycles = productCycles(tiles, positions) + 5.0 * tiles * positions * vectors;
     if (cycles < least)

@@ -35,6 +35,58 @@ int64_t tightestGap(std::vector<std::pair<int64_t, int64_t>> taken, int64_t byte
   return best >= 0 ? best : end;
 }
 
+struct Placement {
+  Dims offsets;
+  int64_t total = 0;
+};
+
+Placement place(const Dims& order, const Dims& bytes, const std::vector<Dims>& conflicts) {
+  Placement placement{Dims(order.size(), -1)};
+  Dims& offsets = placement.offsets;
+  for (int64_t buffer : order) {
+    std::vector<std::pair<int64_t, int64_t>> taken;
+    for (int64_t other : conflicts[buffer])
+      if (offsets[other] >= 0)
+        taken.emplace_back(offsets[other], bytes[other]);
+    offsets[buffer] = tightestGap(std::move(taken), bytes[buffer]);
+    placement.total = std::max(placement.total, offsets[buffer] + bytes[buffer]);
+  }
+  return placement;
+}
+
+/// The most bytes that are ever alive together, which no placement can beat.
+int64_t peakOf(const std::vector<Lifetime>& buffers, const Dims& bytes) {
+  std::map<int64_t, int64_t> changes;
+  for (auto [buffer, size] : llvm::zip(buffers, bytes)) {
+    changes[buffer.first] += buffer.last >= 0 ? size : 0;
+    changes[buffer.last + 1] -= buffer.last >= 0 ? size : 0;
+  }
+  int64_t alive = 0, peak = 0;
+  for (int64_t change : llvm::make_second_range(changes))
+    peak = std::max(peak, alive += change);
+  return peak;
+}
+
+/// Largest first can leave gaps that nothing fills. So the buffers that end up highest go first in
+/// the next attempt, for a bounded amount of work.
+Placement tightened(Placement best, Dims order, const std::vector<Lifetime>& buffers,
+                    const Dims& bytes, const std::vector<Dims>& conflicts) {
+  constexpr int64_t kMaxAttempts = 64, kMaxWork = 1 << 20;
+  int64_t peak = peakOf(buffers, bytes), work = 1;
+  for (const Dims& others : conflicts)
+    work += std::ssize(others) + 1;
+  Placement last = best;
+  for (int64_t left = std::min(kMaxWork / work, kMaxAttempts); left > 0 && best.total > peak;
+       --left) {
+    std::ranges::stable_partition(
+        order, [&](int64_t buffer) { return last.offsets[buffer] + bytes[buffer] == last.total; });
+    last = place(order, bytes, conflicts);
+    if (last.total < best.total)
+      best = last;
+  }
+  return best;
+}
+
 /// A bound above this is probably far above what real data gives.
 constexpr int64_t kMaxLateBytes = 1 << 20;
 
@@ -146,17 +198,11 @@ ArenaPlan planArena(const std::vector<Lifetime>& buffers, int64_t alignment) {
 
   std::vector<Dims> conflicts = conflictsOf(buffers);
   assignPockets(plan, buffers, conflicts);
-  std::vector<bool> placed(buffers.size());
-  int64_t total = 0;
-  for (int64_t buffer : plan.order) {
-    std::vector<std::pair<int64_t, int64_t>> taken;
-    for (int64_t other : conflicts[buffer])
-      if (placed[other])
-        taken.emplace_back(plan.slots[other].offset, bytes[other]);
-    plan.slots[buffer].offset = tightestGap(std::move(taken), bytes[buffer]);
-    placed[buffer] = true;
-    total = std::max(total, plan.slots[buffer].offset + bytes[buffer]);
-  }
+  Placement best = place(plan.order, bytes, conflicts);
+  if (fixed)
+    best = tightened(best, plan.order, buffers, bytes, conflicts);
+  for (auto [slot, offset] : llvm::zip(plan.slots, best.offsets))
+    slot.offset = offset;
 
   auto lower = [&](int64_t a, int64_t b) { return plan.slots[a].offset < plan.slots[b].offset; };
   llvm::stable_sort(plan.order, lower);
@@ -173,7 +219,7 @@ ArenaPlan planArena(const std::vector<Lifetime>& buffers, int64_t alignment) {
   }
   std::erase_if(plan.order, [&](int64_t buffer) { return plan.slots[buffer].twin != buffer; });
   if (fixed)
-    plan.bytes = total;
+    plan.bytes = best.total;
   return plan;
 }
 

@@ -1,0 +1,93 @@
+#!/usr/bin/env python3
+"""The MLPerf Tiny models on emulated microcontrollers. docs/performance.md has the method."""
+
+import argparse
+import faulthandler
+import json
+import os
+import re
+import sys
+import tempfile
+from pathlib import Path
+
+from tflite_micro.python.tflite_micro import runtime
+
+from instructions import ROOT, wherry
+from report import publish, table
+
+MODELS = {
+    "ad01_int8": "anomaly detection",
+    "kws_int8": "keyword spotting",
+    "resnet8_int8": "image classification",
+    "vww_96_int8": "visual wake words",
+}
+BANDED = {"vww_96_int8": "32K"}
+TARGETS = ["cortex-m4", "cortex-m55", "riscv32"]
+
+
+def fits(model: Path, arena: int) -> bool:
+    """In a child, because TFLite Micro prints and may abort when its arena is too small."""
+    if (child := os.fork()) == 0:
+        try:
+            faulthandler.disable()
+            os.close(2)
+            runtime.Interpreter.from_file(str(model), arena_size=arena).invoke()
+            os._exit(0)
+        finally:
+            os._exit(1)
+    return os.waitpid(child, 0)[1] == 0
+
+
+def micro_arena(model: Path) -> int:
+    """The smallest arena in which TFLite Micro runs the model, to its alignment of 16 bytes."""
+    low, high = 0, 1 << 18
+    if not fits(model, high):
+        sys.exit(f"error: TFLite Micro cannot run {model} in {high} bytes")
+    while high - low > 16:
+        middle = (low + high) // 2
+        low, high = (low, middle) if fits(model, middle) else (middle, high)
+    return high
+
+
+def bytes_in(header: str, parts: str) -> int:
+    return sum(map(int, re.findall(rf"#define \w+_(?:{parts})_BYTES (\d+)", header)))
+
+
+def ram_of(header: str) -> int:
+    return bytes_in(header, r"ARENA|INPUT\d+|OUTPUT\d+")
+
+
+def measure(model: Path, flags: list[str], folder: Path) -> list[int]:
+    wherry("compile", model, *flags, "-o", folder / "model.a")
+    header = (folder / "model.h").read_text()
+    emulated = [*flags, "--on", "qemu"]
+    wherry("check", model, *emulated)
+    run = json.loads(wherry("bench", model, *emulated, "--json"))
+    sizes = [bytes_in(header, part) for part in ("CODE", "CODE|WEIGHT", "STACK", "ARENA")]
+    return [run["instructions"], *sizes, ram_of(header)]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("--models", type=Path, default=ROOT.parent / "shared/models/real", help="their folder")
+    add("--targets", nargs="+", default=TARGETS)
+    add("--write", type=Path, metavar="PAGE", help="rewrite the table in this page")
+    args = parser.parse_args()
+    heading = "model, target, instructions, code, flash, stack, arena, RAM, TFLite Micro's RAM"
+    rows = [heading.split(", ")]
+    for name, limit in [*((name, None) for name in MODELS), *BANDED.items()]:
+        model = args.models / f"{name}.tflite"
+        if not model.exists():
+            sys.exit(f"error: there is no {model}\nhint: name the models' folder with --models")
+        theirs, flags = micro_arena(model), ["--max-arena", limit] if limit else []
+        title = MODELS[name] + (f", `--max-arena {limit}`" if limit else "")
+        for target in args.targets:
+            with tempfile.TemporaryDirectory() as folder:
+                figures = [*measure(model, ["-t", target, *flags], Path(folder)), theirs]
+            rows.append([title, f"`{target}`", *(f"{figure:,}" for figure in figures)])
+    publish(args.write, "tiny", table(rows))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,150 @@
+// Every chain of layers, at every height of band, has an estimated peak and a price in calls and
+// code. For a budget, dynamic programming picks the cheapest chains that keep every step within it.
+// Budgets fall a little at a time, and the first whose real arena is small enough wins.
+#include "base/error.h"
+#include "compiler/memory/arena.h"
+#include "compiler/memory/bands.h"
+#include "compiler/memory/layout.h"
+#include "compiler/memory/least_memory.h"
+
+namespace wherry::graph {
+namespace {
+
+constexpr const char* kSavesMemory = "graph.saves_memory";
+
+constexpr int64_t kMaxChain = 32;
+constexpr int64_t kBandCounts[] = {2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64};
+/// A layer's first and last bands have kernels of their own, which cost as much as this many calls.
+constexpr int64_t kLayerPrice = 16;
+
+/// The steps from `first` to `last`, with the last advancing `rows` at a time; or one step as it
+/// is.
+struct Choice {
+  int64_t first, last, rows, peak, price;
+};
+using Choices = std::vector<Choice>;
+
+/// In order of their last steps.
+Choices allChoices(Graph graph, const Processor& processor) {
+  Steps steps(graph);
+  Choices choices;
+  for (int64_t last = 0; last < steps.size(); ++last) {
+    choices.push_back({last, last, 0, steps.bytesBefore(last) + steps[last].bytes, 0});
+    for (int64_t first = std::max<int64_t>(last - kMaxChain + 1, 0); first < last; ++first) {
+      std::optional<Chain> chain = Chain::of(steps, first, last, processor);
+      if (!chain)
+        continue;
+      int64_t before = chain->members.back().rows;
+      for (int64_t count : kBandCounts) {
+        int64_t rows = ceilDiv(chain->members.back().rows, count);
+        if (rows == std::exchange(before, rows))
+          continue;
+        if (std::vector<Chain::Band> bands = chain->schedule(rows); !bands.empty())
+          choices.push_back({first, last, rows, steps.bytesBefore(first) + chain->peakBytes(bands),
+                             std::ssize(bands) + kLayerPrice * (last - first + 1)});
+      }
+    }
+  }
+  return choices;
+}
+
+int64_t leastPeak(const Choices& choices) {
+  Dims least(choices.back().last + 2, INT64_MAX);
+  least[0] = 0;
+  for (const Choice& choice : choices)
+    least[choice.last + 1] =
+        std::min(least[choice.last + 1], std::max(least[choice.first], choice.peak));
+  return least.back();
+}
+
+/// The cheapest that cover all steps, last first. `budget` is at least leastPeak().
+Choices cheapestWithin(const Choices& choices, int64_t budget) {
+  Dims price(choices.back().last + 2, INT64_MAX / 2);
+  std::vector<const Choice*> ending(price.size());
+  price[0] = 0;
+  for (const Choice& choice : choices) {
+    if (choice.peak <= budget && price[choice.first] + choice.price < price[choice.last + 1]) {
+      price[choice.last + 1] = price[choice.first] + choice.price;
+      ending[choice.last + 1] = &choice;
+    }
+  }
+  Choices chosen;
+  for (int64_t end = std::ssize(price) - 1; end > 0; end = chosen.back().first)
+    chosen.push_back(*ending[end]);
+  return chosen;
+}
+
+/// From no bands to as many as help.
+std::vector<Choices> ladderOf(const Choices& choices) {
+  if (choices.empty())
+    return {{}};
+  std::vector<Choices> ladder;
+  for (int64_t budget = INT64_MAX, least = leastPeak(choices);;) {
+    ladder.push_back(cheapestWithin(choices, budget));
+    int64_t peak = std::ranges::max(ladder.back(), {}, &Choice::peak).peak;
+    if (peak <= least)
+      return ladder;
+    budget = std::max(peak - peak / 16 - 1, least);
+  }
+}
+
+/// Rewriting a chain leaves the numbers of the steps before it as they were.
+void applyChoices(Graph graph, const Choices& chosen, const Processor& processor) {
+  for (const Choice& choice : chosen)
+    if (std::optional<Chain> chain =
+            choice.rows > 0 ? Chain::of(Steps(graph), choice.first, choice.last, processor)
+                            : std::nullopt)
+      chain->rewrite(chain->schedule(choice.rows));
+}
+
+} // namespace
+
+bool savesMemory(Graph graph, const Processor& processor) {
+  return processor.small || graph->hasAttr(kSavesMemory);
+}
+
+void fitArena(Graph graph, const Processor& processor, int64_t alignment, int64_t limit,
+              llvm::function_ref<std::optional<int64_t>(Graph)> measure) {
+  graph->setAttr(kSavesMemory, mlir::UnitAttr::get(graph.getContext()));
+  orderLayers(graph, processor);
+  auto trial = [&](const Choices& chosen) {
+    mlir::OwningOpRef<Graph> copy = graph.clone();
+    applyChoices(*copy, chosen, processor);
+    chooseLayouts(*copy, processor);
+    workInPlace(*copy, processor);
+    return copy;
+  };
+  auto known = [](std::optional<int64_t> bytes) {
+    if (!bytes)
+      throw Error("--max-arena cannot be met, because the arena depends on the model's inputs",
+                  "fix or bound its sizes with --dim or --shape, or leave out --max-arena");
+    return *bytes;
+  };
+
+  // Kernels add scratch space to the tensors. Only generating them tells how much, which is slow,
+  // so what the last trial added stands in until a trial looks as if it fits.
+  std::vector<Choices> ladder = ladderOf(allChoices(graph, processor));
+  const Choices* smallest = &ladder.front();
+  int64_t added = 0, fewest = INT64_MAX, plain = 0;
+  for (const Choices& chosen : ladder) {
+    mlir::OwningOpRef<Graph> copy = trial(chosen);
+    int64_t tensors = known(planArena(lifetimesOf(*copy), alignment).bytes);
+    if (tensors < fewest)
+      std::tie(smallest, fewest) = std::pair(&chosen, tensors);
+    if (&chosen != &ladder.front() && tensors + added > limit)
+      continue;
+    int64_t total = known(measure(*copy));
+    if (total <= limit)
+      return applyChoices(graph, chosen, processor);
+    added = total - tensors;
+    plain = &chosen == &ladder.front() ? total : plain;
+  }
+  int64_t least = std::min(known(measure(*trial(*smallest))), plain);
+  if (least > limit)
+    throw Error(
+        format("the arena does not fit in {} bytes: the least that it can be is {}", limit, least),
+        format("use --max-arena {}, or a model with smaller inputs or layers", least));
+  applyChoices(graph, *smallest, processor);
+}
+
+} // namespace wherry::graph

@@ -20,10 +20,23 @@ from report import publish, table
 ROOT = Path(__file__).resolve().parents[1]
 # The emulator's RVV registers are as short as the preset allows, which is 128 bits.
 TARGETS = ["aarch64-linux", "armv7-linux", "riscv64-linux-rvv", "sifive-u74"]
+INT8_TARGETS = [
+    "raspberry-pi-5",
+    "aarch64-linux,cpu=cortex-a710",
+    *TARGETS,
+    "cortex-m4",
+    "cortex-m55",
+]
 SMALL_MODELS = [ROOT / "examples/digits/digits.onnx", ROOT.parent / "shared/models/real/mnist.onnx"]
 POINTWISE = """
 <ir_version: 8, opset_import: ["" : 17]>
 pointwise (float[1, 512, 14, 14] x) => (float[1, 512, 14, 14] y) { y = Conv (x, w) }
+"""
+INT8_POINTWISE = """
+<ir_version: 8, opset_import: ["" : 17]>
+pointwise (int8[1, 512, 14, 14] x) => (int8[1, 512, 14, 14] y)
+<float x_scale = {0.02}, int8 x_zero = {-5}, float y_scale = {0.4}, int8 y_zero = {3}>
+{ y = QLinearConv (x, x_scale, x_zero, w, w_scale, w_zero, y_scale, y_zero, bias) }
 """
 
 
@@ -41,11 +54,23 @@ def check_and_measure(model: Path, target: str) -> dict[str, Any]:
     return dict(json.loads(wherry("bench", model, "-t", target, "--on", "qemu", "--json")))
 
 
-def instruction_table(targets: list[str], folder: Path) -> str:
-    model = onnx.parser.parse_model(POINTWISE)
-    weights = np.random.default_rng(0).standard_normal((512, 512, 1, 1), dtype=np.float32)
-    model.graph.initializer.append(numpy_helper.from_array(weights, "w"))
-    onnx.save(model, folder / "pointwise.onnx")
+def pointwise(int8: bool) -> onnx.ModelProto:
+    random, shape = np.random.default_rng(0), (512, 512, 1, 1)
+    weights: dict[str, Any] = {"w": random.standard_normal(shape, dtype=np.float32)}
+    if int8:
+        weights = {
+            "w": random.integers(-127, 128, shape, dtype=np.int8),
+            "w_scale": random.uniform(0.002, 0.006, 512).astype(np.float32),
+            "w_zero": np.zeros(512, np.int8),
+            "bias": random.integers(-9999, 9999, 512, dtype=np.int32),
+        }
+    model = onnx.parser.parse_model(INT8_POINTWISE if int8 else POINTWISE)
+    model.graph.initializer.extend(numpy_helper.from_array(v, k) for k, v in weights.items())
+    return model
+
+
+def instruction_table(targets: list[str], folder: Path, int8: bool = False) -> str:
+    onnx.save(pointwise(int8), folder / "pointwise.onnx")
     rows = [["target", "instructions", "a multiply-add"]]
     for target in targets:
         run = check_and_measure(folder / "pointwise.onnx", target)
@@ -72,12 +97,16 @@ def main() -> None:
     add = parser.add_argument
     present = [model for model in SMALL_MODELS if model.exists()]
     add("--targets", nargs="*", default=TARGETS, help="for the convolution")
+    add("--int8-targets", nargs="*", default=INT8_TARGETS, help="for its int8 form")
     add("--models", nargs="*", type=Path, default=present, help="for the Cortex-M4")
     add("--write", type=Path, metavar="PAGE", help="rewrite the tables in this page")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         if args.targets:
             publish(args.write, "instructions", instruction_table(args.targets, Path(folder)))
+        if args.int8_targets:
+            counts = instruction_table(args.int8_targets, Path(folder), int8=True)
+            publish(args.write, "int8 instructions", counts)
         if args.models:
             publish(args.write, "size", size_table(args.models, Path(folder)))
 

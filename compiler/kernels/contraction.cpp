@@ -124,8 +124,11 @@ private:
     sums = addTaps(sums, left, panel, {}, 0);
     if (dot.squares)
       sums = unfoldSquares(sums);
+    // A repeated row is not stored again, as the result may lie over an operand of the epilogue.
     for (int r = 0; r < count; ++r)
-      finishRow(corner.at(c.rows, numbers[r]), {&sums(r, 0), size_t(sums.vectors())}, width);
+      k.when(r == 0 ? Condition(true) : r < height, [&] {
+        finishRow(corner.at(c.rows, row + r), {&sums(r, 0), size_t(sums.vectors())}, width);
+      });
   }
 
   /// Narrow results are worked on several vectors of sums at a time, where that fills a register.

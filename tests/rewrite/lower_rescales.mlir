@@ -1,7 +1,7 @@
 // RUN: %opt %s --stage=lower-rescales --stage=fold-constants | %check %s
 !bytes = tensor<4xi8>
 !words = tensor<4xi32>
-!scalar = tensor<i32>
+!scalar = tensor<1xi32>
 
 // The high half takes 32 of the 38 bits. A half of the other six is 32, and the zero is 3 × 64.
 // CHECK-LABEL: @with_the_zero_point

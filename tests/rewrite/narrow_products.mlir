@@ -10,8 +10,8 @@
 // CHECK: graph.map add(%[[P]], %[[B]])
 func.func @the_zero_point_becomes_a_bias(%x: !bytes) -> !row {
   %wide = graph.map cast(%x) : (!bytes) -> !row
-  %zero = graph.constant [5] : tensor<i32>
-  %centred = graph.map sub(%wide, %zero) : (!row, tensor<i32>) -> !row
+  %zero = graph.constant [5] : tensor<1x1xi32>
+  %centred = graph.map sub(%wide, %zero) : (!row, tensor<1x1xi32>) -> !row
   %w = graph.constant [1, 2, 3, 4] : !square
   %y = graph.matmul(%centred, %w) : (!row, !square) -> !row
   return %y : !row

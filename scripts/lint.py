@@ -108,6 +108,21 @@ def read_dependencies(depfile: Path, folder: Path) -> list[str]:
     return sorted({portable(path) for path in paths if not path.endswith(".pch")})
 
 
+@functools.cache
+def plugin_options() -> list[str]:
+    """Builds the plugin that makes clang-tidy faster, where Clang has its headers."""
+    tool, source = Path(llvm_tool("clang-tidy")).resolve(), "scripts/tidy/own_code.cpp"
+    headers = tool.parents[1] / "include"
+    key = hashlib.sha256(repr([fingerprint(source), fingerprint(str(tool))]).encode()).hexdigest()
+    plugin = PASSED / f"{key}.so"
+    if not plugin.exists() and (headers / "clang/AST").exists():
+        draft = plugin.with_suffix(f".{os.getpid()}")
+        flags = ["-std=c++20", "-shared", "-fPIC", f"-isystem{headers}"]
+        if succeeds(llvm_tool("clang++"), *flags, source, "-o", draft):
+            draft.replace(plugin)
+    return [f"--load={plugin}"] if plugin.exists() else []
+
+
 def tidy(source: Path) -> bool:
     entry = compile_command(source)
     if entry is None:
@@ -122,11 +137,10 @@ def tidy(source: Path) -> bool:
         if all(fingerprint(name) == then for name, then in inputs.items()):
             return True
 
-    PASSED.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=PASSED) as scratch:
         depfile, draft = Path(scratch, "dependencies"), Path(scratch, "record")
         Path(scratch, "compile_commands.json").write_text(json.dumps([entry]))
-        options = ["--quiet", "-p", scratch, f"--extra-arg=-Wp,-MD,{depfile}"]
+        options = ["--quiet", *plugin_options(), "-p", scratch, f"--extra-arg=-Wp,-MD,{depfile}"]
         result = subprocess.run(
             [llvm_tool("clang-tidy"), *options, source], capture_output=True, text=True, check=False
         )
@@ -140,6 +154,8 @@ def tidy(source: Path) -> bool:
 
 
 def check_tidy(files: list[Path]) -> bool:
+    PASSED.mkdir(parents=True, exist_ok=True)
+    plugin_options()
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         return all(list(pool.map(tidy, having(files, *SOURCES))))
 

@@ -8,7 +8,8 @@ namespace {
 
 class IntegerSteps {
 public:
-  IntegerSteps(const Kernel& k, const Dot& d, ArrayRef<Pointer> rows, Index stride, const Panel& right)
+  IntegerSteps(const Kernel& k, const Dot& d, ArrayRef<Pointer> rows, Index stride,
+               const Panel& right)
       : d(d), rows(rows), stride(stride), right(right),
         byLane(k.processor().multiplyByLane && stride.is(1) && d.sum == DType::I32) {}
 

@@ -90,7 +90,9 @@ def batch(tmp_path_factory):
     return Batch(path, {k: v for case in exact for k, v in case.inputs().items()}, expected)
 
 
-@pytest.mark.parametrize("target", [*QUICK, *(pytest.param(t, marks=pytest.mark.slow) for t in SLOW)])
+@pytest.mark.parametrize(
+    "target", [*QUICK, *(pytest.param(t, marks=pytest.mark.slow) for t in SLOW)]
+)
 def test_sums_are_exact(wherry, batch, target):
     device = "local" if target in ("host", "x86-64") else "qemu"
     actual = wherry.run(batch.model, batch.inputs, "-t", target, "--on", device)

@@ -54,6 +54,7 @@ bench: test-tools build
 	$(PYTHON) bench/symbolic.py --write docs/performance.md
 	$(PYTHON) bench/growth.py --write docs/performance.md
 	$(PYTHON) bench/instructions.py --write docs/performance.md
+	if test -d ../shared/models/real; then $(PYTHON) bench/tiny.py --write docs/performance.md; fi
 
 conformance: test-tools build
 	PYTHONPATH=tests $(PYTHON) -m harness.conformance --write docs/operators.md

@@ -15,10 +15,10 @@
 namespace wherry {
 namespace {
 
-void runStage(const std::string& name, Graph graph, const Target& target) {
+void runStage(const std::string& name, Graph graph, const Job& job) {
   if (name == "kernels") {
-    ArenaPlan arena = planArena(lifetimesOf(graph), alignmentFor(target.processor));
-    Program program = generateKernels(graph, arena, target);
+    ArenaPlan arena = planArena(lifetimesOf(graph), alignmentFor(job.target.processor));
+    Program program = generateKernels(graph, arena, job.target);
     graph->getBlock()->getOperations().splice(graph->getIterator(),
                                               program.code->getBody()->getOperations());
     graph.erase();
@@ -27,14 +27,14 @@ void runStage(const std::string& name, Graph graph, const Target& target) {
   std::string names;
   for (const Stage& stage : graphStages()) {
     if (name == stage.name)
-      return stage.run(graph, target.processor);
+      return stage.run(graph, job);
     names += format("{}, ", stage.name);
   }
   throw UsageError(format("there is no stage named {}", quote(name)),
                    format("the stages are {}kernels", names));
 }
 
-int optimize(const std::string& path, ArrayRef<std::string> stages, const Target& target) {
+int optimize(const std::string& path, ArrayRef<std::string> stages, const Job& job) {
   std::unique_ptr<mlir::MLIRContext> context = makeContext();
   llvm::SourceMgr sources;
   mlir::SourceMgrDiagnosticHandler diagnostics(sources, context.get());
@@ -43,7 +43,7 @@ int optimize(const std::string& path, ArrayRef<std::string> stages, const Target
     return 1;
   for (const std::string& stage : stages)
     for (Graph graph : llvm::to_vector(module->getOps<Graph>()))
-      runStage(stage, graph, target);
+      runStage(stage, graph, job);
   llvm::outs() << *module << "\n";
   return mlir::failed(mlir::verify(*module));
 }
@@ -66,6 +66,8 @@ int main(int argc, char** argv) {
   cl::list<std::string> stages("stage", cl::desc("The stages to run"), cl::CommaSeparated,
                                cl::cat(ours));
   cl::opt<std::string> target("t", cl::desc("The target"), cl::init("x86-64-v3"), cl::cat(ours));
+  cl::opt<int64_t> maxArena("max-arena", cl::desc("The bytes that run-in-bands aims for"),
+                            cl::init(INT64_MAX), cl::cat(ours));
   cl::opt<bool> list("list-operators", cl::desc("List the ONNX importer's table"), cl::cat(ours));
   cl::HideUnrelatedOptions(ours);
   cl::ParseCommandLineOptions(argc, argv);
@@ -73,7 +75,7 @@ int main(int argc, char** argv) {
     return wherry::listOperators();
   try {
     return wherry::optimize(path, std::vector(stages.begin(), stages.end()),
-                            wherry::parseTarget(target));
+                            {wherry::parseTarget(target), {.maxArena = maxArena}});
   } catch (const wherry::Error& error) {
     llvm::errs() << error.report();
     return 1;

@@ -25,25 +25,68 @@
 namespace wherry {
 namespace {
 
-template <void (*Rewrite)(Graph)>
-void onAnyTarget(Graph graph, const Processor&) {
-  Rewrite(graph);
+/// Gives a rewrite as much of the job as it takes.
+template <auto Rewrite>
+void run(Graph graph, const Job& job) {
+  if constexpr (std::is_invocable_v<decltype(Rewrite), Graph>)
+    Rewrite(graph);
+  else
+    Rewrite(graph, job.target.processor);
 }
 
+bool onCpu(const Job& job) { return !job.gpu; }
+bool inHalvesOnGpu(const Job& job) { return job.gpu && job.options.halfPrecision; }
+bool withArenaLimit(const Job& job) { return job.options.maxArena.has_value(); }
+bool shortOfMemory(const Job& job) { return job.target.processor.small || withArenaLimit(job); }
+/// A GPU's operands are bound as read-only, so a result cannot lie over one.
+bool shortOfMemoryOnCpu(const Job& job) { return shortOfMemory(job) && onCpu(job); }
+
+void runInBands(Graph graph, const Job& job);
+
 constexpr Stage kStages[] = {
-    {"lower-rescales", graph::lowerRescales},
-    {"narrow-products", graph::narrowProducts, /*cpuOnly=*/true},
-    {"fold-padding", onAnyTarget<graph::foldPadding>},
-    {"hoist-maps", onAnyTarget<graph::hoistMaps>},
-    {"fold-scales", onAnyTarget<graph::foldScales>},
-    {"pad-narrow-inputs", graph::padNarrowInputs},
-    {"fold-constants", onAnyTarget<graph::foldConstants>},
-    {"repeat-widenings", onAnyTarget<graph::repeatWidenings>},
-    {"fuse", onAnyTarget<graph::fuse>},
-    {"order-layers", graph::orderLayers},
-    {"choose-layouts", graph::chooseLayouts},
-    {"work-in-place", graph::workInPlace, /*cpuOnly=*/true},
+    {"lower-rescales", run<graph::lowerRescales>},
+    {"narrow-products", run<graph::narrowProducts>, onCpu},
+    {"fold-padding", run<graph::foldPadding>},
+    {"hoist-maps", run<graph::hoistMaps>},
+    {"fold-scales", run<graph::foldScales>},
+    {"pad-narrow-inputs", run<graph::padNarrowInputs>},
+    {"fold-constants", run<graph::foldConstants>},
+    {"repeat-widenings", run<graph::repeatWidenings>},
+    {"fuse", run<graph::fuse>},
+    {"store-as-halves", run<gpu::storeAsHalves>, inHalvesOnGpu},
+    {"order-layers", run<graph::orderLayers>, shortOfMemory},
+    {"run-in-bands", runInBands, withArenaLimit},
+    {"choose-layouts", run<graph::chooseLayouts>},
+    {"work-in-place", run<graph::workInPlace>, shortOfMemoryOnCpu},
 };
+
+/// Plans the arena of a graph that has been through the stages, and writes its kernels.
+Program programOf(Graph graph, const Job& job, const Path& dumpFolder = {}) {
+  std::optional<gpu::GpuOffload> offload;
+  if (job.gpu)
+    offload.emplace(graph, *job.gpu);
+  ArenaPlan arena = planArena(lifetimesOf(graph), alignmentFor(job.target.processor));
+  Program program = generateKernels(graph, arena, job.target, offload ? &*offload : nullptr);
+  if (offload && !dumpFolder.empty())
+    offload->dump(dumpFolder);
+  return program;
+}
+
+/// Only the rest of the pipeline can say how large an arena is, so trials are put through it.
+void runInBands(Graph graph, const Job& job) {
+  auto finish = [&](Graph trial) {
+    for (const Stage& stage :
+         graphStages().drop_until([](const Stage& any) { return any.run == runInBands; }).slice(1))
+      if (stage.appliesTo(job))
+        stage.run(trial, job);
+  };
+  auto measure = [&](Graph trial) { return programOf(trial, job).info.arenaBytes; };
+  graph::fitArena(graph, job.target.processor,
+                  {.limit = job.options.maxArena.value_or(INT64_MAX),
+                   .alignment = alignmentFor(job.target.processor),
+                   .finish = finish,
+                   .measure = measure});
+}
 
 struct Model {
   Model(const Path& path, const CompileOptions& options)
@@ -55,11 +98,6 @@ struct Model {
   mlir::OwningOpRef<mlir::ModuleOp> module;
   Graph graph;
 };
-
-Program programOf(Graph graph, const Target& target, Offload* offload = nullptr) {
-  ArenaPlan arena = planArena(lifetimesOf(graph), alignmentFor(target.processor));
-  return generateKernels(graph, arena, target, offload);
-}
 
 /// Verifies the IR after each stage, and writes it out if asked to.
 class Checkpoints {
@@ -105,33 +143,20 @@ ModuleInfo compile(const Path& path, const Target& target, const CompileOptions&
   Checkpoints checkpoints(options.dumpFolder);
   Model model(path, options);
   checkpoints.after("import", *model.module);
-  std::optional<Gpu> gpu = gpuOf(target);
-  if (gpu)
+  Job job{target, options};
+  if (job.gpu)
     requireGpuCanServe(model, form);
   if (isHandwritten(model.graph))
     return writeProgram(lowerHandwritten(model.graph, target, options), target, options, form,
                         output);
   for (const Stage& stage : kStages) {
-    if (options.maxArena && stage.run == graph::chooseLayouts) {
-      graph::fitArena(model.graph, target.processor, alignmentFor(target.processor),
-                      *options.maxArena,
-                      [&](Graph trial) { return programOf(trial, target).info.arenaBytes; });
-      checkpoints.after("bands", *model.module);
-    }
-    if (gpu && stage.cpuOnly)
+    if (!stage.appliesTo(job))
       continue;
-    stage.run(model.graph, target.processor);
-    if (gpu && options.halfPrecision && stage.name == std::string_view("fuse"))
-      gpu::storeAsHalves(model.graph);
+    stage.run(model.graph, job);
     checkpoints.after(stage.name, *model.module);
   }
-  std::optional<gpu::GpuOffload> offload;
-  if (gpu)
-    offload.emplace(model.graph, *gpu);
-  Program program = programOf(model.graph, target, offload ? &*offload : nullptr);
+  Program program = programOf(model.graph, job, options.dumpFolder);
   checkpoints.after("kernels", *program.code);
-  if (offload && !options.dumpFolder.empty())
-    offload->dump(options.dumpFolder);
   // The program holds the packed weights, and the linker will need the memory of the others.
   graph::weightsOf(model.context.get()).keepOnly({});
   return writeProgram(std::move(program), target, options, form, output);

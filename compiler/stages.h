@@ -1,15 +1,24 @@
 // The stages between import and kernels, by name, so that one can be run alone on dumped IR.
 #pragma once
 
+#include "base/compile_options.h"
 #include "compiler/graph/ops.h"
+#include "compiler/target/gpu.h"
 #include "compiler/target/target.h"
 
 namespace wherry {
 
+/// What a graph is being compiled for.
+struct Job {
+  const Target& target;
+  const CompileOptions& options;
+  std::optional<Gpu> gpu = gpuOf(target);
+};
+
 struct Stage {
   const char* name;
-  void (*run)(Graph graph, const Processor& processor);
-  bool cpuOnly = false; ///< Left out when the model is for a GPU.
+  void (*run)(Graph graph, const Job& job);
+  bool (*appliesTo)(const Job& job) = [](const Job&) { return true; };
 };
 
 /// In the order in which they run.

@@ -4,13 +4,10 @@
 #include "base/error.h"
 #include "compiler/memory/arena.h"
 #include "compiler/memory/bands.h"
-#include "compiler/memory/layout.h"
 #include "compiler/memory/least_memory.h"
 
 namespace wherry::graph {
 namespace {
-
-constexpr const char* kSavesMemory = "graph.saves_memory";
 
 constexpr int64_t kMaxChain = 32;
 constexpr int64_t kBandCounts[] = {2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64};
@@ -74,18 +71,19 @@ Choices cheapestWithin(const Choices& choices, int64_t budget) {
   return chosen;
 }
 
-/// From no bands to as many as help.
+/// From the fewest bands to as many as help.
 std::vector<Choices> ladderOf(const Choices& choices) {
-  if (choices.empty())
-    return {{}};
   std::vector<Choices> ladder;
-  for (int64_t budget = INT64_MAX, least = leastPeak(choices);;) {
-    ladder.push_back(cheapestWithin(choices, budget));
-    int64_t peak = std::ranges::max(ladder.back(), {}, &Choice::peak).peak;
-    if (peak <= least)
-      return ladder;
-    budget = std::max(peak - peak / 16 - 1, least);
+  if (choices.empty())
+    return ladder;
+  int64_t least = leastPeak(choices), peak = 0;
+  for (const Choice& choice : choices)
+    peak = choice.rows == 0 ? std::max(peak, choice.peak) : peak;
+  while (peak > least) {
+    ladder.push_back(cheapestWithin(choices, std::max(peak - peak / 16 - 1, least)));
+    peak = std::ranges::max(ladder.back(), {}, &Choice::peak).peak;
   }
+  return ladder;
 }
 
 /// Rewriting a chain leaves the numbers of the steps before it as they were.
@@ -97,53 +95,62 @@ void applyChoices(Graph graph, const Choices& chosen, const Processor& processor
       chain->rewrite(chain->schedule(choice.rows));
 }
 
-} // namespace
-
-bool savesMemory(Graph graph, const Processor& processor) {
-  return processor.small || graph->hasAttr(kSavesMemory);
+int64_t known(std::optional<int64_t> bytes) {
+  if (!bytes)
+    throw Error("--max-arena cannot be met, because the arena depends on the model's inputs",
+                "fix or bound its sizes with --dim or --shape, or leave out --max-arena");
+  return *bytes;
 }
 
-void fitArena(Graph graph, const Processor& processor, int64_t alignment, int64_t limit,
-              llvm::function_ref<std::optional<int64_t>(Graph)> measure) {
-  graph->setAttr(kSavesMemory, mlir::UnitAttr::get(graph.getContext()));
-  orderLayers(graph, processor);
-  auto trial = [&](const Choices& chosen) {
-    mlir::OwningOpRef<Graph> copy = graph.clone();
-    applyChoices(*copy, chosen, processor);
-    chooseLayouts(*copy, processor);
-    workInPlace(*copy, processor);
-    return copy;
-  };
-  auto known = [](std::optional<int64_t> bytes) {
-    if (!bytes)
-      throw Error("--max-arena cannot be met, because the arena depends on the model's inputs",
-                  "fix or bound its sizes with --dim or --shape, or leave out --max-arena");
-    return *bytes;
-  };
-
-  // Kernels add scratch space to the tensors. Only generating them tells how much, which is slow,
-  // so what the last trial added stands in until a trial looks as if it fits.
-  std::vector<Choices> ladder = ladderOf(allChoices(graph, processor));
-  const Choices* smallest = &ladder.front();
-  int64_t added = 0, fewest = INT64_MAX, plain = 0;
-  for (const Choices& chosen : ladder) {
-    mlir::OwningOpRef<Graph> copy = trial(chosen);
-    int64_t tensors = known(planArena(lifetimesOf(*copy), alignment).bytes);
-    if (tensors < fewest)
-      std::tie(smallest, fewest) = std::pair(&chosen, tensors);
-    if (&chosen != &ladder.front() && tensors + added > limit)
-      continue;
-    int64_t total = known(measure(*copy));
-    if (total <= limit)
-      return applyChoices(graph, chosen, processor);
-    added = total - tensors;
-    plain = &chosen == &ladder.front() ? total : plain;
+/// A finished copy of a graph, with some chains in bands.
+class Trial {
+public:
+  Trial(Graph graph, const Choices& chosen, const Processor& processor, const ArenaGoal& goal)
+      : goal_(goal), copy_(graph.clone()) {
+    applyChoices(*copy_, chosen, processor);
+    goal.finish(*copy_);
+    tensorBytes = known(planArena(lifetimesOf(*copy_), goal.alignment).bytes);
   }
-  int64_t least = std::min(known(measure(*trial(*smallest))), plain);
-  if (least > limit)
-    throw Error(
-        format("the arena does not fit in {} bytes: the least that it can be is {}", limit, least),
-        format("use --max-arena {}, or a model with smaller inputs or layers", least));
+
+  /// Kernels add scratch space to the tensors. Only generating them tells how much, which is slow.
+  int64_t totalBytes() { return known(goal_.measure(*copy_)); }
+
+  int64_t tensorBytes;
+
+private:
+  const ArenaGoal& goal_;
+  mlir::OwningOpRef<Graph> copy_;
+};
+
+} // namespace
+
+void fitArena(Graph graph, const Processor& processor, const ArenaGoal& goal) {
+  Trial plain(graph, {}, processor, goal);
+  int64_t least = plain.totalBytes();
+  if (least <= goal.limit)
+    return;
+
+  // What the kernels of the last trial added stands in until a trial looks as if it fits.
+  int64_t added = least - plain.tensorBytes, fewest = INT64_MAX;
+  std::vector<Choices> ladder = ladderOf(allChoices(graph, processor));
+  const Choices* smallest = nullptr;
+  for (const Choices& chosen : ladder) {
+    Trial trial(graph, chosen, processor, goal);
+    if (trial.tensorBytes < fewest)
+      std::tie(smallest, fewest) = std::pair(&chosen, trial.tensorBytes);
+    if (trial.tensorBytes + added > goal.limit)
+      continue;
+    int64_t total = trial.totalBytes();
+    if (total <= goal.limit)
+      return applyChoices(graph, chosen, processor);
+    added = total - trial.tensorBytes;
+  }
+  if (smallest)
+    least = std::min(least, Trial(graph, *smallest, processor, goal).totalBytes());
+  if (least > goal.limit)
+    throw Error(format("the arena does not fit in {} bytes: the least that it can be is {}",
+                       goal.limit, least),
+                format("use --max-arena {}, or a model with smaller inputs or layers", least));
   applyChoices(graph, *smallest, processor);
 }
 

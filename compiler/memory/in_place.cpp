@@ -26,9 +26,7 @@ bool readsInStep(LayerOp layer, int64_t buffer) {
 
 } // namespace
 
-void workInPlace(Graph graph, const Processor& processor) {
-  if (!savesMemory(graph, processor))
-    return;
+void workInPlace(Graph graph) {
   std::vector<Lifetime> lives = lifetimesOf(graph);
   std::vector<Operation*> operations = operationsOf(graph);
   Dims writers(lives.size()), home = axesBetween(0, lives.size());

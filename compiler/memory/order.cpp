@@ -31,8 +31,9 @@ std::vector<Move> movesFrom(const std::vector<Prefix>& beam, const Steps& steps)
       auto hasRun = [&](int64_t step) { return step == at || prefix.done[step]; };
       if (prefix.done[at] || !llvm::all_of(steps[at].reads, hasRun))
         continue;
-      int64_t during = prefix.alive + steps[at].bytes, after = during;
-      for (int64_t read : join(steps[at].reads, {at}))
+      int64_t during = prefix.alive + steps[at].bytes;
+      int64_t after = steps[at].readers.empty() ? prefix.alive : during;
+      for (int64_t read : steps[at].reads)
         after -= llvm::all_of(steps[read].readers, hasRun) ? steps[read].bytes : 0;
       moves.push_back({std::max(prefix.peak, during), after, at, from});
     }
@@ -46,7 +47,13 @@ std::optional<Dims> betterOrder(const Steps& steps) {
   int64_t present = 0;
   for (int64_t at = 0; at < steps.size(); ++at)
     present = std::max(present, steps.bytesBefore(at) + steps[at].bytes);
-  int64_t width = std::min(kMaxVisits / (steps.size() * steps.size()), kMaxWidth);
+  // To try one step is to look at its operands' other readers.
+  int64_t visitsPerTurn = 0;
+  for (int64_t at = 0; at < steps.size(); ++at)
+    visitsPerTurn += 1 + std::ssize(steps[at].readers) * std::ssize(steps[at].readers) / 16;
+  int64_t width = std::min(kMaxVisits / steps.size() / visitsPerTurn, kMaxWidth);
+  if (width == 0)
+    return std::nullopt;
   std::vector<Prefix> beam{{llvm::BitVector(steps.size())}};
   std::vector<std::vector<Move>> history(steps.size());
   for (std::vector<Move>& taken : history) {
@@ -73,12 +80,11 @@ std::optional<Dims> betterOrder(const Steps& steps) {
 
 } // namespace
 
-void orderLayers(Graph graph, const Processor& processor) {
+void orderLayers(Graph graph) {
   // What follows a branch, a loop or a size that is measured may depend on it in ways that no
   // operand shows.
-  if (!savesMemory(graph, processor) || llvm::any_of(graph.front(), [](Operation& op) {
-        return isControlFlow(&op) || isa<MeasureOp>(op);
-      }))
+  if (llvm::any_of(graph.front(),
+                   [](Operation& op) { return isControlFlow(&op) || isa<MeasureOp>(op); }))
     return;
   Steps steps(graph);
   std::optional<Dims> order = steps.size() > 2 ? betterOrder(steps) : std::nullopt;

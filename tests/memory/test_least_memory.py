@@ -9,6 +9,7 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 from harness.models import assert_outputs_match, onnxruntime_outputs
+from harness.random_graphs import Graph, model_of
 from tiny import MODELS, micro_arena, ram_of
 
 
@@ -93,8 +94,9 @@ def arena_of(wherry, model, *flags):
 
 
 def least_arena(wherry, model, *flags):
-    error = wherry.error("compile", model, *flags, "--max-arena", 0, "-o", model.with_suffix(".a"))
-    assert not model.with_suffix(".a").exists()
+    output = model.with_name("none.a" if "cortex-m4" in flags else "none.so")
+    error = wherry.error("compile", model, *flags, "--max-arena", 0, "-o", output)
+    assert not output.exists()
     return int(re.search(r"the least that it can be is (\d+)", error)[1])
 
 
@@ -176,6 +178,80 @@ def test_a_residual_is_added_in_place(wherry, tmp_path, target):
     assert_outputs_match(ours, onnxruntime_outputs(model, net.inputs))
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "flags", [["-t", "vulkan"], ["-t", "vulkan", "--precision", "f16"], ["-t", "opencl"]], ids=str
+)
+def test_a_limit_holds_on_a_gpu(wherry, tmp_path, flags):
+    net = Net((1, 3, 33, 6))
+    model = net.save(tmp_path / "net.onnx", residual(net))
+    least = least_arena(wherry, model, *flags)
+    assert arena_of(wherry, model, *flags, "--max-arena", least) == least
+    assert least < arena_of(wherry, model, *flags) / 2
+    wherry("check", model, *flags, "--max-arena", least)
+
+
+def test_threads_share_a_layer_that_works_in_place(wherry, tmp_path):
+    net = Net((1, 3, 67, 45))
+    x = net.conv("x", 3, 35, taps=1)
+    for taps, group in (3, 1), (1, 1), (3, 35):
+        x = net.op("Add", net.conv(net.conv(x, 35, 35, taps=1), 35, 35, taps, group=group), x)
+    model = net.save(tmp_path / "net.onnx", [net.conv(x, 35, 2, taps=1)])
+    flags = "--max-arena", "99M"
+    assert arena_of(wherry, model, *flags) < arena_of(wherry, model)
+    ours = wherry.run(model, net.inputs, *flags, "--threads", 4)
+    assert_outputs_match(ours, onnxruntime_outputs(model, net.inputs))
+
+
+def test_a_loop_keeps_what_its_next_round_reads(wherry, tmp_path):
+    """`a` and `s` are last read by element-wise layers in the body, but must outlive them."""
+    text = """
+        <ir_version: 8, opset_import: ["": 17]>
+        net (float[5, 5] x, int64 n) => (float[5, 5] y) {
+            a = MatMul(x, x)
+            first = Softmax(x)
+            last = Loop(n, , first) <body = round (int64 i, bool go, float[5, 5] s)
+                                                  => (bool more, float[5, 5] next) {
+                more = Identity(go)
+                p = MatMul(x, x)
+                b = Add(p, a)
+                q = MatMul(b, x)
+                c = Add(q, s)
+                big = ReduceSum<keepdims = 0>(c)
+                zero = Constant<value_float = 0.0>()
+                which = Less(big, zero)
+                d = If(which) <then_branch = one () => (float[5, 5] r) {
+                    e = Tanh(c)
+                    r = MatMul(e, e)
+                }, else_branch = other () => (float[5, 5] t) {
+                    f = Sigmoid(c)
+                    t = MatMul(f, x)
+                }>
+                next = Sub(d, s)
+            }>
+            y = MatMul(last, x)
+        }"""
+    onnx.save(onnx.parser.parse_model(text), model := tmp_path / "net.onnx")
+    for scale in 0.5, -0.5:
+        inputs = {"x": Net((5, 5)).inputs["x"] * np.float32(scale), "n": np.array(4)}
+        ours = wherry.run(model, inputs, "--max-arena", "1M")
+        assert_outputs_match(ours, onnxruntime_outputs(model, inputs))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("first", [1000, 1040])
+def test_random_graphs_keep_their_bits(wherry, tmp_path, first):
+    """Many small graphs in one model leave the order of layers very free."""
+    graphs = [g for g in map(Graph, range(first, first + 40)) if not g.freedom]
+    graphs = [g for g in graphs if all(node.op_type != "Compress" for node in g.nodes)]
+    outputs = [name for graph in graphs for name in graph.outputs]
+    onnx.save(model_of(graphs, outputs), model := tmp_path / "net.onnx")
+    inputs = {name: value for graph in graphs for name, value in graph.inputs.items()}
+    plain = wherry.run(model, inputs)
+    for name, value in wherry.run(model, inputs, "--max-arena", "99M").items():
+        np.testing.assert_array_equal(value, plain[name], err_msg=name)
+
+
 def test_a_limit_needs_a_model_with_bounded_sizes(wherry, tmp_path):
     net = Net((1, 3, 30, 8))
     model = onnx.load(path := net.save(tmp_path / "net.onnx", separable(net)))
@@ -184,11 +260,14 @@ def test_a_limit_needs_a_model_with_bounded_sizes(wherry, tmp_path):
     flags = "--max-arena", "12K", "-o", tmp_path / "net.so"
     assert "depends on the model's inputs" in wherry.error("compile", path, *flags)
     wherry("check", path, "--dim", "batch=1..3", "--max-arena", "12K")
-    assert "--max-arena" in wherry.error("compile", path, "--max-arena", "1.5", *flags[2:], status=2)
+    assert "--max-arena" in wherry.error(
+        "compile", path, "--max-arena", "1.5", *flags[2:], status=2
+    )
 
 
 @pytest.mark.parametrize(
-    "target", ["cortex-m4", *(pytest.param(t, marks=pytest.mark.slow) for t in ("cortex-m55", "riscv32"))]
+    "target",
+    ["cortex-m4", *(pytest.param(t, marks=pytest.mark.slow) for t in ("cortex-m55", "riscv32"))],
 )
 @pytest.mark.parametrize("name", MODELS)
 def test_mlperf_tiny_needs_less_than_in_tflite_micro(wherry, shared, tmp_path, name, target):
@@ -199,7 +278,10 @@ def test_mlperf_tiny_needs_less_than_in_tflite_micro(wherry, shared, tmp_path, n
 
 @pytest.mark.parametrize(
     "target",
-    ["cortex-m4", *(pytest.param(t, marks=pytest.mark.slow) for t in ("cortex-m55", "riscv32", "host"))],
+    [
+        "cortex-m4",
+        *(pytest.param(t, marks=pytest.mark.slow) for t in ("cortex-m55", "riscv32", "host")),
+    ],
 )
 def test_visual_wake_words_in_32000_bytes(wherry, shared, target):
     model = shared / "models/real/vww_96_int8.tflite"

@@ -57,7 +57,9 @@ def test_local_response_has_the_whole_window(wherry, tmp_path):
     model = Model()
     g, options = model.main, {"radius": 2, "bias": 1, "alpha": 0.3, "beta": 0.6}
     x = g.input((1, 2, 3, 9))
-    g.output(g.op("LOCAL_RESPONSE_NORMALIZATION", [x], None, "LocalResponseNormalization", **options))
+    g.output(
+        g.op("LOCAL_RESPONSE_NORMALIZATION", [x], None, "LocalResponseNormalization", **options)
+    )
     path = model.save(tmp_path / "model.tflite")
     assert_same(wherry.run(path, g.feeds), Reference(path, OpResolverType.BUILTIN)(g.feeds))
 

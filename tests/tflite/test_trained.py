@@ -62,6 +62,27 @@ def test_microcontrollers_give_the_same_bits(wherry, shared, tmp_path, name, tar
     assert_same(wherry.run(model, inputs, *there, "--round-once"), Reference(model)(inputs), steps)
 
 
+@pytest.mark.parametrize(
+    ("name", "target"),
+    [
+        ("kws_int8", "cortex-m0"),
+        ("resnet8_float", "cortex-m0"),
+        *(
+            pytest.param(name, target, marks=pytest.mark.slow)
+            for name, target in [
+                ("resnet8_int8", "sifive-e31"),
+                ("resnet8_float", "sifive-e31"),
+                ("mobilenet_v1_025_128_uint8", "cortex-m0"),
+            ]
+        ),
+    ],
+)
+def test_only_a_float_model_calls_soft_float_routines(wherry, shared, tmp_path, name, target):
+    wherry("compile", sample(shared, name)[0], "-t", target, "-o", tmp_path / "net.s")
+    routines = r"\b__(aeabi_(c?[fdh]|u?[il]2[fd])\w*|[a-z]+[sdh]f[a-z]*\d?)\b"
+    assert bool(re.search(routines, (tmp_path / "net.s").read_text())) == name.endswith("float")
+
+
 def test_a_batch_is_the_stored_one_unless_asked(wherry, shared, tmp_path):
     path, inputs = sample(shared, "ad01_int8")
     assert wherry.json("inspect", path)["outputs"][0]["shape"] == [1, 640]

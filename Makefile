@@ -4,7 +4,7 @@ export WHERRY_BUILD := $(CURDIR)/build$(if $(filter release,$(PRESET)),,-$(PRESE
 PYTHON := .venv/bin/python
 TOOLS := $(if $(filter test-all,$(MAKECMDGOALS)),all,test)
 
-.PHONY: build wheel test-tools demo test test-all test-models test-bare-root fuzz lint format bench conformance
+.PHONY: build wheel test-tools demo test test-all test-models test-wheel test-bare-root fuzz lint format bench conformance
 .NOTPARALLEL:
 
 build:
@@ -31,6 +31,9 @@ test-models: test-tools build
 	@scripts/setup.sh torch
 	$(PYTHON) -m pytest tests/models/zoo tests/python/test_torch.py
 
+test-wheel: test-tools wheel
+	$(PYTHON) -m pytest tests/install/wheel
+
 test-bare-root:
 	python3 scripts/bare_root.py $(BARE_ROOT)
 
@@ -53,6 +56,7 @@ bench: test-tools build
 	$(PYTHON) bench/compare.py --write docs/performance.md
 	$(PYTHON) bench/symbolic.py --write docs/performance.md
 	$(PYTHON) bench/growth.py --write docs/performance.md
+	$(PYTHON) bench/python_calls.py --write docs/performance.md
 	$(PYTHON) bench/instructions.py --write docs/performance.md
 	if test -d ../shared/models/real; then $(PYTHON) bench/tiny.py --write docs/performance.md; fi
 

@@ -22,7 +22,9 @@ ROUNDS, CALLS = 15, 5000
 
 
 def import_seconds(package: str) -> float:
-    source = f"import time; t = time.perf_counter(); import {package}; print(time.perf_counter() - t)"
+    source = (
+        f"import time; t = time.perf_counter(); import {package}; print(time.perf_counter() - t)"
+    )
     env = {**os.environ, "PYTHONPATH": str(BUILD / "python")}
     runs = [subprocess.check_output([sys.executable, "-c", source], env=env) for _ in range(7)]
     return statistics.median(map(float, runs))

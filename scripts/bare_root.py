@@ -12,6 +12,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -68,7 +69,8 @@ class Root:
     def run(self, command: str) -> None:
         """In namespaces of its own, so that neither a mount nor a process is left behind."""
         print(f"{self.folder.name}# {command}", flush=True)
-        steps = [["mount", "-t", "proc", "proc", str(self.inside("proc"))]]
+        steps = [["mount", "--bind", str(self.folder), str(self.folder)]]
+        steps.append(["mount", "-t", "proc", "proc", str(self.inside("proc"))])
         for bind in ["/dev", "/sys", *self.binds]:
             source, _, place = bind.partition(":")
             target = self.inside(place or source)
@@ -77,11 +79,15 @@ class Root:
             steps.append(["mount", "--rbind", source, str(target)])
         env = [f"{name}={value}" for name, value in self.env.items()]
         self.inside(self.workdir).mkdir(exist_ok=True)
-        shell = ["env", "-i", "-C", self.workdir, *env, "sh", "-c", f"{command}\nexit $?"]
-        steps.append(["chroot", str(self.folder), *shell])
-        script = " && ".join(map(shlex.join, steps))
+        # Tests make user namespaces, which Linux refuses to a process under chroot.
+        steps += [["cd", str(self.folder)], ["pivot_root", ".", "mnt"], ["cd", self.workdir]]
+        steps += [["umount", "--lazy", "/mnt"], ["env", "-i", *env, "sh", "-c", command]]
+        # This shell stays as the first process, to reap orphans.
+        script = " && ".join(map(shlex.join, steps)) + "; exit $?"
+        start = time.monotonic()
         if subprocess.call(["unshare", "--mount", "--pid", "--kill-child", "sh", "-c", script]):
             sys.exit(f"error: `{command}` failed in {self.folder}")
+        print(f"{self.folder.name}: that took {time.monotonic() - start:.0f} s", flush=True)
 
     def copy(self, source: Path, place: str) -> None:
         shutil.rmtree(self.inside(place), ignore_errors=True)

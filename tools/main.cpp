@@ -37,7 +37,8 @@ constexpr struct {
     {"compile", compileCommand, "Compile a model to a module, a library or firmware",
      "pose.onnx -o pose.so\n"
      "pose.onnx -t android-arm64 --shape image=1x3x256x256 -o pose.so\n"
-     "kws.onnx -t cortex-m4 -o kws.a"},
+     "pose.onnx -t android-arm64,gpu=vulkan --precision f16 -o pose.so\n"
+     "vww.tflite -t cortex-m4 --max-arena 32K -o vww.a"},
     {"run", runCommand, "Run a model or a module on inputs",
      "resnet.onnx -i cat.jpg --mean 0.485,0.456,0.406 --std 0.229,0.224,0.225 --top 5\n"
      "pose.so --on ssh://pi -i image=frame.npy -o heatmaps.npz"},
@@ -52,7 +53,9 @@ constexpr struct {
      "kws.onnx -t cortex-m4 --report kws.html\n"
      "pose.so --json"},
     {"quantize", quantizeCommand, "Make a float model int8, from sample inputs",
-     "pose.onnx --calibrate samples -o pose_int8.onnx"},
+     "pose.onnx --calibrate samples -o pose_int8.onnx\n"
+     "resnet.onnx --calibrate photos --mean 0.485,0.456,0.406 --std 0.229,0.224,0.225 -o r8.onnx\n"
+     "kws.onnx --calibrate samples --integer-io --keep-float softmax -o kws_int8.onnx"},
     {"targets", targetsCommand, "List the presets that -t takes",
      "\n"
      "--json"},

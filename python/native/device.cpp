@@ -67,6 +67,14 @@ nb::object arrayOf(const Tensor& tensor) {
   return array;
 }
 
+/// Threads, the cores that they may use, the GPU's number, validation, and its batches' length.
+using Settings = std::tuple<int, std::vector<int>, int, bool, int>;
+
+RunOptions optionsOf(const Settings& settings) {
+  const auto& [threads, cores, gpu, validate, batchLength] = settings;
+  return {threads, cores, {gpu, validate, batchLength}};
+}
+
 class Link {
 public:
   Link(const nb::bytes& on, const nb::bytes& target, const nb::bytes& tokenFile,
@@ -91,9 +99,6 @@ public:
 
   nb::dict info() const {
     const DeviceInfo& info = device_->info();
-    nb::list gpus;
-    for (const std::string& gpu : info.gpus)
-      gpus.append(decoded(gpu));
     nb::dict facts;
     facts["name"] = decoded(info.name);
     facts["target"] = decoded(info.target);
@@ -102,8 +107,24 @@ public:
     facts["features"] = decoded(info.features);
     facts["cores"] = info.cores;
     facts["memory_bytes"] = info.memoryBytes;
-    facts["gpus"] = gpus;
     return facts;
+  }
+
+  /// The devices of that API, and what became of each library that was tried.
+  std::tuple<nb::list, nb::list> findGpus(const std::string& api) {
+    GpuSearch search = ask([&] { return device_->findGpus(api); });
+    nb::list gpus, report;
+    for (const DeviceGpu& gpu : search.gpus) {
+      nb::dict facts;
+      facts["number"] = gpus.size() + 1;
+      facts["name"] = decoded(gpu.name);
+      facts["target"] = decoded(gpu.target);
+      facts["preferred"] = gpu.preferred;
+      gpus.append(facts);
+    }
+    for (const std::string& line : search.report)
+      report.append(decoded(line));
+    return {gpus, report};
   }
 
   uint32_t load(const nb::bytes& path, const nb::bytes& name) {
@@ -128,22 +149,24 @@ public:
     tell([&] { device_->free(tensor); });
   }
 
-  nb::list run(uint32_t module, const nb::list& arrays, int threads) {
+  nb::list run(uint32_t module, const nb::list& arrays, const Settings& settings) {
     std::vector<Tensor> inputs = tensorsOf(arrays);
     nb::list outputs;
-    for (const Tensor& output : ask([&] { return device_->run({module}, inputs, {threads}); }))
+    for (const Tensor& output :
+         ask([&] { return device_->run({module}, inputs, optionsOf(settings)); }))
       outputs.append(arrayOf(output));
     return outputs;
   }
   void runResident(uint32_t module, const std::vector<DeviceTensor>& inputs,
-                   const std::vector<DeviceTensor>& outputs, int threads) {
-    tell([&] { device_->run({module}, inputs, outputs, {threads}); });
+                   const std::vector<DeviceTensor>& outputs, const Settings& settings) {
+    tell([&] { device_->run({module}, inputs, outputs, optionsOf(settings)); });
   }
 
   /// The threads used, the seconds of each call, and the instructions of one under an emulator.
   std::tuple<int, std::vector<double>, std::optional<int64_t>>
-  time(uint32_t module, const std::vector<DeviceTensor>& inputs, int threads, double seconds) {
-    TimingOptions options{.run = {threads},
+  time(uint32_t module, const std::vector<DeviceTensor>& inputs, const Settings& settings,
+       double seconds) {
+    TimingOptions options{.run = optionsOf(settings),
                           .budget =
                               std::chrono::milliseconds(static_cast<int64_t>(seconds * 1000))};
     if (device_->info().emulated)
@@ -204,6 +227,7 @@ void bindDevice(nb::module_& module) {
       .def(nb::init<const nb::bytes&, const nb::bytes&, const nb::bytes&, std::optional<double>>(),
            arg("on"), arg("target"), arg("token_file"), arg("timeout").none())
       .def("info", &Link::info)
+      .def("find_gpus", &Link::findGpus)
       .def("load", &Link::load)
       .def("unload", &Link::unload)
       .def("allocate", &Link::allocate)

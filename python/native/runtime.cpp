@@ -110,8 +110,8 @@ private:
   unsigned generation_ = forkGeneration();
 };
 
-/// What wherry_instance_options holds: threads, the GPU's number, validation, its driver's library.
-using Settings = std::tuple<uint32_t, uint32_t, bool, std::string>;
+/// Threads, the GPU's number, validation, its batches' length, and its driver's library.
+using Settings = std::tuple<uint32_t, uint32_t, bool, uint32_t, std::string>;
 
 class Runner {
 public:
@@ -189,11 +189,12 @@ private:
   void require(wherry_status status) const { image_.require(status, error_); }
 
   void create() {
-    const auto& [threads, gpu, validate, library] = settings_;
+    const auto& [threads, gpu, validate, batchLength, library] = settings_;
     wherry_instance_options options = {.size = sizeof options,
                                        .threads = threads,
                                        .gpu = gpu,
                                        .gpu_flags = validate ? WHERRY_GPU_VALIDATE : 0U,
+                                       .gpu_batch_length = batchLength,
                                        .gpu_library = library.empty() ? nullptr : library.c_str()};
     wherry_instance* made = nullptr;
     wherry_status status = [&] {
@@ -279,6 +280,7 @@ private:
 
 void bindRuntime(nb::module_& module) {
   module.attr("MAX_THREADS") = WHERRY_MAX_THREADS;
+  module.attr("MAX_BATCH_LENGTH") = WHERRY_MAX_BATCH_LENGTH;
   nb::class_<Image>(module, "Image").def(nb::init<const nb::bytes&, const nb::bytes&>());
   nb::class_<GpuBuffer>(module, "GpuBuffer")
       .def("write", &GpuBuffer::write)

@@ -68,6 +68,7 @@ class Workspace:
         return path
 
     def flags(self, options: Mapping[str, Any]) -> list[str]:
+        """A dict or a list of text repeats its flag, and a list of numbers is one value."""
         words = []
         for key, value in options.items():
             flag = "--" + key.replace("_", "-")
@@ -79,6 +80,8 @@ class Workspace:
                 words += [
                     f"{flag}={name}={self._setting(key, name, v)}" for name, v in value.items()
                 ]
+            elif isinstance(value, list | tuple | set) and all(map(is_path, value)):
+                words += [f"{flag}={os.fspath(text)}" for text in value]
             else:
                 words.append(f"{flag}={_spelt(value, ',')}")
         return words

@@ -6,7 +6,7 @@ import os
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -15,9 +15,15 @@ from wherry import _native
 from wherry._arrays import Array, as_array, conform_to, tensor_type
 from wherry._command import StrPath, is_path
 from wherry._errors import DeviceError, InputError, UsageError
-from wherry._instance import thread_count
+from wherry._instance import gpu_settings, thread_count, whole_number
 from wherry._module import Module, compile, load
 from wherry._signature import require_fit
+
+#: As targets, these stand for whatever of that kind the device has.
+GPU_APIS = ("vulkan", "opencl")
+OWN_DSP = "hexagon"
+
+_Settings: TypeAlias = tuple[int, list[int], int, bool, int]
 
 
 def connect(
@@ -36,6 +42,11 @@ def _is_compiled(source: Any) -> bool:
         with contextlib.suppress(OSError), open(source, "rb") as file:
             source = file.read(4)
     return isinstance(source, bytes | bytearray | memoryview) and source[:4] == b"\x7fELF"
+
+
+def _emulated(target: str | None) -> str | None:
+    """An emulator has no DSP of its own, so it gets the oldest."""
+    return "hexagon-v66" if target == OWN_DSP else target
 
 
 class Device:
@@ -63,7 +74,7 @@ class Device:
         #: Counts the firmware images loaded. Each starts an emulated board afresh.
         self._boot = 0
         if target or not _native.is_emulator(os.fsencode(on)):
-            self._link = self._open(target=os.fsencode(target or ""))
+            self._link = self._open(target=os.fsencode(_emulated(target) or ""))
 
     def __enter__(self) -> Self:
         return self
@@ -102,7 +113,7 @@ class Device:
 
     @property
     def info(self) -> dict[str, Any]:
-        """`name`, `target`, `features`, `cores`, `memory_bytes`, `gpus`, `emulated`, `firmware`."""
+        """`name`, `target`, `features`, `cores`, `memory_bytes`, `emulated`, `firmware`."""
         with self._turn() as link:
             return link.info()
 
@@ -111,21 +122,55 @@ class Device:
         """What to compile for."""
         return str(self.info["target"])
 
-    def _target_for(self, wanted: str | None) -> str | None:
+    def gpus(self, api: str) -> list[dict[str, Any]]:
+        """Its "vulkan" or "opencl" devices, each with `number`, `name`, `target`, `preferred`."""
+        if api not in GPU_APIS:
+            raise UsageError(f"there is no GPU API named {api!r}", 'use "vulkan" or "opencl"')
+        with self._turn() as link:
+            return link.find_gpus(api)[0]
+
+    def _own(self, kind: str, number: int) -> str:
+        """The `target` of its GPU of that number, of its preferred one, or of its DSP."""
+        with self._turn() as link:
+            found, report = link.find_gpus(kind)
+        for gpu in found:
+            if gpu["number"] == number if number else gpu["preferred"] or kind == OWN_DSP:
+                return str(gpu["target"])
+        what = f"{self._on} has no {kind} device" + (f" {number}" if number else "")
+        lines = [what] if found else [what, *report]
+        raise DeviceError("\n  ".join(lines), f"`wherry doctor --on {self._on}` says what it has")
+
+    def _target_for(self, wanted: str | None, gpu: int) -> str | None:
         if self._link is None and not self._closed:
-            return wanted
+            return _emulated(wanted)
         own = "host" if self._on == "local" else self.target
-        if wanted in ("vulkan", "opencl") and "gpu=" not in own:
-            return f"{own},gpu={wanted}"
+        if wanted in GPU_APIS:
+            return f"{own},gpu={self._own(wanted, gpu)}"
+        if wanted == OWN_DSP:
+            return own if self.info["emulated"] else self._own(wanted, 0)
         return wanted or own
 
     def load(
-        self, model: Any, example_inputs: Any = None, *, threads: int | None = None, **options: Any
+        self,
+        model: Any,
+        example_inputs: Any = None,
+        *,
+        threads: int | None = None,
+        cores: Sequence[int] = (),
+        gpu: int | None = None,
+        validate: bool = False,
+        batch_length: int | None = None,
+        **options: Any,
     ) -> "DeviceModule":
-        """Sends a module. Anything else is compiled for this device first, as by `compile`."""
-        count = thread_count(threads) or 0
+        """Sends a module. Anything else is compiled for this device first, as by `compile`.
+
+        The keywords that are named here say how it runs, as the flags of `wherry bench` do.
+        """
+        on_gpu = gpu_settings(gpu, validate, batch_length)
+        allowed = [whole_number("a core", core, 0, 63) for core in cores]
+        settings = thread_count(threads), allowed, *on_gpu
         if not isinstance(model, Module) and not _is_compiled(model):
-            target = self._target_for(options.pop("target", self._target))
+            target = self._target_for(options.pop("target", None) or self._target, on_gpu[0])
             model = compile(model, example_inputs, target=target, **options)
         elif options or example_inputs is not None:
             raise UsageError("it is compiled already, so options can do nothing", "give the model")
@@ -138,7 +183,7 @@ class Device:
             info = link.info()
             self._boot += info["firmware"] and info["emulated"]
             handle = link.load(os.fsencode(file.path), os.fsencode(file.name))
-            return DeviceModule(self, module, handle, count, unloads=not info["firmware"])
+            return DeviceModule(self, module, handle, settings, unloads=not info["firmware"])
 
     def zeros(self, shape: int | Sequence[int], dtype: DTypeLike = np.float32) -> "DeviceTensor":
         """A tensor in the device's memory."""
@@ -207,12 +252,12 @@ class DeviceModule(_Held):
     """A module that is loaded on a device."""
 
     def __init__(
-        self, device: Device, module: Module, handle: int, threads: int, unloads: bool
+        self, device: Device, module: Module, handle: int, settings: _Settings, unloads: bool
     ) -> None:
         super().__init__(device, lambda link: link.unload(handle) if unloads else None)
         self.module = module
         self._signature = module._signature
-        self._handle, self._threads = handle, threads
+        self._handle, self._settings = handle, settings
 
     def __repr__(self) -> str:
         return f"<wherry.DeviceModule {self.module._file.name!r} on {self.device._on}>"
@@ -234,7 +279,7 @@ class DeviceModule(_Held):
         if any(isinstance(value, DeviceTensor) for value in values):
             return self.run_into({}, *values)
         with self.device._turn(self) as link:
-            outputs = link.run(self._handle, values, self._threads)
+            outputs = link.run(self._handle, values, self._settings)
         return dict(zip(self._signature.output_names, outputs, strict=True))
 
     def run_into(
@@ -257,7 +302,7 @@ class DeviceModule(_Held):
                 )
             results.append(outputs.get(wanted.name) or self.device.zeros(shape, wanted.dtype))
         with self.device._turn(self, *given, *results) as link:
-            link.run_resident(self._handle, _handles(given), _handles(results), self._threads)
+            link.run_resident(self._handle, _handles(given), _handles(results), self._settings)
         return dict(zip(self._signature.output_names, results, strict=True))
 
     def bench(self, inputs: Any, seconds: float = 1) -> dict[str, Any]:
@@ -267,7 +312,9 @@ class DeviceModule(_Held):
         unnamed = inputs if isinstance(inputs, list | tuple) else [inputs]
         given = self._resident(self._bind(unnamed, {}))
         with self.device._turn(self, *given) as link:
-            threads, times, count = link.time(self._handle, _handles(given), self._threads, seconds)
+            threads, times, count = link.time(
+                self._handle, _handles(given), self._settings, seconds
+            )
         milliseconds = np.sort(times) * 1e3
         return {
             "median_ms": float(np.median(milliseconds)),

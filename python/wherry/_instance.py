@@ -7,17 +7,30 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
+
 from wherry import _native
 from wherry._arrays import Array, as_array, conform_to, tensor_type
 from wherry._errors import InputError, UsageError
 from wherry._signature import Signature, require_fit
 
 
-def thread_count(threads: int | None) -> int | None:
-    if threads is not None and not 1 <= threads <= _native.MAX_THREADS:
-        hint = f"give a value from 1 to {_native.MAX_THREADS}"
-        raise UsageError(f"threads cannot be {threads}", hint)
-    return threads
+def whole_number(name: str, value: Any, low: int, high: int) -> int:
+    if not isinstance(value, int | np.integer) or not low <= value <= high:
+        raise UsageError(f"{name} cannot be {value!r}", f"give a whole number from {low} to {high}")
+    return int(value)
+
+
+def thread_count(threads: int | None) -> int:
+    """The runtime takes 0 for its default, here and below."""
+    return 0 if threads is None else whole_number("threads", threads, 1, _native.MAX_THREADS)
+
+
+def gpu_settings(gpu: int | None, validate: bool, length: int | None) -> tuple[int, bool, int]:
+    return (
+        0 if gpu is None else whole_number("gpu", gpu, 1, 256),
+        bool(validate),
+        0 if length is None else whole_number("batch_length", length, 1, _native.MAX_BATCH_LENGTH),
+    )
 
 
 class GpuTensor:
@@ -55,7 +68,7 @@ class Instance:
         self,
         image: _native.Image,
         signature: Signature,
-        settings: tuple[int, int, bool, str],
+        settings: tuple[int, int, bool, int, str],
         on_cpu: bool,
     ) -> None:
         self._signature = signature

@@ -6,17 +6,14 @@ import os
 import shutil
 import tempfile
 import weakref
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from wherry import _native
-from wherry._arrays import Array, as_array
+from wherry._arrays import Array
 from wherry._command import StrPath, Workspace, is_path
-from wherry._errors import Error, InputError, ModuleError, UsageError
-from wherry._instance import Instance, thread_count
+from wherry._errors import Error, ModuleError, UsageError
+from wherry._instance import Instance, gpu_settings, thread_count
 from wherry._signature import Signature
 from wherry._source import Recipe, is_torch_model, model_file
 
@@ -147,16 +144,18 @@ class Module:
         self,
         threads: int | None = None,
         *,
-        gpu: int = 0,
-        gpu_library: StrPath | None = None,
+        gpu: int | None = None,
         validate: bool = False,
+        batch_length: int | None = None,
+        gpu_library: StrPath | None = None,
     ) -> Instance:
         """An arena and threads of its own. By default there is a thread for each core.
 
-        A module for a GPU also takes the GPU's number, its driver's library, and whether to turn
-        the reports of Vulkan's validation layer into errors.
+        The keywords are for a module for a GPU. They are the flags of `wherry run`, and the path
+        of the driver's library.
         """
-        settings = thread_count(threads) or 0, gpu, validate, os.fspath(gpu_library or "")
+        on_gpu = gpu_settings(gpu, validate, batch_length)
+        settings = thread_count(threads), *on_gpu, os.fspath(gpu_library or "")
         on_cpu = all(kernel["device"] == "cpu" for kernel in self.info["kernels"])
         return Instance(self._loaded(), self._signature, settings, on_cpu)
 

@@ -1,11 +1,14 @@
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 VERSION: str
 MAX_THREADS: int
+MAX_BATCH_LENGTH: int
+
+_DeviceSettings: TypeAlias = tuple[int, Sequence[int], int, bool, int]
 
 def install_root() -> str: ...
 def bfloat16_bits(source: object, /) -> NDArray[np.uint16] | None: ...
@@ -28,7 +31,7 @@ class Runner:
     def __init__(
         self,
         image: Image,
-        settings: tuple[int, int, bool, str],
+        settings: tuple[int, int, bool, int, str],
         interruptible: bool,
         input_types: tuple[np.dtype[Any], ...],
         output_types: tuple[np.dtype[Any], ...],
@@ -47,6 +50,7 @@ class Link:
         self, on: bytes, target: bytes, token_file: bytes, timeout: float | None
     ) -> None: ...
     def info(self) -> dict[str, Any]: ...
+    def find_gpus(self, api: str, /) -> tuple[list[dict[str, Any]], list[str]]: ...
     def load(self, path: bytes, name: bytes, /) -> int: ...
     def unload(self, module: int, /) -> None: ...
     def allocate(self, dtype: str, shape: Sequence[int], /) -> Allocation: ...
@@ -54,16 +58,16 @@ class Link:
     def read(self, tensor: Allocation, /) -> NDArray[Any]: ...
     def free(self, tensor: Allocation, /) -> None: ...
     def run(
-        self, module: int, inputs: list[NDArray[Any]], threads: int, /
+        self, module: int, inputs: list[NDArray[Any]], settings: _DeviceSettings, /
     ) -> list[NDArray[Any]]: ...
     def run_resident(
         self,
         module: int,
         inputs: Sequence[Allocation],
         outputs: Sequence[Allocation],
-        threads: int,
+        settings: _DeviceSettings,
         /,
     ) -> None: ...
     def time(
-        self, module: int, inputs: Sequence[Allocation], threads: int, seconds: float, /
+        self, module: int, inputs: Sequence[Allocation], settings: _DeviceSettings, seconds: float, /
     ) -> tuple[int, list[float], int | None]: ...

@@ -107,7 +107,7 @@ class InferenceSession:
         **options: Any,
     ) -> None:
         self._settings = sess_options or SessionOptions()
-        self._threads = thread_count(self._settings.intra_op_num_threads or None)
+        self._threads = thread_count(self._settings.intra_op_num_threads or None) or None
         self._workspace = Workspace()
         self._model = model_file(self._workspace, path_or_bytes)
         self._options = options

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from wherry._arrays import Array, conform, dtype_named
+from wherry._arrays import FLOATS, Array, as_array, conform, dtype_named
 from wherry._errors import InputError
 
 
@@ -90,7 +90,16 @@ class Signature:
         return InputError(message, f"the model's inputs are: {_listed(self.inputs)}")
 
     def conform(self, index: int, value: object) -> Array:
-        return conform(value, self.inputs[index].dtype, f"input {self.input_names[index]!r}")
+        wanted = self.inputs[index]
+        subject = f"input {wanted.name!r}"
+        if wanted.scale is not None and as_array(value, subject).dtype.name in FLOATS:
+            limits = np.iinfo(wanted.dtype)
+            raise InputError(
+                f"{subject} is quantised to {wanted.dtype.name}, and was given floats",
+                f"give numpy.clip(numpy.round(x / {wanted.scale}) + {wanted.zero_point}, "
+                f"{limits.min}, {limits.max}).astype('{wanted.dtype.name}')",
+            )
+        return conform(value, wanted.dtype, subject)
 
     def output_position(self, name: str) -> int:
         if name not in self.output_names:

@@ -2,12 +2,11 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from wherry._command import StrPath, Workspace, is_path, storable, write_archive
+from wherry._command import StrPath, Workspace, storable, write_archive
 from wherry._errors import UsageError
 from wherry._module import Module
 from wherry._source import is_torch_model, model_file
@@ -63,26 +62,27 @@ def targets() -> list[dict[str, Any]]:
 
 
 def quantize(
-    model: Any, output: StrPath, *, calibrate: StrPath | Iterable[Any] | None = None, **options: Any
-) -> Path:
-    """Writes a quantised ONNX model, and returns its path.
+    model: Any, output: StrPath, *, calibrate: StrPath | Iterable[Any], **options: Any
+) -> dict[str, Any]:
+    """Writes an int8 ONNX model, and returns what each layer and output loses by that.
 
     `calibrate` is a folder of inputs, or the inputs themselves: each an array, or a dict of them
     by name. `options` are the flags of `wherry quantize`.
     """
     workspace = Workspace()
     example = None
-    if calibrate is not None and not is_path(calibrate):
-        if isinstance(calibrate, Mapping):
-            raise UsageError("calibrate takes several inputs, not one", "put each dict in a list")
+    if not isinstance(calibrate, str | os.PathLike):
+        if isinstance(calibrate, Mapping) or not isinstance(calibrate, Iterable):
+            raise UsageError("calibrate takes several inputs, not one", "give a list, or a folder")
         samples, calibrate = calibrate, workspace.reserve("", "calibrate")
         calibrate.mkdir()
-        for index, sample in enumerate(samples):  # type: ignore[arg-type]
+        for index, sample in enumerate(samples):
             example = sample if index == 0 and is_torch_model(model) else example
+            file = calibrate / f"{index:06}{'.npz' if isinstance(sample, Mapping) else '.npy'}"
+            workspace.names[str(file)] = f"sample {index}"
             if isinstance(sample, Mapping):
-                write_archive(calibrate / f"{index:06}.npz", sample)
+                write_archive(file, sample)
             else:
-                np.save(calibrate / f"{index:06}.npy", storable(sample, f"sample {index}"))
+                np.save(file, storable(sample, f"sample {index}"))
     flags = workspace.flags({"calibrate": calibrate, "output": output, **options})
-    workspace.run(["quantize", model_file(workspace, model, example), *flags])
-    return Path(os.fspath(output))
+    return dict(workspace.json(["quantize", model_file(workspace, model, example), *flags]))

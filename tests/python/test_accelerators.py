@@ -1,0 +1,81 @@
+"""GPUs on Mesa's and PoCL's software drivers, and a DSP behind the double of FastRPC."""
+
+import pytest
+
+import wherry
+from harness import BUILD
+from harness.models import assert_outputs_match, normal, onnxruntime_outputs, write_model
+
+STEP = "step (float[8, 8] x) => (float[8, 8] y) { y = MatMul (x, w) }"
+APIS = ["vulkan", "opencl"]
+
+
+@pytest.fixture(scope="module")
+def step(tmp_path_factory):
+    return write_model(tmp_path_factory.mktemp("step") / "step.onnx", STEP, w=normal(8, 8))
+
+
+def devices_of(module):
+    return {kernel["device"] for kernel in module.info["kernels"]}
+
+
+def test_both_drivers_share_a_process_with_onnxruntime(finished, step):
+    finished(
+        """
+        import sys, wherry
+        from harness.models import assert_outputs_match, normal, onnxruntime_runner
+
+        theirs, x = onnxruntime_runner(sys.argv[1]), normal(8, 8)
+        for api in "vulkan", "opencl":
+            module = wherry.compile(sys.argv[1], target=api)
+            once = theirs({"x": x})
+            assert_outputs_match(module.run(x), once)
+
+            instance = module.instance(gpu=1, batch_length=1)
+            first, second = instance.tensor(x), instance.zeros((8, 8))
+            instance.run_into({"y": second}, first)
+            instance.run_into({"y": first}, second)
+            assert_outputs_match({"y": first.numpy()}, theirs({"x": once["y"]}))
+        loaded = open("/proc/self/maps").read()
+        assert all(name in loaded for name in ("libvulkan_lvp", "libpocl", "onnxruntime"))
+        """,
+        step,
+    )
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_a_device_compiles_for_its_own_gpu(step, api):
+    inputs = {"x": normal(8, 8)}
+    with wherry.connect(target=api) as device:
+        gpus = device.gpus(api)
+        loaded = device.load(step, gpu=gpus[-1]["number"], validate=api == "vulkan")
+        assert loaded.module.target.endswith(f"gpu={gpus[-1]['target']}")
+        assert devices_of(loaded.module) == {api}
+        assert_outputs_match(loaded.run(inputs), onnxruntime_outputs(step, inputs))
+        with pytest.raises(wherry.DeviceError, match=f"local has no {api} device 99"):
+            device.load(step, gpu=99)
+        with pytest.raises(wherry.DeviceError, match="99"):
+            device.load(loaded.module, gpu=99).run(inputs)
+
+
+def test_what_is_missing_or_senseless_is_named(step, rows):
+    with wherry.connect() as device:
+        with pytest.raises(wherry.DeviceError, match=r"(?s)no hexagon device.*libcdsprpc"):
+            device.load(step, target="hexagon")
+        with pytest.raises(wherry.UsageError, match="metal"):
+            device.gpus("metal")
+        for options in {"gpu": 0}, {"batch_length": 1.5}, {"cores": [-1]}, {"threads": "2"}:
+            with pytest.raises(wherry.UsageError, match="cannot be"):
+                device.load(rows.module, **options)
+    with pytest.raises(wherry.Error, match="GPU"):
+        rows.module.instance().zeros(4)
+
+
+@pytest.mark.parametrize("on", ["local", "qemu"])
+def test_hexagon_is_the_devices_own_dsp(monkeypatch, step, on):
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(BUILD / "tests/hexagon"))
+    inputs = {"x": normal(8, 8)}
+    with wherry.connect(on, target="hexagon") as device:
+        loaded = device.load(step)
+        assert devices_of(loaded.module) == {"hexagon"}
+        assert_outputs_match(loaded.run(inputs), onnxruntime_outputs(step, inputs))

@@ -26,6 +26,8 @@ def targets():
         name, folder, sources, links = line.split("\t")
         paths = {Path(folder, source).resolve() for source in sources.split(";")}
         paths = {path for path in paths if path.is_file() and not path.is_relative_to(BUILD)}
+        # nanobind builds its own library, from its package.
+        paths = {path for path in paths if "site-packages" not in path.parts}
         found[name] = Target(Path(folder).resolve(), paths, set(re.findall(r"[\w-]+", links)))
     return found
 

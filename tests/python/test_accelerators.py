@@ -26,18 +26,20 @@ def test_both_drivers_share_a_process_with_onnxruntime(finished, step):
         from harness.models import assert_outputs_match, normal, onnxruntime_runner
 
         theirs, x = onnxruntime_runner(sys.argv[1]), normal(8, 8)
+        instances = []
         for api in "vulkan", "opencl":
             module = wherry.compile(sys.argv[1], target=api)
             once = theirs({"x": x})
             assert_outputs_match(module.run(x), once)
 
-            instance = module.instance(gpu=1, batch_length=1)
+            instances.append(instance := module.instance(gpu=1, batch_length=1))
             first, second = instance.tensor(x), instance.zeros((8, 8))
             instance.run_into({"y": second}, first)
             instance.run_into({"y": first}, second)
             assert_outputs_match({"y": first.numpy()}, theirs({"x": once["y"]}))
         loaded = open("/proc/self/maps").read()
-        assert all(name in loaded for name in ("libvulkan_lvp", "libpocl", "onnxruntime"))
+        for name in "libvulkan_lvp", "libpocl", "onnxruntime":
+            assert name in loaded, name
         """,
         step,
     )
@@ -49,7 +51,7 @@ def test_a_device_compiles_for_its_own_gpu(step, api):
     with wherry.connect(target=api) as device:
         gpus = device.gpus(api)
         loaded = device.load(step, gpu=gpus[-1]["number"], validate=api == "vulkan")
-        assert loaded.module.target.endswith(f"gpu={gpus[-1]['target']}")
+        assert f"gpu={api}+software" in loaded.module.target
         assert devices_of(loaded.module) == {api}
         assert_outputs_match(loaded.run(inputs), onnxruntime_outputs(step, inputs))
         with pytest.raises(wherry.DeviceError, match=f"local has no {api} device 99"):

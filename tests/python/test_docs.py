@@ -11,7 +11,7 @@ from harness.docs import python_of, run_python
 
 
 def test_the_python_page(command, tmp_path):
-    assert "<wherry.Module for host" in run_python("python.md", command, tmp_path)
+    assert "-> 'probabilities' float32" in run_python("python.md", command, tmp_path)
     assert {"digits.h", "digits.html", "digits_int8.onnx"} <= {f.name for f in tmp_path.iterdir()}
 
 

@@ -65,7 +65,7 @@ def test_the_readme(wherry, installed, elsewhere):
 
 
 def test_the_python_page(installed, elsewhere):
-    assert "<wherry.Module for host" in installed.python(python_of("python.md"), elsewhere)
+    assert "-> 'probabilities' float32" in installed.python(python_of("python.md"), elsewhere)
 
 
 def test_the_cmake_package(wherry, installed, elsewhere):

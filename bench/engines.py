@@ -1,7 +1,7 @@
-"""Wherry and its peers behind one interface: in f32, and at their best settings for latency.
+"""Wherry and its peers behind one interface, each at its best settings for latency.
 
-All three are called from Python, so all three pay for that. Run as a program, this prints the
-seconds from a file on disk to its first result: engines.py ENGINE FILE INPUTS.npz THREADS.
+All are called from Python, so all pay for that. Run as a program, this prints the seconds from a
+file on disk to its first result: engines.py ENGINE FILE INPUTS.npz THREADS.
 """
 
 import ctypes
@@ -132,12 +132,38 @@ def openvino() -> Load:
     return load
 
 
-ENGINES = {"wherry": wherry, "onnxruntime": onnxruntime, "openvino": openvino}
-TITLES = {"wherry": "Wherry", "onnxruntime": "ONNX Runtime", "openvino": "OpenVINO"}
+def litert() -> Load:
+    from ai_edge_litert.interpreter import Interpreter
+
+    def load(file: Path, inputs: Arrays, threads: int) -> Run:
+        # XNNPACK is its default delegate.
+        engine = Interpreter(str(file), num_threads=threads)
+        engine.allocate_tensors()
+        for given in engine.get_input_details():
+            engine.set_tensor(given["index"], inputs[given["name"]])
+        outputs = [result["index"] for result in engine.get_output_details()]
+
+        def run() -> list[npt.NDArray[Any]]:
+            engine.invoke()
+            return [engine.get_tensor(index) for index in outputs]
+
+        return run
+
+    return load
+
+
+ENGINES = {"wherry": wherry, "onnxruntime": onnxruntime, "openvino": openvino, "litert": litert}
+TITLES = {
+    "wherry": "Wherry",
+    "onnxruntime": "ONNX Runtime",
+    "openvino": "OpenVINO",
+    "litert": "LiteRT",
+}
+PACKAGES = {"litert": "ai-edge-litert"}
 
 
 def versioned(peer: str) -> str:
-    return f"{TITLES[peer]} {importlib.metadata.version(peer)}"
+    return f"{TITLES[peer]} {importlib.metadata.version(PACKAGES.get(peer, peer))}"
 
 
 def first_result_seconds(engine: str, file: Path, inputs: Arrays, threads: int) -> float:

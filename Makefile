@@ -55,6 +55,7 @@ format: test-tools
 bench: test-tools build
 	$(PYTHON) bench/compare.py --write docs/performance.md
 	$(PYTHON) bench/int8.py --write docs/performance.md
+	$(PYTHON) bench/int8_digits.py --write docs/performance.md
 	$(PYTHON) bench/symbolic.py --write docs/performance.md
 	$(PYTHON) bench/growth.py --write docs/performance.md
 	$(PYTHON) bench/python_calls.py --write docs/performance.md

@@ -71,8 +71,8 @@ class Subject:
         return run
 
 
-def network(name: str) -> Subject:
-    floats = find_model(name)
+def network(floats: Path) -> Subject:
+    name = floats.stem
     model, inputs = quantize(floats), dict(np.load(floats.with_suffix(".inputs.npz")))
     exact, expected = (engines.onnxruntime()(file, inputs, 1)()[0] for file in (floats, model))
     files = {"wherry": model, "onnxruntime": model}
@@ -98,7 +98,9 @@ def speed_table(subjects: list[Subject], threads: int, args: argparse.Namespace)
         ratios.append(min(ms[peer] for peer in PEERS if peer in ms) / ms["wherry"])
         cells = [f"{ms[engine]:#.3g}".rstrip(".") if engine in ms else "-" for engine in columns]
         rows.append([subject.name, *cells, f"{ratios[-1]:.2f}"])
-    rows.append(["geometric mean", *[""] * len(columns), f"{statistics.geometric_mean(ratios):.2f}"])
+    rows.append(
+        ["geometric mean", *[""] * len(columns), f"{statistics.geometric_mean(ratios):.2f}"]
+    )
     return f"{threads} thread{'s' * (threads > 1)}:\n\n{table(rows)}"
 
 
@@ -131,7 +133,10 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> None:
     args = parse_arguments()
-    subjects = [network(m) if m in GRAPHS else trained(args.trained / TRAINED[m]) for m in args.models]
+    subjects = [
+        network(find_model(m)) if m in GRAPHS else trained(args.trained / TRAINED[m])
+        for m in args.models
+    ]
     with tempfile.TemporaryDirectory() as folder:
         for at, subject in enumerate(subjects):
             model, module = subject.files["wherry"], Path(folder, f"{at}.so")

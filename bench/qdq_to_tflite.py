@@ -64,7 +64,9 @@ class Writer:
         made = table("Tensor", shape=list(shape), type=getattr(schema.TensorType, kind.upper()))
         if scale is not None:
             zeros = np.full(scale.size, zero, np.int64)
-            made.quantization = table("QuantizationParameters", scale=scale.ravel(), zeroPoint=zeros)
+            made.quantization = table(
+                "QuantizationParameters", scale=scale.ravel(), zeroPoint=zeros
+            )
         self.graph.tensors.append(made)
         return len(self.graph.tensors) - 1
 
@@ -97,7 +99,9 @@ class Writer:
         self.graph.operators.append(made)
         return result
 
-    def apply(self, op: str, node: Node, inputs: list[int], options: str = "", **fields: Any) -> int:
+    def apply(
+        self, op: str, node: Node, inputs: list[int], options: str = "", **fields: Any
+    ) -> int:
         return self.add(op, inputs, self.rounded(node.output[0]), options, **fields)
 
     def operands(self, node: Node) -> list[int]:

@@ -1,5 +1,6 @@
 """`wherry quantize`, whose models ONNX's checker and ONNX Runtime judge."""
 
+import re
 from collections import Counter
 
 import numpy as np
@@ -9,6 +10,7 @@ from onnx import numpy_helper
 from PIL import Image
 
 from harness import ROOT
+from harness.docs import run_page
 from harness.models import normal, onnxruntime_outputs, onnxruntime_runner, write_model
 from harness.quantized import float_layers
 
@@ -274,6 +276,12 @@ def test_what_cannot_be_quantised_is_refused(wherry, tmp_path, digits):
     assert "odd.npy" in refusal(DIGITS)
     for name in DIGITS, tmp_path / "out.so":
         wherry.error("quantize", DIGITS, "--calibrate", folder, "-o", name, status=2)
+
+
+def test_the_page(wherry, tmp_path):
+    output = run_page("quantization.md", wherry, tmp_path)
+    assert re.search(r"probabilities: float32 \[1, 10\]\n +7 ", output)
+    assert "left as they were: 1 Softmax" in output
 
 
 @pytest.mark.slow

@@ -31,6 +31,7 @@ void showKeys(const std::vector<KeyStatus>& keys, bool json) {
 void showDevice(Device device, bool json) {
   const DeviceInfo& info = device.info();
   std::vector<std::string> names = info.gpus;
+  Json details = Json::array();
   Table gpus("<><<");
   gpus.add({"API", "--gpu", "name", "gpu="});
   for (const char* api : kGpuApis) {
@@ -38,6 +39,11 @@ void showDevice(Device device, bool json) {
     for (const DeviceGpu& gpu : device.findGpus(api).gpus) {
       names.push_back(format("{}: {}", api, gpu.name));
       gpus.add({api, std::to_string(++number), gpu.name, gpu.target});
+      details.push_back({{"api", api},
+                         {"number", number},
+                         {"name", gpu.name},
+                         {"target", gpu.target},
+                         {"preferred", gpu.preferred}});
     }
   }
   if (json)
@@ -48,7 +54,8 @@ void showDevice(Device device, bool json) {
                                {"features", info.features},
                                {"cores", info.cores},
                                {"memory_bytes", info.memoryBytes},
-                               {"gpus", names}}}));
+                               {"gpus", names},
+{"gpu_devices", details}}}));
   Table table("<<<>><");
   table.add({"device", "architecture", "ABI", "cores", "memory", "target"});
   table.add({info.name, info.architecture, info.abi, formatCount(info.cores),

@@ -164,7 +164,7 @@ Index Kernel::offset(const Operand& x, ArrayRef<Index> at) {
 }
 
 bool Kernel::isContiguous(const Operand& x, int64_t axis) const {
-  if (x.strides[axis] != 1 || (byteWidth(x.type) != 4 && x.type != DType::F16))
+  if (x.strides[axis] != 1 || (byteWidth(x.type) != 4 && byteWidth(x.type) != 1 && x.type != DType::F16))
     return false;
   // OpenCL asks only that a vector be aligned as its elements are.
   return gpu_.api == Gpu::OpenCl ||
@@ -186,7 +186,8 @@ Vector Kernel::load(const Operand& x, Index offset, int64_t axis, int lanes) {
     return x.type == computeType(x.type) ? bits.convert(x.type) : widenFloat(bits, x.type);
   }
   if (isContiguous(x, axis))
-    return loadStored(x, offset, computeType(x.type), lanes);
+    return loadStored(x, offset, storedType(computeType(x.type)), lanes)
+        .convert(computeType(x.type));
   Vectors scalars;
   for (int lane = 0; lane < lanes; ++lane)
     scalars.push_back(load(x, offset + size(x.strides[axis]) * lane));
@@ -246,6 +247,42 @@ void Kernel::storeShared(int array, Index at, Vector value) {
   intrinsic(Op::StoreShared, {}, {at.value(*this), value.value()}, array);
 }
 
+Vector Kernel::lookUp(MapOp map, Vector x) {
+  if (!operands_.contains({map, kTable}))
+    operands_[{map, kTable}] = constant(Tensor::fromBytes(
+        dtypeOf(map), {256}, std::as_bytes(std::span(map.getTable()->data(), 256))));
+  Vectors found;
+  for (int lane = 0; lane < x.lanes(); ++lane)
+    found.push_back(load(operands_[{map, kTable}], x.bitcast(DType::U8).lane(lane).toIndex()));
+  return Vector::assemble(found);
+}
+
+Vector Kernel::rescale(MapOp map, Vector x, Vector multiplier, Vector shift) {
+  Vector high(*this, intrinsic(Op::MulHigh, x.value().getType(), {x.value(), multiplier.value()}),
+              DType::I32);
+  if (map.getFn() == Fn::MulHigh && scalarOf(map.getOperand(2)) == 32)
+    return high;
+  auto unsign = [](Vector word) { return word.bitcast(DType::U32); };
+  Vector low = unsign(x) * unsign(multiplier), zero = x.like(0), one = x.like(1);
+  auto add = [&](Vector toHigh, Vector toLow) {
+    low = low + unsign(toLow);
+    high = high + toHigh + select(low < unsign(toLow), one, zero);
+  };
+  Vector isLong = x.like(31) < shift;
+  if (map.getFn() == Fn::RescaleTwice) {
+    // The first rounding adds a half at bit 30, and a tie of the second goes down below zero.
+    Vector nudge = select(isLong, select(high < zero, x.like(-(1 << 30)), x.like(1 << 30)), zero);
+    add(nudge >> 31, nudge);
+  }
+  if (map.getFn() != Fn::MulHigh) {
+    Vector half = one << ((shift - one) & x.like(31)), inHigh = x.like(32) < shift;
+    add(select(inHigh, half, zero), select(inHigh, zero, half));
+  }
+  Vector bits = shift & x.like(31);
+  return select(isLong, high >> bits,
+                (low >> unsign(bits)).bitcast(DType::I32) | (high << 1 << (x.like(31) - bits)));
+}
+
 Vector Kernel::evaluate(Value value, const Point& point, Value anchor, Vector known) {
   Axes order = memoryOrder(shapeOf(layer_), placeOf(layer_).strides);
   llvm::SmallDenseMap<Value, Vector> values;
@@ -267,18 +304,10 @@ Vector Kernel::evaluate(Value value, const Point& point, Value anchor, Vector kn
     }
   for (MapOp map : llvm::reverse(maps)) {
     auto inputs = llvm::map_to_vector(map.getInputs(), valueOf);
-    if (map.getFn() != Fn::Lookup) {
-      values[map] = apply(map, inputs);
-      continue;
-    }
-    if (!operands_.contains({map, kTable}))
-      operands_[{map, kTable}] = constant(Tensor::fromBytes(
-          dtypeOf(map), {256}, std::as_bytes(std::span(map.getTable()->data(), 256))));
-    Vectors found;
-    for (int lane = 0; lane < point.lanes; ++lane)
-      found.push_back(
-          load(operands_[{map, kTable}], inputs[0].bitcast(DType::U8).lane(lane).toIndex()));
-    values[map] = Vector::assemble(found);
+    bool rescales = llvm::is_contained({Fn::MulHigh, Fn::Rescale, Fn::RescaleTwice}, map.getFn());
+    values[map] = map.getFn() == Fn::Lookup ? lookUp(map, inputs[0])
+                  : rescales                ? rescale(map, inputs[0], inputs[1], inputs[2])
+                                            : apply(map, inputs);
   }
   return valueOf(value);
 }
@@ -291,7 +320,8 @@ void Kernel::store(const Point& point, Vector anchor) {
   Operand out = operand(layer_);
   Index at = offset(out, point.at);
   if (point.lanes > 1 && isContiguous(out, point.axis)) {
-    intrinsic(Op::Store, {}, {at.value(*this), result.value()}, out.number, byteWidth(out.type));
+    Vector bits = out.type == DType::Bool ? result.convert(DType::U8) : result;
+    intrinsic(Op::Store, {}, {at.value(*this), bits.value()}, out.number, byteWidth(out.type));
     return;
   }
   for (int lane = 0; lane < point.lanes; ++lane)

@@ -113,6 +113,9 @@ private:
   Index word(Op op, int64_t literal = 0) { return {*this, intrinsic(op, wordType(), {}, literal)}; }
   Vector loadStored(const Operand& x, Index offset, DType type, int lanes);
   void storeScalar(const Operand& x, Index offset, Vector value);
+  Vector lookUp(graph::MapOp map, Vector x);
+  /// MulHigh, Rescale or RescaleTwice, with the product in two words: a GPU need have no int64.
+  Vector rescale(graph::MapOp map, Vector x, Vector multiplier, Vector shift);
   Operand addSource(Source source, DType type, Shape strides);
 
   const Gpu& gpu_;

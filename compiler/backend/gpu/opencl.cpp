@@ -54,6 +54,7 @@ const char* patternOf(Op op) {
   case Op::FloatSub: return "{a} - {b}";
   case Op::Mul:
   case Op::FloatMul: return "{a} * {b}";
+  case Op::MulHigh: return "as_{t}(mul_hi(as_{s}({a}), as_{s}({b})))";
   case Op::Div:
   case Op::FloatDiv: return "{a} / {b}";
   case Op::SignedDiv: return "as_{t}(as_{s}({a}) / as_{s}({b}))";
@@ -137,6 +138,9 @@ private:
     if (type.lanes == 1)
       return stores ? format("*({}) = {};", pointer, stored) : format("*({})", pointer);
     std::string suffix = withLanes(half ? "_half" : "", type.lanes);
+    if (instruction.width == 1)
+      return stores ? format("vstore{0}(convert_uchar{0}({1}), 0, {2});", suffix, stored, pointer)
+                    : format("convert_uint{0}(vload{0}(0, {1}))", suffix, pointer);
     return stores ? format("vstore{}({}, 0, {});", suffix, stored, pointer)
                   : format("vload{}(0, {})", suffix, pointer);
   }

@@ -42,6 +42,7 @@ enum class Op : uint8_t {
   Compose, Extract, Select, Bitcast, Resize,
   SignedToFloat, UnsignedToFloat, FloatToSigned, FloatToUnsigned,
   Add, Sub, Mul, SignedDiv, Div, Rem, And, Or, Xor, ShiftLeft, ShiftRight, SignedShiftRight,
+  MulHigh,     ///< the high word of a signed product
   Equal, Less, SignedLess,
   FloatAdd, FloatSub, FloatMul, FloatDiv, MultiplyAdd, Negate, Abs, Sqrt, Floor, Ceil, RoundEven,
   FloatEqual, FloatLess, FloatLessEqual, IsNan,

@@ -265,6 +265,14 @@ private:
     if (access.mask)
       return word(spv::OpBitwiseAnd, word(spv::OpShiftRightLogical, words, access.shift),
                   access.mask);
+    if (instruction.width == 1) {
+      Words bytes;
+      for (uint32_t at = 0; at < 4; ++at)
+        bytes.push_back(word(spv::OpBitwiseAnd,
+                             word(spv::OpShiftRightLogical, words, constant(8 * at)),
+                             constant(0xff)));
+      return emit(spv::OpCompositeConstruct, instruction.type, bytes);
+    }
     if (instruction.width != 2)
       return access.words == instruction.type ? words
                                               : emit(spv::OpBitcast, instruction.type, {words});
@@ -288,7 +296,14 @@ private:
            where + Words{word(spv::OpShiftLeftLogical, value, access.shift)});
       return;
     }
-    if (instruction.width == 2) {
+    if (instruction.width == 1) {
+      Id bytes = value;
+      value = word(spv::OpCompositeExtract, bytes, 0);
+      for (uint32_t at = 1; at < 4; ++at)
+        value = word(spv::OpBitwiseOr, value,
+                     word(spv::OpShiftLeftLogical, word(spv::OpCompositeExtract, bytes, at),
+                          constant(8 * at)));
+    } else if (instruction.width == 2) {
       Words pairs;
       for (uint32_t at = 0; at < 4; at += 2)
         pairs.push_back(
@@ -382,6 +397,10 @@ private:
         operands[0] = emit(spv::OpCompositeConstruct, Type{Scalar::Bool, type.lanes},
                            Words(type.lanes, operands[0]));
       return emit(spv::OpSelect, type, operands);
+    case Op::MulHigh: {
+      Id halves = declareType(spv::OpTypeStruct, {typeOf(type), typeOf(type)});
+      return emit(spv::OpCompositeExtract, type, {emit(spv::OpSMulExtended, halves, operands), 1});
+    }
     case Op::MultiplyAdd: return exact(glsl(GLSLstd450Fma, type, operands));
     case Op::Abs: return glsl(GLSLstd450FAbs, type, operands);
     case Op::Sqrt: return glsl(GLSLstd450Sqrt, type, operands);

@@ -1,0 +1,92 @@
+"""Wherry, IREE and ncnn on one Vulkan driver, in f32.
+
+Each brings a compiler or a loader of its own, so each gets a process: gpu_engines.py ENGINE MODEL.
+It gets ready, writes its first output beside the model, and prints "ready". Then, for each line
+that it reads, it makes one call from host memory to host memory and prints the seconds.
+"""
+
+import json
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+
+import engines
+from engines import BUILD, Arrays, Run
+
+
+def wherry_for(api: str, model: Path, inputs: Arrays) -> Run:
+    """Compiled for what the device reports, as `wherry run -t API` does."""
+    command, module = BUILD / "bin/wherry", model.with_suffix(f".{api}.so")
+    (device,) = json.loads(subprocess.check_output([command, "devices", "--json"]))
+    target = "host" if api == "cpu" else f"host,gpu={device['gpu_targets'][api]}"
+    subprocess.run([command, "compile", model, "-t", target, "-o", module], check=True)
+    return engines.wherry()(module, inputs, 0)
+
+
+def iree(model: Path, inputs: Arrays) -> Run:
+    import iree.compiler as compiler
+    import iree.runtime as runtime
+
+    imported = model.with_suffix(".mlir")
+    importer = [sys.executable, "-m", "iree.compiler.tools.import_onnx"]
+    subprocess.run([*importer, model, "--opset-version", "17", "-o", imported], check=True)
+    flags = ["--iree-hal-target-device=vulkan", "--iree-opt-level=O3"]
+    code = compiler.compile_file(str(imported), extra_args=flags)
+    config = runtime.Config("vulkan")
+    module = runtime.VmModule.copy_buffer(config.vm_instance, code)
+    name = next(name for name in module.function_names if not name.startswith("_") and "$" not in name)
+    function = runtime.load_vm_module(module, config)[name]
+
+    def run() -> list[np.typing.NDArray[np.float32]]:
+        results = function(*inputs.values())
+        return [each.to_host() for each in (results if isinstance(results, tuple) else [results])]
+
+    return run
+
+
+def ncnn(model: Path, inputs: Arrays) -> Run:
+    import importlib.util
+
+    import ncnn
+
+    # The converter is a program in a package whose Python half needs PyTorch.
+    package = importlib.util.find_spec("pnnx")
+    assert package is not None
+    converter = Path(str(package.origin)).with_name("pnnx")
+    subprocess.run([converter, model.name, "fp16=0"], cwd=model.parent, check=True, stdout=2)
+    net = ncnn.Net()
+    net.opt.use_vulkan_compute = True
+    net.opt.use_fp16_packed = net.opt.use_fp16_storage = net.opt.use_fp16_arithmetic = False
+    net.opt.use_bf16_storage = False
+    if ncnn.get_gpu_count() == 0:
+        sys.exit("ncnn finds no Vulkan device")
+    net.set_vulkan_device(0)
+    net.load_param(str(model.with_suffix(".ncnn.param")))
+    net.load_model(str(model.with_suffix(".ncnn.bin")))
+
+    def run() -> list[np.typing.NDArray[np.float32]]:
+        with net.create_extractor() as extractor:
+            for name, value in zip(net.input_names(), inputs.values(), strict=True):
+                extractor.input(name, ncnn.Mat(value[0]).clone())
+            return [np.array(extractor.extract(name)[1]) for name in net.output_names()]
+
+    return run
+
+
+def start(engine: str, model: Path, inputs: Arrays) -> Run:
+    peers = {"iree": iree, "ncnn": ncnn}
+    return peers[engine](model, inputs) if engine in peers else wherry_for(engine, model, inputs)
+
+
+if __name__ == "__main__":
+    engine, path = sys.argv[1], Path(sys.argv[2])
+    call = start(engine, path, dict(np.load(path.with_suffix(".inputs.npz"))))
+    np.save(path.with_suffix(f".{engine}.npy"), call()[0])
+    print("ready", flush=True)
+    for _ in sys.stdin:
+        began = time.perf_counter()
+        call()
+        print(time.perf_counter() - began, flush=True)

@@ -1,0 +1,33 @@
+import pytest
+
+from harness.gpus import APIS, Gpu
+
+
+@pytest.fixture(scope="session")
+def gpus(wherry):
+    """By API, the device that this machine prefers."""
+    (machine,) = wherry.json("devices")
+    return {
+        found["api"]: Gpu(wherry, found["api"], found["name"], found["target"])
+        for found in machine["gpu_devices"]
+        if found["preferred"]
+    }
+
+
+def device_for(api, gpus):
+    return gpus.get(api) or pytest.skip(f"needs a driver for {api}")
+
+
+@pytest.fixture(scope="session", params=APIS)
+def gpu(request, gpus):
+    return device_for(request.param, gpus)
+
+
+@pytest.fixture(scope="session")
+def vulkan(gpus):
+    return device_for("vulkan", gpus)
+
+
+@pytest.fixture(scope="session")
+def opencl(gpus):
+    return device_for("opencl", gpus)

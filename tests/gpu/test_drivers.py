@@ -1,0 +1,52 @@
+"""Both drivers pass one conformance suite, conformance.cpp."""
+
+import subprocess
+
+import numpy as np
+import pytest
+
+from harness import BUILD
+from harness.models import write_model
+
+TURN = 2 * np.roll(np.eye(8, dtype=np.float32), 1, axis=1)
+GRAPHS = {
+    "turns": """g (float[n, 8] x) => (float[n, 8] turn5) {
+        turn1 = MatMul(x, w)  turn2 = MatMul(turn1, w)  turn3 = MatMul(turn2, w)
+        turn4 = MatMul(turn3, w)  turn5 = MatMul(turn4, w) }""",
+    "mixed": """g (float[n, 8] x) => (float[n, 8] y) {
+        a = MatMul(x, w)  t = Transpose(a)  b = Cast<to=11>(t)  half = Constant<value=double{0.5}>()
+        c = Add(b, half)  d = Cast<to=1>(c)  u = Transpose(d)  y = MatMul(u, w) }""",
+    "twice": "g (float[n] x) => (float[n] y) { y = Add(x, x) }",
+    "pick": "g (float[n] x, int64[1] i) => (float[1] y) { y = Gather(x, i) }",
+}
+
+
+@pytest.fixture(scope="module")
+def conforms(wherry, gpu, tmp_path_factory):
+    folder = tmp_path_factory.mktemp(gpu.api)
+    for name, graph in GRAPHS.items():
+        model = write_model(folder / f"{name}.onnx", graph, w=TURN)
+        wherry("compile", model, "-t", gpu.api, "-o", folder / f"{name}.so")
+        assert len(gpu.on_cpu(folder / f"{name}.so")) == (name == "mixed")
+
+    def run(pattern):
+        result = subprocess.run(
+            [BUILD / "tests/gpu/gpu_conformance", f"--gtest_filter={pattern}", "--gtest_brief=1"],
+            env=wherry.env | {"GPU_API": gpu.api, "GPU_MODULES": str(folder)},
+            capture_output=True,
+            text=True,
+            timeout=300,
+        )
+        assert result.returncode == 0, result.stdout + result.stderr
+        assert " 0 tests from " not in result.stdout
+
+    return run
+
+
+def test_the_driver_conforms(conforms):
+    conforms("-*LeaksNothing*")
+
+
+@pytest.mark.slow
+def test_no_failure_leaks(conforms):
+    conforms("*LeaksNothing*")

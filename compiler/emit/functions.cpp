@@ -59,6 +59,8 @@ Vector shift(Fn fn, Vector a, Vector bits) {
   return select(fits, fn == Fn::ShiftLeft ? a << bits : a >> bits, a.like(0));
 }
 
+} // namespace
+
 bool shiftsWithinWidth(graph::MapOp map) {
   bool shifts = map.getFn() == Fn::ShiftLeft || map.getFn() == Fn::ShiftRight;
   const Tensor* amounts = shifts ? graph::constantOf(map.getOperand(1)) : nullptr;
@@ -66,8 +68,6 @@ bool shiftsWithinWidth(graph::MapOp map) {
            return bits >= 0 && bits < 8 * byteWidth(amounts->type());
          });
 }
-
-} // namespace
 
 Vector apply(graph::MapOp map, ArrayRef<Vector> operands) {
   DType from = graph::dtypeOf(map.getOperand(0)), to = graph::dtypeOf(map);

@@ -10,6 +10,9 @@ namespace wherry {
 Vector apply(graph::Fn fn, ArrayRef<Vector> operands);
 Vector apply(graph::MapOp map, ArrayRef<Vector> operands);
 
+/// Whether `map` shifts by constants that are all below its type's width.
+bool shiftsWithinWidth(graph::MapOp map);
+
 /// The scalar that folding all lanes with `fn` gives.
 Vector foldLanes(graph::Fn fn, Vector x);
 

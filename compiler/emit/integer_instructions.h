@@ -19,6 +19,7 @@ struct IntegerInstructions {
 extern const IntegerInstructions kX86Integers;
 extern const IntegerInstructions kNeonIntegers;
 extern const IntegerInstructions kCortexMIntegers;
+extern const IntegerInstructions kHvxIntegers;
 
 /// How many int32 lanes a register has.
 int integerLanes(const Processor& processor);

@@ -24,7 +24,7 @@ const IntegerInstructions& instructionsFor(const Vector& x) {
   case Integers::ArmDsp:
   case Integers::Helium: return kCortexMIntegers;
   case Integers::RiscV: return processor.vectorBytes ? riscV : none;
-  case Integers::Hvx:
+  case Integers::Hvx: return kHvxIntegers;
   case Integers::Plain: break;
   }
   return none;

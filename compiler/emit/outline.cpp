@@ -1,6 +1,7 @@
 #include "compiler/emit/outline.h"
 
 #include <mlir/Dialect/SCF/IR/SCF.h>
+#include <mlir/IR/IRMapping.h>
 #include <mlir/Transforms/RegionUtils.h>
 
 namespace wherry {
@@ -17,8 +18,12 @@ public:
     llvm::SetVector<Value> used;
     mlir::getUsedValuesDefinedAbove(loop.getRegion(), used);
     used.insert(loop.getStep());
-    for (Value value : used)
-      (value.getDefiningOp<mlir::arith::ConstantOp>() ? constants_ : captured_).push_back(value);
+    // Each thread has its own room on the stack.
+    for (Value value : used) {
+      bool own =
+          llvm::isa_and_present<mlir::arith::ConstantOp, LLVM::AllocaOp>(value.getDefiningOp());
+      (own ? copied_ : captured_).push_back(value);
+    }
   }
 
   Value fill(ImplicitLocOpBuilder& b, mlir::Block& entry) const {
@@ -33,9 +38,13 @@ public:
 
   /// Makes `task` use its own copies.
   void read(ImplicitLocOpBuilder& b, mlir::func::FuncOp task) const {
-    for (Value value : constants_)
-      mlir::replaceAllUsesInRegionWith(value, b.clone(*value.getDefiningOp())->getResult(0),
+    for (Value value : copied_) {
+      mlir::IRMapping copies;
+      for (Value size : value.getDefiningOp()->getOperands())
+        b.clone(*size.getDefiningOp(), copies);
+      mlir::replaceAllUsesInRegionWith(value, b.clone(*value.getDefiningOp(), copies)->getResult(0),
                                        task.getBody());
+    }
     for (auto [at, value] : llvm::enumerate(captured_))
       mlir::replaceAllUsesInRegionWith(
           value, LLVM::LoadOp::create(b, value.getType(), slot(b, task.getArgument(0), at)),
@@ -49,7 +58,7 @@ private:
   }
 
   mlir::Type word_;
-  llvm::SmallVector<Value> constants_, captured_;
+  llvm::SmallVector<Value> copied_, captured_;
 };
 
 void emitDispatch(ImplicitLocOpBuilder& b, Value call, mlir::func::FuncOp task, Value frame,

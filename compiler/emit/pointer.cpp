@@ -1,6 +1,6 @@
 #include "compiler/emit/pointer.h"
 
-#include "compiler/emit/emitter.h"
+#include "compiler/emit/hvx.h"
 #include "compiler/graph/axes.h"
 
 namespace wherry {
@@ -32,6 +32,8 @@ Pointer Pointer::operator+(Index elements) const {
 Vector Pointer::loadStored(int lanes) const {
   auto load = LLVM::LoadOp::create(emitter_->builder(), vectorType(*emitter_, storedType(), lanes),
                                    address(), byteWidth(type_));
+  if (lanes > 1 && hasHvx(*emitter_))
+    load.setAlignment(std::max<int64_t>(alignmentOf(load.getAddr()), byteWidth(type_)));
   load.setInvariant(constant_);
   return {*emitter_, load, storedType()};
 }
@@ -85,6 +87,8 @@ Vector Pointer::loadStrided(Lanes lanes, Index stride) const {
 }
 
 Vector Pointer::load(Lanes lanes, Index stride) const {
+  if (!stride.is(0) && fillsHvx(*emitter_, type_, lanes.width))
+    return loadHvx(*emitter_, *this, constant_, lanes, stride);
   Vector stored = stride.is(0)                       ? loadStored(1)
                   : stride.is(1) || lanes.width == 1 ? loadContiguous(lanes)
                                                      : loadStrided(lanes, stride);
@@ -100,7 +104,9 @@ void Pointer::store(Vector value, Lanes lanes, Index stride) const {
   Vector stored =
       type_ == computeType(type_) ? value.convert(storedType()) : narrowFloat(value, type_);
   std::optional<int64_t> count = lanes.count.known();
-  if (!stride.is(1) || lanes.width == 1) {
+  if (fillsHvx(*emitter_, type_, lanes.width)) {
+    storeHvx(*this, stored, lanes, stride);
+  } else if (!stride.is(1) || lanes.width == 1) {
     for (int at = 0; at < lanes.width; ++at)
       emitter_->when(at < lanes.count, [&] { (*this + stride * at).storeStored(stored.lane(at)); });
   } else if (!count) {

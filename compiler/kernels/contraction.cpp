@@ -4,6 +4,7 @@
 #include "compiler/kernels/contraction.h"
 
 #include "compiler/emit/lanes.h"
+#include "compiler/kernels/hvx.h"
 #include "compiler/kernels/micro_kernel.h"
 
 #include <numeric>
@@ -19,8 +20,7 @@ public:
   ContractionSchedule(Kernel& k, const Contraction& c, const Epilogue& out)
       : k(k), c(c), out(out), batches(product(pick(out.shape(), c.batch))),
         rows(product(pick(out.shape(), c.rows))), columns(out.shape()[c.column]),
-        dot(chooseDot(k, c.leftType, graph::dtypeOf(c.right), c.sumType, contiguousRun(),
-                      rows.estimate())),
+        dot(chooseOperands()),
         groups{dot.group, c.depth.constant(), c.depth.constant() + c.slack},
         depth(ceilDiv(c.depth, dot.group)),
         steps(depth * std::accumulate(c.taps.begin(), c.taps.end(), int64_t{1}, std::multiplies())),
@@ -52,11 +52,20 @@ private:
     return c.leftStride.is(1) && c.depth.isConstant() ? c.depth.constant() : 1;
   }
 
+  Dot chooseOperands() const {
+    Dot best = chooseDot(k, c.leftType, graph::dtypeOf(c.right), c.sumType, contiguousRun(),
+                         rows.estimate());
+    return hasHvx(k) && best.group > 1 ? withHvxWeights(best, graph::constantOf(c.right)) : best;
+  }
+  bool inHvx() const { return hasHvx(k) && dot.group > 1; }
+
   Tensor pack(Tensor weights) const {
     int64_t width = columns.constant();
     if (dot.group > 1)
       weights = groups.pack(
           weights.reshaped({weights.count() / groups.depth / width, groups.depth, width}));
+    if (inHvx())
+      weights = asHvxWeights(dot, weights);
     return packPanels(weights.reshaped(evaluate(Shape{batches, steps, width * dot.group})),
                       tile.columns() * dot.group, tile.lanes * dot.group);
   }
@@ -80,6 +89,8 @@ private:
 
   void emitTask(Index batch, Index firstRow, Index column, Index width) {
     Panel panel = packed ? constantPanel(batch, column, width) : runTimePanel(batch, column, width);
+    if (packed && inHvx())
+      k.when(equal(firstRow, 0), [&] { fetchPanels(panel, column); });
     Epilogue corner = out.at(c.batch, batch).at(c.column, column);
     Index end = min(firstRow + blockRows, k.size(rows));
     auto emitRows = [&](Index row, Index height, int most) {
@@ -112,6 +123,14 @@ private:
     k.when(row < end, [&] { emitRows(row, end - row, quarter); });
   }
 
+  /// Weights come from main memory once a run. Each panel asks for the next, and the first for both.
+  void fetchPanels(const Panel& panel, Index column) {
+    int64_t perColumn = steps.constant() * dot.group;
+    Index skipped = select(equal(column, 0), 0, tile.columns());
+    Index wanted = min(k.size(columns) - column, 2 * tile.columns()) - skipped;
+    fetchIntoL2(k, panel.data + skipped * perColumn, wanted * (perColumn * byteWidth(dot.right)));
+  }
+
   void emitTile(const Epilogue& corner, const Panel& panel, Index batch, Index row, Index height,
                 int count, Index width) {
     std::vector<Index> numbers;
@@ -133,6 +152,12 @@ private:
 
   /// Narrow results are worked on several vectors of sums at a time, where that fills a register.
   void finishRow(const Epilogue& line, ArrayRef<Vector> sums, Index width) {
+    if (inHvx()) {
+      Vectors four = sums.vec();
+      four.resize(4, sums[0].like(0));
+      line.store(c.column, {kHvxBytes, width}, concatenate(four));
+      return;
+    }
     size_t most = dot.isNarrow() ? std::max(k.narrowLanes() / tile.lanes, 1) : 1;
     for (size_t v = 0, count = 0; v < sums.size(); v += count) {
       count = std::bit_floor(std::min(most, sums.size() - v));
@@ -150,6 +175,8 @@ private:
       auto starts =
           llvm::map_to_vector(left, [&](const Contraction::Row& row) { return row(tap); });
       Panel part = panel.from(position * k.size(depth));
+      if (inHvx())
+        return multiplyInHvx(k, dot, sums, starts, groups, part);
       return dot.isNarrow() ? multiplyIntegersInto(k, dot, sums, starts, c.leftStride, c.depth,
                                                    groups.readable, part)
                             : multiplyInto(k, sums, starts, c.leftStride, depth, part);
@@ -196,10 +223,12 @@ private:
     };
     auto copyGroup = [&](Index tap, Index number) {
       Pointer to = copy + (tap * k.size(depth) + number) * (stride * dot.group);
-      for (int v = 0; v * tile.lanes < stride; ++v)
-        (to + v * tile.lanes * dot.group)
-            .store(loadGroup(source.at(tapAxes, tap).at(columnAxis, v * tile.lanes), number,
-                             Lanes::part(tile.lanes, v, width)));
+      int lanes = inHvx() ? kHvxBytes : tile.lanes;
+      for (int v = 0; v * lanes < stride; ++v)
+        (to + v * lanes * dot.group)
+            .store(loadGroup(source.at(tapAxes, tap).at(columnAxis, v * lanes), number,
+                             Lanes::part(lanes, v, width)),
+                   Lanes::part(lanes * dot.group, v, stride * dot.group));
     };
     int square =
         source.loadsTransposed(depthAxis, columnAxis) && depth.isConstant() ? tile.lanes : 1;
@@ -227,6 +256,8 @@ private:
       members.push_back(step ? source.at(columnAxis - 1, *step).load(columnAxis, lanes)
                              : Vector::constant(k, dot.right, lanes.width, 0));
     }
+    if (inHvx())
+      return asHvxWeights(dot, members);
     Dims picks;
     for (int at = 0; at < lanes.width * dot.group; ++at)
       picks.push_back(at % dot.group * lanes.width + at / dot.group);

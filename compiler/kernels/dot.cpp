@@ -58,6 +58,8 @@ Dot chooseDot(const Kernel& k, DType left, DType right, DType sum, int64_t run, 
     if (left == DType::I16)
       return run >= 2 ? grouped(2, 1) : dot;
     return byteWeights && run >= 4 ? grouped(4, 1) : dot;
+  case Integers::Hvx:
+    return run >= 2 ? grouped(left != DType::I16 && byteWeights ? 4 : 2, lanes) : dot;
   default: return dot;
   }
 }

@@ -15,6 +15,8 @@ struct Dot {
   int group = 1;
   /// An instruction takes two rows, and its sums are a square until they are unfolded (i8mm).
   bool squares = false;
+  /// What is added to each weight where it is stored (HVX).
+  int64_t bias = 0;
 
   bool isNarrow() const { return left != sum; }
 };

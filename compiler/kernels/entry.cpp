@@ -1,6 +1,6 @@
 #include "compiler/kernels/entry.h"
 
-#include <wherry/abi.h>
+#include "compiler/kernels/generate.h"
 
 namespace wherry {
 
@@ -57,7 +57,7 @@ Entry::Entry(mlir::ModuleOp module, Graph graph, const Processor& processor,
       pocketsWord = std::max(pocketsWord, *symbol.asSymbol()->lateNumber() + 1);
   offsetsWord = pocketsWord + (pockets > 0 ? 1 + 2 * pockets : 0);
   int64_t words = offsetsWord + (arena.bytes ? 0 : arena.slots.size() + 1);
-  ledgerBytes = roundUp(words * processor.pointerBits / 8, int64_t{WHERRY_ARENA_ALIGN});
+  ledgerBytes = roundUp(words * processor.pointerBits / 8, arenaAlignmentFor(processor));
 }
 
 void Entry::emit() const {

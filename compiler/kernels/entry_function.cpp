@@ -1,5 +1,7 @@
 #include "compiler/kernels/entry_function.h"
 
+#include "compiler/kernels/generate.h"
+
 #include <wherry/abi.h>
 
 #include <mlir/Dialect/ControlFlow/IR/ControlFlowOps.h>
@@ -51,8 +53,13 @@ std::vector<Index> EntryFunction::layOutArena() {
     ends[buffer] = min(offsets[buffer] + min(size(plan.slots[buffer].bytes), limit), limit);
     offsets.back() = max(offsets.back(), ends[buffer]);
   }
-  offsets.back() = ceilDiv(offsets.back(), WHERRY_ARENA_ALIGN) * WHERRY_ARENA_ALIGN;
+  offsets.back() = roundedUp(offsets.back());
   return offsets;
+}
+
+Index EntryFunction::roundedUp(Index bytes) const {
+  int64_t alignment = arenaAlignmentFor(processor());
+  return ceilDiv(bytes, alignment) * alignment;
 }
 
 Index EntryFunction::offsetOfBuffer(size_t buffer) {

@@ -40,6 +40,8 @@ public:
   std::vector<Index> layOutArena();
   /// Number `slots.size()` is the scratch memory.
   Index offsetOfBuffer(size_t buffer);
+  /// To the arena's alignment.
+  Index roundedUp(Index bytes) const;
   Pointer resolve(const Address& address);
 
 private:

@@ -1,6 +1,7 @@
 #include "compiler/kernels/epilogue.h"
 
 #include "compiler/emit/functions.h"
+#include "compiler/kernels/hvx.h"
 
 namespace wherry {
 
@@ -68,6 +69,10 @@ Vector Epilogue::load(size_t view, int64_t axis, Lanes lanes) const {
 }
 
 void Epilogue::store(int64_t axis, Lanes lanes, Vector anchor) const {
+  if (hasHvx(*k_) && lanes.width == kHvxBytes && !mapsSuitHvx(layer_)) {
+    storeInPieces(*k_, *this, axis, lanes, anchor);
+    return;
+  }
   llvm::SmallDenseMap<Value, Vector> values;
   auto valueOf = [&](Value value) {
     if (!values.contains(value))

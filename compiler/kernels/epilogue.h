@@ -13,6 +13,7 @@ public:
   Epilogue(Kernel& k, graph::LayerOp layer);
 
   const Shape& shape() const { return views_[0].layout.shape; }
+  graph::LayerOp layer() const { return layer_; }
   /// The output, then the operands, then the sources that were added.
   const std::vector<View>& views() const { return views_; }
   /// Roughly how many instructions a vector takes.

@@ -8,9 +8,14 @@
 
 namespace wherry {
 
+/// What the arena, scratch memory and pockets are aligned to.
+inline int64_t arenaAlignmentFor(const Processor& processor) {
+  return processor.integers == Integers::Hvx ? WHERRY_HEXAGON_ARENA_ALIGN : WHERRY_ARENA_ALIGN;
+}
+
 /// What buffers and weights are aligned to: a cache line, unless bytes are scarcer than cycles.
 inline int64_t alignmentFor(const Processor& processor) {
-  return processor.small ? 16 : WHERRY_ARENA_ALIGN;
+  return processor.small ? 16 : arenaAlignmentFor(processor);
 }
 
 class Offload;

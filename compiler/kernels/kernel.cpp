@@ -1,8 +1,8 @@
 #include "compiler/kernels/kernel.h"
 
 #include "base/error.h"
-
-#include <wherry/abi.h>
+#include "compiler/emit/hvx.h"
+#include "compiler/kernels/generate.h"
 
 namespace wherry {
 
@@ -42,7 +42,14 @@ int Kernel::narrowLanes() const {
 
 Pointer Kernel::argument(const Address& address, DType type) {
   addresses_.push_back(address);
-  return {*this, addArgument(pointerType()), type, address.storage == Storage::Weight};
+  Value start = addArgument(pointerType());
+  if (hasHvx(*this) && (address.storage == Storage::Weight || address.storage == Storage::Arena)) {
+    int64_t bytes = kHvxBytes;
+    while (bytes > 1 && !exactDiv(address.bytes, bytes))
+      bytes /= 2;
+    start = inPrologue([&] { return aligned(*this, start, bytes); });
+  }
+  return {*this, start, type, address.storage == Storage::Weight};
 }
 
 Layout Kernel::layoutOf(Value value) { return {shapeOf(value), placeOf(value).strides}; }
@@ -61,9 +68,10 @@ Pointer Kernel::constant(Tensor tensor) {
 Pointer Kernel::scratch(DType type, const Size& elements) {
   if (!scratch_)
     scratch_ = insertArgument(1, pointerType());
-  Size bytes = roundUp(elements * byteWidth(type), Size(WHERRY_ARENA_ALIGN));
+  Size bytes = roundUp(elements * byteWidth(type), Size(arenaAlignmentFor(processor())));
   scratchBytes_ = max(scratchBytes_, bytes);
-  return (Pointer(*this, scratch_, DType::U8) + worker() * size(bytes)).as(type);
+  Value start = hasHvx(*this) ? aligned(*this, scratch_, kHvxBytes) : scratch_;
+  return (Pointer(*this, start, DType::U8) + worker() * size(bytes)).as(type);
 }
 
 void Kernel::fail(const std::string& problem) {

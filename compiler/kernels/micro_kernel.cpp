@@ -60,6 +60,10 @@ double cyclesPerStep(const TileShape& tile, int64_t rows, int64_t columns) {
 
 TileShape chooseTile(const Kernel& k, const Dot& dot, int64_t rows, int64_t columns) {
   const Processor& processor = k.processor();
+  // Four registers of sums make one of bytes.
+  if (processor.integers == Integers::Hvx && dot.group > 1)
+    return {int(std::clamp<int64_t>(rows, 1, 4)),
+            int(std::clamp<int64_t>(ceilDiv(columns, int64_t{dot.lanes}), 1, 4)), dot.lanes};
   // Scalar sums are gathered into vectors for the epilogue, if there are vectors.
   int rowStep = dot.squares ? 2 : 1, vectorStep = dot.lanes == 1 ? k.lanes() : 1;
   rows = roundUp(rows, int64_t{rowStep});

@@ -11,9 +11,12 @@ namespace {
 
 void copyInto(Kernel& k, Epilogue out, const View& source) {
   size_t view = out.addSource(source);
-  forEachVector(k, out, [&](const Epilogue& at, int64_t axis, Lanes lanes) {
-    at.store(axis, lanes, at.load(view, axis, lanes));
-  });
+  forEachVector(
+      k, out,
+      [&](const Epilogue& at, int64_t axis, Lanes lanes) {
+        at.store(axis, lanes, at.load(view, axis, lanes));
+      },
+      /*takesHvx=*/true);
 }
 
 /// Reads indices into an axis. One that is out of range fails the run, and counts as 0 until then.

@@ -2,6 +2,7 @@
 // folded, the lanes are folded together at the end.
 #include "compiler/emit/functions.h"
 #include "compiler/kernels/fold.h"
+#include "compiler/kernels/hvx.h"
 #include "compiler/kernels/map.h"
 #include "compiler/kernels/schedules.h"
 
@@ -52,6 +53,8 @@ void reduceAcrossRows(Kernel& k, const Reduction& r, const Epilogue& out) {
   Axes outer(r.kept.begin(), r.kept.end() - 1);
   Size columns = r.countOf({axis});
   int lanes = k.lanes(), width = lanes * accumulatorsFor(k);
+  if (suitsHvx(r.input, axis, columns) && isHvxType(r.type))
+    lanes = width = kHvxBytes;
   Shape grid{r.countOf(outer), ceilDiv(columns, width)};
   k.parallel(k.size(product(grid)), r.cycles, [&](Index task) {
     std::vector<Index> cell = unflatten(k, grid, task);

@@ -47,7 +47,7 @@ FuncOp emitReserve(const Entry& entry) {
   k.returnIf(!(held < bytes), [&] { return k.status(WHERRY_CALL_OK); });
   k.refuseIf(std::min(k.memoryLimit() / 2, kMaxTensorBytes) < bytes, kTooLarge,
              WHERRY_CALL_BAD_VALUE);
-  Index size = ceilDiv(max(bytes, held * 2), WHERRY_ARENA_ALIGN) * WHERRY_ARENA_ALIGN;
+  Index size = k.roundedUp(max(bytes, held * 2));
   k.refuseIf(k.memoryLimit() * 2 - size < start, kTooLarge, WHERRY_CALL_BAD_VALUE);
   k.returnIf(k.read(k.field(CallField::ArenaBytes)) < start + size, [&] {
     k.write(k.field(CallField::ArenaBytes), start + size);
@@ -291,7 +291,7 @@ void emitRun(const Entry& entry) {
   if (entry.pockets > 0) {
     Index end =
         k.offsetOfBuffer(entry.arena.slots.size()) + k.threads() * k.size(entry.scratchBytes);
-    k.write(k.ledger(entry.pocketsWord), ceilDiv(end, WHERRY_ARENA_ALIGN) * WHERRY_ARENA_ALIGN);
+    k.write(k.ledger(entry.pocketsWord), k.roundedUp(end));
     k.loop(2 * entry.pockets, [&](Index word) { k.write(k.pocket(0) + word, 0); });
   }
   Graph graph = entry.graph;

@@ -8,6 +8,7 @@
 #include "compiler/emit/integers.h"
 #include "compiler/emit/lanes.h"
 #include "compiler/kernels/dot.h"
+#include "compiler/kernels/hvx.h"
 #include "compiler/kernels/schedules.h"
 
 namespace wherry {
@@ -19,6 +20,8 @@ namespace {
 /// Windows wider than this are walked by a loop, and not unrolled.
 constexpr int64_t kMaxUnrolledTaps = 9;
 constexpr int64_t kMaxTilePixels = 8;
+/// A pixel's sums take four of HVX's registers, and so do a tap's weights.
+constexpr int64_t kHvxTilePixels = 3;
 constexpr int64_t kRowsInADot = 4;
 
 /// Bytes [channel, 1, row, column] as words [channel, 1, row / 4, column].
@@ -55,7 +58,7 @@ public:
       return;
     }
     Dot dot = chooseDot(k, input.data.type(), weights->type(), type, kRowsInADot, 1);
-    byColumns = dot.group == kRowsInADot && dot.lanes > 1 && last == 1 && window.taps[0] > 1 &&
+    byColumns = dot.group == kRowsInADot && dot.lanes > 1 && dot.lanes <= width && last == 1 && window.taps[0] > 1 &&
                 window.taps[0] <= 2 * kRowsInADot && input.layout.shape[2].range().low > 0 &&
                 hasStaticLine(chooseTilePixels());
     filter = channelsLast(byColumns ? columnsOf(*weights) : *weights);
@@ -71,6 +74,8 @@ public:
     int64_t tile = chooseTilePixels();
     k.parallel(k.size(product(grid)), cycles, [&](Index task) {
       line = unflatten(k, grid, task);
+      if (inHvx() && last == 1)
+        fetchNextRows();
       emitLine(out.at(lines, task), tile);
     });
     return tile == 0 ? "window"
@@ -82,6 +87,8 @@ private:
   /// The channels that are worked on together.
   int chooseWidth(Operation* op) const {
     DType stored = input.data.type();
+    if (suitsHvx(input, 1, input.layout.shape[1]) && isHvxType(type))
+      return kHvxBytes;
     if (isFloat(stored) || byteWidth(stored) > 2)
       return k.lanes();
     // Nothing is widened, so a register holds more.
@@ -89,6 +96,19 @@ private:
       return std::max<int>(k.processor().vectorBytes / byteWidth(stored), 1);
     // Scalar code shares the loops' upkeep among a few channels.
     return k.lanes() > 1 ? k.narrowLanes() : k.processor().integers == Integers::Plain ? 2 : 4;
+  }
+
+  bool inHvx() const { return hasHvx(k) && width == kHvxBytes; }
+
+  /// Asks for the rows of the input that the next line adds to this one's.
+  void fetchNextRows() {
+    const Layout& layout = input.layout;
+    if (!layout.merges(2, 3) || !layout.merges(3, 1))
+      return;
+    Index row = max(line[1] * window.strides[0] - k.size(window.before[0]) + window.span(0), 0);
+    Index rows = min(k.size(layout.shape[2]) - row, window.strides[0]);
+    fetchIntoL2(k, input.at(0, line[0]).at(2, row).pointer(),
+                rows * input.stride(2) * byteWidth(input.data.type()));
   }
 
   View channelsLast(const Tensor& weights) const {
@@ -107,6 +127,8 @@ private:
     int64_t held = fn == Fn::Add ? window.taps[last] : 0;
     int64_t most =
         std::clamp<int64_t>(registers - held - 2, std::min(registers / 2, 4), kMaxTilePixels);
+    if (inHvx())
+      most = kHvxTilePixels;
     return outputs.isConstant() ? ceilDiv(outputs.constant(), ceilDiv(outputs.constant(), most))
                                 : std::min<int64_t>(most, 4);
   }
@@ -269,7 +291,7 @@ private:
     Vector x = from.load(1, lanes);
     if (fill == 0)
       return x;
-    return x.convert(byteWidth(x.type()) == 1 && k.lanes() > 1 ? DType::I16 : type) - double(fill);
+    return x.convert(byteWidth(x.type()) == 1 && (k.lanes() > 1 || inHvx()) ? DType::I16 : type) - double(fill);
   }
 
   static Vector loadTap(const View& tap, Lanes lanes) { return tap.load(0, lanes); }

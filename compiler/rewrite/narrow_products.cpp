@@ -68,7 +68,6 @@ DType wantedType(Integers integers, DType left, DType right, bool depthwise) {
   switch (integers) {
   case Integers::X86Vnni: return bytes ? DType::U8 : depthwise ? left : DType::I16;
   case Integers::X86: return depthwise ? left : DType::I16;
-  case Integers::Hvx: return bytes ? DType::U8 : left;
   case Integers::NeonDot:
   case Integers::NeonMatrix:
   case Integers::Helium: return bytes ? DType::I8 : left;

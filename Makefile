@@ -61,6 +61,7 @@ bench: test-tools build
 	$(PYTHON) bench/python_calls.py --write docs/performance.md
 	$(PYTHON) bench/instructions.py --write docs/performance.md
 	if test -d ../shared/models/real; then $(PYTHON) bench/tiny.py --write docs/performance.md; fi
+	$(PYTHON) bench/hexagon.py --write docs/performance.md
 
 conformance: test-tools build
 	PYTHONPATH=tests $(PYTHON) -m harness.conformance --write docs/operators.md

@@ -72,8 +72,8 @@ Vector loadRegister(Emitter& k, const Pointer& from, bool constant, Index bytes)
     return Vector(k, op, DType::I32);
   };
   auto loadBlock = [&](Value address) {
-    Value mask = Index(-kHvxBytes).value(k);
-    return load(LLVM::PtrMaskOp::create(k.builder(), address.getType(), address, mask), kHvxBytes);
+    Vector block = bitsOf(k, address) & hvxWord(k, -kHvxBytes);
+    return load(LLVM::IntToPtrOp::create(k.builder(), k.pointerType(), block.value()), kHvxBytes);
   };
   Value first = from.address();
   int64_t alignment = alignmentOf(first);

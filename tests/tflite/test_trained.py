@@ -50,9 +50,9 @@ def test_all_before_the_softmax_is_bit_for_bit(wherry, shared, tmp_path, name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("target", ["cortex-m4", "cortex-m55", "riscv32"])
+@pytest.mark.parametrize("target", ["cortex-m4", "cortex-m55", "riscv32", "hexagon-v68"])
 @pytest.mark.parametrize("name", TINY)
-def test_microcontrollers_give_the_same_bits(wherry, shared, tmp_path, name, target):
+def test_other_targets_give_the_same_bits(wherry, shared, tmp_path, name, target):
     path, inputs = sample(shared, name)
     model, steps = with_logits(path, tmp_path)
     there = "-t", target, "--on", "qemu"

@@ -2,6 +2,7 @@
 // process receives it.
 #pragma once
 
+#include "base/choice.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "base/size.h"
@@ -34,6 +35,8 @@ struct CompileOptions {
   /// --round-once: a TFLite model's fully connected layers round as LiteRT 2 does, not as TFLite
   /// Micro.
   bool roundOnce = false;
+  /// --tuning: the records for the target. With any value, each layer tells what it chose among.
+  std::optional<Tuning> tuning;
 };
 
 /// A model cannot be compiled until the values of some of its inputs are known.

@@ -16,6 +16,9 @@ Json write(const Size& size) {
   return size.isConstant() ? Json(size.constant()) : Json(size.text());
 }
 Json write(const std::optional<int64_t>& value) { return value ? Json(*value) : Json(); }
+Json write(const Choice& choice) {
+  return {{"name", choice.name}, {"candidates", choice.candidates}, {"taken", choice.taken}};
+}
 Json write(const TensorInfo& tensor);
 Json write(const LayerInfo& layer);
 
@@ -60,18 +63,21 @@ Json write(const TensorInfo& tensor) {
 }
 
 Json write(const LayerInfo& layer) {
-  return {{"name", layer.name},
-          {"device", layer.device},
-          {"operations", layer.operations},
-          {"schedule", layer.schedule},
-          {"macs", write(layer.macs)},
-          {"weight_bytes", layer.weightBytes},
-          {"dtype", nameOf(layer.type)},
-          {"shape", write(layer.shape)},
-          {"strides", write(layer.strides)},
-          {"origin", write(layer.origin)},
-          {"moved_bytes", write(layer.movedBytes)},
-          {"live_bytes", write(layer.liveBytes)}};
+  Json json = {{"name", layer.name},
+               {"device", layer.device},
+               {"operations", layer.operations},
+               {"schedule", layer.schedule},
+               {"macs", write(layer.macs)},
+               {"weight_bytes", layer.weightBytes},
+               {"dtype", nameOf(layer.type)},
+               {"shape", write(layer.shape)},
+               {"strides", write(layer.strides)},
+               {"origin", write(layer.origin)},
+               {"moved_bytes", write(layer.movedBytes)},
+               {"live_bytes", write(layer.liveBytes)}};
+  if (!layer.kernel.empty())
+    json.update({{"kernel", layer.kernel}, {"choices", write(layer.choices)}});
+  return json;
 }
 
 Size readSize(const Json& json) {
@@ -107,6 +113,10 @@ TensorInfo readTensor(const Json& json) {
   return tensor;
 }
 
+Choice readChoice(const Json& json) {
+  return {json.at("name"), json.at("candidates").get<std::vector<std::string>>(), json.at("taken")};
+}
+
 LayerInfo readLayer(const Json& json) {
   return {.name = json.at("name"),
           .operations = json.at("operations"),
@@ -120,7 +130,9 @@ LayerInfo readLayer(const Json& json) {
           .origin = readOptional(json.at("origin")),
           // The first release wrote neither of these.
           .movedBytes = readSize(json.value("moved_bytes", Json(0))),
-          .liveBytes = readSize(json.value("live_bytes", Json(0)))};
+          .liveBytes = readSize(json.value("live_bytes", Json(0))),
+          .kernel = json.value("kernel", ""),
+          .choices = readEach(json.value("choices", Json::array()), readChoice)};
 }
 
 } // namespace

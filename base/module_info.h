@@ -2,6 +2,7 @@
 // carries it as JSON in its description note.
 #pragma once
 
+#include "base/choice.h"
 #include "base/size.h"
 
 #include <optional>
@@ -44,6 +45,11 @@ struct LayerInfo {
 
   Size movedBytes; ///< Of its operands and its result, each counted once.
   Size liveBytes;  ///< Of the arena's buffers that are alive while it runs.
+
+  /// Only where CompileOptions::tuning is given: what records call its kernel, and its choices in
+  /// the order in which they were made.
+  std::string kernel;
+  std::vector<Choice> choices;
 };
 
 struct ModuleInfo {

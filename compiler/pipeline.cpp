@@ -66,7 +66,8 @@ Program programOf(Graph graph, const Job& job, const Path& dumpFolder = {}) {
   if (job.gpu)
     offload.emplace(graph, *job.gpu);
   ArenaPlan arena = planArena(lifetimesOf(graph), alignmentFor(job.target.processor));
-  Program program = generateKernels(graph, arena, job.target, offload ? &*offload : nullptr);
+  Program program =
+      generateKernels(graph, arena, job.target, offload ? &*offload : nullptr, job.options.tuning);
   if (offload && !dumpFolder.empty())
     offload->dump(dumpFolder);
   return program;

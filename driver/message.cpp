@@ -33,7 +33,7 @@ void from_json(const Json& json, Tensor& tensor) {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Range, low, high)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CompileOptions, shapes, dims, name, dumpFolder, frozen,
-                                   signature, maxArena, halfPrecision, roundOnce)
+                                   signature, maxArena, halfPrecision, roundOnce, tuning)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CompilerRequest, action, model, options, target, form, output,
                                    inputs, origins)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CompilerReply, error, hint, wrongUsage, json, outputs, byOrigin,
@@ -45,7 +45,7 @@ namespace {
 // stops compiling when one is added.
 [[maybe_unused]] void requireEveryOption(const CompileOptions& options) {
   [[maybe_unused]] const auto& [shapes, dims, name, dumpFolder, frozen, signature, maxArena,
-                                halfPrecision, roundOnce] = options;
+                                halfPrecision, roundOnce, tuning] = options;
 }
 
 std::string toCbor(const Json& json) {

@@ -13,9 +13,6 @@ namespace {
 namespace LLVM = mlir::LLVM;
 namespace scf = mlir::scf;
 
-/// Handing out tasks and waiting for them takes about a microsecond, and moves data between caches.
-constexpr double kLeastParallelCycles = 12000;
-
 static_assert(offsetof(wherry_call, error) ==
               static_cast<size_t>(CallField::Error) * sizeof(void*));
 

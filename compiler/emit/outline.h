@@ -4,6 +4,9 @@
 
 namespace wherry {
 
+/// Handing out tasks and waiting for them takes about a microsecond, and moves data between caches.
+constexpr double kLeastParallelCycles = 12000;
+
 /// Marks the constant that stands for the worker's number, first in the body of a parallel loop.
 constexpr const char* kWorkerMark = "wherry.worker";
 

@@ -1,5 +1,5 @@
 wherry_mlir_library(kernels
-  SOURCES contraction.cpp convolution.cpp dot.cpp entry.cpp entry_function.cpp epilogue.cpp
+  SOURCES choices.cpp contraction.cpp convolution.cpp dot.cpp entry.cpp entry_function.cpp epilogue.cpp
           generate.cpp hvx_maps.cpp hvx_micro_kernel.cpp
           integer_micro_kernel.cpp kernel.cpp map.cpp matmul.cpp micro_kernel.cpp
           movement.cpp offload.cpp plan.cpp reduce.cpp rows.cpp run.cpp scaled_matmul.cpp

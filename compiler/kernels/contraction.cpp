@@ -20,8 +20,7 @@ public:
   ContractionSchedule(Kernel& k, const Contraction& c, const Epilogue& out)
       : k(k), c(c), out(out), batches(product(pick(out.shape(), c.batch))),
         rows(product(pick(out.shape(), c.rows))), columns(out.shape()[c.column]),
-        dot(chooseOperands()),
-        groups{dot.group, c.depth.constant(), c.depth.constant() + c.slack},
+        dot(chooseOperands()), groups{dot.group, c.depth.constant(), c.depth.constant() + c.slack},
         depth(ceilDiv(c.depth, dot.group)),
         steps(depth * std::accumulate(c.taps.begin(), c.taps.end(), int64_t{1}, std::multiplies())),
         tile(chooseTile(k, dot, rows.estimate(), columns.estimate())),
@@ -80,11 +79,15 @@ private:
     bool fewWeights = graph::constantOf(c.right) && weightBytes <= processor.l2Bytes / 4;
     int64_t fitting = fewWeights ? processor.l1Bytes / (inputBytes + outputBytes)
                                  : processor.l2Bytes / 2 / inputBytes;
-    int64_t blockTiles = std::max<int64_t>(fitting / tile.rows, 4);
-    if (!rows.isConstant())
-      return blockTiles * tile.rows;
-    int64_t blocks = ceilDiv(tiles, blockTiles);
-    return ceilDiv(tiles, blocks > 1 ? roundUp(blocks, int64_t{2}) : 1) * tile.rows;
+    int64_t best = std::max<int64_t>(fitting / tile.rows, 4), used = std::min(best, tiles);
+    Dims candidates;
+    for (int64_t wanted : {best, used * 4, used / 4, used * 2, used / 2, used * 16, used / 16}) {
+      int64_t blockTiles = std::max<int64_t>(wanted, 1), blocks = ceilDiv(tiles, blockTiles);
+      if (rows.isConstant())
+        blockTiles = ceilDiv(tiles, blocks > 1 ? roundUp(blocks, int64_t{2}) : 1);
+      candidates.push_back(blockTiles * tile.rows);
+    }
+    return k.choices().pick("block", candidates);
   }
 
   void emitTask(Index batch, Index firstRow, Index column, Index width) {
@@ -123,7 +126,8 @@ private:
     k.when(row < end, [&] { emitRows(row, end - row, quarter); });
   }
 
-  /// Weights come from main memory once a run. Each panel asks for the next, and the first for both.
+  /// Weights come from main memory once a run. Each panel asks for the next, and the first for
+  /// both.
   void fetchPanels(const Panel& panel, Index column) {
     int64_t perColumn = steps.constant() * dot.group;
     Index skipped = select(equal(column, 0), 0, tile.columns());

@@ -84,8 +84,8 @@ private:
 
 } // namespace
 
-Program generateKernels(Graph graph, const ArenaPlan& arena, const Target& target,
-                        Offload* offload) {
+Program generateKernels(Graph graph, const ArenaPlan& arena, const Target& target, Offload* offload,
+                        const std::optional<Tuning>& tuning) {
   Program program{.code = mlir::ModuleOp::create(mlir::UnknownLoc::get(graph.getContext())),
                   .info = summarize(graph)};
   WeightPool weights(alignmentFor(target.processor));
@@ -102,30 +102,34 @@ Program generateKernels(Graph graph, const ArenaPlan& arena, const Target& targe
     if (offload)
       offloaded = offload->launch(layer, steps.size(), weights);
     std::string chosen;
+    Choices choices(tuning, layer);
     if (auto* launch = std::get_if<Launch>(&offloaded)) {
       chosen = launch->schedule;
       steps.push_back({.layer = layer, .launch = *launch});
     } else {
       Kernel k(*program.code, format("kernel{}", steps.size()), target.processor, symbols, weights,
-               layer);
+               layer, choices);
       chosen = scheduleLayer(k, layer);
       if (offload)
         chosen += format(" ({})", std::get<std::string>(offloaded));
       steps.push_back({layer, kernels.share(k.finish()), k.addresses(), k.scratchBytes()});
     }
     Value seen = observable(layer);
-    program.info.layers.push_back({.name = nodeNameOf(layer),
-                                   .operations = describe(layer),
-                                   .schedule = chosen,
-                                   .device = steps.back().launch ? offload->device() : "cpu",
-                                   .macs = macsOf(layer),
-                                   .weightBytes = weights.bytes() - earlierWeights,
-                                   .type = dtypeOf(seen),
-                                   .shape = shapeOf(seen),
-                                   .strides = placeOf(seen).strides,
-                                   .origin = comparableOrigin(seen),
-                                   .movedBytes = movedBytesOf(layer),
-                                   .liveBytes = liveBytes.lookup(layer)});
+    program.info.layers.push_back(
+        {.name = nodeNameOf(layer),
+         .operations = describe(layer),
+         .schedule = chosen,
+         .device = steps.back().launch ? offload->device() : "cpu",
+         .macs = macsOf(layer),
+         .weightBytes = weights.bytes() - earlierWeights,
+         .type = dtypeOf(seen),
+         .shape = shapeOf(seen),
+         .strides = placeOf(seen).strides,
+         .origin = comparableOrigin(seen),
+         .movedBytes = movedBytesOf(layer),
+         .liveBytes = liveBytes.lookup(layer),
+         .kernel = choices.kernel(),
+         .choices = steps.back().launch ? steps.back().launch->choices : choices.asked()});
   }
   for (FuncOp kernel : kernels.all())
     outlineParallelLoops(kernel, target.processor);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/choice.h"
 #include "compiler/memory/arena.h"
 #include "compiler/program.h"
 #include "compiler/target/target.h"
@@ -23,6 +24,6 @@ class Offload;
 /// Writes a kernel for each layer of a graph that has its layouts, and the entry points that call
 /// them. `offload` takes the layers that it can.
 Program generateKernels(Graph graph, const ArenaPlan& arena, const Target& target,
-                        Offload* offload = nullptr);
+                        Offload* offload = nullptr, const std::optional<Tuning>& tuning = {});
 
 } // namespace wherry

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "compiler/emit/hvx.h"
+#include "compiler/emit/outline.h"
 #include "compiler/kernels/generate.h"
 
 namespace wherry {
@@ -31,9 +32,20 @@ Address addressOf(Value value, WeightPool& weights) {
 }
 
 Kernel::Kernel(mlir::ModuleOp module, llvm::StringRef name, const Processor& processor,
-               const SymbolSlots& symbols, WeightPool& weights, LayerOp layer)
-    : Emitter(module, name, processor, symbols), weights_(weights), name_(nodeNameOf(layer)),
-      lanes_(lanesFor(layer, processor)) {}
+               const SymbolSlots& symbols, WeightPool& weights, LayerOp layer, Choices& choices)
+    : Emitter(module, name, processor, symbols), weights_(weights), choices_(choices),
+      name_(nodeNameOf(layer)), lanes_(lanesFor(layer, processor)) {}
+
+void Kernel::parallel(Index tasks, double cycles, function_ref<void(Index)> body) {
+  if (processor().threads && tasks.known().value_or(2) > 1 && cycles > kLeastParallelCycles / 8 &&
+      cycles < kLeastParallelCycles * 16) {
+    double other = cycles < kLeastParallelCycles ? kLeastParallelCycles : 0;
+    cycles = choices_.pick("threads", std::vector{cycles, other}, [](double total) {
+      return total < kLeastParallelCycles ? "one" : "all";
+    });
+  }
+  Emitter::parallel(tasks, cycles, body);
+}
 
 int Kernel::narrowLanes() const {
   bool wideNeon = processor().multiplyByLane && processor().registers > 16;

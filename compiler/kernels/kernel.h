@@ -2,6 +2,7 @@
 // their weights and buffers come out as equal functions, and share one.
 #pragma once
 
+#include "compiler/kernels/choices.h"
 #include "compiler/kernels/view.h"
 #include "compiler/kernels/weight_pool.h"
 #include "compiler/memory/place.h"
@@ -21,7 +22,11 @@ Address addressOf(Value value, WeightPool& weights);
 class Kernel : public Emitter {
 public:
   Kernel(mlir::ModuleOp module, llvm::StringRef name, const Processor& processor,
-         const SymbolSlots& symbols, WeightPool& weights, graph::LayerOp layer);
+         const SymbolSlots& symbols, WeightPool& weights, graph::LayerOp layer, Choices& choices);
+
+  Choices& choices() const { return choices_; }
+  /// As Emitter's, but it is a choice where `cycles` leaves room for doubt.
+  void parallel(Index tasks, double cycles, function_ref<void(Index)> body);
 
   /// How many elements of the layer's widest type a vector holds.
   int lanes() const { return lanes_; }
@@ -51,6 +56,7 @@ private:
   Pointer argument(const Address& address, DType type);
 
   WeightPool& weights_;
+  Choices& choices_;
   std::string name_;
   int lanes_;
   std::vector<Address> addresses_;

@@ -58,16 +58,16 @@ double cyclesPerStep(const TileShape& tile, int64_t rows, int64_t columns) {
   return wholePanels * panel(tile.vectors) + panel(vectors % tile.vectors);
 }
 
-TileShape chooseTile(const Kernel& k, const Dot& dot, int64_t rows, int64_t columns) {
+std::vector<TileShape> rankTiles(const Kernel& k, const Dot& dot, int64_t rows, int64_t columns) {
   const Processor& processor = k.processor();
   // Four registers of sums make one of bytes.
   if (processor.integers == Integers::Hvx && dot.group > 1)
-    return {int(std::clamp<int64_t>(rows, 1, 4)),
-            int(std::clamp<int64_t>(ceilDiv(columns, int64_t{dot.lanes}), 1, 4)), dot.lanes};
+    return {{int(std::clamp<int64_t>(rows, 1, 4)),
+             int(std::clamp<int64_t>(ceilDiv(columns, int64_t{dot.lanes}), 1, 4)), dot.lanes}};
   // Scalar sums are gathered into vectors for the epilogue, if there are vectors.
   int rowStep = dot.squares ? 2 : 1, vectorStep = dot.lanes == 1 ? k.lanes() : 1;
   rows = roundUp(rows, int64_t{rowStep});
-  TileShape best{rowStep, vectorStep, dot.lanes};
+  std::vector<TileShape> tiles{{rowStep, vectorStep, dot.lanes}};
   auto cost = [&](const TileShape& tile) {
     // Each ragged edge is another copy of the kernel.
     int edges = (rows % tile.rows != 0) + (columns % tile.columns() != 0);
@@ -77,12 +77,18 @@ TileShape chooseTile(const Kernel& k, const Dot& dot, int64_t rows, int64_t colu
     for (int v = vectorStep;
          v <= std::min<int64_t>(ceilDiv(columns, int64_t{dot.lanes}), kMaxVectors);
          v += vectorStep) {
-      TileShape tile{r, v, dot.lanes};
-      if (registersFor(processor, dot, r, v) <= dot.registers && cost(tile) < cost(best))
-        best = tile;
+      if (registersFor(processor, dot, r, v) <= dot.registers)
+        tiles.push_back({r, v, dot.lanes});
     }
   }
-  return best;
+  llvm::stable_sort(tiles,
+                    [&](const TileShape& a, const TileShape& b) { return cost(a) < cost(b); });
+  return tiles;
+}
+
+TileShape chooseTile(const Kernel& k, const Dot& dot, int64_t rows, int64_t columns) {
+  return k.choices().pick("tile", rankTiles(k, dot, rows, columns),
+                          [](const TileShape& tile) { return tile.text(); });
 }
 
 Tile::Tile(Kernel& k, DType type, const TileShape& shape, Index rows, Index columns)

@@ -13,7 +13,9 @@ struct TileShape {
   std::string text() const { return std::to_string(rows) + "x" + std::to_string(columns()); }
 };
 
-/// The tile that fits the registers and covers a result of this size in the fewest cycles.
+/// The tiles that fit the registers, by the cycles in which they cover a result of this size.
+std::vector<TileShape> rankTiles(const Kernel& k, const Dot& dot, int64_t rows, int64_t columns);
+/// The first of those, unless tuning knows better.
 TileShape chooseTile(const Kernel& k, const Dot& dot, int64_t rows, int64_t columns);
 inline TileShape chooseTile(const Kernel& k, int64_t rows, int64_t columns) {
   return chooseTile(k, plainDot(k, DType::F32), rows, columns);

@@ -32,6 +32,7 @@ struct Launch {
   Shape sizes;
   /// Inputs that make this negative are refused.
   Size spareRounds;
+  std::vector<Choice> choices;
 };
 
 class Offload {

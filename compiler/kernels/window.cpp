@@ -58,9 +58,9 @@ public:
       return;
     }
     Dot dot = chooseDot(k, input.data.type(), weights->type(), type, kRowsInADot, 1);
-    byColumns = dot.group == kRowsInADot && dot.lanes > 1 && dot.lanes <= width && last == 1 && window.taps[0] > 1 &&
-                window.taps[0] <= 2 * kRowsInADot && input.layout.shape[2].range().low > 0 &&
-                hasStaticLine(chooseTilePixels());
+    byColumns = dot.group == kRowsInADot && dot.lanes > 1 && dot.lanes <= width && last == 1 &&
+                window.taps[0] > 1 && window.taps[0] <= 2 * kRowsInADot &&
+                input.layout.shape[2].range().low > 0 && hasStaticLine(chooseTilePixels());
     filter = channelsLast(byColumns ? columnsOf(*weights) : *weights);
     if (fill != 0 && !byColumns)
       ofFill = k.constant(sumsOf(*weights, fill, type));
@@ -129,8 +129,14 @@ private:
         std::clamp<int64_t>(registers - held - 2, std::min(registers / 2, 4), kMaxTilePixels);
     if (inHvx())
       most = kHvxTilePixels;
-    return outputs.isConstant() ? ceilDiv(outputs.constant(), ceilDiv(outputs.constant(), most))
-                                : std::min<int64_t>(most, 4);
+    if (!outputs.isConstant())
+      most = std::min<int64_t>(most, 4);
+    Dims candidates;
+    for (int64_t pixels : {most, most * 2, (most + 1) / 2, most * 3 / 2, (most * 3 + 3) / 4})
+      candidates.push_back(outputs.isConstant()
+                               ? ceilDiv(outputs.constant(), ceilDiv(outputs.constant(), pixels))
+                               : pixels);
+    return k.choices().pick("pixels", candidates);
   }
 
   /// The windows of the pixels from the first to before the second lie wholly inside.
@@ -291,7 +297,8 @@ private:
     Vector x = from.load(1, lanes);
     if (fill == 0)
       return x;
-    return x.convert(byteWidth(x.type()) == 1 && (k.lanes() > 1 || inHvx()) ? DType::I16 : type) - double(fill);
+    return x.convert(byteWidth(x.type()) == 1 && (k.lanes() > 1 || inHvx()) ? DType::I16 : type) -
+           double(fill);
   }
 
   static Vector loadTap(const View& tap, Lanes lanes) { return tap.load(0, lanes); }

@@ -134,11 +134,16 @@ private:
   /// again.
   int64_t chooseBlockTiles() const {
     int64_t fitting = k.processor().l2Bytes / 2 / (positions * depth * 4) / shape.rows;
-    int64_t rowTiles = std::clamp<int64_t>(fitting, 5, 8);
-    if (!tiles.isConstant())
-      return rowTiles * shape.rows;
-    int64_t all = ceilDiv(tiles.constant(), int64_t{shape.rows}), blocks = ceilDiv(all, rowTiles);
-    return ceilDiv(all, blocks > 1 ? roundUp(blocks, int64_t{2}) : 1) * shape.rows;
+    Dims candidates;
+    for (int64_t rowTiles : Dims{std::clamp<int64_t>(fitting, 5, 8), 4, 12, 2, 8, 20, 1}) {
+      if (tiles.isConstant()) {
+        int64_t all = ceilDiv(tiles.constant(), int64_t{shape.rows}),
+                blocks = ceilDiv(all, rowTiles);
+        rowTiles = ceilDiv(all, blocks > 1 ? roundUp(blocks, int64_t{2}) : 1);
+      }
+      candidates.push_back(rowTiles * shape.rows);
+    }
+    return k.choices().pick("block", candidates);
   }
 
   void emitInputTile(Index tile, const Pointer& to) {
@@ -235,7 +240,8 @@ int winogradTile(const Kernel& k, ConvOp op) {
     return 0;
   int64_t depth = sizeOf(x, 1).constant(), columns = sizeOf(op, 1).constant();
   auto productCycles = [&](int64_t rows, int64_t positions) {
-    double arithmetic = cyclesPerStep(chooseTile(k, rows, columns), rows, columns);
+    TileShape tile = rankTiles(k, plainDot(k, DType::F32), rows, columns).front();
+    double arithmetic = cyclesPerStep(tile, rows, columns);
     double memory = 4.0 * columns / kMemoryBytesPerCycle;
     return double(positions * depth) *
            (std::max(arithmetic, memory) + 0.3 * std::min(arithmetic, memory));
@@ -245,16 +251,16 @@ int winogradTile(const Kernel& k, ConvOp op) {
     grid[1] = ceilDiv(wholeRowsOf(op), m);
     return product(grid).estimate();
   };
-  int best = 0;
-  double least = productCycles(tilesOf(1), 9);
+  std::map<int, double> cycles{{0, productCycles(tilesOf(1), 9)}};
   for (int m : {2, 4}) {
     int64_t tiles = tilesOf(m), positions = (m + 2) * (m + 2);
     int64_t vectors = ceilDiv(depth, int64_t{k.lanes()}) + ceilDiv(columns, int64_t{k.lanes()});
-    double cycles = productCycles(tiles, positions) + 5.0 * tiles * positions * vectors;
-    if (cycles < least)
-      std::tie(best, least) = std::pair(m, cycles);
+    cycles[m] = productCycles(tiles, positions) + 5.0 * tiles * positions * vectors;
   }
-  return best;
+  std::vector<int> sides{0, 2, 4};
+  llvm::stable_sort(sides, [&](int a, int b) { return cycles[a] < cycles[b]; });
+  return k.choices().pick("algorithm", sides,
+                          [](int m) { return m == 0 ? "direct" : "winograd" + std::to_string(m); });
 }
 
 std::string scheduleWinograd(Kernel& k, ConvOp op, const Epilogue& out, int tile) {

@@ -4,6 +4,7 @@
 #   scripts/setup.sh build    what `make` and `make demo` need
 #   scripts/setup.sh test     that, and what the tests, lints and benchmarks need
 #   scripts/setup.sh all      that, and what the slow tests need
+#   scripts/setup.sh bench    what `test` installs, and the peers of the GPU benchmark
 #   scripts/setup.sh torch    PyTorch, for `make test-models`, in .venv-torch
 #
 # System packages are installed only on Debian 12 and only as root. Anywhere else this says what
@@ -21,16 +22,18 @@ case "${1:-}" in
 build) groups=(build) ;;
 test) groups=(build test) ;;
 all) groups=(build test all) ;;
+bench) groups=(build test bench) ;;
 torch) groups=(build torch) venv=.venv-torch ;;
 *)
-  echo "usage: scripts/setup.sh build|test|all|torch" >&2
+  echo "usage: scripts/setup.sh build|test|all|bench|torch" >&2
   exit 2
   ;;
 esac
 
 listed() {
   for group in "${groups[@]}"; do
-    sed -e 's/[[:space:]]*#.*//' -e '/^$/d' "scripts/packages/$1-$group.txt"
+    local list=scripts/packages/$1-$group.txt
+    [ ! -e "$list" ] || sed -e 's/[[:space:]]*#.*//' -e '/^$/d' "$list"
   done
 }
 

@@ -53,6 +53,7 @@ format: test-tools
 	$(PYTHON) scripts/lint.py --format
 
 bench: test-tools build
+	@scripts/setup.sh bench
 	$(PYTHON) bench/compare.py --write docs/performance.md
 	$(PYTHON) bench/int8.py --write docs/performance.md
 	$(PYTHON) bench/int8_digits.py --write docs/performance.md
@@ -61,6 +62,7 @@ bench: test-tools build
 	$(PYTHON) bench/python_calls.py --write docs/performance.md
 	$(PYTHON) bench/instructions.py --write docs/performance.md
 	if test -d ../shared/models/real; then $(PYTHON) bench/tiny.py --write docs/performance.md; fi
+	$(PYTHON) bench/gpu.py --write docs/performance.md
 	$(PYTHON) bench/hexagon.py --write docs/performance.md
 
 conformance: test-tools build

@@ -21,7 +21,8 @@ def wherry_for(api: str, model: Path, inputs: Arrays) -> Run:
     """Compiled for what the device reports, as `wherry run -t API` does."""
     command, module = BUILD / "bin/wherry", model.with_suffix(f".{api}.so")
     (device,) = json.loads(subprocess.check_output([command, "devices", "--json"]))
-    target = "host" if api == "cpu" else f"host,gpu={device['gpu_targets'][api]}"
+    own = {gpu["api"]: gpu["target"] for gpu in device["gpu_devices"] if gpu["preferred"]}
+    target = "host" if api == "cpu" else f"host,gpu={own[api]}"
     subprocess.run([command, "compile", model, "-t", target, "-o", module], check=True)
     return engines.wherry()(module, inputs, 0)
 

@@ -3,8 +3,8 @@
 // score.
 #include "base/error.h"
 #include "compiler/emit/approximate.h"
-#include "compiler/gpu/contraction.h"
 #include "compiler/gpu/schedules.h"
+#include "compiler/gpu/tiling.h"
 #include "compiler/memory/place.h"
 
 #include <mlir/IR/IRMapping.h>
@@ -112,8 +112,7 @@ std::string scheduleAttention(Kernel& k) {
   int64_t rowAxis = rankOf(mix) - 2, last = rowAxis + 1;
   int64_t depth = sizeOf(compare.getLeft(), last).constant(), vectors = grid[last].constant() / 4;
   Size queries = grid[rowAxis], length = sizeOf(compare, last);
-  // Where loads are dear, each key and value serves several queries.
-  int64_t rows = k.gpu().software && k.gpu().api == Gpu::Vulkan ? fittingTile(queries, 4) : 1;
+  int64_t rows = chooseQueries(k, queries);
   grid[rowAxis] = ceilDiv(queries, Size(rows));
   grid[last] = 1;
 

@@ -7,6 +7,7 @@
 #include "compiler/gpu/contraction.h"
 
 #include "base/error.h"
+#include "compiler/gpu/tiling.h"
 #include "compiler/memory/place.h"
 
 #include <cstring>
@@ -16,62 +17,6 @@ namespace wherry::gpu {
 using namespace graph;
 
 namespace {
-
-struct Tiling {
-  /// A tile is `rows` by `vectors` of `lanes` columns.
-  int64_t rows, vectors;
-  int lanes;
-  /// A group is so many tiles down and across.
-  int64_t down, across;
-  /// How much of the depth is staged at a time, or 0.
-  int64_t staged = 0;
-
-  int64_t columns() const { return vectors * lanes; }
-  int64_t blockRows() const { return down * rows; }
-  int64_t blockColumns() const { return across * columns(); }
-};
-
-Tiling chooseTiling(const Kernel& k, const Contraction& c) {
-  const Gpu& gpu = k.gpu();
-  bool vulkan = gpu.api == Gpu::Vulkan;
-  int64_t groupSize = k.groupSize();
-  Tiling t = vulkan || gpu.discrete ? Tiling{4, 2, 4} : Tiling{4, 1, 8};
-  if (gpu.software && vulkan) {
-    // A load costs as much as dozens of multiplications there, and a spilt register little.
-    t = {8, 4, 4};
-    groupSize = std::min<int64_t>(groupSize, 8);
-  } else if (gpu.software) {
-    // One invocation fills a core's vector registers.
-    t = {6, gpu.lanes == 16 ? 4 : 2, static_cast<int>(gpu.lanes)};
-    groupSize = 1;
-  }
-  int64_t columns = c.columns.estimate();
-  while (t.lanes > 4 && columns <= t.lanes / 2)
-    t.lanes /= 2;
-  if (byteWidth(c.type) == 8 || c.columns == 1)
-    t.lanes = 1;
-  t.rows = fittingTile(c.rows, t.rows);
-  t.vectors = fittingTile(ceilDiv(c.columns, Size(t.lanes)), t.vectors);
-
-  // The block that wastes least, and of those the squarest.
-  int64_t rowTiles = ceilDiv(c.rows.estimate(), t.rows),
-          columnTiles = ceilDiv(columns, t.columns());
-  auto cost = [&](int64_t across) {
-    int64_t down = groupSize / across;
-    return std::pair(roundUp(rowTiles, down) * roundUp(columnTiles, across), down + across);
-  };
-  t.across = 1;
-  for (int64_t across = 2; across <= groupSize; across *= 2)
-    t.across = cost(across) <= cost(t.across) ? across : t.across;
-  t.down = groupSize / t.across;
-
-  if (gpu.discrete && t.lanes == 4 && t.down > 1 && t.across > 1)
-    for (int64_t depth : {4, 8, 16})
-      if (exactDiv(c.depth, depth) &&
-          (t.blockRows() + t.blockColumns()) * depth * 4 <= gpu.sharedBytes)
-        t.staged = depth;
-  return t;
-}
 
 class Product {
 public:
@@ -306,11 +251,6 @@ private:
 };
 
 } // namespace
-
-int64_t fittingTile(const Size& size, int64_t most) {
-  int64_t known = std::max<int64_t>(size.constant(), 1);
-  return size.isConstant() ? ceilDiv(known, ceilDiv(known, most)) : most;
-}
 
 void forEachRow(Kernel& k, const Vectors& tile, int64_t width,
                 function_ref<void(Index, ArrayRef<Vector>)> body) {

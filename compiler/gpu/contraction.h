@@ -40,9 +40,6 @@ struct Contraction {
 
 std::string scheduleContraction(Kernel& k, const Contraction& contraction);
 
-/// The least tile, of `most` or fewer, that covers `size` in as few tiles as `most` does.
-int64_t fittingTile(const Size& size, int64_t most);
-
 /// Hands `body` each `width` values of a tile in turn. It is one loop, whose values move up a row
 /// each round: `body` is emitted once, and no register is indexed.
 void forEachRow(Kernel& k, const Vectors& tile, int64_t width,

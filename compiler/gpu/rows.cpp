@@ -4,6 +4,7 @@
 #include "compiler/emit/approximate.h"
 #include "compiler/emit/functions.h"
 #include "compiler/gpu/schedules.h"
+#include "compiler/gpu/tiling.h"
 #include "compiler/memory/place.h"
 
 namespace wherry::gpu {
@@ -11,9 +12,6 @@ namespace wherry::gpu {
 using namespace graph;
 
 namespace {
-
-/// The most steps of one member, where a team can be large enough. A longer sum loses digits.
-constexpr int64_t kLongestFold = 1024;
 
 class Team {
 public:
@@ -32,7 +30,8 @@ public:
     steps_ = pick(shape, along_);
     Size rows = product(pick(shape, across_));
 
-    int64_t groupSize = chooseSize();
+    auto [members, groupSize] = chooseTeam(k, product(steps_));
+    size_ = members;
     int64_t teams = groupSize / size_;
     Index group = k.group(ceilDiv(rows, Size(teams)), groupSize);
     Index row = group * teams + k.local() / size_;
@@ -95,22 +94,6 @@ public:
   }
 
 private:
-  /// Chooses the size of a team, and gives that of a group.
-  int64_t chooseSize() {
-    Size count = product(steps_);
-    // A symbolic row may turn out far longer than is typical.
-    int64_t steps = count.estimate(), most = std::min(count.range().high, steps * 64);
-    int64_t groupSize = k_.groupSize();
-    auto hasRoom = [&](int64_t size) { return 2 * size * 16 <= k_.gpu().sharedBytes; };
-    while (most > groupSize * kLongestFold && groupSize < 256 &&
-           2 * groupSize <= k_.gpu().groupSize && hasRoom(2 * groupSize))
-      groupSize *= 2;
-    while (size_ < groupSize && hasRoom(groupSize) &&
-           (most > size_ * kLongestFold || (!k_.gpu().software && steps > size_ * 8)))
-      size_ *= 2;
-    return groupSize;
-  }
-
   Point placed(Point point, const Axes& axes, const Indices& steps) const {
     for (auto [axis, step] : llvm::zip(axes, steps))
       point.at[axis] = step * (axis == point.axis ? point.lanes : 1);

@@ -2,8 +2,8 @@
 // along the last axis, whose windows overlap, so that it loads each input of a row of taps once.
 #include "base/error.h"
 #include "compiler/emit/functions.h"
-#include "compiler/gpu/contraction.h"
 #include "compiler/gpu/schedules.h"
+#include "compiler/gpu/tiling.h"
 
 namespace wherry::gpu {
 
@@ -27,8 +27,7 @@ std::string scheduleWindow(Kernel& k, Operation* op, const Fold& fold) {
   Shape inputs = shapeOf(input), outputs = shapeOf(op->getResult(0));
   int64_t spatial = window.rank(), last = spatial + 1;
   int64_t unrolled = window.taps.back() <= kMostUnrolled ? window.taps.back() : 1;
-  bool overlaps = unrolled > window.strides.back() && window.dilations.back() == 1;
-  int64_t run = overlaps ? fittingTile(outputs[last], k.gpu().software ? 8 : 4) : 1;
+  int64_t run = chooseRun(k, window, unrolled, outputs[last]);
   Shape loopedTaps(window.taps.begin(), window.taps.end()), grid = outputs;
   if (unrolled == window.taps.back())
     loopedTaps.back() = 1;

@@ -158,8 +158,8 @@ protected:
   }
 
   /// From opening the device to closing it, by way of all that allocates.
-  void liveOnce() {
-    Instance model = start(load("turns.so"));
+  void liveOnce(const InstanceOptions& options = {}) {
+    Instance model = start(load("turns.so"), options);
     Buffer buffer(model, 64);
     std::vector<uint64_t> times(5);
     wherry_instance_time_layers(model.get(), times.data(), nullptr);
@@ -327,6 +327,13 @@ TEST_P(Driver, ALostDeviceNamesWhatWasInFlightAndANewInstanceWorks) {
               Fails(WHERRY_ERROR_DEVICE_LOST, HasSubstr("was lost earlier")));
   Instance next = start(module);
   EXPECT_EQ(resultOf(next, rows), turned(rows, 5));
+}
+
+TEST_P(Driver, IsValidFromOpeningToClosing) {
+  // The layer prints what it finds while the device closes, such as an object that is left.
+  testing::internal::CaptureStderr();
+  EXPECT_EQ(errorOf([&] { liveOnce({.gpu_flags = WHERRY_GPU_VALIDATE}); }), std::nullopt);
+  EXPECT_THAT(testing::internal::GetCapturedStderr(), Not(HasSubstr("Validation")));
 }
 
 TEST_P(Driver, WorksAgainAfterRunningOutOfMemory) {

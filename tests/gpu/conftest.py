@@ -1,5 +1,7 @@
 import pytest
 
+from harness import gpu_table
+from harness.cases import Batch
 from harness.gpus import APIS, Gpu
 
 
@@ -31,3 +33,8 @@ def vulkan(gpus):
 @pytest.fixture(scope="session")
 def opencl(gpus):
     return device_for("opencl", gpus)
+
+
+@pytest.fixture(scope="session")
+def schedules(tmp_path_factory):
+    return Batch.of(gpu_table.CASES, tmp_path_factory.mktemp("schedules") / "schedules.onnx")

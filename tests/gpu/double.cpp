@@ -117,6 +117,8 @@ struct Relay<Number, Result (*)(Args...)> {
     std::scoped_lock lock(mutex);
     Double& state = theDouble();
     if constexpr (std::is_void_v<Result>) {
+      if (state.failing == name)
+        return;
       real(args...);
       ++state.calls[name];
       amend(args...);

@@ -13,6 +13,7 @@ struct Double {
   std::string device;
 
   /// The call that fails once, with `code`, after `spared` more of it have gone through.
+  /// One that returns nothing is left out instead, every time.
   std::string failing;
   long spared = 0;
   int code = 0;

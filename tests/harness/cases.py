@@ -89,7 +89,9 @@ class Batch:
 
     def check(self, wherry, *args, **options):
         """Runs the model with `args`, such as -t and --on, and reports every case that is wrong."""
-        actual = wherry.run(self.model, self.inputs, *args, **options)
+        self.compare(wherry.run(self.model, self.inputs, *args, **options))
+
+    def compare(self, actual):
         assert sorted(actual) == sorted(self.expected)
         wrong = {}
         for name, due in self.expected.items():

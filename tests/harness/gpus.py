@@ -2,7 +2,9 @@
 
 import shutil
 import subprocess
+import tempfile
 from dataclasses import dataclass
+from pathlib import Path
 
 import pytest
 
@@ -32,13 +34,44 @@ def assert_valid_spirv(folder):
 
 @dataclass
 class Gpu:
+    """A device as it is, or `posing` as a "phone" or a "card", with the code that each gets."""
+
     wherry: Wherry
     api: str
     name: str
     target: str  # The value of gpu= that it reports.
+    posing: str = ""
+
+    def posing_as(self, kind):
+        target = {"": self.target, "phone": self.api, "card": f"{self.api}+discrete+int64"}[kind]
+        return Gpu(self.wherry, self.api, self.name, target, kind)
+
+    @property
+    def env(self):
+        # To save a program, PoCL compiles each kernel a second time.
+        return {"WHERRY_GPU_CACHE": "off"} | (through_double(self.posing) if self.posing else {})
+
+    def compile(self, model, *flags):
+        """The module, beside the model. spirv-val accepts each of its kernels."""
+        module = model.with_suffix(f".{self.api}.so")
+        target = f"host,gpu={self.target}"
+        with tempfile.TemporaryDirectory() as dump:
+            self.wherry("compile", model, "-t", target, "-o", module, "--dump-ir", dump, *flags)
+            if self.api == "vulkan" and not assert_valid_spirv(Path(dump)):
+                assert all(kernel["device"] == "cpu" for kernel in self.kernels(module))
+        return module
+
+    def run(self, file, inputs, *flags):
+        """As Wherry.run, under Vulkan's validation layer."""
+        module = file if file.suffix == ".so" else self.compile(file, *flags)
+        return self.wherry.run(module, inputs, *["--validate"] * (self.api == "vulkan"), env=self.env)
+
+    def kernels(self, module):
+        return self.wherry.json("inspect", module)["kernels"]
 
     def on_cpu(self, module):
-        """The layers that stay on the CPU, each with its schedule and the cause."""
-        kernels = self.wherry.json("inspect", module)["kernels"]
+        """The layers that stay on the CPU, each with its cause."""
+        kernels = self.kernels(module)
         assert {kernel["device"] for kernel in kernels} <= {"cpu", self.api}
-        return {k["name"]: k["schedule"] for k in kernels if k["device"] == "cpu"}
+        causes = {k["name"]: k["schedule"] for k in kernels if k["device"] == "cpu"}
+        return {name: text[text.rindex("(") + 1 : -1] for name, text in causes.items()}

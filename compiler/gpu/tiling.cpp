@@ -1,0 +1,84 @@
+#include "compiler/gpu/tiling.h"
+
+namespace wherry::gpu {
+namespace {
+
+/// The most steps of a team's member, where a team can be large enough. A longer sum loses digits.
+constexpr int64_t kLongestFold = 1024;
+
+/// The least tile, of `most` or fewer, that covers `size` in as few tiles as `most` does.
+int64_t fittingTile(const Size& size, int64_t most) {
+  int64_t known = std::max<int64_t>(size.constant(), 1);
+  return size.isConstant() ? ceilDiv(known, ceilDiv(known, most)) : most;
+}
+
+} // namespace
+
+Tiling chooseTiling(const Kernel& k, const Contraction& c) {
+  const Gpu& gpu = k.gpu();
+  bool vulkan = gpu.api == Gpu::Vulkan;
+  int64_t groupSize = k.groupSize();
+  Tiling t = vulkan || gpu.discrete ? Tiling{4, 2, 4} : Tiling{4, 1, 8};
+  if (gpu.software && vulkan) {
+    // A load costs as much as dozens of multiplications there, and a spilt register little.
+    t = {8, 4, 4};
+    groupSize = std::min<int64_t>(groupSize, 8);
+  } else if (gpu.software) {
+    // One invocation fills a core's vector registers.
+    t = {6, gpu.lanes == 16 ? 4 : 2, static_cast<int>(gpu.lanes)};
+    groupSize = 1;
+  }
+  int64_t columns = c.columns.estimate();
+  while (t.lanes > 4 && columns <= t.lanes / 2)
+    t.lanes /= 2;
+  if (byteWidth(c.type) == 8 || c.columns == 1)
+    t.lanes = 1;
+  t.rows = fittingTile(c.rows, t.rows);
+  t.vectors = fittingTile(ceilDiv(c.columns, Size(t.lanes)), t.vectors);
+
+  // The block that wastes least, and of those the squarest.
+  int64_t rowTiles = ceilDiv(c.rows.estimate(), t.rows),
+          columnTiles = ceilDiv(columns, t.columns());
+  auto cost = [&](int64_t across) {
+    int64_t down = groupSize / across;
+    return std::pair(roundUp(rowTiles, down) * roundUp(columnTiles, across), down + across);
+  };
+  t.across = 1;
+  for (int64_t across = 2; across <= groupSize; across *= 2)
+    t.across = cost(across) <= cost(t.across) ? across : t.across;
+  t.down = groupSize / t.across;
+
+  if (gpu.discrete && t.lanes == 4 && t.down > 1 && t.across > 1)
+    for (int64_t depth : {4, 8, 16})
+      if (exactDiv(c.depth, depth) &&
+          (t.blockRows() + t.blockColumns()) * depth * 4 <= gpu.sharedBytes)
+        t.staged = depth;
+  return t;
+}
+
+int64_t chooseRun(const Kernel& k, const graph::Window& window, int64_t unrolled, const Size& pixels) {
+  bool overlaps = unrolled > window.strides.back() && window.dilations.back() == 1;
+  return overlaps ? fittingTile(pixels, k.gpu().software ? 8 : 4) : 1;
+}
+
+int64_t chooseQueries(const Kernel& k, const Size& queries) {
+  // Where loads are dear, each key and value serves several queries.
+  return k.gpu().software && k.gpu().api == Gpu::Vulkan ? fittingTile(queries, 4) : 1;
+}
+
+TeamSize chooseTeam(const Kernel& k, const Size& loads) {
+  const Gpu& gpu = k.gpu();
+  // A symbolic row may turn out far longer than is typical.
+  int64_t steps = loads.estimate(), most = std::min(loads.range().high, steps * 64);
+  TeamSize team{1, k.groupSize()};
+  auto hasRoom = [&](int64_t size) { return 2 * size * 16 <= gpu.sharedBytes; };
+  while (most > team.group * kLongestFold && team.group < 256 && 2 * team.group <= gpu.groupSize &&
+         hasRoom(2 * team.group))
+    team.group *= 2;
+  while (team.members < team.group && hasRoom(team.group) &&
+         (most > team.members * kLongestFold || (!gpu.software && steps > team.members * 8)))
+    team.members *= 2;
+  return team;
+}
+
+} // namespace wherry::gpu

@@ -1,0 +1,79 @@
+"""What is too large for a phone's GPU runs another way, or is refused with the cause."""
+
+import numpy as np
+import pytest
+
+from harness.gpus import through_double
+from harness.models import assert_outputs_match, normal, onnxruntime_outputs, write_model
+
+BINDING = 128 << 20
+
+
+def test_a_tensor_of_too_many_groups_runs(gpu, tmp_path):
+    """The conformance suite watches such a launch being split."""
+    count = 65536 * 64 + 3
+    graph = f"g (float[{count}] x) => (float[{count}] y) {{ y = Neg(x) }}"
+    phone, x = gpu.posing_as("phone"), normal(count)
+    module = phone.compile(write_model(tmp_path / "neg.onnx", graph))
+    assert phone.on_cpu(module) == {}
+    assert np.array_equal(phone.run(module, {"x": x})["y"], -x)
+
+
+def outer_product(folder, rows):
+    """The largest of a product that has `rows` of 32 KiB."""
+    graph = f"""g (float[{rows}, 1] a, float[1, 8192] b) => (float[1, 8192] y) {{
+        big = MatMul(a, b)  y = ReduceMax<axes=[0]>(big) }}"""
+    inputs = {"a": normal(BINDING // 32768 + 1, 1), "b": normal(1, 8192)}
+    return write_model(folder / "outer.onnx", graph), inputs
+
+
+def test_a_fixed_tensor_larger_than_a_binding_moves_to_the_cpu(vulkan, tmp_path):
+    model, inputs = outer_product(tmp_path, BINDING // 32768 + 1)
+    phone = vulkan.posing_as("phone")
+    module = phone.compile(model)
+    assert set(phone.on_cpu(module).values()) == {"a tensor is larger than a binding"}
+    assert_outputs_match(phone.run(module, inputs), onnxruntime_outputs(model, inputs))
+
+
+def test_a_symbolic_tensor_larger_than_a_binding_is_refused(wherry, gpu, tmp_path):
+    model, inputs = outer_product(tmp_path, "n")
+    phone = gpu.posing_as("phone")
+    np.savez(tmp_path / "inputs.npz", **inputs)
+    error = wherry.error("run", phone.compile(model), "-i", tmp_path / "inputs.npz", env=phone.env)
+    assert ("node 'big' needs" if gpu.api == "vulkan" else "bytes in one buffer") in error
+    assert f"allows {BINDING}\nhint: use smaller inputs" in error
+
+
+def test_a_sum_too_long_for_one_invocation(wherry, vulkan, tmp_path):
+    """lavapipe would cut the loop short, and a phone's watchdog would end it."""
+    graph = "g (float[1, n] a, float[n, 1] b) => (float[1, 1] y) { y = MatMul(a, b) }"
+    model = write_model(tmp_path / "dot.onnx", graph)
+    inputs = {"a": np.ones((1, 70001), np.float32), "b": np.ones((70001, 1), np.float32)}
+    np.savez(tmp_path / "inputs.npz", **inputs)
+    error = wherry.error("run", vulkan.compile(model), "-i", tmp_path / "inputs.npz")
+    assert "node 'y' would keep one invocation of the GPU busy for too long" in error
+    assert vulkan.run(model, inputs, "--dim", "n=70001") == {"y": 70001}
+
+
+def test_a_module_that_needs_more_than_the_device_has_is_refused(wherry, gpu, tmp_path):
+    graph = "g (int64[3] x) => (int64[3] y) { y = Mul(x, x) }"
+    module = gpu.posing_as("card").compile(write_model(tmp_path / "square.onnx", graph))
+    error = wherry.error("bench", module, env=through_double("phone"))
+    assert "needs 64 bits in an integer" in error
+    assert f"gpu={gpu.api}+group:128+shared:16384" in error
+
+
+@pytest.mark.parametrize(
+    ("target", "words"),
+    [
+        ("host,gpu=metal", "no GPU API named 'metal'"),
+        ("host,gpu=vulkan+fast", "no property 'fast'"),
+        ("host,gpu=vulkan+buffers:3", "from 4 to 8"),
+        ("cortex-m4,gpu=vulkan", "GPU"),
+    ],
+)
+def test_a_senseless_target_is_refused(wherry, tmp_path, target, words):
+    model = write_model(tmp_path / "neg.onnx", "g (float[3] x) => (float[3] y) { y = Neg(x) }")
+    result = wherry("compile", model, "-t", target, "-o", tmp_path / "neg.so", status=None)
+    assert result.returncode in (1, 2)
+    assert words in result.stderr

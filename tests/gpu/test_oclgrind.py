@@ -1,0 +1,70 @@
+"""Oclgrind finds no race and no stray access. Each input and output has a buffer of its own, since
+it could not tell a step from one tensor to the next inside the arena."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from harness import BUILD
+from harness.gpus import Gpu, tool
+from harness.models import normal, write_model
+
+RUN = """
+import sys, numpy, wherry
+module, inputs, shapes, results = sys.argv[1:]
+module = wherry.load(module)
+instance, due = module.instance(), numpy.load(shapes)
+fixed = [y["name"] for y in module.info["outputs"] if all(isinstance(n, int) for n in y["shape"])]
+places = {name: instance.zeros(due[name].shape, due[name].dtype) for name in fixed}
+given = {name: instance.tensor(x) for name, x in numpy.load(inputs).items()}
+made = instance.run_into(places, **given) | {name: y.numpy() for name, y in places.items()}
+numpy.savez(results, **made)
+"""
+
+
+@pytest.fixture
+def grind(wherry, unsanitized, tmp_path):
+    """Gives a module's outputs, and what Oclgrind said."""
+    library = Path(tool("oclgrind")).parents[1] / "lib/oclgrind/liboclgrind-rt.so"
+    env = wherry.env | {"PYTHONPATH": str(BUILD / "python"), "WHERRY_OPENCL_LIBRARY": str(library)}
+    env |= {"OCLGRIND_DATA_RACES": "1", "OCLGRIND_CHECK_API": "1", "WHERRY_GPU_CACHE": "off"}
+
+    def run(module, inputs, like):
+        files = [tmp_path / f"{name}.npz" for name in ("inputs", "like", "results")]
+        np.savez(files[0], **inputs)
+        np.savez(files[1], **like)
+        command = [sys.executable, "-c", RUN, module, *files]
+        result = subprocess.run(command, env=env, capture_output=True, text=True, timeout=300)
+        assert result.returncode == 0, result.stderr
+        return dict(np.load(files[2])), result.stderr
+
+    return run
+
+
+def compile_for(wherry, target, model):
+    return Gpu(wherry, "opencl", "Oclgrind", target).compile(model)
+
+
+@pytest.mark.slow
+def test_the_operator_table_and_the_schedules(wherry, grind, operator_table, schedules):
+    work = [("opencl+int64", batch) for batch in operator_table]
+    for target, batch in [*work, ("opencl", schedules), ("opencl+discrete", schedules)]:
+        actual, said = grind(compile_for(wherry, target, batch.model), batch.inputs, batch.expected)
+        assert said == ""
+        batch.compare(actual)
+
+
+@pytest.mark.parametrize(
+    ("sound", "broken", "finding"),
+    [(b"barrier(CLK_LOCAL_MEM_FENCE);", b";", "data race"), (b" 130u", b" 131u", "Invalid read")],
+)
+def test_it_would_notice(wherry, grind, tmp_path, sound, broken, finding):
+    graph = "g (float[520] x) => (float[1] y) { y = ReduceMax(x) }"
+    module = compile_for(wherry, "opencl", write_model(tmp_path / "max.onnx", graph))
+    inputs, like = {"x": normal(520)}, {"y": normal(1)}
+    assert grind(module, inputs, like) == ({"y": inputs["x"].max()}, "")
+    module.write_bytes(module.read_bytes().replace(sound, broken.ljust(len(sound))))
+    assert finding in grind(module, inputs, like)[1]

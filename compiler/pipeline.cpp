@@ -35,12 +35,15 @@ void run(Graph graph, const Job& job) {
 }
 
 bool onCpu(const Job& job) { return !job.gpu; }
-bool inHalvesOnGpu(const Job& job) { return job.gpu && job.options.halfPrecision; }
+bool inHalves(const Job& job) {
+  return job.options.halfPrecision && (job.gpu || job.target.processor.halfArithmetic);
+}
 bool withArenaLimit(const Job& job) { return job.options.maxArena.has_value(); }
 bool shortOfMemory(const Job& job) { return job.target.processor.small || withArenaLimit(job); }
 /// A GPU's operands are bound as read-only, so a result cannot lie over one.
 bool shortOfMemoryOnCpu(const Job& job) { return shortOfMemory(job) && onCpu(job); }
 
+void storeAsHalves(Graph graph, const Job& job) { graph::storeAsHalves(graph, onCpu(job)); }
 void runInBands(Graph graph, const Job& job);
 
 constexpr Stage kStages[] = {
@@ -53,7 +56,7 @@ constexpr Stage kStages[] = {
     {"fold-constants", run<graph::foldConstants>},
     {"repeat-widenings", run<graph::repeatWidenings>},
     {"fuse", run<graph::fuse>},
-    {"store-as-halves", run<gpu::storeAsHalves>, inHalvesOnGpu},
+    {"store-as-halves", storeAsHalves, inHalves},
     {"order-layers", run<graph::orderLayers>, shortOfMemory},
     {"run-in-bands", runInBands, withArenaLimit},
     {"choose-layouts", run<graph::chooseLayouts>},

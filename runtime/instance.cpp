@@ -4,6 +4,7 @@
 //
 // With a driver, the second is the driver's, and also holds a copy of each input that the caller
 // has in the CPU's memory.
+#include "runtime/cores.h"
 #include "runtime/drivers/driver.h"
 #include "runtime/module.h"
 #include "runtime/tensor_check.h"
@@ -108,14 +109,17 @@ wherry_status readOptions(const wherry_instance_options* options, wherry_instanc
   if (known.gpu_batch_length > WHERRY_MAX_BATCH_LENGTH)
     return report.fail(WHERRY_ERROR_ARGUMENT, "batches of ", known.gpu_batch_length,
                        " kernels were asked for, and the most is ", WHERRY_MAX_BATCH_LENGTH);
-  uint32_t& threads = known.threads;
-  if (threads > WHERRY_MAX_THREADS)
-    return report.fail(WHERRY_ERROR_ARGUMENT, threads, " threads were asked for, and the most is ",
-                       WHERRY_MAX_THREADS);
-  if (!threads)
-    threads = platform::coreCount();
-  threads = threads < WHERRY_MAX_THREADS ? threads : WHERRY_MAX_THREADS;
+  if (known.threads > WHERRY_MAX_THREADS)
+    return report.fail(WHERRY_ERROR_ARGUMENT, known.threads,
+                       " threads were asked for, and the most is ", WHERRY_MAX_THREADS);
   return WHERRY_OK;
+}
+
+size_t defaultThreads(uint64_t bigCores) {
+  uint32_t threads = platform::coreCount();
+  if (bigCores && countCores(bigCores) < threads)
+    threads = countCores(bigCores);
+  return threads < WHERRY_MAX_THREADS ? threads : WHERRY_MAX_THREADS;
 }
 
 wherry_instance* allocateInstance(wherry_module& module, size_t threads) {
@@ -362,10 +366,13 @@ wherry_status wherry_instance_create(wherry_module* module, const wherry_instanc
   WHERRY_TRY(runtime::readOptions(options, known, report));
   // A DSP has threads of its own.
   size_t threads = module->dsp ? 1 : known.threads;
+  uint64_t big = threads == 1 ? 0 : runtime::bigCores(platform::affinity());
+  if (!threads)
+    threads = runtime::defaultThreads(big);
   wherry_instance* made = runtime::allocateInstance(*module, threads);
   if (!made)
     return report.outOfMemory(sizeof *made);
-  if (!made->pool.start(threads)) {
+  if (!made->pool.start(threads, threads <= runtime::countCores(big) ? big : 0)) {
     wherry_instance_destroy(made);
     report.hint.add("ask for fewer");
     return report.fail(WHERRY_ERROR_RESOURCES, "cannot start ", threads, " threads");

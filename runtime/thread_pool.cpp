@@ -88,7 +88,8 @@ struct alignas(ThreadPool::kApart) ThreadPool::Share {
   }
 };
 
-bool ThreadPool::start(size_t threads) {
+bool ThreadPool::start(size_t threads, uint64_t cores) {
+  cores_ = cores;
   threads_ = threads;
   state_ = kAllAwake;
   if (threads <= 1)
@@ -97,6 +98,8 @@ bool ThreadPool::start(size_t threads) {
   auto body = [](void* argument) -> void* {
     auto* share = static_cast<Share*>(argument);
     ThreadPool& pool = *share->pool;
+    if (pool.cores_)
+      platform::setAffinity(pool.cores_);
     while (pool.awaitShare(*share))
       pool.work(share - pool.shares_);
     return nullptr;

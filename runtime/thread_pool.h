@@ -24,8 +24,9 @@ public:
   /// Twice the usual cache line, since many CPUs fetch lines in pairs.
   static constexpr size_t kApart = 128;
 
-  /// `threads` counts the caller. False, with the pool stopped, if the system has too few.
-  bool start(size_t threads);
+  /// `threads` counts the caller. False, with the pool stopped, if the system has too few. The
+  /// others keep to `cores`, unless that is 0.
+  bool start(size_t threads, uint64_t cores = 0);
   void stop();
 
   /// For wherry_call::parallel_for, with the pool as `context`. One loop at a time.
@@ -46,6 +47,7 @@ private:
   Share* shares_ = nullptr;
   size_t threads_ = 0;
   size_t started_ = 0;
+  uint64_t cores_ = 0;
   uint32_t state_ = 0;
   alignas(kApart) uint32_t unfinished_ = 0;
 };

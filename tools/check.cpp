@@ -181,8 +181,9 @@ int checkCommand(CommandLine& line) {
       startJob(flags, {.seededBatch = expect.empty() ? std::optional(kSeededBatch) : std::nullopt,
                        .keepSymbols = true});
   // Each layer rounds to 11 bits, and a network has dozens.
-  if (job.options && job.options->halfPrecision && !gpuApiOf(job.info.target).empty() &&
-      !tolerance.relative && !tolerance.absolute)
+  bool inHalves = !gpuApiOf(job.info.target).empty() ||
+                  std::ranges::count(job.info.layers, DType::F16, &LayerInfo::type) > 0;
+  if (job.options && job.options->halfPrecision && inHalves && !tolerance.relative && !tolerance.absolute)
     tolerance.relative = 1e-2;
   Findings findings;
   try {

@@ -96,7 +96,7 @@ void CompileFlags::declare(CommandLine& line) {
   declareShapes(line);
   line.option("--name", "PREFIX", name_, "What starts the symbols of a .a or .o");
   line.option("--precision", "f16", precision_,
-              "On a GPU, store weights and activations as float16");
+              "Work in float16, on a GPU or an Armv8.2 CPU");
   line.option("--max-arena", "BYTES", maxArena_, "Fit the arena in this much, as in 32768 or 32K");
   line.flag("--round-once", roundOnce_, "Round TFLite's fully connected layers as LiteRT 2 does");
   line.option("--dump-ir", "DIR", dumpFolder_, "Write the IR after each stage there");

@@ -116,7 +116,7 @@ void JobFlags::declare(CommandLine& line) {
   pictures.declare(line);
   compile.declare(line);
   line.option("--on", "DEVICE", on, "local (the default), qemu, ssh://HOST, adb://, tcp://...");
-  line.option("--threads", "N", threads, "By default, one for each of the device's cores");
+  line.option("--threads", "N", threads, "By default, one for each of the device's big cores");
   gpu.declare(line);
   line.option("--timeout", "SECONDS", timeout,
               "The limit on one run, and on queueing for a device");

@@ -38,7 +38,7 @@ Vector floatToInteger(Vector x, DType type) {
 } // namespace
 
 Vector Vector::convert(DType type) const {
-  if (type != computeType(type))
+  if (type != emitter_->computedAs(type))
     return widenFloat(narrowFloat(convert(DType::F32), type), type);
   if (type == type_)
     return *this;
@@ -62,6 +62,8 @@ Vector Vector::convert(DType type) const {
 
 // Neither direction passes through a float32 denormal, which ARMv7's vectors would flush.
 Vector widenFloat(Vector bits, DType type) {
+  if (type == DType::F16 && bits.emitter().processor().convertsHalves)
+    return emit<arith::ExtFOp>(bits.convert(DType::U16).bitcast(type), DType::F32);
   Vector wide = bits.convert(DType::U32);
   if (type == DType::BF16)
     return (wide << 16).bitcast(DType::F32);
@@ -75,6 +77,8 @@ Vector widenFloat(Vector bits, DType type) {
 }
 
 Vector narrowFloat(Vector x, DType type) {
+  if (type == DType::F16 && x.emitter().processor().convertsHalves)
+    return emit<arith::TruncFOp>(x, type).bitcast(DType::U16);
   Vector bits = x.bitcast(DType::U32);
   auto dropToEven = [](Vector value, int low) {
     return (value + ((1 << (low - 1)) - 1) + ((value >> low) & value.like(1))) >> low;

@@ -43,6 +43,10 @@ public:
 
   mlir::ImplicitLocOpBuilder& builder() { return builder_; }
   const Processor& processor() const { return processor_; }
+  /// computeType(), but in a function that does its arithmetic in float16.
+  DType computedAs(DType type) const {
+    return inHalves_ && type == DType::F16 ? type : computeType(type);
+  }
   DType wordDType() const { return processor_.pointerBits == 64 ? DType::I64 : DType::I32; }
   mlir::Type wordType() { return builder_.getIntegerType(processor_.pointerBits); }
   mlir::Type pointerType() { return mlir::LLVM::LLVMPointerType::get(builder_.getContext()); }
@@ -104,6 +108,8 @@ public:
   Index worker() const { return worker_; }
 
 protected:
+  void computeInHalves() { inHalves_ = true; }
+
   /// Runs `emit` at the start of the function, so that what it makes can be used anywhere.
   template <typename Emit>
   auto inPrologue(Emit emit) {
@@ -128,6 +134,7 @@ private:
   /// While a size is worked out in place, the parts of it that are done.
   std::map<std::string, Index>* sizesHere_ = nullptr;
   Index worker_;
+  bool inHalves_ = false;
 };
 
 } // namespace wherry

@@ -85,6 +85,10 @@ Vector apply(graph::MapOp map, ArrayRef<Vector> operands) {
 
 Vector apply(Fn fn, ArrayRef<Vector> operands) {
   Vector a = operands.front(), b = operands.back();
+  if (a.type() == DType::F16 && costOf(fn) > costOf(Fn::Sqrt)) {
+    auto widen = [](const Vector& x) { return x.convert(DType::F32); };
+    return apply(fn, llvm::map_to_vector(operands, widen)).convert(DType::F16);
+  }
   bool floats = isFloat(a.type());
   switch (fn) {
   case Fn::Add: return a + b;

@@ -38,6 +38,12 @@ bool isConstantNumber(Vector x) {
   return mlir::matchPattern(x.value(), mlir::m_ConstantFloat(&value)) && !value.isNaN();
 }
 
+/// AArch64's maximum and minimum keep a NaN.
+bool clampsAtOnce(Vector x, Vector limit) {
+  const Processor& processor = x.emitter().processor();
+  return processor.multiplyByLane && processor.pointerBits == 64 && isConstantNumber(limit);
+}
+
 Vector splat(Emitter& k, DType type, int lanes, mlir::TypedAttr element) {
   if (lanes > 1)
     element = mlir::DenseElementsAttr::get(cast<mlir::ShapedType>(vectorType(k, type, lanes)),
@@ -55,11 +61,13 @@ mlir::Type vectorType(Emitter& k, DType type, int lanes) {
   mlir::Type element = k.builder().getIntegerType(type == DType::Bool ? 1 : 8 * byteWidth(type));
   if (type == DType::F32 || type == DType::F64)
     element = type == DType::F32 ? k.builder().getF32Type() : k.builder().getF64Type();
+  if (type == DType::F16)
+    element = k.builder().getF16Type();
   return lanes == 1 ? element : mlir::VectorType::get(lanes, element);
 }
 
 Vector Vector::constant(Emitter& k, DType type, int lanes, double value) {
-  type = computeType(type);
+  type = k.computedAs(type);
   if (isFloat(type))
     return splat(k, type, lanes, k.builder().getFloatAttr(vectorType(k, type, 1), value));
   return integers(k, type, Dims(lanes, Tensor::fromDoubles(type, {}, {&value, 1}).getInteger(0)));
@@ -170,8 +178,12 @@ Vector select(Condition condition, Vector a, Vector b) {
 
 // In this form each is one instruction on x86, whose max and min return their second operand on
 // NaN.
-Vector atLeast(Vector x, Vector low) { return select(x < low, low, x); }
-Vector atMost(Vector x, Vector high) { return select(high < x, high, x); }
+Vector atLeast(Vector x, Vector low) {
+  return clampsAtOnce(x, low) ? emit<arith::MaximumFOp>(x, low) : select(x < low, low, x);
+}
+Vector atMost(Vector x, Vector high) {
+  return clampsAtOnce(x, high) ? emit<arith::MinimumFOp>(x, high) : select(high < x, high, x);
+}
 
 Vector max(Vector a, Vector b) {
   if (isConstantNumber(a))

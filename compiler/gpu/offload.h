@@ -7,9 +7,6 @@
 
 namespace wherry::gpu {
 
-/// For --precision f16, on a graph that has its layers but not yet its layouts.
-void storeAsHalves(Graph graph);
-
 class GpuOffload final : public Offload {
 public:
   /// `graph` has its layouts. Layers that one kernel computes together become one.

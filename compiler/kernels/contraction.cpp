@@ -60,6 +60,8 @@ private:
 
   Tensor pack(Tensor weights) const {
     int64_t width = columns.constant();
+    if (isFloat(dot.sum))
+      weights = weights.converted(dot.sum);
     if (dot.group > 1)
       weights = groups.pack(
           weights.reshaped({weights.count() / groups.depth / width, groups.depth, width}));

@@ -58,7 +58,7 @@ std::string scheduleDirect(Kernel& k, Op op, const Layout& filter, const Window&
                 .depth = filter.shape.end()[-2],
                 .right = weights,
                 .rightLayout = filter};
-  bool planar = c.leftType != c.sumType && constantOf(weights) &&
+  bool planar = c.leftType != c.sumType && !isFloat(c.sumType) && constantOf(weights) &&
                 deepenByRow(c, input.layout, window, out.shape().back());
 
   // The input at each pixel's first tap.

@@ -18,8 +18,8 @@ Dot plainDot(const Kernel& k, DType type) {
 
 Dot chooseDot(const Kernel& k, DType left, DType right, DType sum, int64_t run, int64_t rows) {
   const Processor& processor = k.processor();
-  Dot dot = plainDot(k, computeType(sum));
-  if (left == sum)
+  Dot dot = plainDot(k, k.computedAs(sum));
+  if (left == sum || isFloat(sum))
     return dot;
   dot.left = left;
   dot.right = right;

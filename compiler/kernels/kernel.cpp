@@ -4,6 +4,7 @@
 #include "compiler/emit/hvx.h"
 #include "compiler/emit/outline.h"
 #include "compiler/kernels/generate.h"
+#include "compiler/rewrite/rewrites.h"
 
 namespace wherry {
 
@@ -12,7 +13,7 @@ using namespace graph;
 namespace {
 
 int lanesFor(LayerOp layer, const Processor& processor) {
-  int widest = 4;
+  int widest = layer->hasAttr(kInHalves) ? 2 : 4;
   for (Operation& op : *layer.getBody()) {
     // A gather's indices are usually read one at a time, and say nothing about its vectors.
     for (Value value : op.getOperands().drop_back(isa<GatherOp>(op)))
@@ -34,7 +35,10 @@ Address addressOf(Value value, WeightPool& weights) {
 Kernel::Kernel(mlir::ModuleOp module, llvm::StringRef name, const Processor& processor,
                const SymbolSlots& symbols, WeightPool& weights, LayerOp layer, Choices& choices)
     : Emitter(module, name, processor, symbols), weights_(weights), choices_(choices),
-      name_(nodeNameOf(layer)), lanes_(lanesFor(layer, processor)) {}
+      name_(nodeNameOf(layer)), lanes_(lanesFor(layer, processor)) {
+  if (layer->hasAttr(kInHalves))
+    computeInHalves();
+}
 
 void Kernel::parallel(Index tasks, double cycles, function_ref<void(Index)> body) {
   if (processor().threads && tasks.known().value_or(2) > 1 && cycles > kLeastParallelCycles / 8 &&

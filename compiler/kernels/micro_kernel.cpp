@@ -164,16 +164,15 @@ Tile multiplyInto(Kernel& k, Tile tile, ArrayRef<Pointer> rows, Index stride, co
 }
 
 Tensor packPanels(const Tensor& matrices, int64_t width, int64_t lanes) {
-  Tensor source = matrices.converted(computeType(matrices.type()));
-  int64_t batch = source.dims()[0], depth = source.dims()[1], columns = source.dims()[2];
-  int64_t bytes = byteWidth(source.type());
-  Tensor packed(source.type(), {batch, depth * roundUp(columns, lanes)});
+  int64_t batch = matrices.dims()[0], depth = matrices.dims()[1], columns = matrices.dims()[2];
+  int64_t bytes = byteWidth(matrices.type());
+  Tensor packed(matrices.type(), {batch, depth * roundUp(columns, lanes)});
   char* to = packed.data<char>();
   for (int64_t matrix = 0; matrix < batch; ++matrix) {
     for (int64_t column = 0; column < columns; column += width) {
       int64_t count = std::min(width, columns - column);
       for (int64_t row = 0; row < depth; ++row, to += roundUp(count, lanes) * bytes)
-        std::memcpy(to, source.data<char>() + ((matrix * depth + row) * columns + column) * bytes,
+        std::memcpy(to, matrices.data<char>() + ((matrix * depth + row) * columns + column) * bytes,
                     count * bytes);
     }
   }

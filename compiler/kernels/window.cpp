@@ -45,7 +45,7 @@ class WindowSchedule {
 public:
   WindowSchedule(Kernel& k, Operation* op, Fn fn)
       : k(k), window(windowOf(op)), fn(fn), input(k.view(op->getOperand(0))),
-        type(computeType(dtypeOf(op->getResult(0)))), last(window.rank() - 1),
+        type(k.computedAs(dtypeOf(op->getResult(0)))), last(window.rank() - 1),
         inputs(input.layout.shape.back()), outputs(shapeOf(op->getResult(0)).back()),
         width(chooseWidth(op)) {}
 

@@ -35,4 +35,9 @@ constexpr int64_t kNarrowChannels = 8;
 /// Groups the operations that need a kernel into layers.
 void fuse(Graph graph);
 
+/// For --precision f16, on a graph that has its layers but not yet its layouts. With `arithmetic`,
+/// the layers that can are marked to compute in float16 too.
+void storeAsHalves(Graph graph, bool arithmetic);
+constexpr const char* kInHalves = "in_halves";
+
 } // namespace wherry::graph

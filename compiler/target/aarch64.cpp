@@ -29,6 +29,8 @@ void resolve(const TargetSpec& spec, Target& target) {
                       .registers = 32,
                       .fusedMultiplyAdd = true,
                       .multiplyByLane = true,
+                      .convertsHalves = true,
+                      .halfArithmetic = target.needs("fullfp16"),
                       .integers = integersOf(target),
                       .prefetch = true,
                       .l1Bytes = target.needs("dotprod") ? 64 << 10 : 32 << 10,

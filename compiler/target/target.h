@@ -35,6 +35,10 @@ struct Processor {
   bool multiplyByLane = false;
   /// A multiply-add can take a factor from a scalar register (RVV, Helium).
   bool multiplyByScalar = false;
+  /// An instruction converts between float16 and float32.
+  bool convertsHalves = false;
+  /// Vectors of float16 have arithmetic of their own (Armv8.2).
+  bool halfArithmetic = false;
   Integers integers = Integers::Plain;
   /// One instruction picks bytes from a table of two whole vectors (AVX-512 VBMI).
   bool permutesBytes = false;

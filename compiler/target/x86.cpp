@@ -17,6 +17,7 @@ Processor describe(const FeatureSet& has, std::string_view cpu) {
   return {.vectorBytes = wide ? 64 : (has.has("avx") ? 32 : 16),
           .registers = wide ? 32 : 16,
           .fusedMultiplyAdd = has.has("fma"),
+          .convertsHalves = has.has("f16c"),
           .integers = vnni ? Integers::X86Vnni : Integers::X86,
           .permutesBytes = has.has("avx512vbmi"),
           .prefetch = true,

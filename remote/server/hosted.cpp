@@ -4,6 +4,7 @@
 #include "remote/server/gpus.h"
 #include "remote/server/module_store.h"
 #include "remote/server/pool.h"
+#include "runtime/cores.h"
 #include "runtime/platform/platform.h"
 
 #include <wherry/abi.h>
@@ -302,12 +303,13 @@ private:
     if (call.cores & ~allCores_)
       return {"the device has no such core, or its server may not use it",
               "cores are numbered from 0, as in /proc/cpuinfo"};
+    if (!call.cores && call.threads <= runtime::countCores(bigCores_))
+      call.cores = bigCores_;
     if (call.cores != cores_ && platform::setAffinity(call.cores ? call.cores : allCores_) < 0)
       return {"the device does not let its server choose cores"};
     cores_ = call.cores;
     if (call.threads == 0) {
-      for (uint64_t rest = call.cores; rest; rest &= rest - 1)
-        ++call.threads;
+      call.threads = runtime::countCores(call.cores);
       uint32_t cores = wherry_this_device()->cores;
       if (call.threads == 0)
         call.threads = cores < WHERRY_MAX_THREADS ? cores : WHERRY_MAX_THREADS;
@@ -334,7 +336,7 @@ private:
   wherry_error error_;
   GpuChoices gpu_ = {};
   char log_[2048];
-  uint64_t allCores_ = platform::affinity(), cores_ = 0;
+  uint64_t allCores_ = platform::affinity(), bigCores_ = runtime::bigCores(allCores_), cores_ = 0;
 };
 
 /// Nothing else would stop a module that spins after its client has gone. At any other time the

@@ -141,7 +141,7 @@ enum {
 /* Start from zeros, which select every default: `{sizeof(wherry_instance_options)}`. */
 typedef struct wherry_instance_options {
   uint32_t size;    /* of this structure, as your program was built with it */
-  uint32_t threads; /* counting the caller's; 0 for one a core */
+  uint32_t threads; /* counting the caller's; 0 for one a core, but for a phone's little cores */
 
   /* These matter only to a module for a GPU. */
   uint32_t gpu;              /* a number from wherry_find_gpus; 0 for the preferred one */

@@ -1,19 +1,24 @@
-// --precision f16: the tensors between layers, and the weights that are multiplied with them, are
-// stored as float16, which halves the traffic that bounds a phone's GPU. Sums and maps stay
-// float32.
+// --precision f16: the tensors between layers are stored as float16, which halves the traffic that
+// bounds a phone. On a GPU the weights are too, and sums and maps stay float32. On a CPU with
+// float16 arithmetic, a layer that reads and writes float16 does all its work in that.
 //
 // It starts at products and convolutions, and spreads to whatever reads their results. So sizes and
 // coordinates that a model works out in floats keep their digits.
-#include "compiler/gpu/offload.h"
 #include "compiler/graph/axes.h"
+#include "compiler/rewrite/rewrites.h"
 
-namespace wherry::gpu {
-
-using namespace graph;
-
+namespace wherry::graph {
 namespace {
 
-constexpr double kLargestHalf = 65504;
+constexpr double kLargestHalf = 65504, kLeastNormalHalf = 0x1p-14;
+
+/// Some weights may be too small for float16, but not all of a tensor.
+bool fitsHalves(const Tensor& tensor) {
+  float largest = 0;
+  for (float x : std::span(tensor.data<float>(), tensor.count()))
+    largest = std::max(largest, std::abs(x));
+  return largest == 0 || (largest >= kLeastNormalHalf && largest <= kLargestHalf);
+}
 
 bool isProduct(Operation* op) {
   return llvm::isa_and_present<MatMulOp, ConvOp, ConvTransposeOp>(op);
@@ -37,7 +42,7 @@ bool onlyLayersRead(Value x) {
 
 class Halving {
 public:
-  explicit Halving(Graph graph) : builder_(graph.getContext()) {}
+  Halving(Graph graph, bool arithmetic) : builder_(graph.getContext()), arithmetic_(arithmetic) {}
 
   void visit(Operation* op) {
     if (isView(op) && halved_.contains(op->getOperand(0)))
@@ -70,18 +75,46 @@ private:
   /// Weights that float16 cannot hold stay as they are.
   void halveWeights(LayerOp layer, mlir::OpOperand& use) {
     const Tensor* weights = constantOf(use.get());
-    if (!weights || weights->type() != DType::F32 ||
-        llvm::any_of(std::span(weights->data<float>(), weights->count()),
-                     [](float x) { return std::abs(x) > kLargestHalf; }))
-      return;
-    use.set(constantBefore(layer, weights->converted(DType::F16)));
+    if (weights && weights->type() == DType::F32 && fitsHalves(*weights))
+      use.set(constantBefore(layer, weights->converted(DType::F16)));
+  }
+
+  bool canComputeInHalves(LayerOp layer) const {
+    Operation* anchor = layer.getAnchor();
+    auto pool = llvm::dyn_cast_if_present<PoolOp>(anchor);
+    if (anchor && !isProduct(anchor) && !(pool && pool.getFn() == Fn::Max))
+      return false;
+    auto isHalf = [&](Value x) {
+      const Tensor* tensor = constantOf(x);
+      return dtypeOf(x) == DType::F16 || (tensor && dtypeOf(x) == DType::F32 && fitsHalves(*tensor));
+    };
+    auto keepsItsType = [](MapOp map) {
+      return map.getFn() != Fn::Bitcast && map.getFn() != Fn::Cast && isFloat(dtypeOf(map));
+    };
+    return llvm::all_of(layer.getInputs(), isHalf) &&
+           llvm::all_of(layer.getOps<MapOp>(), keepsItsType);
+  }
+
+  void computeInHalves(LayerOp layer) {
+    for (Operation& op : layer.getBody()->without_terminator()) {
+      for (mlir::OpOperand& use : op.getOpOperands())
+        halveWeights(layer, use);
+      op.getResult(0).setType(typeLike(op.getResult(0), DType::F16));
+    }
+    layer->setAttr(kInHalves, builder_.getUnitAttr());
+    retype(layer);
   }
 
   void visit(LayerOp layer) {
     Operation* anchor = layer.getAnchor();
     bool spreads = isProduct(anchor) ||
                    llvm::any_of(layer.getInputs(), [&](Value x) { return halved_.contains(x); });
-    if (isProduct(anchor) && !isLate(shapeOf(layer)))
+    bool halves = spreads && dtypeOf(layer) == DType::F32 && onlyLayersRead(layer) && !staysWhole(layer);
+    if (arithmetic_ && halves && canComputeInHalves(layer)) {
+      computeInHalves(layer);
+      return;
+    }
+    if (!arithmetic_ && isProduct(anchor) && !isLate(shapeOf(layer)))
       halveWeights(layer, anchor->getOpOperand(1));
     // An anchor reads either type as it is, and a map through a cast.
     for (MapOp user : llvm::to_vector(layer.getOps<MapOp>())) {
@@ -90,7 +123,7 @@ private:
         if (halved_.contains(use.get()))
           use.set(map(Fn::Cast, DType::F32, use.get()));
     }
-    if (!spreads || dtypeOf(layer) != DType::F32 || !onlyLayersRead(layer) || staysWhole(layer))
+    if (!halves)
       return;
     // A mask of the lowest float must not become infinite.
     Operation* yield = layer.getBody()->getTerminator();
@@ -114,16 +147,17 @@ private:
   }
 
   mlir::OpBuilder builder_;
+  bool arithmetic_;
   llvm::DenseSet<Value> halved_;
 };
 
 } // namespace
 
-void storeAsHalves(Graph graph) {
-  Halving halving(graph);
+void storeAsHalves(Graph graph, bool arithmetic) {
+  Halving halving(graph, arithmetic);
   for (Operation* op : operationsOf(graph))
     halving.visit(op);
   eraseUnused(graph);
 }
 
-} // namespace wherry::gpu
+} // namespace wherry::graph

@@ -25,7 +25,7 @@ demo: build
 test: SELECT := -m "not slow"
 test test-all: test-tools build lint
 	ctest --test-dir "$(WHERRY_BUILD)" --output-on-failure --no-tests=error --parallel 2
-	$(PYTHON) -m pytest $(SELECT)
+	$(PYTHON) -m pytest -n 2 --dist loadfile $(SELECT)
 
 test-models: test-tools build
 	@scripts/setup.sh torch
@@ -54,8 +54,10 @@ format: test-tools
 
 bench: test-tools build
 	@scripts/setup.sh bench
+	@scripts/setup.sh torch
 	$(PYTHON) bench/compare.py --write docs/performance.md
-	$(PYTHON) bench/int8.py --write docs/performance.md
+	$(PYTHON) bench/compare.py --avx2 --peers onnxruntime openvino litert --write docs/performance.md
+	$(PYTHON) bench/tuning.py --write docs/performance.md
 	$(PYTHON) bench/int8_digits.py --write docs/performance.md
 	$(PYTHON) bench/symbolic.py --write docs/performance.md
 	$(PYTHON) bench/growth.py --write docs/performance.md

@@ -1,30 +1,31 @@
 """Wherry and its peers behind one interface, each at its best settings for latency.
 
-All are called from Python, so all pay for that. Run as a program, this prints the seconds from a
-file on disk to its first result: engines.py ENGINE FILE INPUTS.npz THREADS.
+All are called from Python, so all pay for that. Calling an engine's function loads its library.
 """
 
 import ctypes
-import importlib.metadata
 import os
-import sys
-import time
 import weakref
 from collections.abc import Callable
 from ctypes import byref, c_char, c_int32, c_int64, c_size_t, c_uint8, c_uint16, c_uint32, c_void_p
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
 
 BUILD = Path(os.environ.get("WHERRY_BUILD", Path(__file__).resolve().parents[1] / "build"))
+RUNTIME = BUILD / "lib/libwherry_runtime.so"
 
 Arrays = dict[str, npt.NDArray[Any]]
 Run = Callable[[], list[npt.NDArray[Any]]]
 """One call on fixed inputs, giving the outputs in the model's order."""
 Load = Callable[[Path, Arrays, int], Run]
 """From a file, inputs and a number of threads."""
+
+
+class LeftOut(Exception):
+    """A model that cannot be had, or an engine that cannot be timed on it. It says why."""
 
 
 class Error(ctypes.Structure):
@@ -63,7 +64,7 @@ def array_of(tensor: DLTensor) -> npt.NDArray[Any]:
 
 
 def wherry() -> Load:
-    library = ctypes.CDLL(str(BUILD / "lib/libwherry_runtime.so"))
+    library = ctypes.CDLL(str(RUNTIME))
     error = Error()
 
     def call(name: str, *args: object) -> None:
@@ -127,7 +128,9 @@ def openvino() -> Load:
             "ENABLE_HYPER_THREADING": True,
         }
         request = core.compile_model(file, "CPU", config).create_infer_request()
-        return lambda: list(request.infer(inputs, share_inputs=True, share_outputs=True).values())
+        for name, value in inputs.items():
+            request.set_tensor(name, ov.Tensor(value))
+        return lambda: list(request.infer(share_outputs=True).values())
 
     return load
 
@@ -152,29 +155,78 @@ def litert() -> Load:
     return load
 
 
-ENGINES = {"wherry": wherry, "onnxruntime": onnxruntime, "openvino": openvino, "litert": litert}
-TITLES = {
-    "wherry": "Wherry",
-    "onnxruntime": "ONNX Runtime",
-    "openvino": "OpenVINO",
-    "litert": "LiteRT",
+def iree() -> Load:
+    import iree.runtime as runtime
+
+    def load(file: Path, inputs: Arrays, threads: int) -> Run:
+        # The flag is the process's, so a process can have only one number of threads.
+        runtime.flags.parse_flags(f"--task_topology_group_count={threads}")
+        return iree_on("local-sync" if threads == 1 else "local-task", file, inputs)
+
+    return load
+
+
+def iree_on(driver: str, file: Path, inputs: Arrays) -> Run:
+    import iree.runtime as runtime
+
+    config = runtime.Config(driver)
+    module = runtime.VmModule.mmap(config.vm_instance, str(file))
+    name = next(name for name in module.function_names if name[0] != "_" and "$" not in name)
+    function = runtime.load_vm_module(module, config)[name]
+    given = [runtime.asdevicearray(config.device, value) for value in inputs.values()]
+
+    def run() -> list[npt.NDArray[Any]]:
+        results = function(*given)
+        return [x.to_host() for x in (results if isinstance(results, tuple) else [results])]
+
+    return run
+
+
+def tvm() -> Load:
+    import tvm
+    from tvm.runtime.vm import VirtualMachine
+
+    def load(file: Path, inputs: Arrays, threads: int) -> Run:
+        os.environ["TVM_NUM_THREADS"] = str(threads)
+        function = VirtualMachine(tvm.runtime.load_module(str(file)), tvm.cpu())["main"]
+        given = [tvm.runtime.tensor(value) for value in inputs.values()]
+
+        def run() -> list[npt.NDArray[Any]]:
+            results = function(*given)
+            several = not isinstance(results, tvm.runtime.Tensor)
+            return [np.from_dlpack(x) for x in (results if several else [results])]
+
+        return run
+
+    return load
+
+
+class Engine(NamedTuple):
+    title: str
+    start: Callable[[], Load]
+    package: str
+    libraries: list[str]
+    """What a program must ship to run a model, as patterns in the folder of packages."""
+
+
+ENGINES = {
+    "wherry": Engine("Wherry", wherry, "", []),
+    "onnxruntime": Engine(
+        "ONNX Runtime", onnxruntime, "onnxruntime", ["onnxruntime/capi/libonnxruntime.so*"]
+    ),
+    "openvino": Engine(
+        "OpenVINO",
+        openvino,
+        "openvino",
+        [
+            f"openvino/libs/lib{name}.so*"
+            for name in ["openvino", "openvino_*_cpu_plugin", "openvino_onnx_frontend", "tbb"]
+        ],
+    ),
+    "litert": Engine("LiteRT", litert, "ai-edge-litert", ["ai_edge_litert/libLiteRt.so"]),
+    "iree": Engine("IREE", iree, "iree-base-runtime", ["iree/_runtime_libs/iree-run-module"]),
+    "tvm": Engine(
+        "TVM", tvm, "apache-tvm", ["tvm/lib/libtvm_runtime.so", "tvm_ffi/lib/libtvm_ffi.so"]
+    ),
 }
-PACKAGES = {"litert": "ai-edge-litert"}
-
-
-def versioned(peer: str) -> str:
-    return f"{TITLES[peer]} {importlib.metadata.version(PACKAGES.get(peer, peer))}"
-
-
-def first_result_seconds(engine: str, file: Path, inputs: Arrays, threads: int) -> float:
-    """Leaves out the loading of the engine's own library."""
-    load = ENGINES[engine]()
-    start = time.perf_counter()
-    run = load(file, inputs, threads)
-    run()
-    return time.perf_counter() - start
-
-
-if __name__ == "__main__":
-    engine, file, archive, threads = sys.argv[1:]
-    print(first_result_seconds(engine, Path(file), dict(np.load(archive)), int(threads)))
+PEERS = [name for name in ENGINES if name != "wherry"]

@@ -20,10 +20,10 @@ from typing import IO
 import numpy as np
 
 import engines
-from compare import TOLERANCE, find_model
 from engines import BUILD
 from fill import GRAPHS
 from report import publish, table
+from subjects import FLOAT_TOLERANCE, Catalog
 
 PEERS = {"iree": ("IREE", "iree-base-compiler"), "ncnn": ("ncnn", "ncnn")}
 TABLES = {"vulkan": ["vulkan", *PEERS], "opencl": ["opencl", "cpu"]}
@@ -56,7 +56,7 @@ def started(name: str, model: Path) -> Iterator[Engine]:
     with tempfile.TemporaryFile() as log, contextlib.closing(Engine(name, model, log)) as engine:
         if not engine.failure:
             got = np.load(model.with_suffix(f".{name}.npy")).ravel()
-            if got.shape != due.shape or not np.abs(got - due).max() <= TOLERANCE * abs(due).max():
+            if got.shape != due.shape or not np.abs(got - due).max() <= FLOAT_TOLERANCE * abs(due).max():
                 engine.failure = "wrong"
         if engine.failure:
             log.seek(0)
@@ -111,7 +111,8 @@ def main() -> None:
             heading = ["model", "Wherry ms", "IREE ms", "ncnn ms", "× the faster"]
         rows = [heading]
         for name in args.models or GRAPHS:
-            rows.append(row_of(find_model(name), api, args.rounds))
+            model = Catalog().filled(name) if name in GRAPHS else Path(name)
+            rows.append(row_of(model, api, args.rounds))
             print(*rows[-1], file=sys.stderr, flush=True)
         publish(args.write, api, f"{title}:\n\n{table(rows)}")
 

@@ -29,23 +29,14 @@ def wherry_for(api: str, model: Path, inputs: Arrays) -> Run:
 
 def iree(model: Path, inputs: Arrays) -> Run:
     import iree.compiler as compiler
-    import iree.runtime as runtime
 
     imported = model.with_suffix(".mlir")
     importer = [sys.executable, "-m", "iree.compiler.tools.import_onnx"]
     subprocess.run([*importer, model, "--opset-version", "17", "-o", imported], check=True)
     flags = ["--iree-hal-target-device=vulkan", "--iree-opt-level=O3"]
-    code = compiler.compile_file(str(imported), extra_args=flags)
-    config = runtime.Config("vulkan")
-    module = runtime.VmModule.copy_buffer(config.vm_instance, code)
-    name = next(name for name in module.function_names if not name.startswith("_") and "$" not in name)
-    function = runtime.load_vm_module(module, config)[name]
-
-    def run() -> list[np.typing.NDArray[np.float32]]:
-        results = function(*inputs.values())
-        return [each.to_host() for each in (results if isinstance(results, tuple) else [results])]
-
-    return run
+    module = model.with_suffix(".vmfb")
+    compiler.compile_file(str(imported), extra_args=flags, output_file=str(module))
+    return engines.iree_on("vulkan", module, inputs)
 
 
 def ncnn(model: Path, inputs: Arrays) -> Run:

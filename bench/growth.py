@@ -11,7 +11,7 @@ import onnx
 import onnx.parser
 from onnx import numpy_helper
 
-from compare import MIB, compile_cost
+from deploy import MIB, compile_cost
 from report import publish, table
 
 

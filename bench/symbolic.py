@@ -3,15 +3,14 @@
 
 import argparse
 import tempfile
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-import numpy as np
-from huggingface_hub import hf_hub_download
-
 import engines
-from compare import Subject, compile_cost, median_milliseconds, shape_flags
+from deploy import compile_cost, shape_flags
 from report import publish, table
+from subjects import Subject, minilm_file, minilm_inputs
+from timing import median_milliseconds, turn, wait_until_idle
 
 
 def main() -> None:
@@ -23,7 +22,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=1.5, help="for each engine and row")
     parser.add_argument("--write", type=Path, metavar="PAGE", help="rewrite the table in this page")
     args = parser.parse_args()
-    model = Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
+    model = minilm_file()
 
     times = ["symbolic ms", "static ms", "ONNX Runtime ms"]
     rows = [["length", "threads", *times, "symbolic / static", "× ONNX Runtime"]]
@@ -31,22 +30,20 @@ def main() -> None:
         general, special = Path(folder, "symbolic.so"), Path(folder, "static.so")
         compile_cost(model, general)
         for length in args.lengths:
-            tokens = np.random.default_rng(length).integers(1000, 30000, (1, length))
-            inputs = {
-                "input_ids": tokens,
-                "attention_mask": np.ones_like(tokens),
-                "token_type_ids": np.zeros_like(tokens),
-            }
-            cost = compile_cost(model, special, *shape_flags(inputs))
-            expected = engines.onnxruntime()(model, inputs, 1)()
-            static = Subject(model, special, inputs, expected, {}, *cost)
+            inputs = minilm_inputs(length)
+            compile_cost(model, special, *shape_flags(inputs))
+            subject = Subject("minilm", model, inputs, engines.onnxruntime()(model, inputs, 1)())
             for threads in args.threads:
                 runs = {
-                    "symbolic": replace(static, module=general).load_and_check("wherry", threads),
-                    "static": static.load_and_check("wherry", threads),
-                    "peer": static.load_and_check("onnxruntime", threads),
+                    "symbolic": engines.wherry()(general, inputs, threads),
+                    "static": engines.wherry()(special, inputs, threads),
+                    "peer": engines.onnxruntime()(model, inputs, threads),
                 }
-                ours, fixed, peer = median_milliseconds(runs, args.seconds, 5).values()
+                for run in runs.values():
+                    subject.check(run())
+                wait_until_idle()
+                turns = {name: partial(turn, run) for name, run in runs.items()}
+                ours, fixed, peer = median_milliseconds(turns, args.seconds, 5).values()
                 figures = (f"{x:.2f}" for x in (ours, fixed, peer, ours / fixed, peer / ours))
                 rows.append([str(length), str(threads), *figures])
     publish(args.write, "symbolic", table(rows))

@@ -137,6 +137,12 @@ Compiled compileCached(const Path& model, const TargetInfo& target, const Compil
   return openEntry(std::move(entry), name);
 }
 
+ModuleInfo compileUncached(const Path& model, const TargetInfo& target,
+                           const CompileOptions& options, const Path& output) {
+  return moduleInfoFromJson(
+      ask({Action::Compile, model, options, target.name, Form::Module, output}).json);
+}
+
 ModuleInfo compile(const Path& model, const TargetInfo& target, const CompileOptions& options,
                    Form form, const Path& output) {
   if (form != Form::Module)

@@ -4,7 +4,7 @@
 #   scripts/setup.sh build    what `make` and `make demo` need
 #   scripts/setup.sh test     that, and what the tests, lints and benchmarks need
 #   scripts/setup.sh all      that, and what the slow tests need
-#   scripts/setup.sh bench    what `test` installs, and the peers of the GPU benchmark
+#   scripts/setup.sh bench    what `test` installs, and the benchmarks' other peers
 #   scripts/setup.sh torch    PyTorch, for `make test-models`, in .venv-torch
 #
 # System packages are installed only on Debian 12 and only as root. Anywhere else this says what

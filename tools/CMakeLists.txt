@@ -24,8 +24,12 @@ add_executable(wherry
   table.cpp
   targets.cpp
   tracker.cpp
+  trial.cpp
+  tune.cpp
+  tuning_flag.cpp
 )
-target_link_libraries(wherry PRIVATE wherry_driver wherry_io wherry_quantize wherry_remote CLI11::CLI11)
+target_link_libraries(wherry PRIVATE wherry_driver wherry_io wherry_quantize wherry_remote wherry_tune
+  CLI11::CLI11)
 target_compile_options(wherry PRIVATE $<$<CONFIG:Release>:-O1>)
 set_source_files_properties(main.cpp PROPERTIES COMPILE_DEFINITIONS WHERRY_VERSION="${PROJECT_VERSION}")
 set_target_properties(wherry PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${WHERRY_BIN_DIR})

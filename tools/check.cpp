@@ -31,13 +31,6 @@ const Finding* firstDifference(const std::vector<Finding>& findings) {
   return found == findings.end() ? nullptr : &*found;
 }
 
-Tensor layerValue(const LayerInfo& layer, std::span<const std::byte> memory,
-                  const Bindings& bindings) {
-  int64_t count = memory.size() / byteWidth(layer.type);
-  return Tensor::fromBytes(layer.type, {count}, memory)
-      .strided(evaluate(layer.shape, bindings), evaluate(layer.strides, bindings));
-}
-
 /// A layer may keep 8-bit values as the next one's instructions take them: as int16, or with the
 /// other sign and 128 added or taken away.
 Tensor restored(const Tensor& stored, DType type) {
@@ -180,11 +173,8 @@ int checkCommand(CommandLine& line) {
   Job job =
       startJob(flags, {.seededBatch = expect.empty() ? std::optional(kSeededBatch) : std::nullopt,
                        .keepSymbols = true});
-  // Each layer rounds to 11 bits, and a network has dozens.
-  bool inHalves = !gpuApiOf(job.info.target).empty() ||
-                  std::ranges::count(job.info.layers, DType::F16, &LayerInfo::type) > 0;
-  if (job.options && job.options->halfPrecision && inHalves && !tolerance.relative && !tolerance.absolute)
-    tolerance.relative = 1e-2;
+  if (!tolerance.relative && !tolerance.absolute)
+    tolerance = defaultTolerance(job);
   Findings findings;
   try {
     findings = expect.empty() ? compareWithReference(job, flags.file, tolerance)

@@ -26,7 +26,7 @@ int compileCommand(CommandLine& line) {
   Path model, output;
   CompileFlags flags;
   bool json = false;
-  line.required("MODEL", "", model, "An ONNX or MLIR model");
+  line.required("MODEL", "", model, "An ONNX, TFLite or MLIR model");
   line.required("-o,--output", "OUT", output, "Its extension: .so .a .o .elf .s .ll or .mlir");
   flags.declare(line);
   line.flag("--json", json, "Print what `inspect --json` would");
@@ -44,6 +44,7 @@ int compileCommand(CommandLine& line) {
     throw UsageError(format("{} has no operating system, so nothing there can load a .so",
                             printable(target.name)),
                      "write a .a or .o to link into your firmware, or a .elf to run on a board");
+  options.tuning = flags.tuning().read(target.name);
   ModuleInfo info;
   try {
     info = driver::compile(model, target, options, form, output);
@@ -52,6 +53,7 @@ int compileCommand(CommandLine& line) {
       print({{"needs_values", error.inputs}});
     throw;
   }
+  warnOfUnused(options.tuning, info);
 
   if (json) {
     fmt::print("{}\n", toJson(info));

@@ -4,6 +4,7 @@
 #include "base/compile_options.h"
 #include "base/module_info.h"
 #include "tools/command_line.h"
+#include "tools/tuning_flag.h"
 
 namespace wherry {
 
@@ -16,6 +17,8 @@ public:
 
   /// As given to -t, or empty.
   const std::string& target() const { return target_; }
+  /// What it reads depends on the target, so `options` leaves it out.
+  const TuningFlag& tuning() const { return tuning_; }
   /// `file` is the model, which says how to read the values that are to be frozen.
   CompileOptions options(const Path& file) const;
 
@@ -25,6 +28,7 @@ private:
   Path dumpFolder_;
   std::string maxArena_;
   bool roundOnce_ = false;
+  TuningFlag tuning_;
 };
 
 /// A compiled module's inputs, with the sizes that it leaves open fixed by --shape and --dim.

@@ -78,15 +78,16 @@ int inspectCommand(CommandLine& line) {
     throw UsageError(format("{} is compiled already, so -t can do nothing", quote(file.string())),
                      "leave out -t, or give the model");
   ModuleInfo info;
-  if (compiled)
+  if (compiled) {
     info = describeModule(file);
-  else if (flags.target().empty() && page.empty())
+  } else if (flags.target().empty() && page.empty() && !flags.tuning().given()) {
     info = driver::describe(file, options);
-  else
-    info = driver::compileCached(
-               file, driver::describeTarget(flags.target().empty() ? "host" : flags.target()),
-               options, Form::Module)
-               .info;
+  } else {
+    TargetInfo target = driver::describeTarget(flags.target().empty() ? "host" : flags.target());
+    options.tuning = flags.tuning().read(target.name);
+    info = driver::compileCached(file, target, options, Form::Module).info;
+    warnOfUnused(options.tuning, info);
+  }
   if (!page.empty())
     writePage({file, info}, page);
   if (json) {

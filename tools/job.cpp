@@ -74,6 +74,7 @@ void compileFor(Job& job, const JobFlags& flags, CompileOptions options, const T
   }
   job.options = options;
   job.info = job.compiled->info;
+  warnOfUnused(options.tuning, job.info);
   if (fellBack)
     fmt::print(stderr, "note: the model does not compile with symbolic sizes, so they are fixed to "
                        "those of the inputs\n");
@@ -108,6 +109,21 @@ void failToRun(const Job& job, const Error& error) {
       format("{}\n  there is no -i, so these inputs were made up: {}", error.what(), job.madeUp),
       format("give real inputs with -i, or their sizes with --shape or --dim{}{}",
              error.hint().empty() ? "" : "; failing that, ", error.hint()));
+}
+
+Tensor layerValue(const LayerInfo& layer, std::span<const std::byte> memory,
+                  const Bindings& bindings) {
+  int64_t count = memory.size() / byteWidth(layer.type);
+  return Tensor::fromBytes(layer.type, {count}, memory)
+      .strided(evaluate(layer.shape, bindings), evaluate(layer.strides, bindings));
+}
+
+Tolerance defaultTolerance(const Job& job) {
+  bool inHalves = !gpuApiOf(job.info.target).empty() ||
+                  std::ranges::count(job.info.layers, DType::F16, &LayerInfo::type) > 0;
+  // Each layer rounds to 11 bits, and a network has dozens.
+  return job.options && job.options->halfPrecision && inHalves ? Tolerance{.relative = 1e-2}
+                                                               : Tolerance{};
 }
 
 void JobFlags::declare(CommandLine& line) {
@@ -171,6 +187,8 @@ Job startJob(const JobFlags& flags, const JobPolicy& policy) {
       target = driver::describeTarget(ownDspTarget(job.device));
     else if (!target)
       target = driver::describeTarget(own);
+    options.tuning = policy.listChoices ? Tuning()
+ : flags.compile.tuning().read(target->name, flags.threads);
     try {
       compileFor(job, flags, options, *target, declared, policy.keepSymbols);
     } catch (const Error& error) {

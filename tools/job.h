@@ -1,10 +1,11 @@
-// What `run`, `check` and `bench` share: from a file, inputs and --on to a module that is loaded on
+// What `run`, `check`, `bench` and `tune` share: from a file, inputs and --on to a module that is loaded on
 // a device, compiling on the way if the file is a model.
 #pragma once
 
 #include "base/error.h"
 #include "driver/compiler.h"
 #include "remote/device.h"
+#include "tools/compare.h"
 #include "tools/compile_flags.h"
 #include "tools/gpu_flags.h"
 #include "tools/picture_flags.h"
@@ -33,6 +34,8 @@ struct JobPolicy {
   /// inputs.
   bool keepSymbols = false;
   bool countInstructions = false;
+  /// Leave every choice to the cost model, and have each layer say what its choices were.
+  bool listChoices = false;
 };
 
 struct Job {
@@ -50,6 +53,13 @@ struct Job {
 };
 
 Job startJob(const JobFlags& flags, const JobPolicy& policy = {});
+
+/// What a LayerObserver was shown, as a tensor.
+Tensor layerValue(const LayerInfo& layer, std::span<const std::byte> memory,
+                  const Bindings& bindings);
+
+/// How far a right result of the job may be from the exact one.
+Tolerance defaultTolerance(const Job& job);
 
 /// Throws `error`, and says so if it came of running the job on inputs that were made up.
 [[noreturn]] void failToRun(const Job& job, const Error& error);

@@ -18,6 +18,7 @@ Subcommand runCommand;
 Subcommand checkCommand;
 Subcommand benchCommand;
 Subcommand inspectCommand;
+Subcommand tuneCommand;
 Subcommand quantizeCommand;
 Subcommand targetsCommand;
 Subcommand sdkCommand;
@@ -52,6 +53,9 @@ constexpr struct {
      "pose.onnx\n"
      "kws.onnx -t cortex-m4 --report kws.html\n"
      "pose.so --json"},
+    {"tune", tuneCommand, "Measure each kernel's choices on a device, and record the fastest",
+     "pose.onnx --budget 60 -o pose.tuning\n"
+     "pose.onnx -t vulkan --on tracker://lab:9190/pixel -o pose.tuning"},
     {"quantize", quantizeCommand, "Make a float model int8, from sample inputs",
      "pose.onnx --calibrate samples -o pose_int8.onnx\n"
      "resnet.onnx --calibrate photos --mean 0.485,0.456,0.406 --std 0.229,0.224,0.225 -o r8.onnx\n"

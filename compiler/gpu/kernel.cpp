@@ -42,8 +42,8 @@ enum Role { kAsPlaced, kReordered, kTable };
 
 } // namespace
 
-Kernel::Kernel(mlir::ModuleOp module, const Gpu& gpu, LayerOp layer, int lanes)
-    : Emitter(module, "kernel", kInvocation, noSymbols()), gpu_(gpu), layer_(layer), lanes_(lanes) {
+Kernel::Kernel(mlir::ModuleOp module, const Gpu& gpu, LayerOp layer, int lanes, Choices& choices)
+    : Emitter(module, "kernel", kInvocation, noSymbols()), gpu_(gpu), layer_(layer), lanes_(lanes), choices_(choices) {
   operand(layer);
 }
 

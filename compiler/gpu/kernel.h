@@ -5,6 +5,7 @@
 #include "compiler/backend/gpu/shader.h"
 #include "compiler/emit/emitter.h"
 #include "compiler/graph/axes.h"
+#include "compiler/kernels/choices.h"
 #include "compiler/target/gpu.h"
 
 namespace wherry::gpu {
@@ -39,9 +40,11 @@ struct Source {
 class Kernel : public Emitter {
 public:
   /// No value of the layer's maps gets more than `lanes` lanes.
-  Kernel(mlir::ModuleOp module, const Gpu& gpu, graph::LayerOp layer, int lanes);
+  Kernel(mlir::ModuleOp module, const Gpu& gpu, graph::LayerOp layer, int lanes,
+         Choices& choices);
 
   const Gpu& gpu() const { return gpu_; }
+  Choices& choices() const { return choices_; }
   graph::LayerOp layer() const { return layer_; }
   /// How many lanes can walk an axis of this size with none to spare: 4 or 1.
   int lanesFor(const Size& size) const { return exactDiv(size, lanes_) ? lanes_ : 1; }
@@ -121,6 +124,7 @@ private:
   const Gpu& gpu_;
   mutable graph::LayerOp layer_;
   int lanes_;
+  Choices& choices_;
   Shader shader_;
   std::vector<Source> sources_;
   llvm::DenseMap<std::pair<Value, int>, Operand> operands_;

@@ -66,9 +66,9 @@ void bind(Shader& shader, const std::vector<Source>& sources, const Gpu& gpu) {
   throw Unsupported{"needs too many buffers"};
 }
 
-Written writeWithLanes(LayerOp layer, const Gpu& gpu, int lanes) {
+Written writeWithLanes(LayerOp layer, const Gpu& gpu, int lanes, Choices choices) {
   mlir::OwningOpRef<mlir::ModuleOp> module = mlir::ModuleOp::create(layer.getLoc());
-  Kernel k(*module, gpu, layer, lanes);
+  Kernel k(*module, gpu, layer, lanes, choices);
   std::string schedule = scheduleLayer(k, layer);
   Shader shader = k.finishShader();
   if (shader.uses(Scalar::U64) && !gpu.int64)
@@ -85,11 +85,12 @@ Written writeWithLanes(LayerOp layer, const Gpu& gpu, int lanes) {
                 .groups = k.groups(),
                 .work = min(k.work(), 1 << 22) * shader.groupSize,
                 .sizes = k.sizes(),
-                .spareRounds = mostRounds(gpu) - k.rounds()};
+                .spareRounds = mostRounds(gpu) - k.rounds(),
+                .choices = choices.asked()};
   return {std::move(shader), k.sources(), std::move(launch)};
 }
 
-Written write(LayerOp layer, const Gpu& gpu) {
+Written write(LayerOp layer, const Gpu& gpu, const Choices& choices) {
   for (Value x : join<Value>(ArrayRef(layer.getInputs()).vec(), {layer})) {
     if (isLate(shapeOf(x)))
       throw Unsupported{"its shape depends on data"};
@@ -97,9 +98,9 @@ Written write(LayerOp layer, const Gpu& gpu) {
       throw Unsupported{"reads an empty tensor"};
   }
   try {
-    return writeWithLanes(layer, gpu, 4);
+    return writeWithLanes(layer, gpu, 4, choices);
   } catch (const Unsupported&) {
-    return writeWithLanes(layer, gpu, 1);
+    return writeWithLanes(layer, gpu, 1, choices);
   }
 }
 
@@ -123,7 +124,7 @@ bool weightsFit(const Shader& shader, const std::vector<Span>& operands, const G
 GpuOffload::GpuOffload(Graph graph, const Gpu& gpu) : gpu_(gpu), package_(gpu.api) {
   fuseAttention(graph, [&](LayerOp layer) {
     try {
-      write(layer, gpu_);
+      write(layer, gpu_, {});
       return true;
     } catch (const Unsupported&) {
       return false;
@@ -132,10 +133,10 @@ GpuOffload::GpuOffload(Graph graph, const Gpu& gpu) : gpu_(gpu), package_(gpu.ap
 }
 
 std::variant<Launch, std::string> GpuOffload::launch(LayerOp layer, int64_t number,
-                                                     WeightPool& weights) {
+                                                     WeightPool& weights, const Choices& choices) {
   Written written;
   try {
-    written = write(layer, gpu_);
+    written = write(layer, gpu_, choices);
   } catch (const Unsupported& unsupported) {
     return unsupported.cause;
   }

@@ -14,7 +14,7 @@ public:
 
   const char* device() const override { return gpu_.apiName(); }
   std::variant<Launch, std::string> launch(graph::LayerOp layer, int64_t number,
-                                           WeightPool& weights) override;
+                                           WeightPool& weights, const Choices& choices) override;
   std::string program(const ModuleInfo& info) const override;
 
   void dump(const Path& folder) const { package_.dump(folder); }

@@ -1,5 +1,7 @@
 #include "compiler/gpu/tiling.h"
 
+#include "base/error.h"
+
 namespace wherry::gpu {
 namespace {
 
@@ -33,8 +35,22 @@ Tiling chooseTiling(const Kernel& k, const Contraction& c) {
     t.lanes /= 2;
   if (byteWidth(c.type) == 8 || c.columns == 1)
     t.lanes = 1;
-  t.rows = fittingTile(c.rows, t.rows);
-  t.vectors = fittingTile(ceilDiv(c.columns, Size(t.lanes)), t.vectors);
+  std::vector<Tiling> tiles;
+  auto half = [](int64_t count) { return (count + 1) / 2; };
+  for (auto [rows, vectors] : {std::pair(t.rows, t.vectors),
+                               {t.rows * 2, t.vectors},
+                               {t.rows, t.vectors * 2},
+                               {t.rows * 2, half(t.vectors)},
+                               {half(t.rows), t.vectors * 2},
+                               {t.rows, half(t.vectors)},
+                               {half(t.rows), t.vectors}})
+    tiles.push_back({fittingTile(c.rows, rows),
+                     fittingTile(ceilDiv(c.columns, Size(t.lanes)), vectors), t.lanes});
+  t = k.choices().pick("tile", tiles,
+                       [](const Tiling& tile) { return format("{}x{}", tile.rows, tile.columns()); });
+  Dims groupSizes{groupSize, groupSize * 2, half(groupSize), groupSize * 4};
+  llvm::erase_if(groupSizes, [&](int64_t size) { return size > gpu.groupSize; });
+  groupSize = k.choices().pick("group", groupSizes);
 
   // The block that wastes least, and of those the squarest.
   int64_t rowTiles = ceilDiv(c.rows.estimate(), t.rows),
@@ -48,17 +64,24 @@ Tiling chooseTiling(const Kernel& k, const Contraction& c) {
     t.across = cost(across) <= cost(t.across) ? across : t.across;
   t.down = groupSize / t.across;
 
-  if (gpu.discrete && t.lanes == 4 && t.down > 1 && t.across > 1)
-    for (int64_t depth : {4, 8, 16})
+  Dims staged;
+  if (t.lanes == 4 && t.down > 1 && t.across > 1)
+    for (int64_t depth : {16, 8, 4})
       if (exactDiv(c.depth, depth) &&
           (t.blockRows() + t.blockColumns()) * depth * 4 <= gpu.sharedBytes)
-        t.staged = depth;
+        staged.push_back(depth);
+  staged.insert(gpu.discrete ? staged.end() : staged.begin(), 0);
+  t.staged = k.choices().pick("staged", staged);
   return t;
 }
 
 int64_t chooseRun(const Kernel& k, const graph::Window& window, int64_t unrolled, const Size& pixels) {
   bool overlaps = unrolled > window.strides.back() && window.dilations.back() == 1;
-  return overlaps ? fittingTile(pixels, k.gpu().software ? 8 : 4) : 1;
+  if (!overlaps)
+    return 1;
+  int64_t most = k.gpu().software ? 8 : 4;
+  return k.choices().pick("pixels", {fittingTile(pixels, most), fittingTile(pixels, most / 2),
+                                     fittingTile(pixels, most * 2), 1});
 }
 
 int64_t chooseQueries(const Kernel& k, const Size& queries) {

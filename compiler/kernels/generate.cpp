@@ -98,11 +98,11 @@ Program generateKernels(Graph graph, const ArenaPlan& arena, const Target& targe
     if (countOf(layer) == 0)
       continue;
     int64_t earlierWeights = weights.bytes();
+    Choices choices(tuning, layer);
     std::variant<Launch, std::string> offloaded = std::string();
     if (offload)
-      offloaded = offload->launch(layer, steps.size(), weights);
+      offloaded = offload->launch(layer, steps.size(), weights, choices);
     std::string chosen;
-    Choices choices(tuning, layer);
     if (auto* launch = std::get_if<Launch>(&offloaded)) {
       chosen = launch->schedule;
       steps.push_back({.layer = layer, .launch = *launch});

@@ -42,7 +42,7 @@ public:
   virtual const char* device() const = 0;
   /// How to run a layer, or a few words on why it has to stay on the CPU.
   virtual std::variant<Launch, std::string> launch(graph::LayerOp layer, int64_t number,
-                                                   WeightPool& weights) = 0;
+                                                   WeightPool& weights, const Choices& choices) = 0;
   /// The bytes of the wherry_gpu_program.
   virtual std::string program(const ModuleInfo& info) const = 0;
 };

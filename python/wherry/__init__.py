@@ -22,6 +22,7 @@ from wherry._errors import (
     NeedsValuesError,
     UsageError,
 )
+from wherry._fleet import matrix, tune
 from wherry._instance import GpuTensor, Instance
 from wherry._module import Module, compile, load
 from wherry._native import VERSION
@@ -71,6 +72,8 @@ __all__ = [
     "get_device",
     "inspect",
     "load",
+    "matrix",
     "quantize",
     "targets",
+    "tune",
 ]

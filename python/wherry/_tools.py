@@ -12,7 +12,7 @@ from wherry._module import Module
 from wherry._source import is_torch_model, model_file
 
 
-def _file_words(workspace: Workspace, model: Any, inputs: Any = None) -> list[StrPath]:
+def file_words(workspace: Workspace, model: Any, inputs: Any = None) -> list[StrPath]:
     """FILE, and -i for each input. A PyTorch module is exported with these as its examples."""
     if isinstance(model, Module):
         words: list[StrPath] = [model._file.path]
@@ -39,21 +39,21 @@ def check(model: Any, inputs: Any = None, *, expect: Any = None, **options: Any)
     elif expect is not None:
         expect = workspace.tensor_file(expect, "expect")
     flags = workspace.flags({"expect": expect, **options})
-    return dict(workspace.json(["check", *_file_words(workspace, model, inputs), *flags]))
+    return dict(workspace.json(["check", *file_words(workspace, model, inputs), *flags]))
 
 
 def bench(model: Any, inputs: Any = None, **options: Any) -> dict[str, Any]:
     """Times a model or a module. `options` are the flags of `wherry bench`."""
     workspace = Workspace()
     flags = workspace.flags(options)
-    return dict(workspace.json(["bench", *_file_words(workspace, model, inputs), *flags]))
+    return dict(workspace.json(["bench", *file_words(workspace, model, inputs), *flags]))
 
 
 def inspect(model: Any, **options: Any) -> dict[str, Any]:
     """What a model or a module takes, gives and costs. `options` are those of `wherry inspect`."""
     workspace = Workspace()
     flags = workspace.flags(options)
-    return dict(workspace.json(["inspect", *_file_words(workspace, model), *flags]))
+    return dict(workspace.json(["inspect", *file_words(workspace, model), *flags]))
 
 
 def targets() -> list[dict[str, Any]]:

@@ -4,13 +4,17 @@ import re
 import shutil
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 
-from compare import prepare
+from compare import load_and_check
+from engines import LeftOut
 from harness import ROOT
 from harness.models import normal, write_model
 from liveness import unfused_peak_bytes
+from subjects import from_onnx
+from worker import Worker
 
 
 def test_json_has_the_keys_that_scripts_rely_on(wherry, small):
@@ -55,29 +59,33 @@ def test_the_unfused_peak_counts_what_is_alive_at_once(tmp_path):
 
 
 @pytest.mark.usefixtures("unsanitized")
-def test_a_wrong_answer_is_never_timed(small, tmp_path):
-    subject = prepare(small.model, tmp_path / "m.so", "host")
+def test_a_wrong_answer_is_never_timed(small):
+    subject = from_onnx(small.model)
     subject.expected[0] *= 1.001
-    with pytest.raises(SystemExit, match="Wherry is off by"):
-        subject.load_and_check("wherry", 1)
+    with closing(Worker("wherry", 1, avx2=False, patience=60)) as worker:
+        worker.wait_for_library()
+        with pytest.raises(LeftOut, match="is off by"):
+            load_and_check(worker, subject, small.module)
 
 
 @pytest.mark.usefixtures("unsanitized")
 def test_the_scripts_rewrite_their_tables_and_nothing_else(wherry, small, tmp_path):
     page = shutil.copy(ROOT / "docs/performance.md", tmp_path / "page.md")
     for script, *flags in (
-        ["compare.py", small.model, "--seconds", "0.02", "--rounds", "1", "--threads", "2"],
+        ["compare.py", small.model, "--seconds", "0.02", "--threads", "2", "--peers", "onnxruntime", "openvino"],
         ["instructions.py", "--targets", "aarch64-linux", "--models", small.model],
     ):
         command = [sys.executable, ROOT / "bench" / script, *flags, "--write", page]
         subprocess.run(command, env=wherry.env, check=True, timeout=300)
     section = re.compile(r"<!-- (\S+) -->\n(.*?)<!-- end of \1 -->", re.DOTALL)
     tables = dict(section.findall(page.read_text()))
-    assert "| `aarch64-linux` |" in tables.pop("instructions")
     others = dict(section.findall((ROOT / "docs/performance.md").read_text()))
-    for name in "growth", "symbolic":
-        assert tables.pop(name) == others[name]
-    assert sorted(tables) == ["compile", "memory", "size", "speed", "start-up"]
-    assert all(re.search(r"\| small +\| +\d", table) for table in tables.values())
+    changed = {name: text for name, text in tables.items() if text != others[name]}
+    assert "| `aarch64-linux` |" in changed.pop("instructions")
+    assert "| `raspberry-pi-5` |" not in changed.pop("int8 instructions", "")
+    assert re.search(r"\| OpenVINO +\| +1 \|", changed.pop("peers"))
+    assert "OpenVINO" in (tmp_path / "peers.svg").read_text()
+    assert sorted(changed) == ["costs", "memory", "size", "speed"]
+    assert all(re.search(r"\| small +\| +\d", table) for table in changed.values())
     before = (ROOT / "docs/performance.md").read_text()
     assert section.sub("", page.read_text()) == section.sub("", before)

@@ -47,7 +47,9 @@ def load_and_check(worker: Worker, subject: Subject, file: Path) -> Measured:
     return Measured(error=subject.check(outputs), **costs)
 
 
-def race(row: Row, subject: Subject, files: dict[str, Path], threads: int, args: argparse.Namespace) -> None:
+def race(
+    row: Row, subject: Subject, files: dict[str, Path], threads: int, args: argparse.Namespace
+) -> None:
     with ExitStack() as stack:
         workers = {
             name: stack.enter_context(closing(Worker(name, threads, args.avx2, args.patience)))
@@ -64,7 +66,9 @@ def race(row: Row, subject: Subject, files: dict[str, Path], threads: int, args:
                         found[name] = load_and_check(worker, subject, files[name])
                 except LeftOut as reason:
                     if name == "wherry":
-                        sys.exit(f"error: Wherry on {row.name}: {reason}\nhint: wherry check {subject.model}")
+                        sys.exit(
+                            f"error: Wherry on {row.name}: {reason}\nhint: wherry check {subject.model}"
+                        )
                     row.left_out[name] = str(reason)
                     del workers[name]
         peak = fma_peak(threads) if row.name == PRODUCT else 0
@@ -81,7 +85,9 @@ def measure(subject: Subject, catalog: Catalog, args: argparse.Namespace) -> Row
     with tempfile.TemporaryDirectory() as folder:
         files = {"wherry": Path(folder, "model.so")}
         target = "x86-64-v3" if args.avx2 else "host"
-        row = Row(subject.name, subject.precision, deploy.compile_module(subject, files["wherry"], target))
+        row = Row(
+            subject.name, subject.precision, deploy.compile_module(subject, files["wherry"], target)
+        )
         if subject.name in GRAPHS or subject.name not in catalog.makers:
             row.unfused = unfused_peak_bytes(subject.model, subject.inputs)
         for peer in args.peers:
@@ -90,7 +96,13 @@ def measure(subject: Subject, catalog: Catalog, args: argparse.Namespace) -> Row
             except LeftOut as reason:
                 row.left_out[peer] = str(reason)
         for threads in args.threads:
-            race(row, subject, {k: v for k, v in files.items() if k not in row.left_out}, threads, args)
+            race(
+                row,
+                subject,
+                {k: v for k, v in files.items() if k not in row.left_out},
+                threads,
+                args,
+            )
     return row
 
 
@@ -111,7 +123,11 @@ def parse_arguments() -> tuple[argparse.Namespace, Catalog]:
     catalog = Catalog()
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("models", nargs="*", help=f"{', '.join(catalog.makers)}, or X.onnx with X.inputs.npz beside it")
+    add(
+        "models",
+        nargs="*",
+        help=f"{', '.join(catalog.makers)}, or X.onnx with X.inputs.npz beside it",
+    )
     add("--trained", type=Path, default=catalog.trained, metavar="FOLDER", help="of trained models")
     add("--peers", nargs="+", choices=PEERS, default=PEERS)
     add("--threads", nargs="+", type=int, default=[1, 2], metavar="N")
@@ -127,7 +143,9 @@ def parse_arguments() -> tuple[argparse.Namespace, Catalog]:
         parser.error("this machine cannot be held to AVX2")
     for name in args.models:
         if name not in catalog.makers and not Path(name).with_suffix(".inputs.npz").is_file():
-            parser.error(f"{name} is not one of {', '.join(catalog.makers)}, and has no .inputs.npz")
+            parser.error(
+                f"{name} is not one of {', '.join(catalog.makers)}, and has no .inputs.npz"
+            )
     for peer in args.peers:
         try:
             deploy.version(peer)

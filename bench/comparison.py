@@ -101,13 +101,20 @@ def speed(rows: list[Row], peers: list[str], brief: bool) -> str:
 
 
 def shares(rows: list[Row], peers: list[str]) -> Shares:
-    quantities = {"latency": "ms", "peak memory": "peak", "first result": "first_ms", "deployed size": "deployed"}
+    quantities = {
+        "latency": "ms",
+        "peak memory": "peak",
+        "first result": "first_ms",
+        "deployed size": "deployed",
+    }
     found: Shares = {}
     for peer in peers:
         both = [row.on_most_threads for row in networks(rows) if peer in row.on_most_threads]
         if both:
             found[peer] = {"models": len(both)} | {
-                title: geometric_mean((getattr(at[peer], key) or 1) / (getattr(at["wherry"], key) or 1) for at in both)
+                title: geometric_mean(
+                    (getattr(at[peer], key) or 1) / (getattr(at["wherry"], key) or 1) for at in both
+                )
                 for title, key in quantities.items()
             }
     return found
@@ -127,15 +134,21 @@ def chart(found: Shares) -> str:
     names = ["wherry", *found]
     size = f'width="{110 + 190 * len(titles)}" height="{40 + 22 * len(names)}"'
     parts = [f'<rect {size} fill="white"/>']
-    parts += [f'<text x="8" y="{47 + 22 * n}">{ENGINES[it].title}</text>' for n, it in enumerate(names)]
+    parts += [
+        f'<text x="8" y="{47 + 22 * n}">{ENGINES[it].title}</text>' for n, it in enumerate(names)
+    ]
     for panel, title in enumerate(titles):
         x, values = 110 + 190 * panel, [1, *(each[title] for each in found.values())]
         parts.append(f'<text x="{x}" y="20" font-weight="bold">{title}</text>')
         for n, value in enumerate(values):
             width, colour = max(130 * value / max(values), 1), "#999" if n else "#16a"
-            parts.append(f'<rect x="{x}" y="{34 + 22 * n}" width="{width:.1f}" height="16" fill="{colour}"/>')
+            parts.append(
+                f'<rect x="{x}" y="{34 + 22 * n}" width="{width:.1f}" height="16" fill="{colour}"/>'
+            )
             parts.append(f'<text x="{x + width + 5:.1f}" y="{47 + 22 * n}">{figure(value)}×</text>')
-    start = f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="13">'
+    start = (
+        f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="13">'
+    )
     return "\n".join([start, *parts, "</svg>\n"])
 
 
@@ -146,8 +159,16 @@ def costs(rows: list[Row]) -> str:
         ours, peer = row.on_most_threads["wherry"], row.on_most_threads.get("onnxruntime")
         ratios += [max(ours.grown, 1) / max(peer.grown, 1)] if peer else []
         cost = row.compiled
-        compiling = [f"{cost['seconds']:.1f}", f"{cost['peak'] / MIB:.0f}", f"{cost['hit_seconds']:.2f}"]
-        running = [figure(ours.first_ms), f"{ours.grown / MIB:.1f}", f"{ratios[-1]:.2f}" if peer else "-"]
+        compiling = [
+            f"{cost['seconds']:.1f}",
+            f"{cost['peak'] / MIB:.0f}",
+            f"{cost['hit_seconds']:.2f}",
+        ]
+        running = [
+            figure(ours.first_ms),
+            f"{ours.grown / MIB:.1f}",
+            f"{ratios[-1]:.2f}" if peer else "-",
+        ]
         lines.append([row.name, *compiling, *running])
     if ratios:
         lines.append(["geometric mean", *[""] * len(heading), f"{geometric_mean(ratios):.2f}"])

@@ -56,7 +56,10 @@ def started(name: str, model: Path) -> Iterator[Engine]:
     with tempfile.TemporaryFile() as log, contextlib.closing(Engine(name, model, log)) as engine:
         if not engine.failure:
             got = np.load(model.with_suffix(f".{name}.npy")).ravel()
-            if got.shape != due.shape or not np.abs(got - due).max() <= FLOAT_TOLERANCE * abs(due).max():
+            if (
+                got.shape != due.shape
+                or not np.abs(got - due).max() <= FLOAT_TOLERANCE * abs(due).max()
+            ):
                 engine.failure = "wrong"
         if engine.failure:
             log.seek(0)

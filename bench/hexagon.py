@@ -65,7 +65,13 @@ def row(model: Path, folder: Path) -> list[str]:
         run = json.loads(wherry("bench", module, "-i", inputs, "--on", "qemu", "--json"))
         packets.append(run["instructions"])
     hvx, scalar = packets
-    return [model.stem, f"{hvx:,}", f"{hvx / run['macs']:.4f}", f"{scalar:,}", f"{scalar / hvx:.1f}"]
+    return [
+        model.stem,
+        f"{hvx:,}",
+        f"{hvx / run['macs']:.4f}",
+        f"{scalar:,}",
+        f"{scalar / hvx:.1f}",
+    ]
 
 
 def main() -> None:

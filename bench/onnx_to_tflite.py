@@ -326,7 +326,9 @@ class Writer(File):
             **{op: partial(self.each, op.upper(), op) for op in ["Add", "Div", "Mul", "Sub"]},
             **dict.fromkeys(["Flatten", "Reshape", "Squeeze", "Unsqueeze"], self.reshape),
             **dict.fromkeys(["Gemm", "MatMul"], self.product),
-            **dict.fromkeys(["QuantizeLinear", "DequantizeLinear"], lambda n: self.values[n.input[0]]),
+            **dict.fromkeys(
+                ["QuantizeLinear", "DequantizeLinear"], lambda n: self.values[n.input[0]]
+            ),
             "AveragePool": partial(self.pool, "AVERAGE_POOL_2D"),
             "Cast": partial(self.each, "CAST", ""),
             "Clip": self.clip,
@@ -358,7 +360,9 @@ class Writer(File):
         for node in nodes:
             result = node.output[0]
             if node.op_type == "DequantizeLinear" and node.input[0] in self.arrays:
-                self.arrays[result], self.scales[result] = map(self.arrays.__getitem__, node.input[:2])
+                self.arrays[result], self.scales[result] = map(
+                    self.arrays.__getitem__, node.input[:2]
+                )
             else:
                 self.values[result] = operators[node.op_type](node)
         for value in self.source.output:

@@ -36,12 +36,24 @@ def row_of(name: str, budget: float, threads: int) -> list[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("models", nargs="*", default=["mobilenet_v2", "resnet18_int8", "vit_tiny"], help="as for compare.py")
+    add(
+        "models",
+        nargs="*",
+        default=["mobilenet_v2", "resnet18_int8", "vit_tiny"],
+        help="as for compare.py",
+    )
     add("--budget", type=float, default=300, help="the seconds for each model")
     add("--threads", type=int, default=1, metavar="N")
     add("--write", type=Path, metavar="PAGE", help="rewrite the table in this page")
     args = parser.parse_args()
-    heading = ["candidates", "all tried", "kernels changed", "default ms", "tuned ms", "default / tuned"]
+    heading = [
+        "candidates",
+        "all tried",
+        "kernels changed",
+        "default ms",
+        "tuned ms",
+        "default / tuned",
+    ]
     rows = [["model", *heading], *(row_of(m, args.budget, args.threads) for m in args.models)]
     title = f"With `--budget {args.budget:g} --threads {args.threads}`:"
     publish(args.write, "tuning", f"{title}\n\n{table(rows)}")

@@ -95,8 +95,7 @@ void CompileFlags::declare(CommandLine& line) {
   line.option("-t,--target", "TARGET", target_, "PRESET[,key=value]...; see `wherry targets`");
   declareShapes(line);
   line.option("--name", "PREFIX", name_, "What starts the symbols of a .a or .o");
-  line.option("--precision", "f16", precision_,
-              "Work in float16, on a GPU or an Armv8.2 CPU");
+  line.option("--precision", "f16", precision_, "Work in float16, on a GPU or an Armv8.2 CPU");
   line.option("--max-arena", "BYTES", maxArena_, "Fit the arena in this much, as in 32768 or 32K");
   line.flag("--round-once", roundOnce_, "Round TFLite's fully connected layers as LiteRT 2 does");
   tuning_.declare(line);
@@ -115,7 +114,7 @@ CompileOptions CompileFlags::options(const Path& file) const {
     options.maxArena = parseBytes(maxArena_);
   for (auto [flag, given] : {std::pair("--signature", !signature_.empty()),
                              {"--round-once", roundOnce_},
-{"--tuning", tuning_.given()},
+                             {"--tuning", tuning_.given()},
                              {"--max-arena", !maxArena_.empty()}})
     if (given && isCompiled(file))
       throw UsageError(

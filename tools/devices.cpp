@@ -55,7 +55,7 @@ void showDevice(Device device, bool json) {
                                {"cores", info.cores},
                                {"memory_bytes", info.memoryBytes},
                                {"gpus", names},
-{"gpu_devices", details}}}));
+                               {"gpu_devices", details}}}));
   Table table("<<<>><");
   table.add({"device", "architecture", "ABI", "cores", "memory", "target"});
   table.add({info.name, info.architecture, info.abi, formatCount(info.cores),

@@ -187,8 +187,8 @@ Job startJob(const JobFlags& flags, const JobPolicy& policy) {
       target = driver::describeTarget(ownDspTarget(job.device));
     else if (!target)
       target = driver::describeTarget(own);
-    options.tuning = policy.listChoices ? Tuning()
- : flags.compile.tuning().read(target->name, flags.threads);
+    options.tuning =
+        policy.listChoices ? Tuning() : flags.compile.tuning().read(target->name, flags.threads);
     try {
       compileFor(job, flags, options, *target, declared, policy.keepSymbols);
     } catch (const Error& error) {

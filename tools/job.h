@@ -1,5 +1,5 @@
-// What `run`, `check`, `bench` and `tune` share: from a file, inputs and --on to a module that is loaded on
-// a device, compiling on the way if the file is a model.
+// What `run`, `check`, `bench` and `tune` share: from a file, inputs and --on to a module that is
+// loaded on a device, compiling on the way if the file is a model.
 #pragma once
 
 #include "base/error.h"

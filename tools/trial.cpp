@@ -88,10 +88,10 @@ std::map<std::string, std::vector<Choice>> TestBench::prepare(const Tuning& tuni
       continue;
     if (Comparison found = compare(actual, expected->second, defaultTolerance(job_));
         !found.agrees())
-      throw Error(format("{} differs from the default's: {}",
-                         position < info.layers.size() ? quote(info.layers[position].name)
-                                                       : "an output",
-                         found.difference));
+      throw Error(
+          format("{} differs from the default's: {}",
+                 position < info.layers.size() ? quote(info.layers[position].name) : "an output",
+                 found.difference));
   }
   std::map<std::string, std::vector<Choice>> choices;
   for (const LayerInfo& layer : info.layers)

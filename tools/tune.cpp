@@ -259,15 +259,16 @@ private:
     } catch (const Error& error) {
       std::lock_guard lock(mutex_);
       if (!interrupted && search_.fail(trial))
-        fmt::print(stderr, "warning: leaving out {} for {}: {}\n", tune::spell(trial.begin()->second),
-                   trial.begin()->first, error.what());
+        fmt::print(stderr, "warning: leaving out {} for {}: {}\n",
+                   tune::spell(trial.begin()->second), trial.begin()->first, error.what());
       return false;
     }
   }
 
   void showProgress() const {
     if (isatty(STDERR_FILENO))
-      fmt::print(stderr, "\r\x1b[K{:.0f} of {:.0f} s: {} candidates, {} kernels changed, {:.1f}% saved",
+      fmt::print(stderr,
+                 "\r\x1b[K{:.0f} of {:.0f} s: {} candidates, {} kernels changed, {:.1f}% saved",
                  secondsSince(start_), budget_, candidates_, tuning().size(),
                  100 * (1 - estimatedRatio()));
   }

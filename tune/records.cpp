@@ -33,8 +33,8 @@ void addRecord(const Json& json, Records& records) {
   if (auto use = json.at("use").get<Answers>(); ratio < record.ratio)
     std::tie(record.use, record.ratio) = std::pair(use, ratio);
   for (const auto& [answers, measured] : json.at("trials").items())
-    record.trials.emplace(answers,
-                          measured.is_null() ? std::nullopt : std::optional(measured.get<double>()));
+    record.trials.emplace(answers, measured.is_null() ? std::nullopt
+                                                      : std::optional(measured.get<double>()));
 }
 
 } // namespace
@@ -64,9 +64,9 @@ void readRecords(const Path& file, Records& records) {
     try {
       Json json = parseLine(line);
       if (json.at("format").get<int>() > kFormat)
-        throw Error(format("line {} of {} is from a later release of Wherry", number,
-                           quote(file.string())),
-                    "upgrade Wherry, or tune again into a new file");
+        throw Error(
+            format("line {} of {} is from a later release of Wherry", number, quote(file.string())),
+            "upgrade Wherry, or tune again into a new file");
       addRecord(json, records);
     } catch (const Error&) {
       throw;

@@ -8,7 +8,9 @@ namespace wherry {
 namespace LLVM = mlir::LLVM;
 
 DType Pointer::storedType() const {
-  return type_ == DType::Bool ? DType::U8 : type_ == emitter_->computedAs(type_) ? type_ : DType::U16;
+  return type_ == DType::Bool                   ? DType::U8
+         : type_ == emitter_->computedAs(type_) ? type_
+                                                : DType::U16;
 }
 
 Value Pointer::address() const {
@@ -92,7 +94,8 @@ Vector Pointer::load(Lanes lanes, Index stride) const {
   Vector stored = stride.is(0)                       ? loadStored(1)
                   : stride.is(1) || lanes.width == 1 ? loadContiguous(lanes)
                                                      : loadStrided(lanes, stride);
-  Vector value = type_ == emitter_->computedAs(type_) ? stored.convert(type_) : widenFloat(stored, type_);
+  Vector value =
+      type_ == emitter_->computedAs(type_) ? stored.convert(type_) : widenFloat(stored, type_);
   return stride.is(0) ? value.broadcast(lanes.width) : value;
 }
 
@@ -101,8 +104,8 @@ void Pointer::storeStored(Vector value) const {
 }
 
 void Pointer::store(Vector value, Lanes lanes, Index stride) const {
-  Vector stored =
-      type_ == emitter_->computedAs(type_) ? value.convert(storedType()) : narrowFloat(value, type_);
+  Vector stored = type_ == emitter_->computedAs(type_) ? value.convert(storedType())
+                                                       : narrowFloat(value, type_);
   std::optional<int64_t> count = lanes.count.known();
   if (fillsHvx(*emitter_, type_, lanes.width)) {
     storeHvx(*this, stored, lanes, stride);

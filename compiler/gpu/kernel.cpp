@@ -43,7 +43,8 @@ enum Role { kAsPlaced, kReordered, kTable };
 } // namespace
 
 Kernel::Kernel(mlir::ModuleOp module, const Gpu& gpu, LayerOp layer, int lanes, Choices& choices)
-    : Emitter(module, "kernel", kInvocation, noSymbols()), gpu_(gpu), layer_(layer), lanes_(lanes), choices_(choices) {
+    : Emitter(module, "kernel", kInvocation, noSymbols()), gpu_(gpu), layer_(layer), lanes_(lanes),
+      choices_(choices) {
   operand(layer);
 }
 
@@ -164,7 +165,8 @@ Index Kernel::offset(const Operand& x, ArrayRef<Index> at) {
 }
 
 bool Kernel::isContiguous(const Operand& x, int64_t axis) const {
-  if (x.strides[axis] != 1 || (byteWidth(x.type) != 4 && byteWidth(x.type) != 1 && x.type != DType::F16))
+  if (x.strides[axis] != 1 ||
+      (byteWidth(x.type) != 4 && byteWidth(x.type) != 1 && x.type != DType::F16))
     return false;
   // OpenCL asks only that a vector be aligned as its elements are.
   return gpu_.api == Gpu::OpenCl ||

@@ -40,8 +40,7 @@ struct Source {
 class Kernel : public Emitter {
 public:
   /// No value of the layer's maps gets more than `lanes` lanes.
-  Kernel(mlir::ModuleOp module, const Gpu& gpu, graph::LayerOp layer, int lanes,
-         Choices& choices);
+  Kernel(mlir::ModuleOp module, const Gpu& gpu, graph::LayerOp layer, int lanes, Choices& choices);
 
   const Gpu& gpu() const { return gpu_; }
   Choices& choices() const { return choices_; }

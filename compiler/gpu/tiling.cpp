@@ -46,8 +46,8 @@ Tiling chooseTiling(const Kernel& k, const Contraction& c) {
                                {half(t.rows), t.vectors}})
     tiles.push_back({fittingTile(c.rows, rows),
                      fittingTile(ceilDiv(c.columns, Size(t.lanes)), vectors), t.lanes});
-  t = k.choices().pick("tile", tiles,
-                       [](const Tiling& tile) { return format("{}x{}", tile.rows, tile.columns()); });
+  t = k.choices().pick(
+      "tile", tiles, [](const Tiling& tile) { return format("{}x{}", tile.rows, tile.columns()); });
   Dims groupSizes{groupSize, groupSize * 2, half(groupSize), groupSize * 4};
   llvm::erase_if(groupSizes, [&](int64_t size) { return size > gpu.groupSize; });
   groupSize = k.choices().pick("group", groupSizes);
@@ -75,7 +75,8 @@ Tiling chooseTiling(const Kernel& k, const Contraction& c) {
   return t;
 }
 
-int64_t chooseRun(const Kernel& k, const graph::Window& window, int64_t unrolled, const Size& pixels) {
+int64_t chooseRun(const Kernel& k, const graph::Window& window, int64_t unrolled,
+                  const Size& pixels) {
   bool overlaps = unrolled > window.strides.back() && window.dilations.back() == 1;
   if (!overlaps)
     return 1;

@@ -27,7 +27,8 @@ Tiling chooseTiling(const Kernel& k, const Contraction& c);
 
 /// For a pool or a depthwise convolution: how many of a row's `pixels` one invocation makes, if it
 /// unrolls so many taps.
-int64_t chooseRun(const Kernel& k, const graph::Window& window, int64_t unrolled, const Size& pixels);
+int64_t chooseRun(const Kernel& k, const graph::Window& window, int64_t unrolled,
+                  const Size& pixels);
 
 /// For attention: how many of the queries one invocation answers.
 int64_t chooseQueries(const Kernel& k, const Size& queries);

@@ -186,7 +186,8 @@ private:
     Value x = anchor->getOperand(0);
     Size stride = placeOf(x).strides[axis];
     // Narrow integers are multiplied several at a time, which must be neighbours.
-    bool grouped = !isFloat(dtypeOf(x)) && dtypeOf(x) != dtypeOf(anchor->getResult(0)) && !processor_.small;
+    bool grouped =
+        !isFloat(dtypeOf(x)) && dtypeOf(x) != dtypeOf(anchor->getResult(0)) && !processor_.small;
     if (stride == 1 || sizeOf(x, axis) == 1 || isa<ScaledMatMulOp>(anchor) ||
         (isa<MatMulOp>(anchor) && !grouped))
       return true;

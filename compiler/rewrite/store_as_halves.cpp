@@ -86,7 +86,8 @@ private:
       return false;
     auto isHalf = [&](Value x) {
       const Tensor* tensor = constantOf(x);
-      return dtypeOf(x) == DType::F16 || (tensor && dtypeOf(x) == DType::F32 && fitsHalves(*tensor));
+      return dtypeOf(x) == DType::F16 ||
+             (tensor && dtypeOf(x) == DType::F32 && fitsHalves(*tensor));
     };
     auto keepsItsType = [](MapOp map) {
       return map.getFn() != Fn::Bitcast && map.getFn() != Fn::Cast && isFloat(dtypeOf(map));
@@ -109,7 +110,8 @@ private:
     Operation* anchor = layer.getAnchor();
     bool spreads = isProduct(anchor) ||
                    llvm::any_of(layer.getInputs(), [&](Value x) { return halved_.contains(x); });
-    bool halves = spreads && dtypeOf(layer) == DType::F32 && onlyLayersRead(layer) && !staysWhole(layer);
+    bool halves =
+        spreads && dtypeOf(layer) == DType::F32 && onlyLayersRead(layer) && !staysWhole(layer);
     if (arithmetic_ && halves && canComputeInHalves(layer)) {
       computeInHalves(layer);
       return;

@@ -122,7 +122,9 @@ def _cell(model: Any, device: str, options: Mapping[str, Any]) -> dict[str, Any]
 
 
 def _column(models: Mapping[str, Any], device: str, options: Mapping[str, Any]) -> list[Any]:
-    return [{"model": name, "on": device, **_cell(m, device, options)} for name, m in models.items()]
+    return [
+        {"model": name, "on": device, **_cell(m, device, options)} for name, m in models.items()
+    ]
 
 
 def matrix(

@@ -56,8 +56,13 @@ struct Spelling {
 };
 
 Spelling vulkan() {
-  Spelling api{"vkQueueSubmit", "vkCmdDispatch", "vkCreateComputePipelines", "vkCreateBuffer",
-               {"vkCmdCopyBuffer"}, -4, -2,
+  Spelling api{"vkQueueSubmit",
+               "vkCmdDispatch",
+               "vkCreateComputePipelines",
+               "vkCreateBuffer",
+               {"vkCmdCopyBuffer"},
+               -4,
+               -2,
                {{"vkAllocateMemory", "vkFreeMemory"},
                 {"vkAllocateCommandBuffers", "vkFreeCommandBuffers"},
                 {"vkCreateComputePipelines", "vkDestroyPipeline"}}};
@@ -69,8 +74,13 @@ Spelling vulkan() {
 }
 
 Spelling openCl() {
-  Spelling api{"clFinish", "clEnqueueNDRangeKernel", "clBuildProgram", "clCreateBuffer",
-               {"clEnqueueReadBuffer", "clEnqueueWriteBuffer"}, -5, -6,
+  Spelling api{"clFinish",
+               "clEnqueueNDRangeKernel",
+               "clBuildProgram",
+               "clCreateBuffer",
+               {"clEnqueueReadBuffer", "clEnqueueWriteBuffer"},
+               -5,
+               -6,
                {{"clCreateBuffer", "clReleaseMemObject"}}};
   for (std::string object : {"Context", "CommandQueue", "Kernel", "Program", "Event"})
     api.lives.emplace_back("clCreate" + object, "clRelease" + object);
@@ -210,7 +220,8 @@ TEST_P(Driver, BuildsUploadsAndRecordsOnce) {
   Instance second = start(module);
   EXPECT_EQ(resultOf(second, rows), turned(rows, 5));
   EXPECT_EQ(state.calls[api.build], before[api.build]);
-  EXPECT_EQ(state.calls[api.buffer] - before[api.buffer], isVulkan && state.device == "card" ? 4 : 2);
+  EXPECT_EQ(state.calls[api.buffer] - before[api.buffer],
+            isVulkan && state.device == "card" ? 4 : 2);
 }
 
 TEST_P(Driver, CopiesOnlyWhereMemoryIsApart) {

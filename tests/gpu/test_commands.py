@@ -108,7 +108,10 @@ def test_another_devices_own_gpu(wherry, gpu, expected, tmp_path, transport):
             server = stack.enter_context(Lab(tmp_path / "lab")).server(token="sesame")
             on, env = f"tcp://{server.address}", {"WHERRY_TOKEN": "sesame"}
         elif transport == "ssh":
-            on, env = "ssh://pi", stack.enter_context(contextlib.closing(SshBoard(tmp_path / "pi"))).env
+            on, env = (
+                "ssh://pi",
+                stack.enter_context(contextlib.closing(SshBoard(tmp_path / "pi"))).env,
+            )
         else:
             host = stack.enter_context(contextlib.closing(AdbHost(tmp_path / "adb")))
             host.plug()
@@ -121,7 +124,8 @@ def test_another_devices_own_gpu(wherry, gpu, expected, tmp_path, transport):
 
 
 @pytest.mark.parametrize(
-    ("target", "machine"), [("android-arm64,gpu=vulkan", "AArch64"), ("armeabi-v7a,gpu=opencl", "ARM")]
+    ("target", "machine"),
+    [("android-arm64,gpu=vulkan", "AArch64"), ("armeabi-v7a,gpu=opencl", "ARM")],
 )
 def test_android_needs_no_sdk(wherry, tmp_path, target, machine):
     module, api = tmp_path / "libdigits.so", target.partition("=")[2]

@@ -33,7 +33,11 @@ def test_minilm_at_two_lengths_from_one_module(gpu, folder):
 
     model = folder / "minilm.onnx"
     shutil.copy(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), model)
-    phone, peer, random = gpu.posing_as("phone"), onnxruntime_runner(model), np.random.default_rng(0)
+    phone, peer, random = (
+        gpu.posing_as("phone"),
+        onnxruntime_runner(model),
+        np.random.default_rng(0),
+    )
     module = phone.compile(model, "--dim", "sequence_length=1..512")
     print(phone.on_cpu(module))
     assert set(phone.on_cpu(module).values()) <= {"needs int64"}
@@ -50,6 +54,8 @@ def test_minilm_at_two_lengths_from_one_module(gpu, folder):
 
 def test_a_trained_model_with_branches_and_state(vulkan, shared, folder):
     source = shared / "models/real/silero_vad_16k.onnx"
-    inputs, outputs = (dict(np.load(source.with_suffix(f".{s}.npz"))) for s in ("inputs", "outputs"))
+    inputs, outputs = (
+        dict(np.load(source.with_suffix(f".{s}.npz"))) for s in ("inputs", "outputs")
+    )
     model = folder / shutil.copy(source, folder)
     assert_outputs_match(vulkan.posing_as("card").run(model, inputs), outputs)

@@ -18,7 +18,9 @@ slow = pytest.mark.slow
 CAUSES = {"needs int64", "needs float64", "its shape depends on data", "reads an empty tensor"}
 
 
-@pytest.mark.parametrize("kind", ["phone", pytest.param("", marks=slow, id="itself"), pytest.param("card", marks=slow)])
+@pytest.mark.parametrize(
+    "kind", ["phone", pytest.param("", marks=slow, id="itself"), pytest.param("card", marks=slow)]
+)
 def test_schedules(gpu, schedules, kind):
     device = gpu.posing_as(kind)
     module = device.compile(schedules.model)
@@ -89,7 +91,9 @@ def test_quantised_layers_give_literts_bits(vulkan, tmp_path, family):
 def test_a_quantised_network_stays_on_the_gpu(gpu, shared, tmp_path):
     source, phone = shared / "models/real/kws_int8.tflite", gpu.posing_as("phone")
     module = phone.compile(tmp_path / shutil.copy(source, tmp_path))
-    inputs, outputs = (dict(np.load(source.with_suffix(f".{s}.npz"))) for s in ("inputs", "outputs"))
+    inputs, outputs = (
+        dict(np.load(source.with_suffix(f".{s}.npz"))) for s in ("inputs", "outputs")
+    )
     assert_same(phone.run(module, inputs), outputs, steps=1)
     print(phone.on_cpu(module))
     assert not any(k["macs"] for k in phone.kernels(module) if k["device"] == "cpu")

@@ -64,7 +64,9 @@ class Gpu:
     def run(self, file, inputs, *flags):
         """As Wherry.run, under Vulkan's validation layer."""
         module = file if file.suffix == ".so" else self.compile(file, *flags)
-        return self.wherry.run(module, inputs, *["--validate"] * (self.api == "vulkan"), env=self.env)
+        return self.wherry.run(
+            module, inputs, *["--validate"] * (self.api == "vulkan"), env=self.env
+        )
 
     def kernels(self, module):
         return self.wherry.json("inspect", module)["kernels"]

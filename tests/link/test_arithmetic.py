@@ -1,6 +1,7 @@
 """Every operation gives the same bits on every target, from an instruction or from a routine."""
 
 import pytest
+
 from link.programs import assert_same_bits, expected_outputs, link_arithmetic, make_inputs
 from target.presets import is_bare_metal
 

@@ -5,6 +5,7 @@ import re
 import subprocess
 
 import pytest
+
 from target.presets import PRESETS
 
 

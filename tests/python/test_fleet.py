@@ -45,7 +45,9 @@ def test_a_dask_worker_may_die_midway(tmp_path, monkeypatch):
         servers = [lab.server() for _ in range(2)]
         on, executor = [f"tcp://{it.address}" for it in servers], client.get_executor()
         victim = next(iter(client.run(os.getpid).values()))
-        tuning = caller.submit(wherry.tune, model.read_bytes(), records, on=on, threads=1, executor=executor)
+        tuning = caller.submit(
+            wherry.tune, model.read_bytes(), records, on=on, threads=1, executor=executor
+        )
         wait_until(lambda: all(server.workers() for server in servers), 120)
         os.kill(victim, signal.SIGKILL)
         found = tuning.result(timeout=600)

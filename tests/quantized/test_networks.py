@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
+import int8
 import pytest
 
-import int8
 from fill import GRAPHS, fill
 
 

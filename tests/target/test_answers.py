@@ -5,10 +5,10 @@ import sys
 
 import numpy as np
 import pytest
-from target.presets import PRESETS, is_bare_metal
 
 from harness import ROOT
 from harness.models import assert_outputs_match, onnxruntime_outputs
+from target.presets import PRESETS, is_bare_metal
 
 DIGITS = ROOT / "examples/digits/digits.onnx"
 

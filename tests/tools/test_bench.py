@@ -72,7 +72,17 @@ def test_a_wrong_answer_is_never_timed(small):
 def test_the_scripts_rewrite_their_tables_and_nothing_else(wherry, small, tmp_path):
     page = shutil.copy(ROOT / "docs/performance.md", tmp_path / "page.md")
     for script, *flags in (
-        ["compare.py", small.model, "--seconds", "0.02", "--threads", "2", "--peers", "onnxruntime", "openvino"],
+        [
+            "compare.py",
+            small.model,
+            "--seconds",
+            "0.02",
+            "--threads",
+            "2",
+            "--peers",
+            "onnxruntime",
+            "openvino",
+        ],
         ["instructions.py", "--targets", "aarch64-linux", "--models", small.model],
     ):
         command = [sys.executable, ROOT / "bench" / script, *flags, "--write", page]

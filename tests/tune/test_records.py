@@ -33,13 +33,22 @@ class Model:
 def model(wherry, tmp_path):
     model = Model(wherry, tmp_path, "x86-64-v3")
     model.at = next(at for at, it in enumerate(model.kernels) if it["name"] == "point")
-    model.tiles = next(c for c in model.kernels[model.at]["choices"] if c["name"] == "tile")["candidates"]
+    model.tiles = next(c for c in model.kernels[model.at]["choices"] if c["name"] == "tile")[
+        "candidates"
+    ]
     return model
 
 
 @pytest.mark.parametrize(
     "target",
-    ["host", "host,gpu=vulkan", *(pytest.param(t, marks=pytest.mark.slow) for t in ["host,gpu=opencl", "raspberry-pi-5", "riscv64-linux-rvv"])],
+    [
+        "host",
+        "host,gpu=vulkan",
+        *(
+            pytest.param(t, marks=pytest.mark.slow)
+            for t in ["host,gpu=opencl", "raspberry-pi-5", "riscv64-linux-rvv"]
+        ),
+    ],
 )
 def test_every_choice_gives_the_right_answer(wherry, tmp_path, target):
     model = Model(wherry, tmp_path, target)
@@ -50,8 +59,12 @@ def test_every_choice_gives_the_right_answer(wherry, tmp_path, target):
             uses = {}
             for at, layer in enumerate(model.kernels):
                 for choice in layer["choices"][position : position + 1]:
-                    uses[at] = {choice["name"]: choice["candidates"][rank % len(choice["candidates"])]}
-            taken, warnings = model.compile("".join(model.line(use, at) for at, use in uses.items()))
+                    uses[at] = {
+                        choice["name"]: choice["candidates"][rank % len(choice["candidates"])]
+                    }
+            taken, warnings = model.compile(
+                "".join(model.line(use, at) for at, use in uses.items())
+            )
             assert warnings == ""
             assert all(use.items() <= taken[at].items() for at, use in uses.items())
             on = "local" if target.startswith("host") else "qemu"
@@ -61,7 +74,9 @@ def test_every_choice_gives_the_right_answer(wherry, tmp_path, target):
 @pytest.mark.parametrize("form", ["{}{}", "\ufeff{}\ufeff{}", "\n{}\n \n{}\n\n"])
 @pytest.mark.parametrize("ending", ["\n", "\r\n"])
 def test_joined_files_give_the_faster_answer(model, form, ending):
-    lines = [model.line({"tile": model.tiles[n]}, model.at, ratio=r) for n, r in [(1, 0.9), (2, 0.8)]]
+    lines = [
+        model.line({"tile": model.tiles[n]}, model.at, ratio=r) for n, r in [(1, 0.9), (2, 0.8)]
+    ]
     for order in lines, lines[::-1]:
         taken, warnings = model.compile(form.format(*order).replace("\n", ending))
         assert (taken[model.at]["tile"], warnings) == (model.tiles[2], "")
@@ -83,7 +98,9 @@ def test_a_record_that_does_not_hold_is_ignored_with_a_warning(model, changes, w
     assert warning in warnings
 
 
-@pytest.mark.parametrize("line", ["<<<<<<< HEAD", "[" * 100_000, "{}", '{"format": 1}', "\0"], ids=range(5))
+@pytest.mark.parametrize(
+    "line", ["<<<<<<< HEAD", "[" * 100_000, "{}", '{"format": 1}', "\0"], ids=range(5)
+)
 def test_a_damaged_line_is_named_and_the_file_is_kept(wherry, model, line):
     model.file.write_text(text := model.line({}) + line)
     assert "line 2 of" in wherry.error("inspect", model.path, *model.flags)

@@ -83,6 +83,9 @@ void joinThread(Thread thread) {
   freePages(record, 0);
 }
 
+// The hardware threads are all alike.
+long setAffinity(uint64_t) { return 0; }
+
 // Each of our threads has a hardware thread to itself.
 void yield() {}
 

@@ -69,5 +69,10 @@ class Link:
         /,
     ) -> None: ...
     def time(
-        self, module: int, inputs: Sequence[Allocation], settings: _DeviceSettings, seconds: float, /
+        self,
+        module: int,
+        inputs: Sequence[Allocation],
+        settings: _DeviceSettings,
+        seconds: float,
+        /,
     ) -> tuple[int, list[float], int | None]: ...

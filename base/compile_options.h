@@ -15,6 +15,29 @@ namespace wherry {
 /// What `compile` writes, which the output's extension picks.
 enum class Form { Module, Archive, Object, Firmware, Assembly, LlvmIr, Mlir };
 
+/// --input: how the app's frames become an input of the model.
+struct Camera {
+  /// The frame's channels in the order of memory, as in "bgr" or "rgba". Empty means the model's.
+  std::string channels;
+  bool planar = false; ///< NCHW, and not NHWC.
+  /// The model gets (byte / 255 - mean) / deviation. Each has no value, one, or one for each of the
+  /// model's channels.
+  std::vector<double> mean, deviation;
+};
+
+/// --custom: the user's C function for an operator.
+struct Function {
+  std::string symbol;
+  /// Outputs that the model does not describe have the type and shape of the first input.
+  bool likeInput = false;
+};
+
+/// A -t after the first.
+struct Variant {
+  std::string target;
+  std::optional<Tuning> tuning;
+};
+
 struct CompileOptions {
   /// --shape: the sizes of inputs, by name.
   std::map<std::string, Dims> shapes;
@@ -37,6 +60,18 @@ struct CompileOptions {
   bool roundOnce = false;
   /// --tuning: the records for the target. With any value, each layer tells what it chose among.
   std::optional<Tuning> tuning;
+  /// The other targets that the module holds code for.
+  std::vector<Variant> variants;
+  /// --input: by the input's name, which may be empty if the model has one picture.
+  std::map<std::string, Camera> cameras;
+  /// --state: each is OUT=IN. Both names may hold '=', so only the model can say where it splits.
+  std::vector<std::string> states;
+  /// --inputs and --outputs: where to cut the graph. Each is a name, or several between commas.
+  std::vector<std::string> cutInputs, cutOutputs;
+  /// --custom: by the operator's name.
+  std::map<std::string, Function> functions;
+  /// --self-test: a value for each input, or none.
+  std::vector<Tensor> selfTest;
 };
 
 /// A model cannot be compiled until the values of some of its inputs are known.

@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
 #include <charconv>
 
 namespace wherry {
@@ -21,6 +22,7 @@ Json write(const Choice& choice) {
 }
 Json write(const TensorInfo& tensor);
 Json write(const LayerInfo& layer);
+Json write(const ModuleInfo& info);
 
 template <typename T>
 Json write(const std::vector<T>& items) {
@@ -59,6 +61,11 @@ Json write(const TensorInfo& tensor) {
         {{"scale", tensor.quantization->scale}, {"zero_point", tensor.quantization->zeroPoint}});
   if (tensor.initial)
     json["initial"] = writeElements(*tensor.initial);
+  if (tensor.state)
+    json.update(
+        {{"fed_by", tensor.state->output}, {"first_shape", write(tensor.state->firstShape)}});
+  if (!tensor.channels.empty())
+    json["channels"] = tensor.channels;
   return json;
 }
 
@@ -77,6 +84,24 @@ Json write(const LayerInfo& layer) {
                {"live_bytes", write(layer.liveBytes)}};
   if (!layer.kernel.empty())
     json.update({{"kernel", layer.kernel}, {"choices", write(layer.choices)}});
+  return json;
+}
+
+Json write(const ModuleInfo& info) {
+  Json json = {
+      {"inputs", write(info.inputs)}, {"outputs", write(info.outputs)}, {"macs", write(info.macs)}};
+  if (!info.functions.empty())
+    json["functions"] = info.functions;
+  if (!info.target.empty())
+    json.update({{"target", info.target},
+                 {"arena_bytes", write(info.arenaBytes)},
+                 {"scratch_bytes", write(info.scratchBytes)},
+                 {"weight_bytes", info.weightBytes},
+                 {"code_bytes", info.codeBytes},
+                 {"stack_bytes", info.stackBytes},
+                 {"kernels", write(info.layers)}});
+  if (!info.variants.empty())
+    json["variants"] = write(info.variants);
   return json;
 }
 
@@ -110,6 +135,9 @@ TensorInfo readTensor(const Json& json) {
   if (json.contains("initial"))
     tensor.initial =
         readElements(json.at("initial").get<std::string>(), tensor.type, evaluate(tensor.shape));
+  if (json.contains("fed_by"))
+    tensor.state = State{json.at("fed_by"), readEach(json.at("first_shape"), readSize)};
+  tensor.channels = json.value("channels", "");
   return tensor;
 }
 
@@ -135,36 +163,38 @@ LayerInfo readLayer(const Json& json) {
           .choices = readEach(json.value("choices", Json::array()), readChoice)};
 }
 
+/// The description of one target's code, without any variants.
+ModuleInfo readCode(const Json& json) {
+  ModuleInfo info{readEach(json.at("inputs"), readTensor), readEach(json.at("outputs"), readTensor),
+                  readSize(json.at("macs")), json.value("functions", std::vector<std::string>())};
+  if (!json.contains("target"))
+    return info;
+  info.target = json.at("target");
+  info.layers = readEach(json.at("kernels"), readLayer);
+  info.arenaBytes = readOptional(json.at("arena_bytes"));
+  info.scratchBytes = readOptional(json.at("scratch_bytes"));
+  info.weightBytes = json.at("weight_bytes");
+  info.codeBytes = json.at("code_bytes");
+  info.stackBytes = json.at("stack_bytes");
+  return info;
+}
+
 } // namespace
 
+const ModuleInfo& variantFor(const ModuleInfo& info, std::string_view target) {
+  auto found = std::ranges::find(info.variants, target, &ModuleInfo::target);
+  return found == info.variants.end() ? info : *found;
+}
+
 std::string toJson(const ModuleInfo& info) {
-  Json json = {
-      {"inputs", write(info.inputs)}, {"outputs", write(info.outputs)}, {"macs", write(info.macs)}};
-  if (!info.target.empty())
-    json.update({{"target", info.target},
-                 {"arena_bytes", write(info.arenaBytes)},
-                 {"scratch_bytes", write(info.scratchBytes)},
-                 {"weight_bytes", info.weightBytes},
-                 {"code_bytes", info.codeBytes},
-                 {"stack_bytes", info.stackBytes},
-                 {"kernels", write(info.layers)}});
-  return json.dump(-1, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace);
+  return write(info).dump(-1, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace);
 }
 
 ModuleInfo moduleInfoFromJson(std::string_view text) {
   try {
     Json json = Json::parse(text);
-    ModuleInfo info{readEach(json.at("inputs"), readTensor),
-                    readEach(json.at("outputs"), readTensor), readSize(json.at("macs"))};
-    if (!json.contains("target"))
-      return info;
-    info.target = json.at("target");
-    info.layers = readEach(json.at("kernels"), readLayer);
-    info.arenaBytes = readOptional(json.at("arena_bytes"));
-    info.scratchBytes = readOptional(json.at("scratch_bytes"));
-    info.weightBytes = json.at("weight_bytes");
-    info.codeBytes = json.at("code_bytes");
-    info.stackBytes = json.at("stack_bytes");
+    ModuleInfo info = readCode(json);
+    info.variants = readEach(json.value("variants", Json::array()), readCode);
     return info;
   } catch (const Json::exception& problem) {
     throw Error(format("the module's description is damaged: {}", problem.what()),

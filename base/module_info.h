@@ -17,14 +17,24 @@ struct Quantization {
   int64_t zeroPoint = 0;
 };
 
+/// What ties an input to the output that gives its next value.
+struct State {
+  std::string output;
+  /// In the first run. Each size is a constant, or a symbol of an input that is no state.
+  Shape firstShape;
+};
+
 /// One of a model's inputs or outputs. A symbolic size of an input is always one symbol alone.
 struct TensorInfo {
   std::string name;
   DType type = DType::F32;
   Shape shape;
   std::optional<Quantization> quantization;
-  /// What an input that carries state holds before the first run.
+  /// What an input that carries state holds before the first run, if that is not zeros.
   std::optional<Tensor> initial;
+  std::optional<State> state;
+  /// Of a camera's frame, as Camera::channels.
+  std::string channels;
 };
 
 /// One fused kernel call. Layers are listed in the order in which they run.
@@ -56,6 +66,8 @@ struct ModuleInfo {
   std::vector<TensorInfo> inputs;
   std::vector<TensorInfo> outputs;
   Size macs;
+  /// The C functions that the user's program gives it, in the order of wherry_call::functions.
+  std::vector<std::string> functions;
 
   // The rest is empty for a model that has not been compiled.
   std::string target;
@@ -67,7 +79,13 @@ struct ModuleInfo {
   int64_t weightBytes = 0;
   int64_t codeBytes = 0;
   int64_t stackBytes = 0;
+  /// Code for other targets, which is preferred to the above, the best first. Each one's
+  /// `weightBytes`, and last this one's, leave out what it shares with those before it.
+  std::vector<ModuleInfo> variants;
 };
+
+/// The variant that has this target, or else `info` itself.
+const ModuleInfo& variantFor(const ModuleInfo& info, std::string_view target);
 
 std::string toJson(const ModuleInfo& info);
 ModuleInfo moduleInfoFromJson(std::string_view text);

@@ -9,6 +9,7 @@ extern "C" {
 intptr_t wherry_board_semihost(intptr_t operation, const void* block);
 uint32_t* wherry_board_stack_pointer();
 [[noreturn]] void wherry_board_restart();
+[[gnu::weak]] uint64_t wherry_board_cycles();
 
 // From its serial driver, if it has one. wherry_board_get is negative while no byte is waiting.
 [[gnu::weak]] void wherry_board_open();
@@ -178,7 +179,8 @@ extern "C" [[noreturn]] void wherry_firmware_main(int lack) {
       .receive = receive,
       .send = send,
       .nanoseconds = wherry_board.clockHertz ? nanoseconds : nullptr,
-      .run_measuring_stack = runMeasuringStack};
+      .run_measuring_stack = runMeasuringStack,
+      .cycles = wherry_board_cycles};
   wherry_serve_firmware(&firmware);
 }
 

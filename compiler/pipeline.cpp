@@ -2,13 +2,15 @@
 #include "compiler/pipeline.h"
 
 #include "base/error.h"
+#include "base/state.h"
 #include "compiler/gpu/offload.h"
 #include "compiler/graph/rows.h"
 #include "compiler/graph/summary.h"
+#include "compiler/import/functions.h"
 #include "compiler/import/import.h"
 #include "compiler/import/mlir/model.h"
 #include "compiler/kernels/generate.h"
-#include "compiler/link/link.h"
+#include "compiler/link/variants.h"
 #include "compiler/memory/layout.h"
 #include "compiler/memory/least_memory.h"
 #include "compiler/reference/evaluate.h"
@@ -64,13 +66,14 @@ constexpr Stage kStages[] = {
 };
 
 /// Plans the arena of a graph that has been through the stages, and writes its kernels.
-Program programOf(Graph graph, const Job& job, const Path& dumpFolder = {}) {
+Program programOf(Graph graph, const Job& job, const Path& dumpFolder = {},
+                  const std::vector<WeightBlock>& earlierWeights = {}) {
   std::optional<gpu::GpuOffload> offload;
   if (job.gpu)
     offload.emplace(graph, *job.gpu);
   ArenaPlan arena = planArena(lifetimesOf(graph), alignmentFor(job.target.processor));
-  Program program =
-      generateKernels(graph, arena, job.target, offload ? &*offload : nullptr, job.options.tuning);
+  Program program = generateKernels(graph, arena, job.target, offload ? &*offload : nullptr,
+                                    job.options.tuning, earlierWeights);
   if (offload && !dumpFolder.empty())
     offload->dump(dumpFolder);
   return program;
@@ -97,6 +100,22 @@ struct Model {
       : context(makeContext()),
         module(mlir::ModuleOp::create(mlir::UnknownLoc::get(context.get()))),
         graph(importModel(*module, path, options)) {}
+
+  /// Its inputs and outputs, with what only `options` say of them.
+  ModuleInfo describe(const CompileOptions& options) const {
+    ModuleInfo info = graph::summarize(graph);
+    tieStates(info, options.states);
+    info.functions = functionsOf(options);
+    llvm::SmallVector<graph::CustomOp> calls = graph::operationsOf<graph::CustomOp>(graph);
+    for (const auto& [name, function] : options.functions) {
+      uint64_t number = numberOf(function, options);
+      if (llvm::none_of(calls, [&](graph::CustomOp op) { return op.getFunction() == number; }))
+        throw Error(
+            format("--custom names the operator {}, which no output depends on", quote(name)),
+            "spell it as the model does, without its domain");
+    }
+    return info;
+  }
 
   std::unique_ptr<mlir::MLIRContext> context;
   mlir::OwningOpRef<mlir::ModuleOp> module;
@@ -140,38 +159,109 @@ void requireGpuCanServe(const Model& model, Form form) {
                 "write it on tensors, or leave gpu= out of the target");
 }
 
-} // namespace
+SelfTest planSelfTest(const Path& path, const CompileOptions& options, Graph graph,
+                      const ModuleInfo& info) {
+  std::set<int64_t> origins;
+  for (const LayerInfo& layer : info.layers)
+    if (layer.origin)
+      origins.insert(*layer.origin);
+  ReferenceValues reference = evaluateReference(path, options, options.selfTest, origins);
+  SelfTest test{options.selfTest};
+  for (graph::LayerOp layer : graph::operationsOf<graph::LayerOp>(graph)) {
+    if (graph::countOf(layer) == 0)
+      continue;
+    auto value = reference.byOrigin.find(info.layers[test.results.size()].origin.value_or(-1));
+    // The reference has only the last round of a loop.
+    bool known = value != reference.byOrigin.end() && !layer->getParentOfType<graph::LoopOp>();
+    test.results.push_back(known ? std::optional(value->second) : std::nullopt);
+  }
+  return test;
+}
 
-ModuleInfo compile(const Path& path, const Target& target, const CompileOptions& options, Form form,
-                   const Path& output) {
+/// From a model to its kernels. The program lasts as long as the model does.
+Program lower(const Path& path, const Model& model, const Job& job, Form form,
+              const std::vector<WeightBlock>& earlierWeights = {}) {
+  const CompileOptions& options = job.options;
   Checkpoints checkpoints(options.dumpFolder);
-  Model model(path, options);
   checkpoints.after("import", *model.module);
-  Job job{target, options};
   if (job.gpu)
     requireGpuCanServe(model, form);
-  if (isHandwritten(model.graph))
-    return writeProgram(lowerHandwritten(model.graph, target, options), target, options, form,
-                        output);
+  if (isHandwritten(model.graph)) {
+    if (!options.variants.empty() || !options.states.empty() || !options.selfTest.empty())
+      throw Error("a function on scalars and memrefs is compiled as it is written, for one target",
+                  "write it on tensors, or leave out --state, --self-test and any second -t");
+    return lowerHandwritten(model.graph, job.target, options);
+  }
+  ModuleInfo signature = model.describe(options);
   for (const Stage& stage : kStages) {
     if (!stage.appliesTo(job))
       continue;
     stage.run(model.graph, job);
     checkpoints.after(stage.name, *model.module);
   }
-  Program program = programOf(model.graph, job, options.dumpFolder);
+  Program program = programOf(model.graph, job, options.dumpFolder, earlierWeights);
   checkpoints.after("kernels", *program.code);
+  program.info.inputs = signature.inputs;
+  program.info.functions = signature.functions;
+  if (!options.selfTest.empty())
+    program.selfTest = planSelfTest(path, options, model.graph, program.info);
   // The program holds the packed weights, and the linker will need the memory of the others.
   graph::weightsOf(model.context.get()).keepOnly({});
-  return writeProgram(std::move(program), target, options, form, output);
+  return program;
+}
+
+ModuleInfo compileOne(const Path& path, const Target& target, const CompileOptions& options,
+                      Form form, const Path& output) {
+  Model model(path, options);
+  return writeProgram(lower(path, model, {target, options}, form), target, options, form, output);
+}
+
+ModuleInfo compileVariants(const Path& path, const Target& first, const CompileOptions& options,
+                           const Path& output) {
+  std::vector<Target> targets{first};
+  std::map<std::string, std::optional<Tuning>> tunings{{first.name, options.tuning}};
+  for (const Variant& variant : options.variants)
+    tunings.emplace(targets.emplace_back(parseTarget(variant.target)).name, variant.tuning);
+  targets = orderVariants(targets);
+
+  VariantLinker linker;
+  for (auto [number, target] : llvm::enumerate(targets)) {
+    CompileOptions own = options;
+    own.tuning = tunings[target.name];
+    if (!own.dumpFolder.empty())
+      own.dumpFolder /= format("variant{}", number);
+    if (target.family == Family::Hexagon && number + 1 < targets.size()) {
+      TemporaryFolder folder;
+      Path module = folder.path() / "dsp.so";
+      linker.addModule(module, compileOne(path, target, own, Form::Module, module));
+      continue;
+    }
+    Model model(path, own);
+    linker.add(lower(path, model, {target, own}, Form::Module, linker.weights()), target,
+               own.dumpFolder);
+  }
+  return linker.write(options, output);
+}
+
+} // namespace
+
+ModuleInfo compile(const Path& path, const Target& target, const CompileOptions& options, Form form,
+                   const Path& output) {
+  if (options.variants.empty())
+    return compileOne(path, target, options, form, output);
+  if (form != Form::Module)
+    throw UsageError("only a module can hold code for several targets",
+                     "write a .so, or give -t once");
+  return compileVariants(path, target, options, output);
 }
 
 ModuleInfo describe(const Path& path, const CompileOptions& options) {
-  return graph::summarize(Model(path, options).graph);
+  return Model(path, options).describe(options);
 }
 
 std::vector<TensorInfo> describeInputs(const Path& path, const CompileOptions& options) {
-  return importInputs(path, options);
+  // The first shape of a state depends on its output's.
+  return options.states.empty() ? importInputs(path, options) : describe(path, options).inputs;
 }
 
 ReferenceValues evaluateReference(const Path& path, const CompileOptions& options,

@@ -19,6 +19,13 @@ struct WeightBlock {
   Tensor value;
 };
 
+/// What NAME_self_test runs the model on, and holds it to.
+struct SelfTest {
+  std::vector<Tensor> inputs;
+  /// The reference's value for each layer that has one.
+  std::vector<std::optional<Tensor>> results;
+};
+
 struct Program {
   /// In the func, scf, cf, arith, math, vector and llvm dialects. wherry_plan and wherry_run of
   /// abi.h are its only public functions. Functions whose names start with "kernel" are worth
@@ -27,6 +34,7 @@ struct Program {
   std::vector<WeightBlock> weights;
   /// Complete but for `codeBytes` and `stackBytes`, which the back end measures.
   ModuleInfo info;
+  std::optional<SelfTest> selfTest;
 };
 
 } // namespace wherry

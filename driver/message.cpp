@@ -32,8 +32,12 @@ void from_json(const Json& json, Tensor& tensor) {
 }
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Range, low, high)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Camera, channels, planar, mean, deviation)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Function, symbol, likeInput)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Variant, target, tuning)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CompileOptions, shapes, dims, name, dumpFolder, frozen,
-                                   signature, maxArena, halfPrecision, roundOnce, tuning)
+                                   signature, maxArena, halfPrecision, roundOnce, tuning, variants,
+                                   cameras, states, cutInputs, cutOutputs, functions, selfTest)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CompilerRequest, action, model, options, target, form, output,
                                    inputs, origins)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CompilerReply, error, hint, wrongUsage, json, outputs, byOrigin,
@@ -45,7 +49,8 @@ namespace {
 // stops compiling when one is added.
 [[maybe_unused]] void requireEveryOption(const CompileOptions& options) {
   [[maybe_unused]] const auto& [shapes, dims, name, dumpFolder, frozen, signature, maxArena,
-                                halfPrecision, roundOnce, tuning] = options;
+                                halfPrecision, roundOnce, tuning, variants, cameras, states,
+                                cutInputs, cutOutputs, functions, selfTest] = options;
 }
 
 std::string toCbor(const Json& json) {

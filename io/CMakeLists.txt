@@ -24,5 +24,5 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(ZIP REQUIRED IMPORTED_TARGET libzip)
 pkg_check_modules(STB REQUIRED IMPORTED_TARGET stb)
 wherry_library(io
-  SOURCES exif.cpp inputs.cpp labels.cpp npy.cpp npz.cpp picture.cpp resample.cpp
+  SOURCES exif.cpp inputs.cpp labels.cpp npy.cpp npz.cpp picture.cpp resample.cpp samples.cpp text.cpp
   LINKS wherry_base wherry_onnx_schema PkgConfig::ZIP PkgConfig::STB)

@@ -3,8 +3,10 @@
 #include "io/inputs.h"
 
 #include "base/error.h"
+#include "base/state.h"
 #include "io/npy.h"
 #include "io/onnx_tensor.h"
+#include "io/text.h"
 
 #include <algorithm>
 #include <random>
@@ -55,6 +57,15 @@ Tensor decodeRaw(std::span<const std::byte> bytes, const TensorInfo& input) {
   return Tensor::fromBytes(input.type, dims, bytes);
 }
 
+Tensor decodeList(std::string_view text, const TensorInfo& tensor) {
+  Tensor numbers = decodeNumbers(text, tensor.type);
+  if (isStatic(tensor.shape) && product(tensor.shape) != numbers.count())
+    throw Error(format("it has {} numbers, but {} takes {}", numbers.count(), listTensors({tensor}),
+                       product(tensor.shape).constant()),
+                "print every element, and nothing else");
+  return decodeRaw(numbers.bytes(), tensor);
+}
+
 std::vector<NamedTensor> decodeArrays(const Path& path, std::string_view file,
                                       const std::vector<TensorInfo>& known) {
   if (file.empty())
@@ -72,8 +83,9 @@ std::vector<NamedTensor> decodeArrays(const Path& path, std::string_view file,
     return arrays;
   }
   if (path.extension() != ".pb")
-    throw Error("it is not an array or a picture in a format that Wherry reads",
-                "give a .npy, .npz, ONNX .pb tensor, raw .bin, PNG or JPEG");
+    throw Error(
+        "it is not an array or a picture in a format that Wherry reads",
+        "give a .npy, .npz, ONNX .pb tensor, raw .bin, numbers in a .txt or .csv, PNG or JPEG");
   // Test data often carries a name that the model does not use.
   NamedTensor tensor = decodeTensorFile(file, path);
   return {{positionOf(tensor.name, known) ? tensor.name : "", tensor.value}};
@@ -87,6 +99,8 @@ std::vector<Source> sourcesIn(const Path& path, const FileContents& file,
                               const std::vector<TensorInfo>& known, const PictureOptions& options) {
   if (isRaw(path, file.text()))
     return {{path, "", [file](const TensorInfo& to) { return decodeRaw(file.bytes(), to); }}};
+  if (path.extension() == ".txt" || path.extension() == ".csv")
+    return {{path, "", [file](const TensorInfo& to) { return decodeList(file.text(), to); }}};
   if (isPicture(file.text()))
     return {{path, "", [file, &options](const TensorInfo& to) {
                return decodePicture(file.text(), to, options);
@@ -137,10 +151,16 @@ std::vector<const Source*> assign(const std::vector<Source>& sources,
     if (std::exchange(slots[*position], &source))
       throw Error(format("the {} {} is given twice", role, quote(source.name)), choices);
   }
+  // State is passed over, unless there are more files than the other inputs take.
+  int64_t spare = std::ranges::count(sources, "", &Source::name);
+  for (size_t i = 0; i < slots.size(); ++i)
+    spare -= !slots[i] && !tensors[i].state;
+  auto slot = slots.begin();
   for (const Source& source : sources) {
     if (!source.name.empty())
       continue;
-    auto slot = std::ranges::find(slots, nullptr);
+    while (slot != slots.end() && (*slot || (tensors[slot - slots.begin()].state && spare-- <= 0)))
+      ++slot;
     if (slot == slots.end())
       throw Error(format("no {} is left for {}", role, quote(source.path.string())), choices);
     *slot = &source;
@@ -185,18 +205,16 @@ Tensor conform(const Tensor& value, const TensorInfo& input, Bindings& bindings)
   return value.converted(input.type);
 }
 
-} // namespace
-
-std::vector<Tensor> readInputs(const std::vector<std::string>& arguments,
-                               const std::vector<TensorInfo>& inputs,
-                               const PictureOptions& pictures) {
+std::vector<Source> sourcesOf(const std::vector<std::string>& arguments,
+                              const std::vector<TensorInfo>& tensors,
+                              const PictureOptions& pictures) {
   std::vector<Source> sources;
   bool anyPicture = false;
   for (const std::string& argument : arguments) {
-    auto [name, path] = splitArgument(argument, inputs);
+    auto [name, path] = splitArgument(argument, tensors);
     FileContents file(path);
     anyPicture |= isPicture(file.text()) && !isRaw(path, file.text());
-    std::vector<Source> found = sourcesIn(path, file, inputs, pictures);
+    std::vector<Source> found = sourcesIn(path, file, tensors, pictures);
     if (name.empty())
       sources.insert(sources.end(), found.begin(), found.end());
     else
@@ -205,37 +223,49 @@ std::vector<Tensor> readInputs(const std::vector<std::string>& arguments,
   if (!anyPicture && pictures != PictureOptions{})
     throw UsageError("--mean, --std, --resize and --bgr are for pictures, and no input is one",
                      "leave them out: arrays reach the model as they are");
+  return sources;
+}
 
+bool hasFirstValue(const TensorInfo& input) { return input.initial || input.state; }
+
+} // namespace
+
+std::vector<Tensor> readInputs(const std::vector<std::string>& arguments,
+                               const std::vector<TensorInfo>& inputs,
+                               const PictureOptions& pictures) {
+  std::vector<Source> sources = sourcesOf(arguments, inputs, pictures);
   std::vector<const Source*> slots = assign(sources, inputs, "input");
   std::vector<TensorInfo> missing;
   for (size_t i = 0; i < inputs.size(); ++i)
-    if (!slots[i] && !inputs[i].initial)
+    if (!slots[i] && !hasFirstValue(inputs[i]))
       missing.push_back(inputs[i]);
   if (!missing.empty())
     throw Error(format("no value was given for {}", listTensors(missing)),
                 "give each input with -i NAME=FILE");
-  std::vector<Tensor> values;
-  values.reserve(inputs.size());
+  std::vector<Tensor> values(inputs.size());
   Bindings bindings;
   for (size_t i = 0; i < inputs.size(); ++i)
-    values.push_back(!slots[i] ? *inputs[i].initial : blaming(slots[i]->path, [&] {
-      return conform(slots[i]->read(inputs[i]), inputs[i], bindings);
-    }));
+    if (slots[i])
+      values[i] = blaming(slots[i]->path,
+                          [&] { return conform(slots[i]->read(inputs[i]), inputs[i], bindings); });
+  for (size_t i = 0; i < inputs.size(); ++i)
+    if (!slots[i])
+      values[i] = firstValue(inputs[i], bindings);
   return values;
 }
 
-std::vector<std::optional<Tensor>> readExpected(const Path& path,
-                                                const std::vector<TensorInfo>& outputs) {
+std::vector<std::optional<Tensor>> readOutputs(const std::vector<std::string>& arguments,
+                                               const std::vector<TensorInfo>& outputs) {
   PictureOptions plain;
-  std::vector<Source> sources = sourcesIn(path, FileContents(path), outputs, plain);
+  std::vector<Source> sources = sourcesOf(arguments, outputs, plain);
   if (sources.empty())
-    throw Error(format("{} holds no arrays", quote(path.string())),
-                format("save the expected values of: {}", listTensors(outputs)));
+    throw Error(format("{} holds no arrays", quote(arguments.at(0))),
+                format("save the values of: {}", listTensors(outputs)));
   std::vector<const Source*> slots = assign(sources, outputs, "output");
   std::vector<std::optional<Tensor>> values(outputs.size());
   for (size_t i = 0; i < outputs.size(); ++i)
     if (slots[i])
-      values[i] = blaming(path, [&] { return slots[i]->read(outputs[i]); });
+      values[i] = blaming(slots[i]->path, [&] { return slots[i]->read(outputs[i]); });
   return values;
 }
 
@@ -245,8 +275,8 @@ std::vector<Tensor> makeInputs(const std::vector<TensorInfo>& inputs, int64_t ba
   Bindings bindings;
   std::vector<Tensor> values;
   for (const TensorInfo& input : inputs) {
-    if (input.initial) {
-      values.push_back(*input.initial);
+    if (hasFirstValue(input)) {
+      values.emplace_back();
       continue;
     }
     for (size_t axis = 0; axis < input.shape.size(); ++axis)
@@ -261,6 +291,9 @@ std::vector<Tensor> makeInputs(const std::vector<TensorInfo>& inputs, int64_t ba
       else
         value.setInteger(at, random() % (byte ? 256 : 2));
   }
+  for (size_t i = 0; i < inputs.size(); ++i)
+    if (hasFirstValue(inputs[i]))
+      values[i] = firstValue(inputs[i], bindings);
   return values;
 }
 

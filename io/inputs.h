@@ -13,9 +13,9 @@ std::vector<Tensor> readInputs(const std::vector<std::string>& arguments,
                                const std::vector<TensorInfo>& inputs,
                                const PictureOptions& pictures);
 
-/// What `outputs` should be, by position, from a file that has some or all of them.
-std::vector<std::optional<Tensor>> readExpected(const Path& path,
-                                                const std::vector<TensorInfo>& outputs);
+/// Likewise for some or all of `outputs`, which keep the types and shapes that the files give them.
+std::vector<std::optional<Tensor>> readOutputs(const std::vector<std::string>& arguments,
+                                               const std::vector<TensorInfo>& outputs);
 
 /// Seeded values, the same on every machine: floats from -1 to 1, bytes of any value, and wider
 /// integers, which are often indices, of 0 or 1. A symbolic first axis gets `batch`.

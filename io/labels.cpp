@@ -1,8 +1,8 @@
 #include "io/labels.h"
 
 #include "base/error.h"
+#include "io/text.h"
 
-#include <iconv.h>
 #include <strings.h>
 
 #include <algorithm>
@@ -11,28 +11,6 @@ namespace wherry {
 namespace {
 
 constexpr size_t kMaxLabelBytes = size_t{64} << 20;
-
-std::optional<std::string> toUtf8(std::string text, const char* encoding) {
-  iconv_t converter = iconv_open("UTF-8", encoding);
-  if (converter == reinterpret_cast<iconv_t>(-1))
-    return std::nullopt;
-  std::string result(text.size() * 3, '\0');
-  char *from = text.data(), *to = result.data();
-  size_t left = text.size(), room = result.size();
-  iconv(converter, &from, &left, &to, &room);
-  iconv_close(converter);
-  result.resize(result.size() - room);
-  return left == 0 ? std::optional(result) : std::nullopt;
-}
-
-std::optional<std::string> decodeText(std::string_view bytes) {
-  if (bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff"))
-    return toUtf8(std::string(bytes), "UTF-16");
-  if (bytes.starts_with("\xef\xbb\xbf"))
-    bytes.remove_prefix(3);
-  std::optional<std::string> text = toUtf8(std::string(bytes), "UTF-8");
-  return text ? text : toUtf8(std::string(bytes), "WINDOWS-1252");
-}
 
 bool isControl(unsigned char c) { return c < ' ' && c != '\t' && c != '\n' && c != '\r'; }
 

@@ -34,7 +34,9 @@ Layout layoutOf(const TensorInfo& input) {
     return layout;
   };
   std::optional<Layout> layout;
-  if (last >= 2 && holdsChannels(last - 2))
+  if (input.channels.size() == 4 && input.channels != "gray" && last == 3)
+    layout = ifOneAhead(1, shape[3] == 4 ? Layout{1, 2, 3} : Layout{2, 3, 1});
+  else if (last >= 2 && holdsChannels(last - 2))
     layout = ifOneAhead(last - 2, {last - 1, last, last - 2});
   else if (last >= 2 && holdsChannels(last))
     layout = ifOneAhead(last - 2, {last - 2, last - 1, last});
@@ -154,12 +156,14 @@ Tensor decodePicture(std::string_view file, const TensorInfo& input,
 
   Tensor result(input.type, dims);
   bool told = !options.mean.empty() || !options.deviation.empty();
+  bool blueFirst = options.bgr != input.channels.starts_with("bgr");
   bool planar = layout.channelAxis < layout.rows;
   for (int64_t at = 0; at < height * width; ++at) {
     const uint8_t* rgb = picture.data<uint8_t>() + at * 3;
     for (int channel = 0; channel < layout.channels; ++channel) {
-      double level = layout.channels == 3
-                         ? rgb[options.bgr ? 2 - channel : channel]
+      double level = channel == 3 ? 255
+                     : layout.channels > 1
+                         ? rgb[blueFirst ? 2 - channel : channel]
                          : std::round(0.299 * rgb[0] + 0.587 * rgb[1] + 0.114 * rgb[2]);
       result.setDouble(
           planar ? channel * height * width + at : at * layout.channels + channel,

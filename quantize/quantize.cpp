@@ -7,16 +7,6 @@
 namespace wherry::quantize {
 namespace {
 
-namespace fs = std::filesystem;
-
-bool isSample(const Path& path) {
-  std::string extension = path.extension().string();
-  std::ranges::transform(extension, extension.begin(),
-                         [](unsigned char c) { return std::tolower(c); });
-  constexpr std::string_view kKnown[] = {".npy", ".npz", ".pb", ".bin", ".png", ".jpg", ".jpeg"};
-  return std::ranges::count(kKnown, extension) > 0;
-}
-
 /// The nodes that are left out and work on what comes of floats, by operator.
 std::map<std::string, int> floatOperatorsOf(const Draft& draft, const Plan& plan,
                                             const Types& types) {
@@ -44,29 +34,6 @@ std::map<std::string, int> floatOperatorsOf(const Draft& draft, const Plan& plan
 double Loss::decibels() const {
   double ratio = noise == 0 ? INFINITY : 10 * std::log10(signal / noise);
   return std::isnan(ratio) ? -INFINITY : ratio;
-}
-
-std::vector<Path> findSamples(const Path& folder) {
-  const char* hint =
-      "give a folder with the inputs of one run in each file: .npy, .npz, .pb, .bin, "
-      "PNG or JPEG";
-  std::vector<Path> samples;
-  std::error_code error;
-  for (fs::recursive_directory_iterator at(folder, error), end; !error && at != end;
-       at.increment(error)) {
-    std::error_code reportedWhenRead;
-    if (at->path().filename().string().starts_with('.'))
-      at.disable_recursion_pending();
-    else if (isSample(at->path()) && !at->is_directory(reportedWhenRead))
-      samples.push_back(at->path());
-  }
-  if (error)
-    throw Error(format("cannot read the folder {}: {}", quote(folder.string()), error.message()),
-                hint);
-  if (samples.empty())
-    throw Error(format("there are no samples in {}", quote(folder.string())), hint);
-  std::ranges::sort(samples);
-  return samples;
 }
 
 Report quantizeModel(const Path& model, const Options& options, const Path& output) {

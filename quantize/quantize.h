@@ -55,9 +55,6 @@ struct Report {
   int64_t bytes = 0;
 };
 
-/// The samples in `folder` and the folders below it, in order. Throws if there are none.
-std::vector<Path> findSamples(const Path& folder);
-
 /// Replaces `output` only if all goes well.
 Report quantizeModel(const Path& model, const Options& options, const Path& output);
 

@@ -43,10 +43,7 @@ void putTensors(Message& message, const std::vector<DeviceTensor>& tensors) {
   }
 }
 
-/// The fields that Run and Time share.
-template <typename Inputs>
-Message callMessage(Kind kind, const DeviceModule& module, const RunOptions& options,
-                    const Inputs& inputs, const std::vector<DeviceTensor>& outputs, bool layers) {
+Message modelMessage(Kind kind, const DeviceModule& module, const RunOptions& options) {
   uint64_t cores = 0;
   for (int core : options.cores) {
     if (core < 0 || core >= 64)
@@ -55,6 +52,14 @@ Message callMessage(Kind kind, const DeviceModule& module, const RunOptions& opt
   }
   Message message(kind);
   message.u32(module.handle).u32(options.threads).u64(cores);
+  return message;
+}
+
+/// The fields that Run and Time share.
+template <typename Inputs>
+Message callMessage(Kind kind, const DeviceModule& module, const RunOptions& options,
+                    const Inputs& inputs, const std::vector<DeviceTensor>& outputs, bool layers) {
+  Message message = modelMessage(kind, module, options);
   putTensors(message, inputs);
   putTensors(message, outputs);
   message.u32(layers);
@@ -240,6 +245,7 @@ private:
   Timing collectSamples(Message& request) {
     Timing timing;
     std::vector<std::vector<double>> layers;
+    std::vector<double> cycles;
     Connection& reply = call(request, /*runs=*/true, [&](Kind kind) {
       if (kind != Kind::Sample || connection_->u32() == 0)
         return;
@@ -248,6 +254,8 @@ private:
         layers.resize(std::max(layers.size(), i + 1));
         layers[i].push_back(connection_->u64() / 1e9);
       }
+      if (uint64_t count = connection_->hasMore() ? connection_->u64() : 0)
+        cycles.push_back(count);
     });
     timing.threads = reply.u32();
     if (uint64_t stackBytes = reply.u64())
@@ -255,6 +263,8 @@ private:
     reply.finish();
     if (timing.seconds.empty())
       reply.fail("it timed no run");
+    if (!cycles.empty())
+      timing.cycles = median(cycles);
     for (std::vector<double>& samples : layers)
       timing.layerSeconds.push_back(median(std::move(samples)));
     return timing;
@@ -300,6 +310,20 @@ DeviceModule Device::load(const Path& file, const std::string& name) {
 
 void Device::unload(const DeviceModule& module) {
   session_->ask(Message(Kind::Unload).u32(module.handle));
+}
+
+DeviceVariant Device::variantOf(const DeviceModule& module, const RunOptions& options) {
+  if (!(session_->capabilities_ & kChoosesVariants))
+    return {};
+  session_->configure(options.gpu);
+  Message request = modelMessage(Kind::Choose, module, options);
+  Connection& reply = session_->call(request, /*runs=*/true);
+  DeviceVariant variant{printable(reply.text())};
+  std::istringstream why(reply.text());
+  reply.finish();
+  for (std::string line; std::getline(why, line);)
+    variant.why += printable(line) + "\n";
+  return variant;
 }
 
 DeviceTensor Device::allocate(DType type, const Dims& dims) {

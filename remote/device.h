@@ -84,6 +84,12 @@ struct DeviceModule {
   bool sent = false;
 };
 
+/// Which of a module's variants a device runs.
+struct DeviceVariant {
+  std::string target; ///< Empty if the server knows nothing of variants, and so runs the last.
+  std::string why;    ///< Lines on why it is not a better one.
+};
+
 /// A tensor in the device's memory. It lives until it is freed or the connection ends.
 struct DeviceTensor {
   uint32_t handle = 0;
@@ -121,6 +127,8 @@ struct Timing {
   std::optional<int64_t> instructions;
   /// The most stack that a warm-up run used, where the device can measure it.
   std::optional<int64_t> stackBytes;
+  /// The median of the runs, on a board whose CPU counts them.
+  std::optional<int64_t> cycles;
 };
 
 class Device {
@@ -140,6 +148,7 @@ public:
   /// if there is one.
   DeviceModule load(const Path& file, const std::string& name = {});
   void unload(const DeviceModule& module);
+  DeviceVariant variantOf(const DeviceModule& module, const RunOptions& options = {});
 
   /// Filled with zeros.
   DeviceTensor allocate(DType type, const Dims& dims);

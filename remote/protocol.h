@@ -37,6 +37,7 @@ enum class Kind : uint16_t {
   Time = 11,
   FindGpus = 12,
   Configure = 13,
+  Choose = 14,
   // The first request on a TCP connection.
   Greet = 32,
   // Requests to a tracker.
@@ -55,9 +56,10 @@ enum class Kind : uint16_t {
 constexpr bool endsReply(Kind kind) { return kind == Kind::Ok || kind == Kind::Error; }
 
 enum Capability : uint32_t {
-  kLoadsModules = 1, ///< Without it, the model is linked into the server.
-  kLoadsPaths = 2,   ///< The server shares the client's files.
-  kFindsGpus = 4,    ///< It knows FindGpus and Configure.
+  kLoadsModules = 1,    ///< Without it, the model is linked into the server.
+  kLoadsPaths = 2,      ///< The server shares the client's files.
+  kFindsGpus = 4,       ///< It knows FindGpus and Configure.
+  kChoosesVariants = 8, ///< It knows Choose.
 };
 
 enum class Service : uint32_t { Device = 1, Tracker = 2 };

@@ -8,7 +8,8 @@ find_path(WHERRY_OPENCL_DIR CL/cl.h REQUIRED)
 find_package(Threads REQUIRED)
 
 set(WHERRY_RUNTIME_SOURCES
-  cores.cpp device.cpp element_type.cpp elf_file.cpp image.cpp instance.cpp module.cpp tensor_check.cpp
+  cores.cpp create.cpp device.cpp element_type.cpp elf_file.cpp image.cpp instance.cpp manifest.cpp
+  module.cpp state.cpp tensor_check.cpp
   text.cpp thread_pool.cpp platform/cpu_aarch64.cpp platform/cpu_arm.cpp platform/cpu_riscv.cpp
   platform/cpu_hexagon.cpp platform/cpu_x86.cpp platform/libraries.cpp
   platform/linux.cpp platform/linux_files.cpp

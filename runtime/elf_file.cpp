@@ -95,7 +95,7 @@ Bytes ElfFile::at(uint64_t address, uint32_t flags) const {
   return {};
 }
 
-wherry_status ElfFile::findNote(uint32_t type, Bytes& body, Report& report) const {
+bool ElfFile::seekNote(uint32_t type, size_t number, Bytes& body) const {
   struct NoteHeader {
     uint32_t ownerBytes, bodyBytes, type;
   };
@@ -109,13 +109,33 @@ wherry_status ElfFile::findNote(uint32_t type, Bytes& body, Report& report) cons
       uint64_t bodyAt = roundUp(at + sizeof header + header.ownerBytes, alignment);
       body = notes.part(bodyAt, header.bodyBytes);
       if (!body.data)
-        return report.damaged("a note runs past its segment");
-      if (header.type == type && owner && equal(owner, WHERRY_NOTE_OWNER))
-        return WHERRY_OK;
+        return false;
+      if (header.type == type && owner && equal(owner, WHERRY_NOTE_OWNER) && number-- == 0)
+        return true;
       at = roundUp(bodyAt + header.bodyBytes, alignment);
     }
   }
-  return notAModule(report, "some other shared library or program");
+  body = {};
+  return true;
+}
+
+wherry_status ElfFile::findNote(uint32_t type, Bytes& body, Report& report) const {
+  if (!seekNote(type, 0, body))
+    return report.damaged("a note runs past its segment");
+  return body.data ? WHERRY_OK : notAModule(report, "some other shared library or program");
+}
+
+Bytes ElfFile::note(uint32_t type, size_t number) const {
+  Bytes body;
+  seekNote(type, number, body);
+  return body;
+}
+
+size_t ElfFile::noteCount(uint32_t type) const {
+  size_t count = 0;
+  while (note(type, count).data)
+    ++count;
+  return count;
 }
 
 } // namespace wherry::runtime

@@ -44,8 +44,13 @@ public:
 
   /// The body of one of our notes.
   wherry_status findNote(uint32_t type, Bytes& body, Report& report) const;
+  /// That of the note with this number among those of its type, or nothing.
+  Bytes note(uint32_t type, size_t number) const;
+  size_t noteCount(uint32_t type) const;
 
 private:
+  /// False if a note before it is damaged.
+  bool seekNote(uint32_t type, size_t number, Bytes& body) const;
   /// An address or an offset, which is at one of two places and of one of two widths.
   uint64_t word(Bytes from, size_t narrowAt, size_t wideAt) const {
     return wide_ ? from.read<uint64_t>(wideAt) : from.read<uint32_t>(narrowAt);

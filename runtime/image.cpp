@@ -201,11 +201,18 @@ wherry_status loadImage(const ElfFile& elf, int file, Image& image, Report& repo
   const uintptr_t* tags = dynamic.values;
   WHERRY_TRY(relocate(elf, tags[kRelaTag], tags[kRelaBytesTag], true, image.base, report));
   WHERRY_TRY(relocate(elf, tags[kRelTag], tags[kRelBytesTag], false, image.base, report));
-  image.plan = findEntry(elf, dynamic, WHERRY_PLAN_SYMBOL, image.base);
-  image.run = findEntry(elf, dynamic, WHERRY_RUN_SYMBOL, image.base);
-  if (!image.plan || !image.run)
-    return report.damaged("its entry points are missing");
   return protectSegments(elf, image.base, report);
+}
+
+wherry_status findEntries(const ElfFile& elf, const Image& image, const char* suffix,
+                          Entries& entries, Report& report) {
+  Dynamic dynamic = {};
+  WHERRY_TRY(readDynamic(elf, dynamic, report));
+  char plan[32], run[32];
+  Text(plan).add(WHERRY_PLAN_SYMBOL, suffix);
+  Text(run).add(WHERRY_RUN_SYMBOL, suffix);
+  entries = {findEntry(elf, dynamic, plan, image.base), findEntry(elf, dynamic, run, image.base)};
+  return entries.plan && entries.run ? WHERRY_OK : report.damaged("its entry points are missing");
 }
 
 void unloadImage(Image& image) {

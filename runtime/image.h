@@ -14,6 +14,9 @@ namespace wherry::runtime {
 struct Image {
   char* base;
   size_t bytes;
+};
+
+struct Entries {
   wherry_entry plan;
   wherry_entry run;
 };
@@ -21,6 +24,10 @@ struct Image {
 /// `elf` must be for this CPU. `file` is its descriptor, to map it from, or -1 to copy it. Whether
 /// or not this succeeds, the image is the caller's to unload.
 wherry_status loadImage(const ElfFile& elf, int file, Image& image, Report& report);
+
+/// The entry points whose names have `suffix` after them.
+wherry_status findEntries(const ElfFile& elf, const Image& image, const char* suffix,
+                          Entries& entries, Report& report);
 
 void unloadImage(Image& image);
 

@@ -1,78 +1,8 @@
-// An instance has two allocations. One holds it and its tables. The other holds the arena and then
-// the outputs; it is made when the shapes are known, and replaced only to grow. A module whose
-// sizes depend on data may ask for that in the middle of a run, which then starts again.
-//
-// With a driver, the second is the driver's, and also holds a copy of each input that the caller
-// has in the CPU's memory.
-#include "runtime/cores.h"
-#include "runtime/drivers/driver.h"
-#include "runtime/module.h"
-#include "runtime/tensor_check.h"
-#include "runtime/thread_pool.h"
-
-namespace wherry::runtime {
-
-/// The state of one input or output.
-struct Slot {
-  /// Whether the caller has given it memory, and how much.
-  bool given;
-  size_t bytes;
-  void* data;
-  /// If that memory is on a GPU, the buffer and the offset in it.
-  wherry_buffer* buffer;
-  size_t bufferOffset;
-  /// For an output or a copy of an input, its place in the instance's own memory.
-  size_t offset;
-  /// An output whose shape depends on data, and which a run leaves somewhere in the arena.
-  bool late;
-};
-
-} // namespace wherry::runtime
-
-struct wherry_instance {
-  /// First, so that the one context of a wherry_call is both the pool and the instance.
-  wherry::runtime::ThreadPool pool;
-  size_t allocatedBytes;
-  wherry_module* module;
-  wherry_call call;
-  /// Null for a module that runs on the CPU alone.
-  wherry::runtime::Driver* driver;
-
-  // Inputs, then outputs, in the order of the module's own tables.
-  wherry::runtime::Slot* slots;
-  void** pointers;
-  int64_t* dims;
-  int64_t* boundDims;
-
-  char* memory;
-  size_t memoryBytes;
-  /// The most that runs have asked for.
-  size_t leastArenaBytes;
-
-  /// The outputs' shapes and the memory suit the inputs' shapes.
-  bool planned;
-  /// So do the bound outputs, and all pointers are in place.
-  bool prepared;
-
-  wherry_observer observer;
-  void* observerContext;
-  /// During a run, where a driver that fails on the observer's behalf says so.
-  wherry::runtime::Report* report;
-  wherry_status observerStatus;
-};
+// Preparing and running an instance.
+#include "runtime/instance.h"
 
 namespace wherry::runtime {
 namespace {
-
-/// Where a tensor's sizes start in a table that is laid out like the module's.
-size_t firstDim(const wherry_module& module, size_t tensor) {
-  return tensor < module.tensorCount() ? module.tensors[tensor].shape - module.dims
-                                       : module.dimCount;
-}
-
-DimList shapeIn(const int64_t* table, const wherry_module& module, size_t tensor) {
-  return {table + firstDim(module, tensor), static_cast<size_t>(module.tensors[tensor].ndim)};
-}
 
 bool sameDims(DimList left, const int64_t* right) {
   for (size_t axis = 0; axis < left.rank; ++axis)
@@ -88,97 +18,6 @@ bool overlap(const void* left, size_t leftBytes, const void* right, size_t right
 
 const char* roleOf(const wherry_module& module, size_t tensor) {
   return tensor < module.inputCount() ? "input" : "output";
-}
-
-/// Fills `known`, which starts as zeros, from a structure of any release's size.
-wherry_status readOptions(const wherry_instance_options* options, wherry_instance_options& known,
-                          Report& report) {
-  if (options && options->size < offsetof(wherry_instance_options, gpu)) {
-    report.hint.add("set it to sizeof(wherry_instance_options)");
-    return report.fail(WHERRY_ERROR_ARGUMENT, "the options' size is ", options->size,
-                       ", which is too small");
-  }
-  // A program built for a later runtime is welcome as long as it leaves the later options alone.
-  for (size_t at = sizeof *options; options && at < options->size; ++at)
-    if (reinterpret_cast<const char*>(options)[at])
-      return report.fail(WHERRY_ERROR_ARGUMENT, "an option is set that needs a later runtime");
-  if (options)
-    __builtin_memcpy(&known, options, options->size < sizeof known ? options->size : sizeof known);
-  if (known.reserved || known.gpu_flags & ~(WHERRY_GPU_VALIDATE | WHERRY_GPU_ONE_KERNEL_A_SUBMIT))
-    return report.fail(WHERRY_ERROR_ARGUMENT, "an option is set that needs a later runtime");
-  if (known.gpu_batch_length > WHERRY_MAX_BATCH_LENGTH)
-    return report.fail(WHERRY_ERROR_ARGUMENT, "batches of ", known.gpu_batch_length,
-                       " kernels were asked for, and the most is ", WHERRY_MAX_BATCH_LENGTH);
-  if (known.threads > WHERRY_MAX_THREADS)
-    return report.fail(WHERRY_ERROR_ARGUMENT, known.threads,
-                       " threads were asked for, and the most is ", WHERRY_MAX_THREADS);
-  return WHERRY_OK;
-}
-
-size_t defaultThreads(uint64_t bigCores) {
-  uint32_t threads = platform::coreCount();
-  if (bigCores && countCores(bigCores) < threads)
-    threads = countCores(bigCores);
-  return threads < WHERRY_MAX_THREADS ? threads : WHERRY_MAX_THREADS;
-}
-
-wherry_instance* allocateInstance(wherry_module& module, size_t threads) {
-  size_t dimsAt = sizeof(wherry_instance), dimBytes = module.dimCount * sizeof(int64_t);
-  size_t slotsAt = dimsAt + 2 * dimBytes;
-  size_t pointersAt = slotsAt + module.tensorCount() * sizeof(Slot);
-  size_t bytes = pointersAt + module.tensorCount() * sizeof(void*);
-  char* memory = static_cast<char*>(platform::allocatePages(bytes));
-  if (!memory)
-    return nullptr;
-
-  auto* instance = reinterpret_cast<wherry_instance*>(memory);
-  __atomic_add_fetch(&module.references, 1, __ATOMIC_RELAXED);
-  instance->allocatedBytes = bytes;
-  instance->module = &module;
-  instance->slots = reinterpret_cast<Slot*>(memory + slotsAt);
-  instance->pointers = reinterpret_cast<void**>(memory + pointersAt);
-  instance->dims = reinterpret_cast<int64_t*>(memory + dimsAt);
-  instance->boundDims = instance->dims + module.dimCount;
-  __builtin_memcpy(instance->dims, module.dims, dimBytes);
-  instance->call = {.threads = threads,
-                    .input_dims = instance->dims,
-                    .output_dims = instance->dims + firstDim(module, module.inputCount()),
-                    .inputs = instance->pointers,
-                    .outputs = instance->pointers + module.inputCount(),
-                    .context = instance,
-                    .parallel_for = ThreadPool::parallelFor};
-  return instance;
-}
-
-/// Checks the caller's tensor, and records where it is and, in `table`, its shape.
-wherry_status adopt(wherry_instance& instance, size_t tensor, const DLTensor& given, int64_t* table,
-                    Report& report) {
-  const wherry_module& module = *instance.module;
-  size_t bytes = 0;
-  WHERRY_TRY(checkTensor(given, module.tensors[tensor], roleOf(module, tensor), bytes, report));
-  // An empty tensor need have no address, but the module may still compute with one.
-  void* data =
-      bytes ? static_cast<char*>(given.data) + given.byte_offset : static_cast<void*>(&instance);
-  auto* buffer = static_cast<wherry_buffer*>(bytes && onGpu(given) ? given.data : nullptr);
-  if (buffer)
-    data = instance.driver ? instance.driver->locate(given, bytes) : nullptr;
-  if (!data)
-    return report.fail(WHERRY_ERROR_ARGUMENT, roleOf(module, tensor), " ",
-                       Quoted{module.tensors[tensor].name}, " is not in the CPU's memory",
-                       instance.driver ? ", nor inside a buffer of this instance's GPU" : "");
-  Slot& slot = instance.slots[tensor];
-  bool reshaped = !sameDims(shapeIn(table, module, tensor), given.shape);
-  instance.planned &= (!reshaped && !slot.buffer == !buffer) || tensor >= module.inputCount();
-  instance.prepared &= !reshaped && slot.given && slot.data == data && slot.buffer == buffer;
-
-  for (int axis = 0; axis < given.ndim; ++axis)
-    table[firstDim(module, tensor) + axis] = given.shape[axis];
-  slot.data = data;
-  slot.buffer = buffer;
-  slot.bufferOffset = given.byte_offset;
-  slot.given = true;
-  slot.bytes = bytes;
-  return WHERRY_OK;
 }
 
 wherry_status reportCall(const wherry_instance& instance, int32_t result, Report& report) {
@@ -227,16 +66,20 @@ wherry_status reserve(wherry_instance& instance, uint64_t bytes, Report& report)
   if (instance.memory && bytes <= instance.memoryBytes)
     return WHERRY_OK;
   if (!instance.driver)
-    platform::freePages(instance.memory, instance.memoryBytes);
+    instance.host.release(instance.memory, instance.memoryBytes);
   instance.call.arena = instance.memory = nullptr;
   instance.memoryBytes = 0;
   if (bytes <= PTRDIFF_MAX && instance.driver)
     WHERRY_TRY(instance.driver->reserve(bytes, instance.memory, report));
   else if (bytes <= PTRDIFF_MAX)
-    instance.memory = static_cast<char*>(platform::allocatePages(bytes));
+    instance.memory = instance.host.allocate(bytes);
   instance.memoryBytes = instance.memory ? bytes : 0;
   instance.call.arena = instance.memory;
-  return instance.memory ? WHERRY_OK : report.outOfMemory(bytes);
+  if (!instance.memory)
+    return report.outOfMemory(bytes);
+  instance.host.log(WHERRY_LOG_INFO, report.subject, " now has ", bytes,
+                    " bytes for its arena and outputs");
+  return WHERRY_OK;
 }
 
 /// Whether the module sees a copy of the caller's tensor, in the instance's own memory.
@@ -251,7 +94,7 @@ wherry_status planShapes(wherry_instance& instance, Report& report) {
   if (instance.driver)
     WHERRY_TRY(instance.driver->plan(instance.call, result, report));
   else
-    result = module.image.plan(&instance.call);
+    result = module.entries.plan(&instance.call);
   WHERRY_TRY(reportCall(instance, result, report));
   if (instance.call.arena_bytes < instance.leastArenaBytes)
     instance.call.arena_bytes = instance.leastArenaBytes;
@@ -285,6 +128,7 @@ wherry_status planShapes(wherry_instance& instance, Report& report) {
 }
 
 wherry_status prepare(wherry_instance& instance, Report& report) {
+  WHERRY_TRY(feedStates(instance, report));
   if (instance.prepared)
     return WHERRY_OK;
   const wherry_module& module = *instance.module;
@@ -350,52 +194,60 @@ wherry_status checkIndex(size_t index, size_t count, const char* role, Report& r
                      ": it has ", count, ", numbered from 0");
 }
 
+int32_t afterLayer(void* context, size_t layer, const void* data, size_t bytes) {
+  auto& instance = *static_cast<wherry_instance*>(context);
+  if (__atomic_load_n(&instance.cancelled, __ATOMIC_RELAXED))
+    return 1;
+  if (!instance.observer)
+    return 0;
+  if (instance.driver)
+    instance.observerStatus = instance.driver->fetch(data, bytes, *instance.report);
+  return instance.observerStatus != WHERRY_OK ||
+         instance.observer(instance.observerContext, layer, data, bytes);
+}
+
+wherry_status checkCancelled(wherry_instance& instance, Report& report) {
+  if (!__atomic_load_n(&instance.cancelled, __ATOMIC_RELAXED))
+    return WHERRY_OK;
+  __atomic_store_n(&instance.cancelled, 0, __ATOMIC_RELAXED);
+  return report.fail(WHERRY_ERROR_CANCELLED, "the run was cancelled");
+}
+
 } // namespace
-} // namespace wherry::runtime
 
-namespace platform = wherry::platform;
-namespace runtime = wherry::runtime;
+wherry_status adopt(wherry_instance& instance, size_t tensor, const DLTensor& given, int64_t* table,
+                    Report& report) {
+  const wherry_module& module = *instance.module;
+  size_t bytes = 0;
+  WHERRY_TRY(checkTensor(given, module.tensors[tensor], roleOf(module, tensor), bytes, report));
+  // An empty tensor need have no address, but the module may still compute with one.
+  void* data =
+      bytes ? static_cast<char*>(given.data) + given.byte_offset : static_cast<void*>(&instance);
+  auto* buffer = static_cast<wherry_buffer*>(bytes && onGpu(given) ? given.data : nullptr);
+  if (buffer)
+    data = instance.driver ? instance.driver->locate(given, bytes) : nullptr;
+  if (!data)
+    return report.fail(WHERRY_ERROR_ARGUMENT, roleOf(module, tensor), " ",
+                       Quoted{module.tensors[tensor].name}, " is not in the CPU's memory",
+                       instance.driver ? ", nor inside a buffer of this instance's GPU" : "");
+  Slot& slot = instance.slots[tensor];
+  bool reshaped = !sameDims(shapeIn(table, module, tensor), given.shape);
+  instance.planned &= (!reshaped && !slot.buffer == !buffer) || tensor >= module.inputCount();
+  instance.prepared &= !reshaped && slot.given && slot.data == data && slot.buffer == buffer;
 
-wherry_status wherry_instance_create(wherry_module* module, const wherry_instance_options* options,
-                                     wherry_instance** instance, wherry_error* error) {
-  runtime::Report report(error, module ? module->name : nullptr);
-  if (!module || !instance)
-    return report.fail(WHERRY_ERROR_ARGUMENT, "the module or the place for the instance is null");
-  *instance = nullptr;
-  wherry_instance_options known = {};
-  WHERRY_TRY(runtime::readOptions(options, known, report));
-  // A DSP has threads of its own.
-  size_t threads = module->dsp ? 1 : known.threads;
-  uint64_t big = threads == 1 ? 0 : runtime::bigCores(platform::affinity());
-  if (!threads)
-    threads = runtime::defaultThreads(big);
-  wherry_instance* made = runtime::allocateInstance(*module, threads);
-  if (!made)
-    return report.outOfMemory(sizeof *made);
-  if (!made->pool.start(threads, threads <= runtime::countCores(big) ? big : 0)) {
-    wherry_instance_destroy(made);
-    report.hint.add("ask for fewer");
-    return report.fail(WHERRY_ERROR_RESOURCES, "cannot start ", threads, " threads");
-  }
-  if (wherry_status status = runtime::openDriver(*module, known, made->driver, report)) {
-    wherry_instance_destroy(made);
-    return status;
-  }
-  *instance = made;
+  for (int axis = 0; axis < given.ndim; ++axis)
+    table[module.firstDim(tensor) + axis] = given.shape[axis];
+  slot.data = data;
+  slot.buffer = buffer;
+  slot.bufferOffset = given.byte_offset;
+  slot.given = true;
+  slot.bytes = bytes;
   return WHERRY_OK;
 }
 
-void wherry_instance_destroy(wherry_instance* instance) {
-  if (!instance)
-    return;
-  instance->pool.stop();
-  if (instance->driver)
-    instance->driver->close();
-  else
-    platform::freePages(instance->memory, instance->memoryBytes);
-  wherry_module_release(instance->module);
-  platform::freePages(instance, instance->allocatedBytes);
-}
+} // namespace wherry::runtime
+
+namespace runtime = wherry::runtime;
 
 wherry_status wherry_instance_set_input(wherry_instance* instance, size_t index,
                                         const DLTensor* tensor, wherry_error* error) {
@@ -403,7 +255,10 @@ wherry_status wherry_instance_set_input(wherry_instance* instance, size_t index,
   WHERRY_TRY(runtime::checkIndex(index, instance->module->inputCount(), "input", report));
   if (!tensor)
     return report.fail(WHERRY_ERROR_ARGUMENT, "the tensor for input ", index, " is null");
-  return runtime::adopt(*instance, index, *tensor, instance->dims, report);
+  WHERRY_TRY(runtime::adopt(*instance, index, *tensor, instance->dims, report));
+  for (size_t at = 0; at < instance->module->stateCount; ++at)
+    instance->kept[at].takenOver |= instance->module->states[at].ends.input == index;
+  return WHERRY_OK;
 }
 
 wherry_status wherry_instance_bind_output(wherry_instance* instance, size_t index,
@@ -426,13 +281,18 @@ wherry_status wherry_instance_prepare(wherry_instance* instance, wherry_error* e
 wherry_status wherry_instance_run(wherry_instance* instance, wherry_error* error) {
   runtime::Report report(error, instance->module->name);
   for (;;) {
+    WHERRY_TRY(runtime::checkCancelled(*instance, report));
     WHERRY_TRY(runtime::prepare(*instance, report));
     instance->call.error = nullptr;
     int32_t result = WHERRY_CALL_OK;
     if (instance->driver)
       WHERRY_TRY(runtime::runOnDriver(*instance, result, report));
     else
-      result = instance->module->image.run(&instance->call);
+      result = instance->module->entries.run(&instance->call);
+    if (result == WHERRY_CALL_OK)
+      return runtime::keepStates(*instance, report);
+    if (result == WHERRY_CALL_STOPPED)
+      WHERRY_TRY(runtime::checkCancelled(*instance, report));
     if (result != WHERRY_CALL_NEEDS_ARENA)
       return runtime::reportCall(*instance, result, report);
     size_t needed = instance->call.arena_bytes;
@@ -467,8 +327,8 @@ wherry_status wherry_instance_get_output(const wherry_instance* instance, size_t
              .device = {kDLCPU, 0},
              .ndim = info.ndim,
              .dtype = info.dtype,
-             .shape = (slot.given ? instance->boundDims : instance->dims) +
-                      runtime::firstDim(module, output)};
+             .shape =
+                 (slot.given ? instance->boundDims : instance->dims) + module.firstDim(output)};
   if (slot.given && slot.buffer) {
     tensor->data = slot.buffer;
     tensor->device = wherry_buffer_device(slot.buffer);
@@ -479,17 +339,14 @@ wherry_status wherry_instance_get_output(const wherry_instance* instance, size_t
 
 void wherry_instance_set_observer(wherry_instance* instance, wherry_observer observer,
                                   void* context) {
-  auto relay = [](void* self, size_t layer, const void* data, size_t bytes) {
-    auto* observed = static_cast<wherry_instance*>(self);
-    if (observed->driver)
-      observed->observerStatus = observed->driver->fetch(data, bytes, *observed->report);
-    if (observed->observerStatus != WHERRY_OK)
-      return int32_t{1};
-    return observed->observer(observed->observerContext, layer, data, bytes);
-  };
   instance->observer = observer;
   instance->observerContext = context;
-  instance->call.after_layer = observer ? +relay : nullptr;
+  // A DSP would have to answer its host after every layer.
+  instance->call.after_layer = observer || !instance->module->dsp ? runtime::afterLayer : nullptr;
+}
+
+void wherry_instance_cancel(wherry_instance* instance) {
+  __atomic_store_n(&instance->cancelled, 1, __ATOMIC_RELAXED);
 }
 
 wherry_status wherry_instance_time_layers(wherry_instance* instance, uint64_t* nanoseconds,

@@ -1,119 +1,121 @@
 #include "runtime/module.h"
 
-#include "runtime/device.h"
+#include "runtime/drivers/driver.h"
 #include "runtime/drivers/fastrpc/program.h"
-#include "runtime/element_type.h"
+#include "runtime/manifest.h"
 #include "runtime/platform/platform.h"
 
 namespace wherry::runtime {
 namespace {
 
-wherry_status checkFormat(Bytes note, Report& report) {
-  auto version = note.read<uint32_t>(0);
-  if (version > WHERRY_GPU_FORMAT_VERSION) {
-    report.hint.add("use the runtime of the release that compiled it: wherry sdk -t ",
-                    wherry_this_device()->target, " -o DIR");
-    return report.fail(WHERRY_ERROR_FORMAT, report.subject, " has format version ", version,
-                       ", and this runtime reads up to ", WHERRY_GPU_FORMAT_VERSION);
-  }
-  auto manifest = note.read<wherry_manifest>(0);
-  uint64_t tensorCount = uint64_t{manifest.input_count} + manifest.output_count;
-  if (!version || manifest.size < sizeof manifest || !note.text(manifest.target) ||
-      !note.text(manifest.arch) || !note.text(manifest.abi) || !note.text(manifest.features) ||
-      !note.holds(manifest.tensors, tensorCount * sizeof(wherry_manifest_tensor)))
-    return report.damaged("its manifest is malformed");
-  return WHERRY_OK;
-}
+/// No compiler writes more.
+constexpr size_t kMostVariants = 64;
 
-/// Finds the manifest, and checks all of it but the entries for tensors.
 wherry_status openModule(Bytes bytes, ElfFile& elf, Bytes& note, Report& report) {
   WHERRY_TRY(elf.open(bytes, report));
   WHERRY_TRY(elf.findNote(WHERRY_NOTE_MANIFEST, note, report));
   return checkFormat(note, report);
 }
 
-Needs needsOf(const ElfFile& elf, Bytes note) {
-  auto manifest = note.read<wherry_manifest>(0);
-  return {.target = note.text(manifest.target),
-          .arch = note.text(manifest.arch),
-          .abi = note.text(manifest.abi),
-          .features = note.text(manifest.features),
-          .vectorBits = manifest.vector_bits,
-          .elfBits = elf.bits()};
-}
+/// Code for one target, in a file that may hold more.
+struct Variant {
+  Bytes bytes;
+  int file;
+  ElfFile elf;
+  Bytes manifest;
+  char suffix[8];
+};
 
-/// Lays out the module, its tables, and its own copies of the note and of its name.
-wherry_status allocateModule(Bytes note, wherry_module*& module, Report& report) {
-  auto manifest = note.read<wherry_manifest>(0);
-  uint64_t count = manifest.input_count + manifest.output_count;
-  size_t nameBytes = 1;
-  while (report.subject.text[nameBytes - 1])
-    ++nameBytes;
-  uint64_t dimsAt = roundUp(sizeof(wherry_module), 8);
-  uint64_t tensorsAt = dimsAt + count * WHERRY_MAX_RANK * sizeof(int64_t);
-  uint64_t noteAt = tensorsAt + count * sizeof(wherry_tensor_info);
-  uint64_t nameAt = noteAt + note.size, bytes = nameAt + nameBytes;
-  char* memory = bytes <= SIZE_MAX ? static_cast<char*>(platform::allocatePages(bytes)) : nullptr;
-  if (!memory)
-    return report.outOfMemory(bytes);
-
-  __builtin_memcpy(memory + noteAt, note.data, note.size);
-  __builtin_memcpy(memory + nameAt, report.subject.text, nameBytes);
-  module = reinterpret_cast<wherry_module*>(memory);
-  *module = {.allocatedBytes = static_cast<size_t>(bytes),
-             .references = 1,
-             .name = memory + nameAt,
-             .target = memory + noteAt + manifest.target,
-             .manifest = reinterpret_cast<const wherry_manifest*>(memory + noteAt),
-             .manifestBytes = note.size,
-             .tensors = reinterpret_cast<wherry_tensor_info*>(memory + tensorsAt),
-             .dims = reinterpret_cast<int64_t*>(memory + dimsAt)};
-  return WHERRY_OK;
-}
-
-wherry_status readTensors(wherry_module& module, Report& report) {
-  Bytes note = {reinterpret_cast<const char*>(module.manifest), module.manifestBytes};
-  for (size_t index = 0; index < module.tensorCount(); ++index) {
-    auto entry = note.read<wherry_manifest_tensor>(module.manifest->tensors +
-                                                   index * sizeof(wherry_manifest_tensor));
-    wherry_tensor_info& tensor = module.tensors[index];
-    tensor = {.name = note.text(entry.name),
-              .dtype = toDlpack(entry.type),
-              .ndim = static_cast<int32_t>(entry.rank),
-              .shape = module.dims + module.dimCount,
-              .shape_text = note.text(entry.shape_text)};
-    if (!tensor.name || !tensor.shape_text || !tensor.dtype.bits || entry.rank > WHERRY_MAX_RANK ||
-        !note.holds(entry.dims, entry.rank * sizeof(int64_t)))
-      return report.damaged("a tensor in its manifest is malformed");
-    for (size_t axis = 0; axis < entry.rank; ++axis) {
-      auto dim = note.read<int64_t>(entry.dims + axis * sizeof(int64_t));
-      if (dim < -1)
-        return report.damaged("a tensor in its manifest has a negative size");
-      module.dims[module.dimCount++] = dim;
-    }
+/// The one after the last of the notes is the file's own.
+wherry_status openVariant(const Variant& whole, size_t number, Variant& variant, Report& report) {
+  variant = whole;
+  Bytes note = whole.elf.note(WHERRY_NOTE_VARIANT, number);
+  if (!note.data)
+    return WHERRY_OK;
+  if (note.read<char>(0) == '\177') {
+    variant = {note, -1};
+    return openModule(note, variant.elf, variant.manifest, report);
   }
-  return WHERRY_OK;
+  variant.manifest = note;
+  Text(variant.suffix).add(".", number);
+  return checkFormat(note, report);
 }
+
+/// Builds a chain of modules, from the best variant that can run here to one that needs no driver.
+class Chain {
+public:
+  wherry_module* first = nullptr;
+
+  bool isComplete() const { return last_ && !needsDriver(*last_); }
+
+  wherry_status add(const Variant& variant, Report& report) {
+    wherry_module* module = nullptr;
+    wherry_status status = load(variant, module, report);
+    if (status != WHERRY_OK) {
+      wherry_module_release(module);
+      return status;
+    }
+    if (!module->dsp && !module->image.base) {
+      module->image = owner_->image;
+      owner_->image = {};
+    }
+    if (!module->dsp)
+      owner_ = module;
+    last_ = (last_ ? last_->fallback : first) = module;
+    return WHERRY_OK;
+  }
+
+private:
+  wherry_status load(const Variant& variant, wherry_module*& module, Report& report) const {
+    Needs needs = needsOf(variant.elf, variant.manifest);
+    bool forDsp = equal(needs.arch, "hexagon") && !equal(thisCpu().arch, "hexagon");
+    if (!forDsp)
+      WHERRY_TRY(checkNeeds(needs, report));
+    WHERRY_TRY(readManifest(variant.elf, variant.manifest, module, report));
+    if (first && (module->inputCount() != first->inputCount() ||
+                  module->outputCount() != first->outputCount()))
+      return report.damaged("its variants have different tensors");
+    if (forDsp)
+      return fastrpc::openProgram(variant.elf, variant.bytes, needs, module->dsp, report);
+    if (!owner_)
+      WHERRY_TRY(loadImage(variant.elf, variant.file, module->image, report));
+    return findEntries(variant.elf, (owner_ ? owner_ : module)->image, variant.suffix,
+                       module->entries, report);
+  }
+
+  wherry_module *last_ = nullptr, *owner_ = nullptr;
+};
 
 wherry_status loadModule(Bytes bytes, int file, wherry_module** result, Report& report) {
-  ElfFile elf;
-  Bytes note;
-  wherry_module* module = nullptr;
-  WHERRY_TRY(openModule(bytes, elf, note, report));
-  Needs needs = needsOf(elf, note);
-  bool forDsp = equal(needs.arch, "hexagon") && !equal(thisCpu().arch, "hexagon");
-  if (!forDsp)
-    WHERRY_TRY(checkNeeds(needs, report));
-  WHERRY_TRY(allocateModule(note, module, report));
-  wherry_status status = readTensors(*module, report);
-  if (status == WHERRY_OK)
-    status = forDsp ? fastrpc::openProgram(elf, bytes, needs, module->dsp, report)
-                    : loadImage(elf, file, module->image, report);
-  if (status == WHERRY_OK)
-    *result = module;
-  else
-    wherry_module_release(module);
-  return status;
+  Variant whole = {bytes, file}, variant = {};
+  WHERRY_TRY(openModule(bytes, whole.elf, whole.manifest, report));
+  if (whole.elf.note(WHERRY_NOTE_VARIANT, kMostVariants).data)
+    return report.damaged("it has too many variants");
+  Chain chain;
+  wherry_error error, ofDsp = {};
+  wherry_status status = WHERRY_OK;
+  for (size_t number = 0, count = whole.elf.noteCount(WHERRY_NOTE_VARIANT);
+       number <= count && !chain.isComplete(); ++number) {
+    Report attempt(&error, report.subject.text);
+    status = openVariant(whole, number, variant, attempt);
+    if (status == WHERRY_OK)
+      status = chain.add(variant, attempt);
+    if (status != WHERRY_OK && variant.bytes.data != bytes.data)
+      ofDsp = error;
+    if (status != WHERRY_OK && !meansNoSuchDevice(status)) {
+      wherry_module_release(chain.first);
+      chain.first = nullptr;
+      break;
+    }
+  }
+  if (!chain.first) {
+    report.hint.add(error.hint);
+    return report.fail(status, error.message);
+  }
+  if (!chain.first->dsp)
+    Text(chain.first->passedOver).add(ofDsp.message);
+  *result = chain.first;
+  return WHERRY_OK;
 }
 
 wherry_status cannotRead(const char* cause, Report& report) {
@@ -179,11 +181,13 @@ wherry_status wherry_module_load_memory(const void* bytes, size_t size, const ch
 }
 
 void wherry_module_release(wherry_module* module) {
-  if (!module || __atomic_sub_fetch(&module->references, 1, __ATOMIC_ACQ_REL))
-    return;
-  unloadImage(module->image);
-  wherry::fastrpc::closeProgram(module->dsp);
-  platform::freePages(module, module->allocatedBytes);
+  while (module && !__atomic_sub_fetch(&module->references, 1, __ATOMIC_ACQ_REL)) {
+    wherry_module* next = module->fallback;
+    unloadImage(module->image);
+    wherry::fastrpc::closeProgram(module->dsp);
+    platform::freePages(module, module->allocatedBytes);
+    module = next;
+  }
 }
 
 const char* wherry_module_target(const wherry_module* module) { return module->target; }
@@ -215,6 +219,17 @@ wherry_status wherry_module_find_output(const wherry_module* module, const char*
   runtime::Report report(error, module->name);
   return runtime::findTensor(module->tensors + module->inputCount(), module->outputCount(),
                              "output", name, index, report);
+}
+
+int32_t wherry_module_is_state(const wherry_module* module, size_t input, size_t* output) {
+  for (size_t at = 0; at < module->stateCount; ++at) {
+    if (module->states[at].ends.input != input)
+      continue;
+    if (output)
+      *output = module->states[at].ends.output;
+    return 1;
+  }
+  return 0;
 }
 
 wherry_status wherry_read_description(const void* bytes, size_t size, const char* name,

@@ -9,8 +9,6 @@ namespace {
 /// A share is claimed in at most this many units, each a run of tasks.
 constexpr uint32_t kMostUnits = 32;
 
-/// Long enough to bridge a layer that runs on one thread, or the gap between two runs in a loop.
-constexpr uint64_t kSpinNanoseconds = 1000000;
 constexpr uint32_t kSpinsBetweenYields = 512;
 
 enum PoolState : uint32_t { kAllAwake, kSomeAsleep, kStopping };
@@ -49,7 +47,9 @@ UnitRange claim(uint32_t& left, bool fromFront) {
 /// False if `ready` is still false when it is time to sleep. Yielding now and then keeps spinning
 /// cheap when there are more threads than cores.
 template <typename Condition>
-bool spinUntil(Condition ready) {
+bool spinUntil(uint64_t nanoseconds, Condition ready) {
+  if (!nanoseconds)
+    return ready();
   for (uint64_t deadline = 0;;) {
     for (uint32_t spin = 0; spin < kSpinsBetweenYields; ++spin) {
       if (ready())
@@ -58,7 +58,7 @@ bool spinUntil(Condition ready) {
     }
     uint64_t now = platform::nanoseconds();
     if (!deadline)
-      deadline = now + kSpinNanoseconds;
+      deadline = now + nanoseconds;
     if (now >= deadline)
       return false;
     platform::yield();
@@ -88,13 +88,17 @@ struct alignas(ThreadPool::kApart) ThreadPool::Share {
   }
 };
 
-bool ThreadPool::start(size_t threads, uint64_t cores) {
+bool ThreadPool::start(size_t threads, uint64_t cores, uint64_t spinNanoseconds, Lender lender) {
   cores_ = cores;
+  spinNanoseconds_ = spinNanoseconds;
+  lender_ = lender;
   threads_ = threads;
   state_ = kAllAwake;
   if (threads <= 1)
     return true;
   shares_ = static_cast<Share*>(platform::allocatePages(threads * sizeof(Share)));
+  if (lender.parallel)
+    return shares_;
   auto body = [](void* argument) -> void* {
     auto* share = static_cast<Share*>(argument);
     ThreadPool& pool = *share->pool;
@@ -147,6 +151,11 @@ void ThreadPool::run(wherry_task task, void* frame, size_t count) {
     __atomic_store_n(&share.left, all.pack(), __ATOMIC_RELEASE);
     begin += length;
   }
+  if (lender_.parallel) {
+    auto borrowed = [](void* pool, size_t worker) { static_cast<ThreadPool*>(pool)->work(worker); };
+    lender_.parallel(lender_.context, borrowed, this, count < threads_ ? count : threads_);
+    return;
+  }
   // No fence: a worker that is just falling asleep may miss this loop, and the next one wakes it.
   if (__atomic_load_n(&state_, __ATOMIC_RELAXED) == kSomeAsleep) {
     __atomic_store_n(&state_, kAllAwake, __ATOMIC_SEQ_CST);
@@ -187,7 +196,8 @@ bool ThreadPool::finish(uint32_t units) {
 }
 
 void ThreadPool::awaitUnits() {
-  if (spinUntil([&] { return __atomic_load_n(&unfinished_, __ATOMIC_ACQUIRE) == 0; }))
+  if (spinUntil(spinNanoseconds_,
+                [&] { return __atomic_load_n(&unfinished_, __ATOMIC_ACQUIRE) == 0; }))
     return;
   uint32_t seen = __atomic_or_fetch(&unfinished_, kCallerAsleep, __ATOMIC_ACQUIRE);
   for (; seen != kCallerAsleep; seen = __atomic_load_n(&unfinished_, __ATOMIC_ACQUIRE))
@@ -197,7 +207,7 @@ void ThreadPool::awaitUnits() {
 /// False when the pool stops.
 bool ThreadPool::awaitShare(const Share& share) {
   auto stopping = [&] { return __atomic_load_n(&state_, __ATOMIC_RELAXED) == kStopping; };
-  while (!spinUntil([&] { return share.hasWork() || stopping(); })) {
+  while (!spinUntil(spinNanoseconds_, [&] { return share.hasWork() || stopping(); })) {
     uint32_t awake = kAllAwake;
     __atomic_compare_exchange_n(&state_, &awake, kSomeAsleep, false, __ATOMIC_SEQ_CST,
                                 __ATOMIC_SEQ_CST);

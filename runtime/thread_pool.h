@@ -24,9 +24,20 @@ public:
   /// Twice the usual cache line, since many CPUs fetch lines in pairs.
   static constexpr size_t kApart = 128;
 
+  /// Runs a loop's workers on threads that are not ours, as wherry_instance_options::parallel.
+  struct Lender {
+    void (*parallel)(void* context, void (*work)(void* job, size_t worker), void* job,
+                     size_t workers);
+    void* context;
+  };
+
+  /// Long enough to bridge a layer that runs on one thread, or the gap between two runs in a loop.
+  static constexpr uint64_t kSpinNanoseconds = 1000000;
+
   /// `threads` counts the caller. False, with the pool stopped, if the system has too few. The
-  /// others keep to `cores`, unless that is 0.
-  bool start(size_t threads, uint64_t cores = 0);
+  /// others keep to `cores`, unless that is 0. With a lender, it starts none.
+  bool start(size_t threads, uint64_t cores = 0, uint64_t spinNanoseconds = kSpinNanoseconds,
+             Lender lender = {});
   void stop();
 
   /// For wherry_call::parallel_for, with the pool as `context`. One loop at a time.
@@ -48,6 +59,8 @@ private:
   size_t threads_ = 0;
   size_t started_ = 0;
   uint64_t cores_ = 0;
+  uint64_t spinNanoseconds_ = 0;
+  Lender lender_ = {};
   uint32_t state_ = 0;
   alignas(kApart) uint32_t unfinished_ = 0;
 };

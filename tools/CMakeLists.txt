@@ -2,7 +2,10 @@ find_package(CLI11 REQUIRED)
 
 add_executable(wherry
   bench.cpp
+  camera_flag.cpp
   check.cpp
+  check_data_set.cpp
+  check_dump.cpp
   command_line.cpp
   compare.cpp
   compile.cpp
@@ -10,6 +13,7 @@ add_executable(wherry
   completion.cpp
   devices.cpp
   doctor.cpp
+  findings.cpp
   gpu_flags.cpp
   inspect.cpp
   job.cpp

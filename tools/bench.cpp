@@ -50,6 +50,8 @@ void printJson(const Job& job, const Timing& timing, bool profile) {
                {"target", job.info.target},      {"emulated", job.device.info().emulated}};
   if (timing.instructions)
     json["instructions"] = *timing.instructions;
+  if (timing.cycles)
+    json["cycles"] = *timing.cycles;
   if (timing.stackBytes)
     json["measured_stack_bytes"] = *timing.stackBytes;
   if (profile)
@@ -96,6 +98,9 @@ void printSummary(const Job& job, const Timing& timing) {
     table.add({"instructions",
                formatCount(*count) +
                    (macs ? format(" ({:.3f} a multiply-add)", ratio(*count, macs)) : "")});
+  if (timing.cycles)
+    table.add({"cycles", formatCount(*timing.cycles) +
+                             (emulated ? "; under emulation they mean nothing" : "")});
   if (timing.stackBytes)
     table.add({"stack used", formatBytes(*timing.stackBytes)});
   table.print();

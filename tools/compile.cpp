@@ -1,7 +1,9 @@
 #include "base/error.h"
 #include "driver/compiler.h"
+#include "io/inputs.h"
 #include "tools/compile_flags.h"
 #include "tools/json.h"
+#include "tools/picture_flags.h"
 #include "tools/table.h"
 
 namespace wherry {
@@ -20,15 +22,29 @@ Form formOf(const Path& output) {
                    "or .s, .ll or .mlir (to read)");
 }
 
+void printSizes(const Path& output, const ModuleInfo& info) {
+  std::string sizes = format("weights {}", formatBytes(info.weightBytes));
+  if (info.codeBytes > 0)
+    sizes += format(", code {}", formatBytes(info.codeBytes));
+  if (info.arenaBytes)
+    sizes += format(", arena {}", formatBytes(*info.arenaBytes));
+  fmt::print("{}: {} for {}\n", printable(output.string()), sizes, printable(info.target));
+}
+
 } // namespace
 
 int compileCommand(CommandLine& line) {
   Path model, output;
   CompileFlags flags;
+  std::vector<std::string> selfTest;
+  PictureFlags pictures;
   bool json = false;
   line.required("MODEL", "", model, "An ONNX, TFLite or MLIR model");
   line.required("-o,--output", "OUT", output, "Its extension: .so .a .o .elf .s .ll or .mlir");
   flags.declare(line);
+  flags.declareCameras(line);
+  line.option("--self-test", "[NAME=]INPUT", selfTest, "Give a .a or .o a test on these inputs");
+  pictures.declare(line);
   line.flag("--json", json, "Print what `inspect --json` would");
   line.parse();
   Form form = formOf(output);
@@ -44,7 +60,13 @@ int compileCommand(CommandLine& line) {
     throw UsageError(format("{} has no operating system, so nothing there can load a .so",
                             printable(target.name)),
                      "write a .a or .o to link into your firmware, or a .elf to run on a board");
-  options.tuning = flags.tuning().read(target.name);
+  flags.addTargets(options, target);
+  if (!selfTest.empty())
+    options.selfTest =
+        readInputs(selfTest, driver::describeInputs(model, options), pictures.options());
+  else if (pictures.options() != PictureOptions{})
+    throw UsageError("--mean, --std, --resize and --bgr are for the picture of --self-test",
+                     "to have the module convert its input, use --input u8,mean=...,std=...");
   ModuleInfo info;
   try {
     info = driver::compile(model, target, options, form, output);
@@ -59,12 +81,9 @@ int compileCommand(CommandLine& line) {
     fmt::print("{}\n", toJson(info));
     return 0;
   }
-  std::string sizes = format("weights {}", formatBytes(info.weightBytes));
-  if (info.codeBytes > 0)
-    sizes += format(", code {}", formatBytes(info.codeBytes));
-  if (info.arenaBytes)
-    sizes += format(", arena {}", formatBytes(*info.arenaBytes));
-  fmt::print("{}: {} for {}\n", printable(output.string()), sizes, printable(info.target));
+  for (const ModuleInfo& variant : info.variants)
+    printSizes(output, variant);
+  printSizes(output, info);
   return 0;
 }
 

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "driver/compiler.h"
 #include "io/inputs.h"
+#include "tools/camera_flag.h"
 
 #include <algorithm>
 
@@ -60,6 +61,17 @@ int64_t parseBytes(std::string_view text) {
   return count << shift;
 }
 
+Function parseFunction(std::string_view text) {
+  constexpr std::string_view kLikeInput = ",like-input";
+  bool likeInput = text.ends_with(kLikeInput);
+  text.remove_suffix(likeInput ? kLikeInput.size() : 0);
+  auto continues = [](unsigned char c) { return std::isalnum(c) || c == '_'; };
+  if (text.empty() || std::isdigit(static_cast<unsigned char>(text[0])) ||
+      !std::ranges::all_of(text, continues))
+    throw UsageError(format("{} cannot be the name of a C function", quote(text)));
+  return {std::string(text), likeInput};
+}
+
 void narrow(Size& size, Range wanted, const TensorInfo& input) {
   if (wanted.low < size.range().low || wanted.high > size.range().high)
     throw Error(format("the module's input {} cannot have a size of {} where it has {}",
@@ -91,9 +103,18 @@ void CompileFlags::declareShapes(CommandLine& line) {
   line.option("--signature", "KEY", signature_, "Which signature of a TFLite model");
 }
 
+void CompileFlags::declareCameras(CommandLine& line) {
+  line.option("--input", "NAME=u8,nhwc,bgr,...", cameras_, "Take a camera's frame as it is");
+}
+
 void CompileFlags::declare(CommandLine& line) {
-  line.option("-t,--target", "TARGET", target_, "PRESET[,key=value]...; see `wherry targets`");
+  line.option("-t,--target", "TARGET", targets_,
+              "PRESET[,key=value]...; see `wherry targets`. Repeat it for variants");
   declareShapes(line);
+  line.option("--state", "OUT=IN", states_, "Feed that output back as that input");
+  line.option("--inputs", "TENSOR", cutInputs_, "Start the graph at these tensors");
+  line.option("--outputs", "TENSOR", cutOutputs_, "End it at these");
+  line.option("--custom", "OP=FUNCTION", functions_, "Have your own C function do that operator");
   line.option("--name", "PREFIX", name_, "What starts the symbols of a .a or .o");
   line.option("--precision", "f16", precision_, "Work in float16, on a GPU or an Armv8.2 CPU");
   line.option("--max-arena", "BYTES", maxArena_, "Fit the arena in this much, as in 32768 or 32K");
@@ -102,33 +123,56 @@ void CompileFlags::declare(CommandLine& line) {
   line.option("--dump-ir", "DIR", dumpFolder_, "Write the IR after each stage there");
 }
 
-CompileOptions CompileFlags::options(const Path& file) const {
-  CompileOptions options{
-      .shapes = parseSettings(shapes_, "--shape", "NAME=1x3x224x224", parseShape),
-      .dims = parseSettings(dims_, "--dim", "batch=1 or --dim seq=1..512", parseRange),
-      .name = name_,
-      .dumpFolder = dumpFolder_};
-  options.signature = signature_;
-  options.roundOnce = roundOnce_;
-  if (!maxArena_.empty())
-    options.maxArena = parseBytes(maxArena_);
+void CompileFlags::requireModel(const Path& file, const CompileOptions& options) const {
   for (auto [flag, given] : {std::pair("--signature", !signature_.empty()),
                              {"--round-once", roundOnce_},
                              {"--tuning", tuning_.given()},
-                             {"--max-arena", !maxArena_.empty()}})
+                             {"--max-arena", !maxArena_.empty()},
+                             {"--freeze", !frozen_.empty()},
+                             {"--input NAME=u8", !options.cameras.empty()},
+                             {"--state", !states_.empty()},
+                             {"--inputs", !cutInputs_.empty()},
+                             {"--outputs", !cutOutputs_.empty()},
+                             {"--custom", !functions_.empty()},
+                             {"a second -t", !variants().empty()}})
     if (given && isCompiled(file))
       throw UsageError(
           format("{} is compiled already, so {} can do nothing", quote(file.string()), flag),
           "give the model instead");
+}
+
+void CompileFlags::addTargets(CompileOptions& options, const TargetInfo& first,
+                              std::optional<int> threads) const {
+  options.tuning = tuning_.read(first.name, threads);
+  for (const std::string& variant : variants()) {
+    std::string name = driver::describeTarget(variant).name;
+    options.variants.push_back({name, tuning_.read(name, threads)});
+  }
+}
+
+CompileOptions CompileFlags::options(const Path& file, std::vector<std::string> cameras) const {
+  cameras.insert(cameras.end(), cameras_.begin(), cameras_.end());
+  CompileOptions options{
+      .shapes = parseSettings(shapes_, "--shape", "NAME=1x3x224x224", parseShape),
+      .dims = parseSettings(dims_, "--dim", "batch=1 or --dim seq=1..512", parseRange),
+      .name = name_,
+      .dumpFolder = dumpFolder_,
+      .signature = signature_,
+      .halfPrecision = precision_ == "f16",
+      .roundOnce = roundOnce_,
+      .cameras = parseCameras(cameras),
+      .states = states_,
+      .cutInputs = cutInputs_,
+      .cutOutputs = cutOutputs_,
+      .functions =
+          parseSettings(functions_, "--custom", "OP=FUNCTION[,like-input]", parseFunction)};
+  if (!maxArena_.empty())
+    options.maxArena = parseBytes(maxArena_);
   if (!precision_.empty() && precision_ != "f16" && precision_ != "f32")
     throw UsageError(format("{} is not a precision", quote(precision_)), "use f32 or f16");
-  options.halfPrecision = precision_ == "f16";
+  requireModel(file, options);
   if (frozen_.empty())
     return options;
-  if (isCompiled(file))
-    throw UsageError(
-        format("{} is compiled already, so --freeze can do nothing", quote(file.string())),
-        "give the model instead");
   std::vector<TensorInfo> inputs = driver::describeInputs(file, options);
   for (const std::string& word : frozen_) {
     const TensorInfo& input = inputNamedBy(word, inputs);

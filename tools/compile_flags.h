@@ -3,6 +3,7 @@
 
 #include "base/compile_options.h"
 #include "base/module_info.h"
+#include "base/target_info.h"
 #include "tools/command_line.h"
 #include "tools/tuning_flag.h"
 
@@ -12,19 +13,31 @@ class CompileFlags {
 public:
   /// --shape, --dim and --freeze.
   void declareShapes(CommandLine& line);
-  /// Those, and -t, --name and --dump-ir.
+  /// Those, and all others but --input.
   void declare(CommandLine& line);
+  /// --input, for a command that reads no inputs.
+  void declareCameras(CommandLine& line);
 
-  /// As given to -t, or empty.
-  const std::string& target() const { return target_; }
-  /// What it reads depends on the target, so `options` leaves it out.
-  const TuningFlag& tuning() const { return tuning_; }
-  /// `file` is the model, which says how to read the values that are to be frozen.
-  CompileOptions options(const Path& file) const;
+  /// As given to the first -t, or empty.
+  std::string target() const { return targets_.empty() ? "" : targets_[0]; }
+  /// As given to the others.
+  std::span<const std::string> variants() const {
+    return std::span(targets_).subspan(targets_.empty() ? 0 : 1);
+  }
+  bool hasTuning() const { return tuning_.given(); }
+  /// `file` is the model, which says how to read the values that are to be frozen. `cameras` are
+  /// further values of --input.
+  CompileOptions options(const Path& file, std::vector<std::string> cameras = {}) const;
+  /// Adds what depends on the first target, which `options` leaves out, and the other targets.
+  void addTargets(CompileOptions& options, const TargetInfo& first,
+                  std::optional<int> threads = {}) const;
 
 private:
-  std::string target_, name_, signature_, precision_;
-  std::vector<std::string> shapes_, dims_, frozen_;
+  void requireModel(const Path& file, const CompileOptions& options) const;
+
+  std::string name_, signature_, precision_;
+  std::vector<std::string> targets_, shapes_, dims_, frozen_, cameras_, states_, cutInputs_,
+      cutOutputs_, functions_;
   Path dumpFolder_;
   std::string maxArena_;
   bool roundOnce_ = false;

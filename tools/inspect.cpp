@@ -18,6 +18,9 @@ void printSignature(const ModuleInfo& info) {
     if (tensor.quantization)
       meaning = format("scale {}, zero point {}", static_cast<float>(tensor.quantization->scale),
                        tensor.quantization->zeroPoint);
+    if (tensor.state)
+      meaning += format("{}state, fed by {}", meaning.empty() ? "" : "; ", tensor.state->output);
+    meaning += tensor.channels;
     table.add(
         {role, tensor.name, std::string(nameOf(tensor.type)), toString(tensor.shape), meaning});
   };
@@ -31,6 +34,8 @@ void printSignature(const ModuleInfo& info) {
 void printCosts(const ModuleInfo& info) {
   Table table("<<");
   table.add({"multiply-adds", formatMacs(info.macs)});
+  for (const std::string& function : info.functions)
+    table.add({"calls", function});
   if (!info.target.empty()) {
     std::string arena = info.arenaBytes ? formatBytes(*info.arenaBytes) : "depends on the inputs";
     if (info.scratchBytes > 0)
@@ -63,6 +68,7 @@ int inspectCommand(CommandLine& line) {
   bool json = false;
   line.required("FILE", "", file, "A model, or a compiled module");
   flags.declare(line);
+  flags.declareCameras(line);
   line.option("--report", "OUT.html", page, "Draw the work of each layer, and the arena");
   line.flag("--json", json, "Print JSON");
   line.parse();
@@ -80,11 +86,11 @@ int inspectCommand(CommandLine& line) {
   ModuleInfo info;
   if (compiled) {
     info = describeModule(file);
-  } else if (flags.target().empty() && page.empty() && !flags.tuning().given()) {
+  } else if (flags.target().empty() && page.empty() && !flags.hasTuning()) {
     info = driver::describe(file, options);
   } else {
     TargetInfo target = driver::describeTarget(flags.target().empty() ? "host" : flags.target());
-    options.tuning = flags.tuning().read(target.name);
+    flags.addTargets(options, target);
     info = driver::compileCached(file, target, options, Form::Module).info;
     warnOfUnused(options.tuning, info);
   }
@@ -95,9 +101,13 @@ int inspectCommand(CommandLine& line) {
     return 0;
   }
   printSignature(info);
-  printCosts(info);
-  if (!info.layers.empty())
-    printLayers(info);
+  std::vector<ModuleInfo> variants = info.variants;
+  variants.push_back(info);
+  for (const ModuleInfo& variant : variants) {
+    printCosts(variant);
+    if (!variant.layers.empty())
+      printLayers(variant);
+  }
   return 0;
 }
 

@@ -2,7 +2,9 @@
 
 #include "base/error.h"
 #include "io/inputs.h"
+#include "tools/camera_flag.h"
 #include "tools/own_dsp.h"
+#include "tools/table.h"
 
 #include <wherry/runtime.h>
 
@@ -31,9 +33,14 @@ CompileOptions specialised(CompileOptions options, const std::vector<TensorInfo>
   bool ranges = std::ranges::any_of(options.dims,
                                     [](auto& dim) { return dim.second.low != dim.second.high; });
   for (size_t i = 0; i < inputs.size(); ++i) {
-    if (!ranges && !isStatic(declared[i].shape))
+    // State may grow from run to run.
+    if (declared[i].state)
+      continue;
+    // --shape is of the model's own input, and not of a camera's frame.
+    bool byName = ranges || !declared[i].channels.empty();
+    if (!byName && !isStatic(declared[i].shape))
       options.shapes[declared[i].name] = inputs[i].dims();
-    for (size_t axis = 0; ranges && axis < declared[i].shape.size(); ++axis)
+    for (size_t axis = 0; byName && axis < declared[i].shape.size(); ++axis)
       if (const Size::Atom* symbol = declared[i].shape[axis].asSymbol())
         options.dims.emplace(symbol->name, Range{inputs[i].dims()[axis], inputs[i].dims()[axis]});
   }
@@ -100,6 +107,26 @@ bool failsWhateverTheInputs(const Path& model, const CompileOptions& options, co
   }
 }
 
+/// All that the job's code might run on, as one text.
+std::string targetsOf(const std::optional<ModuleInfo>& module, const CompileFlags& flags,
+                      const std::optional<TargetInfo>& target) {
+  std::string text = module ? module->target : target ? target->name : "host";
+  for (const ModuleInfo& variant : module ? module->variants : std::vector<ModuleInfo>())
+    text += " and " + variant.target;
+  for (const std::string& variant : flags.variants())
+    text += " and " + driver::describeTarget(variant).name;
+  return text;
+}
+
+void keepToVariant(Job& job) {
+  if (job.info.variants.empty())
+    return;
+  DeviceVariant variant = job.device.variantOf(job.module, job.run);
+  job.info = ModuleInfo(variantFor(job.info, variant.target));
+  fmt::print(stderr, "note: {} runs the variant for {}\n{}", job.device.info().name,
+             printable(job.info.target), variant.why);
+}
+
 } // namespace
 
 void failToRun(const Job& job, const Error& error) {
@@ -118,7 +145,9 @@ Tensor layerValue(const LayerInfo& layer, std::span<const std::byte> memory,
       .strided(evaluate(layer.shape, bindings), evaluate(layer.strides, bindings));
 }
 
-Tolerance defaultTolerance(const Job& job) {
+Tolerance toleranceFor(const Job& job, const Tolerance& given) {
+  if (given.relative || given.absolute)
+    return given;
   bool inHalves = !gpuApiOf(job.info.target).empty() ||
                   std::ranges::count(job.info.layers, DType::F16, &LayerInfo::type) > 0;
   // Each layer rounds to 11 bits, and a network has dozens.
@@ -128,7 +157,8 @@ Tolerance defaultTolerance(const Job& job) {
 
 void JobFlags::declare(CommandLine& line) {
   line.required("FILE", "", file, "A model, or a compiled module");
-  line.option("-i,--input", "[NAME=]INPUT", inputs, "A .npy, .npz, .pb, .bin, PNG or JPEG");
+  line.option("-i,--input", "[NAME=]INPUT", inputs,
+              "A .npy, .npz, .pb, .bin, .txt, PNG or JPEG; or u8,... as for compile");
   pictures.declare(line);
   compile.declare(line);
   line.option("--on", "DEVICE", on, "local (the default), qemu, ssh://HOST, adb://, tcp://...");
@@ -139,8 +169,20 @@ void JobFlags::declare(CommandLine& line) {
   line.option("--token-file", "FILE", tokenFile, "The secret for tcp:// and tracker://");
 }
 
+CompileOptions JobFlags::options() const {
+  std::vector<std::string> cameras;
+  std::ranges::copy_if(inputs, std::back_inserter(cameras), isCameraFlag);
+  return compile.options(file, cameras);
+}
+
+std::vector<std::string> JobFlags::files() const {
+  std::vector<std::string> files = inputs;
+  std::erase_if(files, isCameraFlag);
+  return files;
+}
+
 Job startJob(const JobFlags& flags, const JobPolicy& policy) {
-  CompileOptions options = flags.compile.options(flags.file);
+  CompileOptions options = flags.options();
   PictureOptions pictures = flags.pictures.options();
   requireWithin(flags.threads, 1, WHERRY_MAX_THREADS, "--threads");
   requireWithin(flags.timeout, 0.001, 1e6, "--timeout");
@@ -153,9 +195,9 @@ Job startJob(const JobFlags& flags, const JobPolicy& policy) {
   }
   std::vector<TensorInfo> declared =
       module ? narrowInputs(module->inputs, options) : driver::describeInputs(flags.file, options);
-  bool seeded = flags.inputs.empty() && policy.seededBatch && pictures == PictureOptions{};
+  bool seeded = flags.files().empty() && policy.seededBatch && pictures == PictureOptions{};
   std::vector<Tensor> inputs = seeded ? makeInputs(declared, *policy.seededBatch)
-                                      : readInputs(flags.inputs, declared, pictures);
+                                      : readInputs(flags.files(), declared, pictures);
 
   std::optional<TargetInfo> target;
   if (!flags.compile.target().empty())
@@ -163,7 +205,7 @@ Job startJob(const JobFlags& flags, const JobPolicy& policy) {
   else if (isEmulator(flags.on))
     target = driver::describeTarget(module ? module->target : "host");
   ConnectOptions connect{target, policy.countInstructions, flags.tokenFile};
-  std::string running = module ? module->target : target ? target->name : "host";
+  std::string running = targetsOf(module, flags.compile, target);
   GpuOptions gpu = flags.gpu.options(running);
   // A GPU's driver compiles the kernels in the first run.
   if (!gpuApiOf(running).empty())
@@ -180,15 +222,20 @@ Job startJob(const JobFlags& flags, const JobPolicy& policy) {
   if (!module) {
     // `host` also knows this CPU's model and caches, and is what `compile` has put in the cache.
     std::string own = flags.on == "local" ? "host" : job.device.info().target;
-    if (meansOwnGpu(flags.compile.target()))
+    bool alone = flags.compile.variants().empty();
+    if (alone && meansOwnGpu(flags.compile.target()))
       target = driver::describeTarget(
           ownGpuTarget(job.device, own, flags.compile.target(), flags.gpu.number));
-    else if (flags.compile.target() == kOwnDsp)
+    else if (alone && flags.compile.target() == kOwnDsp)
       target = driver::describeTarget(ownDspTarget(job.device));
     else if (!target)
       target = driver::describeTarget(own);
-    options.tuning =
-        policy.listChoices ? Tuning() : flags.compile.tuning().read(target->name, flags.threads);
+    flags.compile.addTargets(options, *target, flags.threads);
+    if (policy.listChoices && !alone)
+      throw UsageError("tuning is for one target at a time",
+                       "give -t once; `compile --tuning` then takes the records of each variant");
+    if (policy.listChoices)
+      options.tuning = Tuning();
     try {
       compileFor(job, flags, options, *target, declared, policy.keepSymbols);
     } catch (const Error& error) {
@@ -198,6 +245,7 @@ Job startJob(const JobFlags& flags, const JobPolicy& policy) {
     }
   }
   job.module = job.device.load(module ? flags.file : job.compiled->path, flags.file.string());
+  keepToVariant(job);
 
   std::vector<Dims> dims(inputs.size());
   std::ranges::transform(inputs, dims.begin(), &Tensor::dims);

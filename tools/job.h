@@ -14,6 +14,9 @@ namespace wherry {
 
 struct JobFlags {
   void declare(CommandLine& line);
+  /// --input gives both the files and any cameras.
+  CompileOptions options() const;
+  std::vector<std::string> files() const;
 
   Path file;
   CompileFlags compile;
@@ -43,6 +46,7 @@ struct Job {
   /// What the model was compiled with. Nothing if the file was compiled already.
   std::optional<CompileOptions> options;
   std::optional<driver::Compiled> compiled;
+  /// Of the variant that the device runs.
   ModuleInfo info;
   Bindings bindings;
   Device device;
@@ -58,8 +62,8 @@ Job startJob(const JobFlags& flags, const JobPolicy& policy = {});
 Tensor layerValue(const LayerInfo& layer, std::span<const std::byte> memory,
                   const Bindings& bindings);
 
-/// How far a right result of the job may be from the exact one.
-Tolerance defaultTolerance(const Job& job);
+/// How far a right result of the job may be from the exact one, unless the user has said.
+Tolerance toleranceFor(const Job& job, const Tolerance& given = {});
 
 /// Throws `error`, and says so if it came of running the job on inputs that were made up.
 [[noreturn]] void failToRun(const Job& job, const Error& error);

@@ -39,13 +39,17 @@ constexpr struct {
      "pose.onnx -o pose.so\n"
      "pose.onnx -t android-arm64 --shape image=1x3x256x256 -o pose.so\n"
      "pose.onnx -t android-arm64,gpu=vulkan --precision f16 -o pose.so\n"
-     "vww.tflite -t cortex-m4 --max-arena 32K -o vww.a"},
+     "pose.onnx -t android-arm64,cpu=cortex-a76 -t android-arm64 --input u8,nhwc,bgr -o pose.so\n"
+     "vad.onnx --state stateN=state -o vad.so\n"
+     "vww.tflite -t cortex-m4 --max-arena 32K --self-test person.png -o vww.a"},
     {"run", runCommand, "Run a model or a module on inputs",
      "resnet.onnx -i cat.jpg --mean 0.485,0.456,0.406 --std 0.229,0.224,0.225 --top 5\n"
      "pose.so --on ssh://pi -i image=frame.npy -o heatmaps.npz"},
     {"check", checkCommand, "Compare a compiled model with the reference, layer by layer",
      "pose.onnx -t riscv64-linux-rvv --on qemu\n"
-     "pose.onnx -i inputs.npz --expect outputs.npz --report check.html"},
+     "pose.onnx -i inputs.npz --expect outputs.npz --report check.html\n"
+     "pose.onnx -i photos\n"
+     "kws.tflite -i yes.npy --actual printed.txt"},
     {"bench", benchCommand, "Time a model or a module",
      "pose.onnx --threads 1 --profile\n"
      "pose.onnx --on adb:// --report pose.html --trace pose.json"},

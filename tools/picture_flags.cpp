@@ -14,6 +14,15 @@ constexpr std::pair<std::string_view, Resize> kResizeRules[] = {{"crop", Resize:
 
 } // namespace
 
+void requireUnitScale(const std::vector<double>& mean, const std::vector<double>& deviation,
+                      std::string_view meanFlag, std::string_view deviationFlag) {
+  if (std::ranges::any_of(mean, [](double x) { return x < 0 || x > 1; }) ||
+      std::ranges::any_of(deviation, [](double x) { return x <= 0 || x > 1; }))
+    throw UsageError(format("{0} and {1} are from 0 to 1, as the pixels are, and {1} is not 0",
+                            meanFlag, deviationFlag),
+                     "divide figures that are meant for pixels of 0 to 255 by 255");
+}
+
 void PictureFlags::declare(CommandLine& line) {
   line.option("--mean", "M[,M,M]", mean_, "Subtract this from a picture's pixels of 0 to 1");
   line.option("--std", "S[,S,S]", deviation_, "Then divide by this");
@@ -26,11 +35,7 @@ PictureOptions PictureFlags::options() const {
   PictureOptions options{parseNumbers<double>(mean_, "--mean"),
                          parseNumbers<double>(deviation_, "--std")};
   options.bgr = bgr_;
-  // Figures meant for pixels of 0 to 255 would otherwise give a wrong answer without a word.
-  if (std::ranges::any_of(options.mean, [](double x) { return x < 0 || x > 1; }) ||
-      std::ranges::any_of(options.deviation, [](double x) { return x <= 0 || x > 1; }))
-    throw UsageError("--mean and --std are from 0 to 1, as the pixels are, and --std is not 0",
-                     "divide figures that are meant for pixels of 0 to 255 by 255");
+  requireUnitScale(options.mean, options.deviation, "--mean", "--std");
 
   if (resize_.starts_with("crop=")) {
     options.cropFraction = parseNumber<double>(resize_.substr(5), "--resize crop=");

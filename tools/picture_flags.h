@@ -17,4 +17,8 @@ private:
   bool bgr_ = false;
 };
 
+/// Figures meant for pixels of 0 to 255 would give a wrong answer without a word, so this throws.
+void requireUnitScale(const std::vector<double>& mean, const std::vector<double>& deviation,
+                      std::string_view meanFlag, std::string_view deviationFlag);
+
 } // namespace wherry

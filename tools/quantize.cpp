@@ -1,5 +1,6 @@
 #include "quantize/quantize.h"
 
+#include "io/samples.h"
 #include "tools/compile_flags.h"
 #include "tools/json.h"
 #include "tools/picture_flags.h"
@@ -116,7 +117,7 @@ int quantizeCommand(CommandLine& line) {
   options.pictures = pictures.options();
   options.compile = shapes.options(model);
   options.keepFloat = {kept.begin(), kept.end()};
-  options.samples = quantize::findSamples(folder);
+  options.samples = findSamples(folder);
 
   Report report = [&] {
     Progress progress;

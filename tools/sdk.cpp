@@ -51,7 +51,8 @@ std::vector<SdkFile> collectFiles(const TargetInfo& target) {
   for (const fs::directory_entry& entry : fs::recursive_directory_iterator(share / "sdk")) {
     Path name = entry.path().lexically_relative(share / "sdk");
     bool ofTheRuntime =
-        (*name.begin() == "include" && name.filename() != "abi.h") || name.extension() == ".pc";
+        (*name.begin() == "include" && name.stem() != "abi" && name.stem() != "function") ||
+        name.extension() == ".pc";
     if (entry.is_regular_file() && !(bareMetal && ofTheRuntime))
       add(name, entry.path(), false);
   }

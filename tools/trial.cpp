@@ -86,8 +86,7 @@ std::map<std::string, std::vector<Choice>> TestBench::prepare(const Tuning& tuni
       throw Error("it runs a layer that the default does not");
     if (std::ranges::equal(actual.bytes(), expected->second.bytes()))
       continue;
-    if (Comparison found = compare(actual, expected->second, defaultTolerance(job_));
-        !found.agrees())
+    if (Comparison found = compare(actual, expected->second, toleranceFor(job_)); !found.agrees())
       throw Error(
           format("{} differs from the default's: {}",
                  position < info.layers.size() ? quote(info.layers[position].name) : "an output",

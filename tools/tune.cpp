@@ -311,7 +311,7 @@ int tuneCommand(CommandLine& line) {
   if (isCompiled(flags.file))
     throw Error(format("{} is compiled code, not a model", quote(flags.file.string())),
                 "give the model that it was made from");
-  if (flags.compile.tuning().given())
+  if (flags.compile.hasTuning())
     throw UsageError("`tune` goes on from the records in -o, so --tuning can do nothing",
                      "to start from other records, append them to that file");
   requireWritable(file, {flags.file});

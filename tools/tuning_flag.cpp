@@ -47,7 +47,7 @@ std::optional<Tuning> TuningFlag::read(const std::string& target,
 }
 
 void warnOfUnused(const std::optional<Tuning>& tuning, const ModuleInfo& info) {
-  if (!tuning || tuning->empty())
+  if (!tuning || tuning->empty() || !info.variants.empty())
     return;
   std::set<std::string> known, stale;
   for (const LayerInfo& layer : info.layers)

@@ -71,6 +71,32 @@ wherry_board_stack_pointer:
         mov     r0, sp
         bx      lr
 
+@ uint64_t wherry_board_cycles(void): the DWT's 32-bit count, or 0 on a core that has none.
+        .global wherry_board_cycles
+        .thumb_func
+wherry_board_cycles:
+        movs    r0, #0
+        ldr     r3, =0xE000ED00         @ CPUID: the baseline architectures have 0xC here, and
+        ldr     r1, [r3]                @ need not let a program reach their DWT
+        lsrs    r1, r1, #17
+        bcc     1f
+        ldr     r3, =0xE000EDFC         @ DEMCR: TRCENA
+        ldr     r1, [r3]
+        ldr     r2, =0x01000000
+        orrs    r1, r2
+        str     r1, [r3]
+        ldr     r3, =0xE0001FB0         @ a Cortex-M7's DWT is locked at first
+        ldr     r1, =0xC5ACCE55
+        str     r1, [r3]
+        ldr     r3, =0xE0001000         @ DWT_CTRL: CYCCNTENA, and after it DWT_CYCCNT
+        ldr     r1, [r3]
+        movs    r2, #1
+        orrs    r1, r2
+        str     r1, [r3]
+        ldr     r0, [r3, #4]
+1:      movs    r1, #0
+        bx      lr
+
 @ Restarts the firmware after a fault, through AIRCR.
         .global wherry_board_restart
         .thumb_func

@@ -52,6 +52,19 @@ wherry_board_stack_pointer:
         mv      a0, sp
         ret
 
+# uint64_t wherry_board_cycles(void)
+        .global wherry_board_cycles
+wherry_board_cycles:
+.if POINTER_BITS == 32
+        csrr    a1, mcycleh
+        csrr    a0, mcycle
+        csrr    t0, mcycleh
+        bne     a1, t0, wherry_board_cycles
+.else
+        csrr    a0, mcycle
+.endif
+        ret
+
 # long wherry_board_semihost(long operation, void* block)
 # A debugger knows the call by its three uncompressed instructions, all in one page.
         .balign 16

@@ -28,6 +28,9 @@ enum class CallField {
   ParallelFor,
   AfterLayer,
   Error,
+  Gpu,
+  Functions,
+  FunctionContext,
 };
 
 /// Where each symbol's value is in wherry_call::input_dims.

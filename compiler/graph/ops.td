@@ -206,6 +206,15 @@ def PoolOp : Primitive<"pool", !con((ins Fn:$fn, AnyRankedTensor:$input, DenseI6
   let summary = "folds each window with add or max";
 }
 
+def CustomOp : Primitive<"custom", (ins Variadic<AnyRankedTensor>:$inputs, I64Attr:$function, StrAttr:$settings,
+    DenseI64ArrayAttr:$types, DenseI64ArrayAttr:$ranks, Sizes:$sizes), "$function"> {
+  let summary = "calls one of wherry_call::functions";
+  let description = [{
+    The result is a vector of all the function's outputs, one after another. Their types have one
+    width, and `sizes` are their shapes.
+  }];
+}
+
 // ---- Structure
 
 def RequireOp : Graph_Op<"require"> {

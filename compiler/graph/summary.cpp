@@ -7,7 +7,7 @@ namespace wherry::graph {
 namespace {
 
 constexpr const char *kScale = "graph.scale", *kZeroPoint = "graph.zero_point",
-                     *kInitial = "graph.initial";
+                     *kInitial = "graph.initial", *kChannels = "graph.channels";
 
 /// What an argument or a result has besides its type.
 mlir::DictionaryAttr attributesOf(mlir::Builder builder, const TensorInfo& tensor) {
@@ -20,6 +20,8 @@ mlir::DictionaryAttr attributesOf(mlir::Builder builder, const TensorInfo& tenso
   if (tensor.initial)
     all.set(kInitial, builder.getDenseI8ArrayAttr(
                           {tensor.initial->data<int8_t>(), tensor.initial->bytes().size()}));
+  if (!tensor.channels.empty())
+    all.set(kChannels, builder.getStringAttr(tensor.channels));
   return all.getDictionary(builder.getContext());
 }
 
@@ -36,6 +38,8 @@ TensorInfo describe(Value value, mlir::DictionaryAttr attributes) {
   if (auto initial = attributes.getAs<mlir::DenseI8ArrayAttr>(kInitial))
     tensor.initial = Tensor::fromBytes(tensor.type, evaluate(tensor.shape),
                                        std::as_bytes(std::span(initial.getRawData())));
+  if (auto channels = attributes.getAs<mlir::StringAttr>(kChannels))
+    tensor.channels = channels.str();
   return tensor;
 }
 
@@ -87,6 +91,18 @@ void describeResults(Graph graph, const std::vector<TensorInfo>& outputs) {
   graph.setAllResultAttrs(llvm::map_to_vector(outputs, [&](const TensorInfo& output) {
     return attributesOf(mlir::Builder(graph), output);
   }));
+}
+
+void replaceInput(Graph graph, unsigned number, const TensorInfo& input,
+                  llvm::function_ref<Value(Value)> convert) {
+  mlir::Block& body = graph.front();
+  mlir::Type type = tensorType(graph.getContext(), input.type, input.shape);
+  Value old = body.getArgument(number);
+  old.replaceAllUsesWith(convert(body.insertArgument(number + 1, type, graph.getLoc())));
+  body.eraseArgument(number);
+  mlir::Builder builder(graph);
+  graph.setType(builder.getFunctionType(body.getArgumentTypes(), graph.getResultTypes()));
+  graph.setArgAttrs(number, attributesOf(builder, input));
 }
 
 std::vector<std::string> inputsBehind(Value value) {

@@ -14,6 +14,9 @@ Graph startGraph(mlir::ModuleOp module, const std::vector<TensorInfo>& inputs);
 void finishGraph(Graph graph, ArrayRef<Value> outputs, const std::vector<std::string>& names);
 /// Gives the results of a finished graph the names and the quantisation of `outputs`.
 void describeResults(Graph graph, const std::vector<TensorInfo>& outputs);
+/// Has the graph take `input` in place of one of its own, which `convert` makes of it.
+void replaceInput(Graph graph, unsigned number, const TensorInfo& input,
+                  llvm::function_ref<Value(Value)> convert);
 /// The names of the inputs on whose elements, and not just sizes, `value` depends.
 std::vector<std::string> inputsBehind(Value value);
 

@@ -119,6 +119,13 @@ LogicalResult ScaledMatMulOp::verify() {
                 "[..., M, K], [K, N], and a scale and a zero for each block and column");
 }
 
+LogicalResult CustomOp::verify() {
+  return expect(*this,
+                rankOf(*this) == 1 && getTypes().size() == getRanks().size() &&
+                    llvm::sum_of(getRanks(), size_t{0}) == getSizes().size(),
+                "a vector, and a type and a shape for each output");
+}
+
 LogicalResult ConcatOp::verify() { return verifyAlongAxis(*this); }
 LogicalResult GatherOp::verify() { return verifyAlongAxis(*this); }
 LogicalResult ScatterOp::verify() { return verifyAlongAxis(*this); }

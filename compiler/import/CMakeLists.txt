@@ -1,5 +1,6 @@
 wherry_mlir_library(import
-  SOURCES arrays.cpp expr.cpp import.cpp input_shapes.cpp onnx/limits.cpp
+  SOURCES arrays.cpp camera.cpp cut.cpp expr.cpp functions.cpp import.cpp input_shapes.cpp
+          onnx/custom.cpp onnx/cut.cpp onnx/limits.cpp
           onnx/activations.cpp onnx/attention.cpp onnx/control_flow.cpp onnx/convolutions.cpp
           onnx/detection.cpp onnx/einsum.cpp onnx/elementwise.cpp onnx/geometry.cpp
           onnx/importer.cpp onnx/indexing.cpp onnx/linear.cpp onnx/losses.cpp onnx/microsoft.cpp

@@ -1,6 +1,8 @@
 #include "compiler/import/import.h"
 
 #include "base/error.h"
+#include "compiler/import/camera.h"
+#include "compiler/import/cut.h"
 #include "compiler/import/mlir/model.h"
 #include "compiler/import/onnx/model.h"
 #include "compiler/import/quantized/lower.h"
@@ -57,6 +59,11 @@ void refuseMistakes(const Path& path, std::string_view contents, const CompileOp
   if (!options.signature.empty())
     throw Error(format("{} is not a TFLite model, so it has no signatures", quote(path.string())),
                 "leave out --signature");
+  if (isMlir(path, contents) && (isCut(options) || !options.functions.empty()))
+    throw Error(format("{} is MLIR, whose values have no names to cut at and whose operations are "
+                       "all known",
+                       quote(path.string())),
+                "edit the text instead of using --inputs, --outputs or --custom");
 }
 
 } // namespace
@@ -66,7 +73,8 @@ Graph importModel(mlir::ModuleOp module, const Path& path, const CompileOptions&
   refuseMistakes(path, file.text(), options);
   Graph graph = isTflite(file.text())       ? importTflite(module, path, file.text(), options)
                 : isMlir(path, file.text()) ? importMlir(module, path, file.text(), options)
-                                            : OnnxModel(path, file.text()).import(module, options);
+                                            : OnnxModel(path, file.text(), options).import(module);
+  addCameras(graph, options);
   graph::foldConstants(graph);
   graph::lowerQuantization(graph);
   for (auto [position, op] : llvm::enumerate(graph::operationsOf(graph)))
@@ -78,9 +86,10 @@ Graph importModel(mlir::ModuleOp module, const Path& path, const CompileOptions&
 std::vector<TensorInfo> importInputs(const Path& path, const CompileOptions& options) {
   FileContents file(path);
   refuseMistakes(path, file.text(), options);
-  return isTflite(file.text())       ? tfliteInputs(path, file.text(), options)
-         : isMlir(path, file.text()) ? mlirInputs(path, file.text(), options)
-                                     : OnnxModel(path, file.text()).inputs(options);
+  return withCameras(isTflite(file.text())       ? tfliteInputs(path, file.text(), options)
+                     : isMlir(path, file.text()) ? mlirInputs(path, file.text(), options)
+                                                 : OnnxModel(path, file.text(), options).inputs(),
+                     options);
 }
 
 } // namespace wherry

@@ -24,7 +24,7 @@ std::string scheduleLayer(Kernel& k, LayerOp layer) {
     return scheduleMaps(k, out);
   return llvm::TypeSwitch<Operation*, std::string>(layer.getAnchor())
       .Case<IotaOp, SizesOp, PadOp, GatherOp, ScatterOp, TopOp, AccumulateOp, ReduceOp, SoftmaxOp,
-            NormalizeOp, MatMulOp, ScaledMatMulOp, ConvOp, ConvTransposeOp, PoolOp>(
+            NormalizeOp, MatMulOp, ScaledMatMulOp, ConvOp, ConvTransposeOp, PoolOp, CustomOp>(
           [&](auto anchor) { return schedule(k, anchor, out); });
 }
 
@@ -85,10 +85,11 @@ private:
 } // namespace
 
 Program generateKernels(Graph graph, const ArenaPlan& arena, const Target& target, Offload* offload,
-                        const std::optional<Tuning>& tuning) {
+                        const std::optional<Tuning>& tuning,
+                        std::vector<WeightBlock> earlierWeights) {
   Program program{.code = mlir::ModuleOp::create(mlir::UnknownLoc::get(graph.getContext())),
                   .info = summarize(graph)};
-  WeightPool weights(alignmentFor(target.processor));
+  WeightPool weights(alignmentFor(target.processor), std::move(earlierWeights));
   SymbolSlots symbols = symbolSlotsOf(graph);
   DistinctKernels kernels;
   std::vector<Step> steps;
@@ -97,7 +98,7 @@ Program generateKernels(Graph graph, const ArenaPlan& arena, const Target& targe
   for (LayerOp layer : operationsOf<LayerOp>(graph)) {
     if (countOf(layer) == 0)
       continue;
-    int64_t earlierWeights = weights.bytes();
+    int64_t bytesBefore = weights.bytes();
     Choices choices(tuning, layer);
     std::variant<Launch, std::string> offloaded = std::string();
     if (offload)
@@ -121,7 +122,7 @@ Program generateKernels(Graph graph, const ArenaPlan& arena, const Target& targe
          .schedule = chosen,
          .device = steps.back().launch ? offload->device() : "cpu",
          .macs = macsOf(layer),
-         .weightBytes = weights.bytes() - earlierWeights,
+         .weightBytes = weights.bytes() - bytesBefore,
          .type = dtypeOf(seen),
          .shape = shapeOf(seen),
          .strides = placeOf(seen).strides,

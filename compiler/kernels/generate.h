@@ -22,8 +22,9 @@ inline int64_t alignmentFor(const Processor& processor) {
 class Offload;
 
 /// Writes a kernel for each layer of a graph that has its layouts, and the entry points that call
-/// them. `offload` takes the layers that it can.
+/// them. `offload` takes the layers that it can. The weights start with `earlierWeights`.
 Program generateKernels(Graph graph, const ArenaPlan& arena, const Target& target,
-                        Offload* offload = nullptr, const std::optional<Tuning>& tuning = {});
+                        Offload* offload = nullptr, const std::optional<Tuning>& tuning = {},
+                        std::vector<WeightBlock> earlierWeights = {});
 
 } // namespace wherry

@@ -18,7 +18,7 @@ enum Service { kProgram, kWeights, kContext, kRequest, kWords };
 static_assert(offsetof(wherry_gpu_services, words) == kWords * sizeof(void*));
 
 Pointer service(EntryFunction& k, int64_t word) {
-  constexpr int64_t kField = offsetof(wherry_call, gpu) / sizeof(void*);
+  constexpr int64_t kField = static_cast<int64_t>(CallField::Gpu);
   return k.loadPointer(Pointer(k, k.call(), k.wordDType()) + kField, k.wordDType()) + word;
 }
 

@@ -23,6 +23,7 @@ std::string schedule(Kernel& k, graph::ScaledMatMulOp op, const Epilogue& out);
 std::string schedule(Kernel& k, graph::ConvOp op, const Epilogue& out);
 std::string schedule(Kernel& k, graph::ConvTransposeOp op, const Epilogue& out);
 std::string schedule(Kernel& k, graph::PoolOp op, const Epilogue& out);
+std::string schedule(Kernel& k, graph::CustomOp op, const Epilogue& out);
 
 // The algorithms that a convolution chooses among, beside the direct one.
 

@@ -11,6 +11,14 @@ llvm::StringRef contentsOf(const Tensor& tensor) {
 
 } // namespace
 
+WeightPool::WeightPool(int64_t alignment, std::vector<WeightBlock> earlier)
+    : alignment_(alignment), blocks_(std::move(earlier)) {
+  for (auto [number, block] : llvm::enumerate(blocks_)) {
+    byHash_.emplace(llvm::xxh3_64bits(contentsOf(block.value)), number);
+    bytes_ = block.offset + block.value.bytes().size();
+  }
+}
+
 int64_t WeightPool::add(Tensor tensor) {
   uint64_t hash = llvm::xxh3_64bits(contentsOf(tensor));
   for (auto [_, block] : llvm::make_range(byHash_.equal_range(hash)))

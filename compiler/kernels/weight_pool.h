@@ -10,7 +10,8 @@ namespace wherry {
 
 class WeightPool {
 public:
-  explicit WeightPool(int64_t alignment) : alignment_(alignment) {}
+  /// It starts with `earlier`, which are another variant's.
+  explicit WeightPool(int64_t alignment, std::vector<WeightBlock> earlier = {});
 
   /// The tensor's offset in bytes. Equal contents are stored once.
   int64_t add(Tensor tensor);

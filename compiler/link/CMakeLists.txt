@@ -32,8 +32,20 @@ endfunction()
 wherry_embed_bitcode(Routines compiler/link/routines/routines.cpp)
 wherry_embed_bitcode(Firmware boards/firmware.cpp remote/server/core.cpp remote/server/firmware.cpp
                      remote/server/frame.cpp remote/server/wire.cpp)
+wherry_embed_bitcode(Judge compiler/link/self_test/judge.cpp)
+
+set(function_header ${PROJECT_SOURCE_DIR}/runtime/include/wherry/function.h)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${function_header})
+file(READ ${function_header} function_text)
+file(CONFIGURE OUTPUT function_header.cpp @ONLY CONTENT [[
+#include <string_view>
+namespace wherry {
+extern const std::string_view kFunctionHeader = R"header(@function_text@)header";
+}
+]])
 
 wherry_mlir_library(link
-  SOURCES bitcode.cpp c_header.cpp data_object.cpp firmware.cpp library.cpp link.cpp linker.cpp
-          module.cpp notes.cpp routine_table.cpp ${embedded}
+  SOURCES bitcode.cpp c_header.cpp data_object.cpp firmware.cpp library.cpp library_entries.cpp
+          link.cpp linker.cpp module.cpp notes.cpp routine_table.cpp self_test.cpp variants.cpp
+          ${embedded} ${CMAKE_CURRENT_BINARY_DIR}/function_header.cpp
   LINKS wherry_backend_cpu lldELF lldCommon)

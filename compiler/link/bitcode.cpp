@@ -11,7 +11,8 @@
 namespace wherry {
 
 // Defined by files that the build generates.
-extern const std::string_view kRoutines32, kRoutines64, kFirmware32, kFirmware64;
+extern const std::string_view kRoutines32, kRoutines64, kFirmware32, kFirmware64, kJudge32,
+    kJudge64;
 
 namespace {
 
@@ -86,11 +87,12 @@ Object compileJust(Machine& machine, const std::set<std::string>& symbols) {
 } // namespace
 
 std::unique_ptr<llvm::Module> loadBitcode(Bitcode which, Machine& machine) {
-  bool wide = machine.target().processor.pointerBits == 64;
-  bool routines = which == Bitcode::Routines;
-  std::string_view bytes =
-      routines ? (wide ? kRoutines64 : kRoutines32) : (wide ? kFirmware64 : kFirmware32);
-  const char* name = routines ? "routines" : "firmware";
+  const std::tuple<const char*, std::string_view, std::string_view> pieces[] = {
+      {"routines", kRoutines32, kRoutines64},
+      {"firmware", kFirmware32, kFirmware64},
+      {"judge", kJudge32, kJudge64}};
+  auto [name, narrow, wide] = pieces[static_cast<int>(which)];
+  std::string_view bytes = machine.target().processor.pointerBits == 64 ? wide : narrow;
   auto module = llvm::parseBitcodeFile({bytes, name}, machine.context());
   if (!module)
     throw Error(format("the compiler's built-in code cannot be read: {}",

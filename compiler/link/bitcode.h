@@ -6,7 +6,7 @@
 
 namespace wherry {
 
-enum class Bitcode { Routines, Firmware };
+enum class Bitcode { Routines, Firmware, Judge };
 
 std::unique_ptr<llvm::Module> loadBitcode(Bitcode which, Machine& machine);
 

@@ -1,13 +1,17 @@
 #include "compiler/link/c_header.h"
 
 #include "base/error.h"
-#include "compiler/link/library.h"
+#include "compiler/link/library_entries.h"
 
 #include <fmt/format.h>
 #include <llvm/ADT/StringExtras.h>
 #include <wherry/abi.h>
 
 namespace wherry {
+
+/// The text of wherry/function.h, from a file that the build generates.
+extern const std::string_view kFunctionHeader;
+
 namespace {
 
 constexpr const char* kHeader =
@@ -19,8 +23,9 @@ constexpr const char* kHeader =
 #ifndef {NAME}_WHERRY_H
 #define {NAME}_WHERRY_H
 
+#include <stddef.h>
 #include <stdint.h>
-
+{functionTypes}
 #define {NAME}_TARGET {target}
 #define {NAME}_ARENA_BYTES {arena}
 #define {NAME}_ARENA_ALIGN {align}
@@ -29,9 +34,11 @@ constexpr const char* kHeader =
 #define {NAME}_WEIGHT_BYTES {weights} /* in .rodata.{name}.weights */
 #define {NAME}_INPUT_COUNT {inputs}
 #define {NAME}_OUTPUT_COUNT {outputs}
+#define {NAME}_LAYER_COUNT {layers}
 {tensors}
 #define {NAME}_OK {ok}
 #define {NAME}_BAD_VALUE {badValue} /* an input's value, such as an index, is out of range */
+#define {NAME}_STOPPED {stopped} /* by the hook */
 #define {NAME}_BAD_ARENA ({badArena}) /* the arena is not aligned */
 
 #ifdef __cplusplus
@@ -42,11 +49,34 @@ extern "C" {{
  * between calls it is free for other uses, and calls with different arenas may run at once. */
 int {name}_run(void* arena{parameters});
 
+/* The same, but it calls `hook` after each layer, with the memory that spans the layer's result: to
+ * feed a watchdog, for instance. A result other than 0 stops the run. */
+typedef int (*{name}_hook)(void* context, size_t layer, const void* data, size_t bytes);
+int {name}_run_hooked(void* arena{parameters},
+    {name}_hook hook,
+    void* context);
+{extras}
 #ifdef __cplusplus
 }}
 #endif
 
 #endif
+)";
+
+constexpr const char* kState = R"(
+/* The state is a buffer of yours, which a run changes only if it succeeds. Reset it before the
+ * first run of each stream. */
+#define {NAME}_STATE_BYTES {bytes}
+#define {NAME}_STATE_ALIGN {align}
+void {name}_reset(void* state);
+)";
+
+constexpr const char* kSelfTest = R"(
+/* Checks the weights, and runs the model on an input that is kept beside them. It returns null if
+ * all is right, and else the name of the first layer that is wrong. The memory is aligned as the
+ * arena is, and may be the arena if that is large enough. */
+#define {NAME}_SELF_TEST_BYTES {bytes}
+const char* {name}_self_test(void* memory);
 )";
 
 /// Octal escapes take three digits at most, so a digit after one stays a digit. A question mark
@@ -70,18 +100,6 @@ std::string cType(DType type) {
   return format("{}int{}_t", isSignedInteger(type) ? "" : "u", 8 * byteWidth(type));
 }
 
-/// An initialiser for an array of bytes. C fills in the zeros at its end.
-std::string byteList(const Tensor& tensor) {
-  const auto* bytes = tensor.data<uint8_t>();
-  size_t count = tensor.bytes().size();
-  while (count > 0 && bytes[count - 1] == 0)
-    --count;
-  std::string text = count == 0 ? "0" : "";
-  for (size_t at = 0; at < count; ++at)
-    text += format("{}{}", at == 0 ? "" : at % 20 == 0 ? ", \\\n  " : ", ", bytes[at]);
-  return "{" + text + "}";
-}
-
 std::string tensorConstants(const std::string& start, const TensorInfo& tensor) {
   Dims dims = evaluate(tensor.shape);
   int64_t count = product(tensor.shape).constant();
@@ -100,9 +118,6 @@ std::string tensorConstants(const std::string& start, const TensorInfo& tensor) 
     text += format("#define {0}_SCALE {1:.8e}f /* q stands for (q - zero point) * scale */\n"
                    "#define {0}_ZERO_POINT ({2})\n",
                    start, tensor.quantization->scale, tensor.quantization->zeroPoint);
-  if (tensor.initial)
-    text += format("#define {}_INITIAL {} /* the bytes of this state before the first run */\n",
-                   start, byteList(*tensor.initial));
   return text;
 }
 
@@ -121,25 +136,48 @@ std::string symbolPrefix(const CompileOptions& options, const Path& output) {
   return prefix;
 }
 
-std::string cHeader(const ModuleInfo& info, const std::string& prefix, int64_t alignment) {
-  std::string upper = llvm::StringRef(prefix).upper(), tensors, parameters;
+std::string cHeader(const ModuleInfo& info, const std::string& prefix, int64_t alignment,
+                    bool selfTest) {
+  using fmt::arg;
+  LibraryLayout layout(info);
+  std::string upper = llvm::StringRef(prefix).upper(), tensors, parameters, extras;
+  // C has no empty array.
+  auto room = [](int64_t bytes) { return std::max<int64_t>(bytes, 1); };
+  if (!layout.stateInputs.empty()) {
+    parameters = ",\n    void* state";
+    extras += format(kState, arg("name", prefix), arg("NAME", upper),
+                     arg("bytes", room(layout.stateBytes)), arg("align", kStateAlign));
+  }
+  if (selfTest)
+    extras += format(kSelfTest, arg("name", prefix), arg("NAME", upper),
+                     arg("bytes", room(std::max(layout.selfTestBytes, layout.arenaBytes))));
+  if (!info.functions.empty())
+    extras += "\n/* Your program defines these. */\n";
+  for (const std::string& function : info.functions)
+    extras += format("int {}(const wherry_node* node);\n", function);
+
+  int inputs = 0, outputs = 0;
   for (auto [at, input] : llvm::enumerate(info.inputs)) {
-    tensors += tensorConstants(format("{}_INPUT{}", upper, at), input);
-    parameters += format(",\n    const {}* input{}", cType(input.type), at);
+    if (layout.stateInputs.contains(at))
+      continue;
+    tensors += tensorConstants(format("{}_INPUT{}", upper, inputs), input);
+    parameters += format(",\n    const {}* input{}", cType(input.type), inputs++);
   }
   for (auto [at, output] : llvm::enumerate(info.outputs)) {
-    tensors += tensorConstants(format("{}_OUTPUT{}", upper, at), output);
-    parameters += format(",\n    {}* output{}", cType(output.type), at);
+    if (layout.stateOutputs.contains(at))
+      continue;
+    tensors += tensorConstants(format("{}_OUTPUT{}", upper, outputs), output);
+    parameters += format(",\n    {}* output{}", cType(output.type), outputs++);
   }
-  using fmt::arg;
   return format(
       kHeader, arg("name", prefix), arg("NAME", upper), arg("target", stringLiteral(info.target)),
-      // C has no empty array.
-      arg("arena", std::max<int64_t>(*info.arenaBytes, 1)), arg("align", alignment),
-      arg("stack", info.stackBytes), arg("code", info.codeBytes), arg("weights", info.weightBytes),
-      arg("inputs", info.inputs.size()), arg("outputs", info.outputs.size()),
-      arg("tensors", tensors), arg("ok", +WHERRY_CALL_OK), arg("badValue", +WHERRY_CALL_BAD_VALUE),
-      arg("badArena", kMisalignedArena), arg("parameters", parameters));
+      arg("functionTypes", info.functions.empty() ? "" : format("\n{}", kFunctionHeader)),
+      arg("arena", room(layout.arenaBytes)), arg("align", alignment), arg("stack", info.stackBytes),
+      arg("code", info.codeBytes), arg("weights", info.weightBytes), arg("inputs", inputs),
+      arg("outputs", outputs), arg("layers", info.layers.size()), arg("tensors", tensors),
+      arg("ok", +WHERRY_CALL_OK), arg("badValue", +WHERRY_CALL_BAD_VALUE),
+      arg("stopped", +WHERRY_CALL_STOPPED), arg("badArena", kMisalignedArena),
+      arg("parameters", parameters), arg("extras", extras));
 }
 
 } // namespace wherry

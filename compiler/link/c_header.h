@@ -11,6 +11,7 @@ namespace wherry {
 std::string symbolPrefix(const CompileOptions& options, const Path& output);
 
 /// Valid as C89 and as C++, whatever the tensors are called. Every shape in `info` is static.
-std::string cHeader(const ModuleInfo& info, const std::string& prefix, int64_t alignment);
+std::string cHeader(const ModuleInfo& info, const std::string& prefix, int64_t alignment,
+                    bool selfTest);
 
 } // namespace wherry

@@ -78,6 +78,7 @@ std::vector<Object> compileBoard(Machine& machine, const Board& board) {
   std::map<std::string, uint64_t> constants = board.constants;
   int fpuBits = target.needs("d") || target.needs("fp64") ? 64 : 32;
   constants["FPU_BITS"] = target.needs("f") || target.needs("vfp4d16sp") ? fpuBits : 0;
+  constants["POINTER_BITS"] = target.processor.pointerBits;
   constants["VECTOR_BITS"] = target.needs("mve") ? 128 : target.vectorBits;
   // What start-up code can tell wherry_firmware_main, in boards/firmware.cpp.
   constants["LACKS_FPU"] = 1;

@@ -3,6 +3,7 @@
 
 #include "base/compile_options.h"
 #include "base/module_info.h"
+#include "compiler/link/linker.h"
 #include "compiler/program.h"
 #include "compiler/target/target.h"
 
@@ -13,5 +14,10 @@ namespace wherry {
 /// `stackBytes` measured.
 ModuleInfo writeProgram(Program program, const Target& target, const CompileOptions& options,
                         Form form, const Path& output);
+
+/// The two halves of that for a module, between which variants come together. The first measures
+/// the code too, and the second points into the program's weights.
+std::vector<Object> generateCode(Program& program, const Target& target, const Path& dumpFolder);
+DataSection weightsSection(const Program& program, const Target& target);
 
 } // namespace wherry

@@ -1,6 +1,7 @@
 #include "compiler/link/module.h"
 
 #include "base/error.h"
+#include "compiler/link/c_header.h"
 #include "compiler/link/notes.h"
 
 namespace wherry {
@@ -67,8 +68,11 @@ int pageBytesOf(const Target& target) {
 } // namespace
 
 void writeModule(const Parts& parts, const ModuleInfo& info, const Target& target,
-                 const std::string& name, PendingFile& output) {
-  std::string notes = manifestNote(info, target) + descriptionNote(info);
+                 const CompileOptions& options, PendingFile& output, const std::string& variants) {
+  // The output's own name stays out of it, so that the same model always gives the same bytes.
+  std::string name = options.name.empty() ? "wherry_model" : symbolPrefix(options, {});
+  std::string notes =
+      manifestNote(info, target) + descriptionNote(info) + instanceNotes(info) + variants;
   bool hexagon = target.family == Family::Hexagon;
   if (hexagon)
     notes += stackNote(info);

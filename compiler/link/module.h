@@ -1,13 +1,15 @@
 // The .so form: a shared object that glibc, musl, bionic and our own loader all accept.
 #pragma once
 
+#include "base/compile_options.h"
 #include "base/module_info.h"
 #include "compiler/link/linker.h"
 
 namespace wherry {
 
-/// `name` goes into the soname.
+/// `variants` are the notes of any.
 void writeModule(const Parts& parts, const ModuleInfo& info, const Target& target,
-                 const std::string& name, PendingFile& output);
+                 const CompileOptions& options, PendingFile& output,
+                 const std::string& variants = {});
 
 } // namespace wherry

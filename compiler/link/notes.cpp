@@ -1,6 +1,7 @@
 #include "compiler/link/notes.h"
 
 #include "base/error.h"
+#include "base/state.h"
 #include "compiler/target/gpu.h"
 
 #include <fmt/format.h>
@@ -49,16 +50,16 @@ wherry_manifest_tensor addTensor(Bytes& bytes, const TensorInfo& tensor) {
           .shape_text = bytes.add(toString(tensor.shape))};
 }
 
-} // namespace
-
-std::string manifestNote(const ModuleInfo& info, const Target& target) {
+std::string manifestOf(const ModuleInfo& info, const Target& target) {
   Bytes bytes{std::string(sizeof(wherry_manifest), 0)};
   std::vector<wherry_manifest_tensor> tensors;
   for (const auto* list : {&info.inputs, &info.outputs})
     for (const TensorInfo& tensor : *list)
       tensors.push_back(addTensor(bytes, tensor));
   wherry_manifest manifest = {
-      .format_version = gpuOf(target) ? uint32_t{WHERRY_GPU_FORMAT_VERSION} : WHERRY_FORMAT_VERSION,
+      .format_version = gpuOf(target) || !info.functions.empty()
+                            ? uint32_t{WHERRY_NEWEST_FORMAT_VERSION}
+                            : WHERRY_FORMAT_VERSION,
       .size = sizeof manifest,
       .target = bytes.add(info.target),
       .arch = bytes.add(target.arch),
@@ -70,7 +71,49 @@ std::string manifestNote(const ModuleInfo& info, const Target& target) {
       .tensors = bytes.add(tensors.data(), tensors.size() * sizeof(wherry_manifest_tensor)),
       .layer_count = static_cast<uint32_t>(info.layers.size())};
   std::memcpy(bytes.text.data(), &manifest, sizeof manifest);
-  return note(WHERRY_NOTE_MANIFEST, bytes.text);
+  return bytes.text;
+}
+
+/// As wherry_manifest_state::dims has it.
+int32_t firstSizeOf(const Size& size, const ModuleInfo& info) {
+  int32_t slot = 0;
+  for (const TensorInfo& input : info.inputs) {
+    for (const Size& other : input.shape) {
+      if (!size.isConstant() && !input.state && other == size)
+        return -1 - slot;
+      ++slot;
+    }
+  }
+  return static_cast<int32_t>(size.constant());
+}
+
+} // namespace
+
+std::string manifestNote(const ModuleInfo& info, const Target& target) {
+  return note(WHERRY_NOTE_MANIFEST, manifestOf(info, target));
+}
+
+std::string variantNote(const ModuleInfo& info, const Target& target) {
+  return note(WHERRY_NOTE_VARIANT, manifestOf(info, target));
+}
+
+std::string variantNote(const std::string& module) { return note(WHERRY_NOTE_VARIANT, module); }
+
+std::string instanceNotes(const ModuleInfo& info) {
+  std::string notes;
+  for (auto [input, output] : statesOf(info)) {
+    const TensorInfo& tensor = info.inputs[input];
+    wherry_manifest_state state = {static_cast<uint32_t>(input), static_cast<uint32_t>(output)};
+    for (auto [size, to] : llvm::zip(tensor.state.value_or(State()).firstShape, state.dims))
+      to = firstSizeOf(size, info);
+    std::string body(reinterpret_cast<const char*>(&state), sizeof state);
+    if (tensor.initial)
+      body.append(tensor.initial->data<char>(), tensor.initial->bytes().size());
+    notes += note(WHERRY_NOTE_STATE, body);
+  }
+  for (const std::string& function : info.functions)
+    notes += note(WHERRY_NOTE_FUNCTION, function + '\0');
+  return notes;
 }
 
 std::string stackNote(const ModuleInfo& info) {

@@ -1,4 +1,4 @@
-// The two ELF notes of abi.h.
+// The ELF notes of abi.h.
 #pragma once
 
 #include "base/module_info.h"
@@ -8,6 +8,10 @@ namespace wherry {
 
 /// Each is a whole note: header, owner and contents.
 std::string manifestNote(const ModuleInfo& info, const Target& target);
+std::string variantNote(const ModuleInfo& info, const Target& target);
+std::string variantNote(const std::string& module);
+/// Those of the states and the functions.
+std::string instanceNotes(const ModuleInfo& info);
 std::string stackNote(const ModuleInfo& info);
 std::string descriptionNote(const ModuleInfo& info);
 

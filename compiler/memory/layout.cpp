@@ -171,6 +171,8 @@ private:
 
   void placeLayer(LayerOp layer) {
     Operation* anchor = layer.getAnchor();
+    if (llvm::isa_and_present<CustomOp>(anchor))
+      return placeCustom(layer);
     std::optional<int64_t> axis = vectorAxisOf(layer);
     if (axis && !canRead(anchor, *axis))
       anchor->setOperand(0, reordered(anchor->getOperand(0), layer,
@@ -180,6 +182,20 @@ private:
     if (place && axis && place->strides[*axis] != 1 && sizeOf(layer, *axis) != 1)
       place.reset();
     setPlace(layer, place ? *place : allocate(layer, order));
+  }
+
+  /// A user's function knows no strides.
+  void placeCustom(LayerOp layer) {
+    for (mlir::OpOperand& use : layer.getAnchor()->getOpOperands()) {
+      Value x = use.get();
+      Shape shape = shapeOf(x);
+      bool dense = true;
+      for (auto [size, stride, due] : llvm::zip(shape, placeOf(x).strides, denseStrides(shape)))
+        dense &= size == 1 || stride == due;
+      if (!dense && countOf(x) != 0)
+        use.set(reordered(x, layer, rowMajor(x)));
+    }
+    setPlace(layer, allocate(layer, {0}));
   }
 
   bool canRead(Operation* anchor, int64_t axis) const {

@@ -58,6 +58,11 @@ Tensor evaluate(Operation* op, ArrayRef<Tensor> in, const Bindings& bindings) {
         return convTranspose(in[0], in[1], boundWindow(op, bindings), op.getGroups(), dims);
       })
       .Case([&](PoolOp op) { return pool(op.getFn(), in[0], boundWindow(op, bindings), dims); })
+      .Case([](CustomOp op) -> Tensor {
+        throw Error(format("node {} calls a function of yours, which the reference cannot",
+                           quote(nodeNameOf(op))),
+                    "check the parts before and after it, with --outputs and --inputs");
+      })
       .Default([](Operation* op) -> Tensor {
         throw Error(format("{} is not a primitive", op->getName().getStringRef().str()));
       });

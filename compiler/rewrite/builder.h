@@ -4,6 +4,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/module_info.h"
 #include "compiler/graph/axes.h"
 #include "compiler/graph/window.h"
 
@@ -94,6 +95,10 @@ public:
   Value convTranspose(Value x, Value filter, const Window& window, int64_t groups,
                       const Shape& outputs);
   Value pool(Fn fn, Value x, const Window& window, const Shape& outputs);
+
+  /// The outputs of the user's function number `function`, of which `due` has the types and shapes.
+  Values custom(int64_t function, const std::string& settings, const Values& inputs,
+                const std::vector<TensorInfo>& due);
 
   /// The elements of a small integer tensor as sizes. Those that depend on data become late
   /// symbols, and are clamped to `range`.

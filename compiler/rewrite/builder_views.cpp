@@ -153,6 +153,34 @@ Value Builder::top(Value x, int64_t axis, const Size& count, bool largest) {
   return create<TopOp>(DType::I64, shape, x, axis, largest);
 }
 
+Values Builder::custom(int64_t function, const std::string& settings, const Values& inputs,
+                       const std::vector<TensorInfo>& due) {
+  if (due.empty())
+    throw Error("it has no outputs");
+  Dims types, ranks;
+  Shape sizes, ends{0};
+  for (const TensorInfo& output : due) {
+    if (byteWidth(output.type) != byteWidth(due[0].type))
+      throw Error("the outputs of a custom operator must have elements of one size",
+                  "cut the graph around it, with --outputs and --inputs");
+    types.push_back(static_cast<int64_t>(output.type));
+    ranks.push_back(output.shape.size());
+    llvm::append_range(sizes, output.shape);
+    ends.push_back(ends.back() + product(output.shape));
+  }
+  Values operands;
+  for (Value x : inputs)
+    operands.push_back(x ? x : constant(Tensor(DType::F32, {0})));
+  Value all = create<CustomOp>(due[0].type, {ends.back()}, operands, function, settings, types,
+                               ranks, sizes);
+  Values results;
+  for (auto [at, output] : llvm::enumerate(due)) {
+    Value part = reshape(slice(all, 0, ends[at], product(output.shape)), output.shape);
+    results.push_back(output.type == due[0].type ? part : bitcast(part, output.type));
+  }
+  return results;
+}
+
 Value Builder::take(Value x, Value indices, int64_t axis) {
   Shape shape = shapeOf(x);
   Shape result = join(join({shape.begin(), shape.begin() + axis}, shapeOf(indices)),

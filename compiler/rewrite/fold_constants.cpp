@@ -212,7 +212,7 @@ Value Builder::foldSizes(Operation* op) {
 }
 
 Value Builder::fold(Operation* op) {
-  if (op->getNumResults() != 1 || op->getNumRegions() > 0 || isa<ConstantOp, SizesOp>(op))
+  if (op->getNumResults() != 1 || op->getNumRegions() > 0 || isa<ConstantOp, SizesOp, CustomOp>(op))
     return nullptr;
   if (auto map = dyn_cast<MapOp>(op); map && map.getFn() == Fn::Dequantize)
     return nullptr;

@@ -50,7 +50,7 @@ Operation* anchorNeededBy(Operation* op, const Sources& sources) {
 Group* groupToJoin(Operation* op, Operation* anchor,
                    const llvm::DenseMap<Operation*, Group*>& groupOf) {
   // A scatter revisits its result, so no element of it is final while it is in a register.
-  if (op->use_empty() || isa<ScatterOp>(op))
+  if (op->use_empty() || isa<ScatterOp, CustomOp>(op))
     return nullptr;
   Group* group = groupOf.lookup(*op->user_begin());
   for (Operation* user : op->getUsers())

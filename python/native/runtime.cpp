@@ -170,6 +170,8 @@ public:
     return outputs;
   }
 
+  std::string target() const { return wherry_instance_target(instance_); }
+
   GpuBuffer* allocateOnGpu(size_t bytes, std::vector<int64_t> dims) {
     requireIdle();
     wherry_buffer* buffer = nullptr;
@@ -288,6 +290,7 @@ void bindRuntime(nb::module_& module) {
   nb::class_<Runner>(module, "Runner")
       .def(nb::init<const Image&, Settings, bool, nb::tuple, nb::tuple, nb::callable>(),
            nb::keep_alive<1, 2>())
+      .def("target", &Runner::target)
       .def("allocate", &Runner::allocateOnGpu, nb::rv_policy::take_ownership)
       .def("run", &Runner::run, nb::arg("inputs"), nb::arg("given").none());
 }

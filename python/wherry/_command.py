@@ -87,7 +87,7 @@ class Workspace:
         return words
 
     def _setting(self, key: str, name: str, value: Any) -> str:
-        if key == "freeze":
+        if key in ("freeze", "self_test"):
             return self.tensor_file(value, name)
         if key == "dim" and isinstance(value, range):
             value = (value.start, value.stop - 1)

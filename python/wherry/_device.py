@@ -258,12 +258,17 @@ class DeviceModule(_Held):
         self.module = module
         self._signature = module._signature
         self._handle, self._settings = handle, settings
+        self._state: dict[str, Any] = {}
 
     def __repr__(self) -> str:
         return f"<wherry.DeviceModule {self.module._file.name!r} on {self.device._on}>"
 
+    def reset(self) -> None:
+        """Gives all state its first value again."""
+        self._state = {}
+
     def _bind(self, inputs: Sequence[Any], named: Mapping[str, Any]) -> list[Any]:
-        values = self._signature.bind(inputs, named)
+        values = self._signature.bind(inputs, named, self._state)
         for index, wanted in enumerate(self._signature.inputs):
             if not isinstance(values[index], DeviceTensor):
                 values[index] = self._signature.conform(index, values[index])
@@ -274,13 +279,18 @@ class DeviceModule(_Held):
         return [v if isinstance(v, DeviceTensor) else self.device.tensor(v) for v in values]
 
     def run(self, /, *inputs: Any, **named: Any) -> dict[str, Any]:
-        """As `Module.run`. If any input is a `DeviceTensor`, so is every output."""
+        """As `Instance.run`. If any input is a `DeviceTensor`, so is every output."""
         values = self._bind(inputs, named)
         if any(isinstance(value, DeviceTensor) for value in values):
             return self.run_into({}, *values)
         with self.device._turn(self) as link:
             outputs = link.run(self._handle, values, self._settings)
-        return dict(zip(self._signature.output_names, outputs, strict=True))
+        return self._named(outputs)
+
+    def _named(self, results: Sequence[Any]) -> dict[str, Any]:
+        outputs = dict(zip(self._signature.output_names, results, strict=True))
+        self._state = self._signature.next_state(outputs)
+        return outputs
 
     def run_into(
         self, outputs: Mapping[str, DeviceTensor], /, *inputs: Any, **named: Any
@@ -303,7 +313,7 @@ class DeviceModule(_Held):
             results.append(outputs.get(wanted.name) or self.device.zeros(shape, wanted.dtype))
         with self.device._turn(self, *given, *results) as link:
             link.run_resident(self._handle, _handles(given), _handles(results), self._settings)
-        return dict(zip(self._signature.output_names, results, strict=True))
+        return self._named(results)
 
     def bench(self, inputs: Any, seconds: float = 1) -> dict[str, Any]:
         """Times whole calls on the device. `inputs` is a tensor, a list of them or a dict."""

@@ -72,6 +72,7 @@ class Instance:
         on_cpu: bool,
     ) -> None:
         self._signature = signature
+        self._state: dict[str, Any] = {}
         self._runner = _native.Runner(
             image,
             settings,
@@ -81,10 +82,22 @@ class Instance:
             functools.partial(_conform, signature),
         )
 
+    @property
+    def target(self) -> str:
+        """Which of the module's variants it runs."""
+        return self._runner.target()
+
     def run(self, /, *inputs: Any, **named: Any) -> dict[str, Array]:
-        """As `Module.run`."""
-        outputs = self._runner.run(self._signature.bind(inputs, named), None)
-        return dict(zip(self._signature.output_names, outputs))  # noqa: B905
+        """As `Module.run`, but state goes on from the run before."""
+        results = self._runner.run(self._signature.bind(inputs, named, self._state), None)
+        outputs = dict(zip(self._signature.output_names, results))  # noqa: B905
+        if self._signature.states:
+            self._state = self._signature.next_state(outputs)
+        return outputs
+
+    def reset(self) -> None:
+        """Gives all state its first value again."""
+        self._state = {}
 
     def run_into(self, outputs: Mapping[str, Any], /, *inputs: Any, **named: Any) -> dict[str, Any]:
         """As `run`, but writes the outputs that `outputs` names into those arrays or tensors."""
@@ -94,8 +107,10 @@ class Instance:
             place = value if isinstance(value, GpuTensor) else _writable(name, value)
             require_fit("output", self._signature.outputs[position], place.dtype, place.shape)
             given[position] = place._buffer if isinstance(place, GpuTensor) else place
-        results = self._runner.run(self._signature.bind(inputs, named), given)
-        return {**dict(zip(self._signature.output_names, results, strict=True)), **outputs}
+        results = self._runner.run(self._signature.bind(inputs, named, self._state), given)
+        written = {**dict(zip(self._signature.output_names, results, strict=True)), **outputs}
+        self._state = self._signature.next_state(written)
+        return written
 
     def zeros(self, shape: int | Sequence[int], dtype: DTypeLike = np.float32) -> GpuTensor:
         """A tensor on this instance's GPU."""

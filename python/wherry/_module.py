@@ -6,6 +6,7 @@ import os
 import shutil
 import tempfile
 import weakref
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -136,7 +137,10 @@ class Module:
         return outputs
 
     def run(self, /, *inputs: Any, **named: Any) -> dict[str, Array]:
-        """The outputs by name, for inputs by position, by keyword or in one dict."""
+        """The outputs by name, for inputs by position, by keyword or in one dict.
+
+        Each call starts from the first value of any state. An `instance` carries it on.
+        """
         outputs = self._run(self._idle, None, self._signature.bind(inputs, named))
         return dict(zip(self._signature.output_names, outputs))  # noqa: B905
 
@@ -156,7 +160,8 @@ class Module:
         """
         on_gpu = gpu_settings(gpu, validate, batch_length)
         settings = thread_count(threads), *on_gpu, os.fspath(gpu_library or "")
-        on_cpu = all(kernel["device"] == "cpu" for kernel in self.info["kernels"])
+        variants = [self.info, *self.info.get("variants", [])]
+        on_cpu = all(kernel["device"] == "cpu" for v in variants for kernel in v["kernels"])
         return Instance(self._loaded(), self._signature, settings, on_cpu)
 
 
@@ -173,7 +178,7 @@ def compile(
     model: Any,
     example_inputs: Any = None,
     *,
-    target: str | None = None,
+    target: str | Sequence[str] | None = None,
     dynamic_shapes: Any = None,
     **options: Any,
 ) -> Module:
@@ -181,7 +186,8 @@ def compile(
 
     `dynamic_shapes` is as for `torch.export`. `options` are the flags of `wherry compile`:
     `shape={"image": (1, 3, 224, 224)}`, `dim={"batch": 1, "seq": (1, 512)}`,
-    `freeze={"axes": array}`, `precision="f16"`.
+    `freeze={"axes": array}`, `precision="f16"`, `state={"stateN": "state"}`. Several targets
+    give a module with variants.
     """
     if example_inputs is not None and not is_torch_model(model):
         raise UsageError(
@@ -189,7 +195,9 @@ def compile(
             "give a target as target=, and fix sizes with shape= or dim=",
         )
     # A wrong target is found before a slow export.
-    facts = json.loads(_native.describe_target(os.fsencode(target))) if target else {}
+    facts = {}
+    for each in [target] if isinstance(target, str) else target or []:
+        facts = json.loads(_native.describe_target(os.fsencode(each))) if each else {}
     workspace = Workspace()
     file = model_file(workspace, model, example_inputs, dynamic_shapes)
     recipe = Recipe(workspace, file, {"target": target, **options})

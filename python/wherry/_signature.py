@@ -41,23 +41,61 @@ def _tensor(entry: dict[str, Any]) -> TensorInfo:
     return TensorInfo(entry["name"], dtype, shape, entry.get("scale"), entry.get("zero_point"))
 
 
-def _initial(entry: dict[str, Any]) -> Array:
-    """The description has all the elements, or one that stands for all."""
-    elements = np.frombuffer(bytes.fromhex(entry["initial"]), dtype_named(entry["dtype"]))
-    return np.resize(elements, entry["shape"])
+class _State:
+    """An input that an output of the run before feeds."""
+
+    def __init__(self, entry: dict[str, Any], inputs: Sequence[dict[str, Any]]) -> None:
+        self.output: str = entry["fed_by"]
+        self._dtype, self._bytes = dtype_named(entry["dtype"]), entry.get("initial")
+        places = {
+            size: (other["name"], axis)
+            for other in inputs
+            if "fed_by" not in other
+            for axis, size in enumerate(other["shape"])
+            if isinstance(size, str)
+        }
+        #: Each is a number, or the input and the axis whose size it has.
+        self._sizes = [places.get(size, size) for size in entry["first_shape"]]
+
+    def first(self, values: Mapping[str, Any]) -> Array:
+        def size_of(name: str, axis: int) -> int:
+            value = values[name]
+            shape = value.shape if hasattr(value, "shape") else np.shape(value)
+            # An input of the wrong rank is refused when its turn comes.
+            return int(shape[axis]) if axis < len(shape) else 1
+
+        shape = [size if isinstance(size, int) else size_of(*size) for size in self._sizes]
+        if self._bytes is None:
+            return np.zeros(shape, self._dtype)
+        # The description has all the elements, or one that stands for all.
+        return np.resize(np.frombuffer(bytes.fromhex(self._bytes), self._dtype), shape)
 
 
 class Signature:
     def __init__(self, description: dict[str, Any]) -> None:
-        self.inputs = tuple(map(_tensor, description["inputs"]))
+        entries = description["inputs"]
+        self.inputs = tuple(map(_tensor, entries))
         self.outputs = tuple(map(_tensor, description["outputs"]))
         self.input_names = [tensor.name for tensor in self.inputs]
         self.output_names = [tensor.name for tensor in self.outputs]
-        #: What the inputs that carry state hold until they are given.
-        self.initial = {e["name"]: _initial(e) for e in description["inputs"] if "initial" in e}
+        #: By the name of the input.
+        self.states = {e["name"]: _State(e, entries) for e in entries if "fed_by" in e}
 
-    def bind(self, unnamed: Sequence[Any], named: Mapping[str, Any]) -> list[Any]:
-        """A value for each input. Named ones bind first, and the rest in the model's order."""
+    def next_state(self, outputs: Mapping[str, Any]) -> dict[str, Any]:
+        """The caller may change its arrays, so these are copies."""
+        values = {name: outputs[state.output] for name, state in self.states.items()}
+        return {n: v.numpy() if hasattr(v, "write") else np.array(v) for n, v in values.items()}
+
+    def bind(
+        self,
+        unnamed: Sequence[Any],
+        named: Mapping[str, Any],
+        state: Mapping[str, Any] | None = None,
+    ) -> list[Any]:
+        """A value for each input. Named ones bind first, and the rest in the model's order.
+
+        State that is not given comes from `state`, or else has its first value.
+        """
         # Asking for a dict first spares the usual call the slower question.
         if len(unnamed) == 1 and isinstance(given := unnamed[0], (dict, Mapping)):
             if named and (twice := named.keys() & given.keys()):
@@ -71,9 +109,11 @@ class Signature:
                 return [named[name] for name in names]
             except KeyError:
                 pass
-        return self._bind_mixed(unnamed, named)
+        return self._bind_mixed(unnamed, named, state or {})
 
-    def _bind_mixed(self, unnamed: Sequence[Any], named: Mapping[str, Any]) -> list[Any]:
+    def _bind_mixed(
+        self, unnamed: Sequence[Any], named: Mapping[str, Any], state: Mapping[str, Any]
+    ) -> list[Any]:
         for name in named:
             if name not in self.input_names:
                 raise self._mistake(f"the model has no input called {name!r}")
@@ -81,10 +121,15 @@ class Signature:
         if len(unnamed) > len(left):
             given = len(unnamed) + len(named)
             raise self._mistake(f"{given} inputs were given, and the model has {len(self.inputs)}")
-        values = {**self.initial, **named, **dict(zip(left, unnamed, strict=False))}
-        if missing := [tensor for tensor in self.inputs if tensor.name not in values]:
+        if len(unnamed) <= len(plain := [name for name in left if name not in self.states]):
+            left = plain
+        values = {**state, **named, **dict(zip(left, unnamed, strict=False))}
+        known = values.keys() | self.states.keys()
+        if missing := [tensor for tensor in self.inputs if tensor.name not in known]:
             raise self._mistake(f"no value was given for {_listed(missing)}")
-        return [values[name] for name in self.input_names]
+        return [
+            values[n] if n in values else self.states[n].first(values) for n in self.input_names
+        ]
 
     def _mistake(self, message: str) -> InputError:
         return InputError(message, f"the model's inputs are: {_listed(self.inputs)}")

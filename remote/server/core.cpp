@@ -136,6 +136,7 @@ private:
     case Kind::Allocate: return allocate(in);
     case Kind::Write:
     case Kind::Read: return transfer(in);
+    case Kind::Choose: return choose(in);
     case Kind::Run:
     case Kind::Time: return execute(in);
     default: return machine_.answer(in, channel_);
@@ -330,13 +331,33 @@ private:
     return true;
   }
 
-  Failure readCall(Reader& in, Call& call) {
+  Failure readModel(Reader& in, Call& call) {
     Resource** link = lookUp(in.u32(), /*module=*/true);
     if (!link)
       return kNoModule;
     call.model = (*link)->model;
     call.threads = in.u32();
     call.cores = in.u64();
+    return {};
+  }
+
+  Failure choose(Reader& in) {
+    Call call = {};
+    const char *target = nullptr, *why = nullptr;
+    Failure failure = readModel(in, call);
+    if (!failure)
+      failure = in.finish() ? machine_.choose(call, target, why) : kMalformed;
+    if (!failure)
+      sendMessage(channel_, Kind::Ok, [&](Writer& out) {
+        out.text(target);
+        out.text(why);
+      });
+    return failure;
+  }
+
+  Failure readCall(Reader& in, Call& call) {
+    if (Failure failure = readModel(in, call))
+      return failure;
     if (Failure failure = readViews(in, call.inputs, call.inputCount, /*inputs=*/true))
       return failure;
     if (Failure failure = readViews(in, call.outputs, call.outputCount, /*inputs=*/false))
@@ -418,9 +439,11 @@ private:
     __builtin_memset(clock.times, 0, clock.count * sizeof(uint64_t));
     void (*volatile mark)() = markForCounting; // Keeps link-time optimisation from cloning it.
     uint64_t start = clock.last = machine_.nanoseconds();
+    uint64_t firstCycle = machine_.cycles();
     mark();
     Failure failure = machine_.run(call, stackBytes);
     mark();
+    uint64_t lastCycle = machine_.cycles();
     uint64_t end = machine_.nanoseconds();
     if (failure)
       return failure;
@@ -429,6 +452,7 @@ private:
       out.u64(end - start);
       out.u32(clock.count);
       out.bytes(clock.times, clock.count * sizeof(uint64_t));
+      out.u64(lastCycle - firstCycle + (lastCycle < firstCycle ? uint64_t{1} << 32 : 0));
     });
     if (end == 0 || end - lastReport_ > kReportNanoseconds) {
       lastReport_ = end;

@@ -62,6 +62,8 @@ public:
   virtual Description describe() = 0;
   /// 0 if there is no clock.
   virtual uint64_t nanoseconds() = 0;
+  /// The CPU's own count, or 0. It may go round at 32 bits.
+  virtual uint64_t cycles() { return 0; }
   /// The end of what has been logged, or null.
   virtual const char* log() { return nullptr; }
 
@@ -75,6 +77,11 @@ public:
   virtual Failure load(const uint8_t* hash, Reader& message, void*& model) = 0;
   virtual Failure loadPath(Reader& message, void*& model) = 0;
   virtual void unload(void* model) = 0;
+
+  /// Says which of its model's variants such a call runs, and why not a better one.
+  virtual Failure choose(Call&, const char*& /*target*/, const char*& /*why*/) {
+    return kUnknownRequest;
+  }
 
   /// Checks the call against its model, and reserves what it needs until conclude().
   virtual Failure prepare(Call& call) = 0;

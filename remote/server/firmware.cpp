@@ -116,6 +116,7 @@ public:
   }
 
   uint64_t nanoseconds() override { return board_.nanoseconds ? board_.nanoseconds() : 0; }
+  uint64_t cycles() override { return board_.cycles ? board_.cycles() : 0; }
   void* allocate(size_t bytes) override { return pool_.allocate(bytes); }
   void release(void* memory, size_t) override { pool_.release(memory); }
 

@@ -34,6 +34,7 @@ typedef struct wherry_firmware {
   uint64_t (*nanoseconds)(void); /* null if the board has no clock */
   /* Null, or calls `run` and measures the stack that it used. Only warm-up runs go through it. */
   int32_t (*run_measuring_stack)(wherry_call* call, size_t* stack_bytes);
+  uint64_t (*cycles)(void); /* null if the CPU counts none; it may go round at 32 bits */
 } wherry_firmware;
 
 /* Serves one client after another. */

@@ -6,6 +6,7 @@
 #include "remote/server/pool.h"
 #include "runtime/cores.h"
 #include "runtime/platform/platform.h"
+#include "runtime/text.h"
 
 #include <wherry/abi.h>
 #include <wherry/runtime.h>
@@ -119,7 +120,7 @@ public:
 
   Description describe() override {
     const wherry_device_info& self = *wherry_this_device();
-    uint32_t capabilities = remote::kLoadsModules | remote::kFindsGpus;
+    uint32_t capabilities = remote::kLoadsModules | remote::kFindsGpus | remote::kChoosesVariants;
     if (options_.local)
       capabilities |= remote::kLoadsPaths;
     return {capabilities,  self.target, self.arch,        self.abi,
@@ -190,6 +191,16 @@ public:
     release(model, sizeof *model);
   }
 
+  Failure choose(Call& call, const char*& target, const char*& why) override {
+    Model& model = *static_cast<Model*>(call.model);
+    warnings_ = runtime::Text(warningText_);
+    if (Failure failure = instantiate(model, call))
+      return failure;
+    target = wherry_instance_target(model.instance);
+    why = warningText_;
+    return {};
+  }
+
   Failure prepare(Call& call) override {
     __atomic_store_n(&running, 1, __ATOMIC_SEQ_CST);
     Model& model = *static_cast<Model*>(call.model);
@@ -198,9 +209,9 @@ public:
         (call.outputs && call.outputCount != outputCount))
       return {"the call has the wrong number of tensors for the model"};
     call.outputCount = outputCount;
-    call.layerCount = wherry_module_layer_count(model.module);
     if (Failure failure = instantiate(model, call))
       return failure;
+    call.layerCount = wherry_instance_layer_count(model.instance);
 
     wherry_status status = WHERRY_OK;
     for (uint32_t i = 0; i < call.inputCount && status == WHERRY_OK; ++i) {
@@ -326,6 +337,11 @@ private:
     if (options_.store && !platform::variable("WHERRY_GPU_CACHE"))
       options.cache_folder = (kernels << options_.store << "/kernels").text();
     options.dsp_folder = options_.dspFolder;
+    options.context = &warnings_;
+    options.log = [](void* warnings, int32_t level, const char* message) {
+      if (level == WHERRY_LOG_WARNING)
+        static_cast<runtime::Text*>(warnings)->add(message, "\n");
+    };
     return outcome(wherry_instance_create(model.module, &options, &model.instance, &error_));
   }
 
@@ -335,7 +351,8 @@ private:
   Pool pool_;
   wherry_error error_;
   GpuChoices gpu_ = {};
-  char log_[2048];
+  char log_[2048], warningText_[2048];
+  runtime::Text warnings_;
   uint64_t allCores_ = platform::affinity(), bigCores_ = runtime::bigCores(allCores_), cores_ = 0;
 };
 

@@ -21,7 +21,7 @@ write_basic_package_version_file(${sdk}/lib/cmake/Wherry/WherryConfigVersion.cma
 configure_file(../sdk/WherryConfig.cmake ${sdk}/lib/cmake/Wherry/WherryConfig.cmake COPYONLY)
 configure_file(${PROJECT_SOURCE_DIR}/LICENSE ${sdk}/share/doc/wherry/LICENSE COPYONLY)
 configure_file(${WHERRY_DLPACK_DIR}/dlpack/dlpack.h ${headers}/dlpack/dlpack.h COPYONLY)
-foreach(header abi.h runtime.h runtime.hpp)
+foreach(header abi.h function.h runtime.h runtime.hpp)
   configure_file(../include/wherry/${header} ${headers}/wherry/${header} COPYONLY)
 endforeach()
 

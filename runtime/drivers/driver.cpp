@@ -5,6 +5,10 @@
 
 namespace wherry::runtime {
 
+bool needsDriver(const wherry_module& module) {
+  return module.dsp || gpu::apiOfTarget(module.target);
+}
+
 wherry_status openDriver(wherry_module& module, const wherry_instance_options& options,
                          Driver*& driver, Report& report) {
   driver = nullptr;

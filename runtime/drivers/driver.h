@@ -41,6 +41,14 @@ public:
   virtual void* locate(const DLTensor&, size_t) { return nullptr; }
 };
 
+bool needsDriver(const wherry_module& module);
+
+/// Whether a failure to load or open a variant is one that another variant might not have.
+inline bool meansNoSuchDevice(wherry_status status) {
+  return status == WHERRY_ERROR_INCOMPATIBLE || status == WHERRY_ERROR_NO_DEVICE ||
+         status == WHERRY_ERROR_DEVICE || status == WHERRY_ERROR_DEVICE_LOST;
+}
+
 /// Leaves `driver` null for a module that needs none.
 wherry_status openDriver(wherry_module& module, const wherry_instance_options& options,
                          Driver*& driver, Report& report);

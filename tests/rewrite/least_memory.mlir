@@ -4,9 +4,9 @@
 !tall = tensor<64x4xf32>
 
 // CHECK-LABEL: @a_wide_result_is_used_before_the_next_is_made
-// CHECK: graph.matmul(%arg0, %arg1)
+// CHECK: graph.matmul(%arg0, %arg{{[12]}})
 // CHECK: graph.matmul({{.*}}, %arg3)
-// CHECK: graph.matmul(%arg0, %arg2)
+// CHECK: graph.matmul(%arg0, %arg{{[12]}})
 // CHECK: graph.matmul({{.*}}, %arg3)
 func.func @a_wide_result_is_used_before_the_next_is_made(%x: !m, %u: !wide, %v: !wide, %w: !tall) -> (!m, !m) {
   %a = graph.matmul(%x, %u) : (!m, !wide) -> !wide

@@ -11,7 +11,8 @@ function(sample_module name arch abi)
   target_compile_definitions(runtime_test PRIVATE ${macro}_MODULE="${output}")
 endfunction()
 
-wherry_unit_test(runtime SOURCES cores_test.cpp instance_test.cpp loader_test.cpp thread_pool_test.cpp
+wherry_unit_test(runtime
+  SOURCES cores_test.cpp guest_test.cpp instance_test.cpp loader_test.cpp thread_pool_test.cpp
   LINKS wherry_runtime wherry_base)
 
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "aarch64")

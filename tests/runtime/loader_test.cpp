@@ -126,7 +126,7 @@ TEST(Loader, SurvivesDamageToAnyByte) {
 
 TEST(Loader, RefusesALaterFormat) {
   Sample sample;
-  sample.manifest().head.format_version = WHERRY_GPU_FORMAT_VERSION + 1;
+  sample.manifest().head.format_version = WHERRY_NEWEST_FORMAT_VERSION + 1;
   EXPECT_THAT(
       [&] { sample.load(); },
       failsWith(WHERRY_ERROR_FORMAT, "has format version 3, and this runtime reads up to 2"));

@@ -52,17 +52,18 @@ def test_state_is_a_pair_with_the_variables_name(wherry, streaming):
     )
 
 
-def test_a_c_program_starts_the_state_from_the_header(wherry, streaming, tmp_path):
+def test_a_c_program_resets_the_state_to_the_models_own(wherry, streaming, tmp_path):
     wherry("compile", streaming, "-o", tmp_path / "net.a")
     (tmp_path / "main.c").write_text("""
         #include "net.h"
         #include <stdio.h>
         static _Alignas(NET_ARENA_ALIGN) uint8_t arena[NET_ARENA_BYTES];
         int main(void) {
-          uint8_t state[NET_INPUT1_BYTES] = NET_INPUT1_INITIAL;
-          int8_t x[6] = {0}, y[18], next[12];
-          int status = net_run(arena, x, (int8_t*)state, y, next);
-          printf("%d %d %.9g %d", y[11], next[0], NET_INPUT0_SCALE, NET_OUTPUT0_ZERO_POINT);
+          _Alignas(NET_STATE_ALIGN) int8_t state[NET_STATE_BYTES];
+          int8_t x[6] = {0}, y[18];
+          net_reset(state);
+          int status = net_run(arena, state, x, y);
+          printf("%d %d %.9g %d", y[11], state[0], NET_INPUT0_SCALE, NET_OUTPUT0_ZERO_POINT);
           return status;
         }""")
     subprocess.run(["clang-22", "-Wall", "-Werror", "main.c", "net.a"], cwd=tmp_path, check=True)

@@ -3,6 +3,9 @@
 #include "compiler/import/onnx/importer.h"
 
 #include "compiler/graph/summary.h"
+#include "compiler/import/functions.h"
+#include "compiler/import/onnx/custom.h"
+#include "compiler/import/onnx/cut.h"
 #include "compiler/import/onnx/limits.h"
 #include "compiler/import/onnx/operators.h"
 #include "compiler/import/onnx/order.h"
@@ -69,13 +72,15 @@ void bindAttributes(onnx::NodeProto& node, const onnx::NodeProto& call,
 
 /// What the whole import shares.
 struct Model {
-  Model(const onnx::ModelProto& proto, const Path& file, Builder& g) : file(file), g(g) {
+  Model(const onnx::ModelProto& proto, const Path& file, const CompileOptions& options, Builder& g)
+      : file(file), g(g), custom(options, file) {
     for (const onnx::FunctionProto& function : proto.functions())
       functions[{domainOf(function.domain()), function.name(), function.overload()}] = &function;
   }
 
   const Path& file;
   Builder& g;
+  CustomNodes custom;
   std::map<std::array<std::string, 3>, const onnx::FunctionProto*> functions;
   Aggregates aggregates;
   int64_t nodes = 0;
@@ -95,6 +100,7 @@ public:
   }
 
   Values importGraph(const onnx::GraphProto& graph) {
+    model_.custom.learnTensors(graph);
     for (const onnx::TensorProto& initializer : graph.initializer())
       initializers_[initializer.name()] = &initializer;
     for (const onnx::SparseTensorProto& sparse : graph.sparse_initializer())
@@ -126,8 +132,10 @@ private:
         results = resultsOf(*node);
       } catch (const Problems& inside) {
         problems.add(inside);
+        problems.lose({node->output().begin(), node->output().end()});
       } catch (const Error& error) {
         problems.add(node->op_type(), prefix_ + nodeName(*node), error);
+        problems.lose({node->output().begin(), node->output().end()});
       }
       for (auto [at, name] : llvm::enumerate(node->output()))
         if (!name.empty())
@@ -172,16 +180,17 @@ private:
     std::string domain = domainOf(proto.domain()), name = prefix_ + nodeName(proto);
     auto function = model_.functions.find({domain, proto.op_type(), proto.overload()});
     const Operator* op = findOperator(domain, proto.op_type());
-    if (!op && function == model_.functions.end())
-      throw Error(
+    bool bound = model_.custom.isBound(proto), defined = function != model_.functions.end();
+    if (!op && !defined && !bound)
+      throw UnknownOperator(
           domain.empty() ? "this operator is not supported"
                          : format("this operator of {} is not supported", quote(domain)),
           "export the model without these operators; docs/operators.md lists those that work");
-    if (op && !op->import && function == model_.functions.end())
-      throw Error(format("this operator is not supported: {}", op->note),
-                  "do that step outside the model, and pass its result as an input");
+    if (op && !op->import && !defined && !bound)
+      throw UnknownOperator(format("this operator is not supported: {}", op->note),
+                            "do that step outside the model, and pass its result as an input");
     Values inputs, subBytes;
-    bool takesSubBytes = op && op->takesSubBytes && function == model_.functions.end();
+    bool takesSubBytes = op && op->takesSubBytes && !defined && !bound;
     for (const std::string& input : proto.input()) {
       if (const onnx::TensorProto* narrow = takesSubBytes ? subBytesNamed(input) : nullptr) {
         subBytes.push_back(model_.g.constant(decodeSubBytes(*narrow, model_.file)));
@@ -192,7 +201,12 @@ private:
       if (!inputs.back() && !isOmitted(input))
         return {};
     }
-    if (function != model_.functions.end())
+    if (bound) {
+      checkTensors(inputs, model_.aggregates);
+      model_.g.setNodeName(name);
+      return model_.custom.import(model_.g, proto, inputs);
+    }
+    if (defined)
       return inlineCall(proto, *function->second, inputs);
     if (!opsets_.contains(domain))
       throw Error("the model does not say which opset it uses", kExportAgain);
@@ -249,18 +263,18 @@ private:
 namespace wherry {
 
 Graph importGraph(mlir::ModuleOp module, const onnx::ModelProto& proto, const Path& file,
-                  const std::vector<TensorInfo>& inputs,
-                  const std::map<std::string, Tensor>& frozen) {
+                  const std::vector<TensorInfo>& inputs, const CompileOptions& options) {
   using namespace onnx_import;
   if (proto.graph().output().empty())
     throw Error("it has no outputs", kExportAgain);
   Graph graph = startGraph(module, inputs);
   Builder g(module.getContext(), &graph.front());
-  Model model(proto, file, g);
+  Model model(proto, file, options, g);
+  model.custom.learnDimensions(proto.graph(), inputs);
   Scope scope(model, opsetsOf(proto));
   for (auto [input, argument] : llvm::zip(inputs, graph.getArguments()))
     scope.define(input.name, argument);
-  for (const auto& [name, value] : frozen)
+  for (const auto& [name, value] : options.frozen)
     scope.define(name, g.constant(value));
 
   std::vector<std::string> names;
@@ -270,7 +284,8 @@ Graph importGraph(mlir::ModuleOp module, const onnx::ModelProto& proto, const Pa
     Values outputs = scope.importGraph(proto.graph());
     checkTensors(outputs, model.aggregates);
     finishGraph(graph, outputs, names);
-  } catch (const Problems& problems) {
+  } catch (Problems& problems) {
+    problems.suggestWaysRound(networkOf(proto.graph()));
     problems.report("check the model with onnx.checker, and the sizes given for its inputs");
   } catch (const OverLimit& limit) {
     throw Error(limit.what(), "split the model, or write its repeated parts as a Loop");

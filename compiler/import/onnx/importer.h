@@ -1,6 +1,6 @@
 #pragma once
 
-#include "base/file.h"
+#include "base/compile_options.h"
 #include "base/module_info.h"
 #include "compiler/graph/ops.h"
 
@@ -12,7 +12,6 @@ namespace wherry {
 
 /// `file` is the model's own, beside which its external weights are.
 Graph importGraph(mlir::ModuleOp module, const onnx::ModelProto& model, const Path& file,
-                  const std::vector<TensorInfo>& inputs,
-                  const std::map<std::string, Tensor>& frozen);
+                  const std::vector<TensorInfo>& inputs, const CompileOptions& options);
 
 } // namespace wherry

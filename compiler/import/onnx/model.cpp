@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "compiler/graph/summary.h"
 #include "compiler/import/input_shapes.h"
+#include "compiler/import/onnx/cut.h"
 #include "compiler/import/onnx/limits.h"
 #include "compiler/import/onnx/problems.h"
 #include "compiler/import/quantized/affine.h"
@@ -67,8 +68,8 @@ auto namingFile(const Path& path, Work work) {
 
 } // namespace
 
-OnnxModel::OnnxModel(Path path, std::string_view contents)
-    : path_(std::move(path)), proto_(std::make_shared<onnx::ModelProto>()) {
+OnnxModel::OnnxModel(Path path, std::string_view contents, const CompileOptions& options)
+    : path_(std::move(path)), proto_(std::make_shared<onnx::ModelProto>()), options_(options) {
   if (contents.size() > INT32_MAX)
     throw Error(format("{} is over 2 GiB, which no ONNX file can be", quote(path_.string())),
                 "save the model with its weights as external data");
@@ -80,9 +81,31 @@ OnnxModel::OnnxModel(Path path, std::string_view contents)
                        quote(path_.string())),
                 "download or export it again, and compare its size with the original's");
   namingFile(path_, [&] { onnx_import::checkInlinedSize(*proto_); });
+  if (isCut(options))
+    namingFile(path_, [&] {
+      onnx_import::cutGraph(*proto_->mutable_graph(), options,
+                            [&](const std::string& tensor) { return infer(tensor); });
+    });
 }
 
-std::vector<TensorInfo> OnnxModel::inputs(const CompileOptions& options) const {
+std::optional<TensorInfo> OnnxModel::infer(const std::string& tensor) const {
+  OnnxModel before = *this;
+  before.options_ = {.functions = options_.functions};
+  before.proto_ = std::make_shared<onnx::ModelProto>(*proto_);
+  before.proto_->mutable_graph()->clear_output();
+  before.proto_->mutable_graph()->add_output()->set_name(tensor);
+  mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
+  context.loadDialect<graph::GraphDialect, mlir::func::FuncDialect>();
+  mlir::OwningOpRef module(mlir::ModuleOp::create(mlir::UnknownLoc::get(&context)));
+  try {
+    return graph::summarize(before.import(*module)).outputs[0];
+  } catch (const Error&) {
+    // Such nodes are the usual reason for a cut.
+    return std::nullopt;
+  }
+}
+
+std::vector<TensorInfo> OnnxModel::inputs() const {
   llvm::StringSet<> constants;
   for (const onnx::TensorProto& initializer : proto_->graph().initializer())
     constants.insert(initializer.name());
@@ -103,17 +126,17 @@ std::vector<TensorInfo> OnnxModel::inputs(const CompileOptions& options) const {
       inputs.back().quantization = quantizationOf(proto_->graph(), inputs.back(), path_);
       declared.push_back(declare(input));
     }
-    for (auto [input, shape] : llvm::zip(inputs, resolveInputShapes(declared, options)))
+    for (auto [input, shape] : llvm::zip(inputs, resolveInputShapes(declared, options_)))
       input.shape = shape;
-    std::erase_if(inputs, [&](const auto& input) { return options.frozen.contains(input.name); });
+    std::erase_if(inputs, [&](const auto& input) { return options_.frozen.contains(input.name); });
     return inputs;
   });
 }
 
-Graph OnnxModel::import(mlir::ModuleOp module, const CompileOptions& options) const {
-  std::vector<TensorInfo> resolved = inputs(options);
+Graph OnnxModel::import(mlir::ModuleOp module) const {
+  std::vector<TensorInfo> resolved = inputs();
   return namingFile(path_, [&] {
-    Graph graph = importGraph(module, *proto_, path_, resolved, options.frozen);
+    Graph graph = importGraph(module, *proto_, path_, resolved, options_);
     std::vector<TensorInfo> outputs;
     for (auto [output, value] :
          llvm::zip(proto_->graph().output(), graph.front().getTerminator()->getOperands())) {

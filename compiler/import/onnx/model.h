@@ -8,15 +8,19 @@ namespace wherry {
 
 class OnnxModel {
 public:
-  OnnxModel(Path path, std::string_view contents);
+  OnnxModel(Path path, std::string_view contents, const CompileOptions& options);
 
   /// Initializers that are also listed as inputs are constants, and are left out.
-  std::vector<TensorInfo> inputs(const CompileOptions& options) const;
-  Graph import(mlir::ModuleOp module, const CompileOptions& options) const;
+  std::vector<TensorInfo> inputs() const;
+  Graph import(mlir::ModuleOp module) const;
 
 private:
+  /// What importing the nodes before a tensor shows it to be.
+  std::optional<TensorInfo> infer(const std::string& tensor) const;
+
   Path path_;
   std::shared_ptr<onnx::ModelProto> proto_;
+  CompileOptions options_;
 };
 
 } // namespace wherry

@@ -12,8 +12,6 @@
 namespace wherry::onnx_import {
 namespace {
 
-std::vector<std::string> tensorsReadBy(const onnx::NodeProto& node);
-
 /// Adds the tensors that a subgraph takes from the graphs around it.
 void addCaptured(const onnx::GraphProto& graph, std::vector<std::string>& names) {
   llvm::StringSet<> own;
@@ -32,6 +30,8 @@ void addCaptured(const onnx::GraphProto& graph, std::vector<std::string>& names)
       names.push_back(output.name());
 }
 
+} // namespace
+
 std::vector<std::string> tensorsReadBy(const onnx::NodeProto& node) {
   std::vector<std::string> names(node.input().begin(), node.input().end());
   for (const onnx::AttributeProto& attribute : node.attribute())
@@ -39,8 +39,6 @@ std::vector<std::string> tensorsReadBy(const onnx::NodeProto& node) {
       addCaptured(attribute.g(), names);
   return names;
 }
-
-} // namespace
 
 std::string nodeName(const onnx::NodeProto& node) {
   return node.name().empty() && node.output_size() > 0 ? node.output(0) : node.name();

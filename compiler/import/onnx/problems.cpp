@@ -1,5 +1,6 @@
 #include "compiler/import/onnx/problems.h"
 
+#include "compiler/import/functions.h"
 #include "compiler/rewrite/builder.h"
 
 namespace wherry::onnx_import {
@@ -13,6 +14,7 @@ void Problems::add(const std::string& op, const std::string& node, const Error& 
   nodes_[format("{}: {}", op, error.what())].push_back(node);
   hint_ = hint_.empty() ? error.hint() : hint_;
   misfits_ &= dynamic_cast<const graph::Misfit*>(&error) != nullptr;
+  unknown_ |= dynamic_cast<const UnknownOperator*>(&error) != nullptr;
   if (const auto* needs = dynamic_cast<const NeedsValues*>(&error))
     neededInputs_.insert(needs->inputs.begin(), needs->inputs.end());
 }
@@ -22,7 +24,13 @@ void Problems::add(const Problems& others) {
     llvm::append_range(nodes_[problem], nodes);
   hint_ = hint_.empty() ? others.hint_ : hint_;
   misfits_ &= others.misfits_;
+  unknown_ |= others.unknown_;
   neededInputs_.insert(others.neededInputs_.begin(), others.neededInputs_.end());
+}
+
+void Problems::suggestWaysRound(const Network& network) {
+  if (unknown_)
+    hint_ += suggestCut(network, lost_) + "; or give it a C function with --custom OP=FUNCTION";
 }
 
 std::string Problems::summary() const {

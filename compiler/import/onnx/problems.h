@@ -2,9 +2,7 @@
 // reports them all.
 #pragma once
 
-#include "base/compile_options.h"
-
-#include <set>
+#include "compiler/import/cut.h"
 
 namespace wherry::onnx_import {
 
@@ -15,6 +13,11 @@ class Problems : public std::exception {
 public:
   void add(const std::string& op, const std::string& node, const Error& error);
   void add(const Problems& others);
+
+  /// A node of this very graph has failed, and so does not give these.
+  void lose(const Names& tensors) { lost_.insert(tensors.begin(), tensors.end()); }
+  /// Adds the ways round an unknown operator of the main graph, which `network` is, to the hint.
+  void suggestWaysRound(const Network& network);
 
   bool empty() const { return nodes_.empty(); }
   /// Whether each is that operands do not fit, which does no harm in code that never runs.
@@ -28,7 +31,8 @@ private:
   std::map<std::string, std::vector<std::string>> nodes_; ///< The nodes that have each.
   std::string hint_;
   std::set<std::string> neededInputs_;
-  bool misfits_ = true;
+  std::set<std::string> lost_;
+  bool misfits_ = true, unknown_ = false;
 };
 
 /// Puts the file's name before the errors of `work`, and gives `hint` to those that have none.

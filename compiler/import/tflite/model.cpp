@@ -89,8 +89,9 @@ public:
         entry_(signature_ ? signature_->subgraph_index() : 0), main_(file_.subgraph(entry_)),
         variables_(file_, entry_) {
     initializeVariables();
+    choosePart();
     std::vector<Dims> signatures;
-    for (int64_t tensor : listOf(main_.inputs())) {
+    for (int64_t tensor : part_.inputs) {
       inputs_.push_back(named(tensor, signature_ ? signature_->inputs() : nullptr));
       signatures.push_back(file_.declared(main_, tensor).signature);
     }
@@ -114,7 +115,7 @@ public:
 
   Graph import(mlir::ModuleOp module) const {
     std::vector<TensorInfo> outputs;
-    for (int64_t tensor : listOf(main_.outputs()))
+    for (int64_t tensor : part_.outputs)
       outputs.push_back(named(tensor, signature_ ? signature_->outputs() : nullptr));
     for (const TensorInfo& state : states("state_out/"))
       outputs.emplace_back(state).initial.reset();
@@ -130,13 +131,18 @@ public:
       arguments.push_back(options_.frozen.contains(input.name)
                               ? g.constant(options_.frozen.at(input.name))
                               : graph.getArgument(free++));
-    Walk walk(file_, variables_, g);
-    walk.roundsOnce = options_.roundOnce;
-    auto states = arguments.begin() + listOf(main_.inputs()).size(), next = states;
+    Walk walk(file_, variables_, options_, g);
+    auto states = arguments.begin() + part_.inputs.size(), next = states;
     for (auto [variable, value] : llvm::zip(variables_.all, walk.state))
       if (variable.initial)
         value = variable.isState() ? *next++ : g.constant(*variable.initial);
-    Values results = walk.call(entry_, {arguments.begin(), states});
+    Values results;
+    try {
+      results = walk.call(entry_, part_, {arguments.begin(), states});
+    } catch (onnx_import::Problems& problems) {
+      problems.suggestWaysRound(this->states("").empty() ? network() : Network());
+      throw;
+    }
     for (auto [variable, value] : llvm::zip(variables_.all, walk.state))
       if (variable.isState())
         results.push_back(value);
@@ -148,11 +154,57 @@ public:
 private:
   using TensorMaps = flatbuffers::Vector<flatbuffers::Offset<fb::TensorMap>>;
 
+  Network network() const {
+    auto namesOf = [&](const Dims& tensors) {
+      Names names;
+      for (int64_t tensor : tensors)
+        if (tensor >= 0 && tensor < std::ssize(part_.names))
+          names.push_back(part_.names[tensor]);
+      return names;
+    };
+    Network network{.inputs = namesOf(part_.inputs), .outputs = namesOf(part_.outputs)};
+    for (const fb::Operator* op : listOf(main_.operators()))
+      network.nodes.push_back({namesOf(listOf(op->inputs())), namesOf(listOf(op->outputs()))});
+    return network;
+  }
+
+  /// Names every tensor, an input or an output as the signature does, and applies any cut.
+  void choosePart() {
+    part_ = {listOf(main_.inputs()), listOf(main_.outputs())};
+    std::vector<TensorInfo> tensors;
+    for (const fb::Tensor* tensor : listOf(main_.tensors()))
+      tensors.push_back({textOf(tensor->name()).empty() ? format("tensor{}", tensors.size())
+                                                        : textOf(tensor->name())});
+    for (const TensorMaps* names : {signature_ ? signature_->inputs() : nullptr,
+                                    signature_ ? signature_->outputs() : nullptr})
+      for (const fb::TensorMap* entry : listOf(names))
+        if (entry->tensor_index() < tensors.size() && !textOf(entry->name()).empty())
+          tensors[entry->tensor_index()].name = textOf(entry->name());
+    makeNamesDistinct(tensors);
+    for (const TensorInfo& tensor : tensors)
+      part_.names.push_back(tensor.name);
+    if (!isCut(options_))
+      return;
+    if (!states("").empty())
+      throw Error("a TFLite model that has state cannot be cut",
+                  "give the operator a C function with --custom, or convert each part by itself");
+    Cut cut = cutNetwork(network(), options_);
+    auto numbersOf = [&](const Names& names) {
+      Dims numbers;
+      for (const std::string& name : names)
+        numbers.push_back(llvm::find(part_.names, name) - part_.names.begin());
+      return numbers;
+    };
+    part_ = {numbersOf(cut.inputs), numbersOf(cut.outputs), cut.keeps, part_.names};
+  }
+
   TensorInfo named(int64_t tensor, const TensorMaps* names) const {
     TensorInfo info = infoOf(file_.declared(main_, tensor));
     for (const fb::TensorMap* entry : listOf(names))
       if (entry->tensor_index() == tensor && !textOf(entry->name()).empty())
         info.name = textOf(entry->name());
+    if (isCut(options_))
+      info.name = part_.names[tensor];
     return info;
   }
 
@@ -179,7 +231,7 @@ private:
       mlir::OwningOpRef module(mlir::ModuleOp::create(mlir::UnknownLoc::get(&context)));
       Graph graph = startGraph(*module, {});
       Builder g(&context, &graph.front());
-      Walk walk(file_, variables_, g);
+      Walk walk(file_, variables_, options_, g);
       for (int64_t subgraph : variables_.initializers)
         walk.call(subgraph, {});
       Values set = walk.state;
@@ -209,6 +261,7 @@ private:
   int64_t entry_;
   const fb::SubGraph& main_;
   Variables variables_;
+  Walk::Part part_;
   std::vector<TensorInfo> inputs_; ///< Frozen ones too.
 };
 

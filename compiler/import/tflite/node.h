@@ -1,6 +1,7 @@
 // One TFLite operator, as its importer sees it. Every accessor checks what it reads.
 #pragma once
 
+#include "compiler/import/cut.h"
 #include "compiler/import/expr.h"
 #include "compiler/import/onnx/node.h"
 #include "compiler/import/tflite/variables.h"
@@ -17,17 +18,25 @@ using onnx_import::normalizeAxis;
 /// Imports subgraphs, inlined, and follows the variables through them.
 class Walk {
 public:
-  Walk(const File& file, const Variables& variables, Builder& g)
-      : file(file), variables(variables), g(g), state(variables.all.size()) {}
+  Walk(const File& file, const Variables& variables, const CompileOptions& options, Builder& g)
+      : file(file), variables(variables), options(options), g(g), state(variables.all.size()) {}
+
+  /// The operators of a subgraph that lie between some of its tensors.
+  struct Part {
+    Dims inputs, outputs;
+    std::vector<bool> keeps; ///< Empty for all of them.
+    Names names;             ///< Of each tensor, for the suggestion of a cut. It may be empty.
+  };
 
   /// The outputs of a subgraph. Throws onnx_import::Problems if any operator fails.
   Values call(int64_t subgraph, const Values& arguments);
+  Values call(int64_t subgraph, const Part& part, const Values& arguments);
 
   const File& file;
   const Variables& variables;
+  const CompileOptions& options;
   Builder& g;
-  bool roundsOnce = false; ///< As CompileOptions::roundOnce.
-  Values state;            ///< What each variable holds at this point, or null.
+  Values state; ///< What each variable holds at this point, or null.
 };
 
 class Node {

@@ -167,7 +167,7 @@ Value importFullyConnected(Node& node) {
     Declared result = node.result();
     y = matmul(x.reshape(rows).to(wide) - node.declared(0).zero(), weights.values.moveAxis(0, 1));
     y = withBias(node, 2, y, 1);
-    y = node.walk.roundsOnce
+    y = node.walk.options.roundOnce
             ? rescaleExactly(y, factorsOf(node, 0, weights, false), 1, result.type())
             : rescale(y, factorsOf(node, 0, weights, node.declared(1).scales.size() == 1), 1);
     y = narrowed(y, result, options.fused_activation_function());

@@ -1,4 +1,5 @@
 // Gives each operator of a subgraph, in the file's order, to its importer.
+#include "compiler/import/functions.h"
 #include "compiler/import/onnx/problems.h"
 #include "compiler/import/tflite/operators.h"
 
@@ -25,11 +26,26 @@ const Importer& importerOf(const File& file, const fb::Operator& op) {
   if (custom && name == "edgetpu-custom-op")
     throw Error("this custom operator holds code for an Edge TPU",
                 "give the model that the Edge TPU compiler was given");
-  throw Error(
+  throw UnknownOperator(
       !custom                    ? "this operator is not supported"
       : name.starts_with("Flex") ? "this custom operator needs TensorFlow itself"
                                  : "this custom operator is not supported",
       "convert the model with built-in operators only; docs/tflite.md lists those that work");
+}
+
+/// An operator that --custom binds. Its outputs have their stored shapes.
+Results callFunction(Node& node, const Function& function) {
+  std::vector<TensorInfo> outputs;
+  for (size_t at = 0; at < node.resultCount(); ++at) {
+    Declared due = node.result(at);
+    outputs.push_back({due.name, due.type(), {due.dims.begin(), due.dims.end()}});
+    if (function.likeInput)
+      outputs.back().shape = shapeOf(node.input(0));
+  }
+  const flatbuffers::Vector<uint8_t>* settings = node.op.custom_options();
+  return node.g.custom(numberOf(function, node.walk.options),
+                       settings ? std::string(settings->begin(), settings->end()) : "", node.inputs,
+                       outputs);
 }
 
 /// The tensors of one call of a subgraph.
@@ -38,31 +54,38 @@ public:
   Scope(Walk& walk, int64_t number)
       : walk_(walk), file_(walk.file), number_(number), subgraph_(file_.subgraph(number)) {}
 
-  Values run(const Values& arguments) {
-    Dims parameters = listOf(subgraph_.inputs());
-    checkLength("its subgraph's list of inputs", parameters.size(), arguments.size());
-    for (auto [tensor, argument] : llvm::zip(parameters, arguments))
+  Values run(const Walk::Part& part, const Values& arguments) {
+    checkLength("its subgraph's list of inputs", part.inputs.size(), arguments.size());
+    for (auto [tensor, argument] : llvm::zip(part.inputs, arguments))
       define(tensor, argument);
+    std::map<int64_t, Value> given = part.keeps.empty() ? decltype(values_)() : values_;
     Problems problems;
-    for (const fb::Operator* op : listOf(subgraph_.operators())) {
+    std::vector<const fb::Operator*> operators = listOf(subgraph_.operators());
+    for (auto [number, op] : llvm::enumerate(operators)) {
+      if (!part.keeps.empty() && !part.keeps[number])
+        continue;
       Dims outputs = listOf(op->outputs());
       std::string name =
           outputs.empty() ? file_.nameOf(*op) : file_.declared(subgraph_, outputs[0]).name;
-      bool failed = true;
+      std::optional<bool> imported;
       try {
-        failed = !import(*op, name);
+        imported = import(*op, name);
       } catch (const Problems& inside) {
         problems.add(inside);
       } catch (const Error& error) {
         problems.add(file_.nameOf(*op), name, error);
       }
-      for (int64_t tensor : failed ? outputs : Dims())
-        values_[tensor] = nullptr;
+      for (int64_t tensor : outputs) {
+        if (!imported && tensor >= 0 && tensor < std::ssize(part.names))
+          problems.lose({part.names[tensor]});
+        if (imported != true || given.contains(tensor))
+          values_[tensor] = given.contains(tensor) ? given[tensor] : nullptr;
+      }
     }
     if (!problems.empty())
       throw Problems(std::move(problems));
     Values results;
-    for (int64_t tensor : listOf(subgraph_.outputs()))
+    for (int64_t tensor : part.outputs)
       results.push_back(valueOf(tensor));
     return results;
   }
@@ -93,7 +116,10 @@ private:
 
   /// False if an operator before it has failed.
   bool import(const fb::Operator& op, const std::string& name) {
-    const Importer& importer = importerOf(file_, op);
+    auto bound = walk_.options.functions.find(file_.nameOf(op));
+    Importer importer = [&](Node& node) { return callFunction(node, bound->second); };
+    if (bound == walk_.options.functions.end())
+      importer = importerOf(file_, op);
     walk_.g.setNodeName(name);
     Values inputs;
     for (int64_t tensor : listOf(op.inputs())) {
@@ -119,7 +145,12 @@ private:
 } // namespace
 
 Values Walk::call(int64_t subgraph, const Values& arguments) {
-  return Scope(*this, subgraph).run(arguments);
+  const fb::SubGraph& whole = file.subgraph(subgraph);
+  return call(subgraph, {listOf(whole.inputs()), listOf(whole.outputs())}, arguments);
+}
+
+Values Walk::call(int64_t subgraph, const Part& part, const Values& arguments) {
+  return Scope(*this, subgraph).run(part, arguments);
 }
 
 Importer elementwise(const Importer& import) {

@@ -44,7 +44,7 @@ public:
 
   wherry_status plan(wherry_call& call, int32_t& result, Report& report) override {
     call.gpu = &services_;
-    result = module_.image.plan(&call);
+    result = module_.entries.plan(&call);
     if (result != WHERRY_CALL_OK || program_)
       return WHERRY_OK;
     if (!services_.program)
@@ -59,7 +59,7 @@ public:
     status_ = WHERRY_OK;
     mayHaveFailed_ = false;
     queue_.restart(*program_, layerTimes_);
-    result = module_.image.run(&call);
+    result = module_.entries.run(&call);
     return result == WHERRY_CALL_OK ? finish(report) : status_;
   }
 

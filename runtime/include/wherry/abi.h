@@ -8,6 +8,8 @@
 #ifndef WHERRY_ABI_H
 #define WHERRY_ABI_H
 
+#include "function.h"
+
 #include <stddef.h>
 #include <stdint.h>
 
@@ -16,20 +18,28 @@ extern "C" {
 #endif
 
 #define WHERRY_FORMAT_VERSION 1
-/* Of a module that has `gpu=` in its target, and so needs wherry_call::gpu. */
-#define WHERRY_GPU_FORMAT_VERSION 2
+/* Of a module that needs wherry_call::gpu or wherry_call::functions. */
+#define WHERRY_NEWEST_FORMAT_VERSION 2
 #define WHERRY_MAX_RANK 16
 #define WHERRY_ARENA_ALIGN 64
-#define WHERRY_HEXAGON_ARENA_ALIGN                                                                 \
-  128 /* takes its place there: it is the size of an HVX vector                                    \
-       */
+/* Takes its place on Hexagon: it is the size of an HVX vector. */
+#define WHERRY_HEXAGON_ARENA_ALIGN 128
 
 #define WHERRY_NOTE_OWNER "Wherry"
-#define WHERRY_NOTE_MANIFEST 0x57480001 /* a wherry_manifest, for the loader */
-#define WHERRY_NOTE_DESCRIPTION                                                                    \
-  0x57480002                         /* JSON, for tools: layers, sizes and operation counts        \
-                                      */
-#define WHERRY_NOTE_STACK 0x57480010 /* on Hexagon, a uint64_t: the stack that a thread needs */
+/* A wherry_manifest, for the loader. */
+#define WHERRY_NOTE_MANIFEST 0x57480001
+/* JSON, for tools: layers, sizes and operation counts. */
+#define WHERRY_NOTE_DESCRIPTION 0x57480002
+/* Code that is preferred to the manifest's where it can run; there may be several, the best first.
+ * It is a whole module, or else a wherry_manifest whose entry points have ".N" after their names,
+ * where N counts these notes from 0. All variants have the same inputs and outputs. */
+#define WHERRY_NOTE_VARIANT 0x57480003
+/* A wherry_manifest_state; there may be several. */
+#define WHERRY_NOTE_STATE 0x57480004
+/* The name of one of wherry_call::functions, as text; there may be several, in that order. */
+#define WHERRY_NOTE_FUNCTION 0x57480005
+/* On Hexagon, a uint64_t: the stack that a thread needs. */
+#define WHERRY_NOTE_STACK 0x57480010
 
 /* Element types, numbered as in ONNX. A bool is one byte, 0 or 1. */
 enum {
@@ -71,6 +81,14 @@ typedef struct wherry_manifest_tensor {
   uint32_t dims;       /* offset of int64_t[rank]; -1 where the size is known only at run time */
   uint32_t shape_text; /* offset of text, for messages: "[batch, 3, 224, 224]" */
 } wherry_manifest_tensor;
+
+/* An output whose value is that of an input in the next run. The module itself keeps nothing. The
+ * bytes of the first value follow this structure; if there are none, it is zeros. */
+typedef struct wherry_manifest_state {
+  uint32_t input, output;
+  /* The first value's sizes. -1 - N stands for wherry_call::input_dims[N]. */
+  int32_t dims[WHERRY_MAX_RANK];
+} wherry_manifest_state;
 
 /* Does tasks [begin, end) of a parallel loop. No two threads use one `worker` at the same time. */
 typedef void (*wherry_task)(void* frame, size_t begin, size_t end, size_t worker);
@@ -145,7 +163,10 @@ typedef struct wherry_call {
 
   const char* error; /* after a failure, the cause: text that lives as long as the module */
 
-  wherry_gpu_services* gpu; /* only modules of format 2 touch it */
+  /* Only modules of format 2 touch these. */
+  wherry_gpu_services* gpu;
+  const wherry_function* functions;
+  void* function_context; /* for wherry_node::context */
 } wherry_call;
 
 enum {

@@ -9,6 +9,8 @@
 #ifndef WHERRY_RUNTIME_H
 #define WHERRY_RUNTIME_H
 
+#include "function.h"
+
 #include <dlpack/dlpack.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -33,7 +35,8 @@ enum {
   WHERRY_ERROR_STOPPED = 8,      /* the observer stopped the run */
   WHERRY_ERROR_NO_DEVICE = 9,    /* the module's GPU or DSP, or its driver, was not found */
   WHERRY_ERROR_DEVICE = 10,      /* that driver failed */
-  WHERRY_ERROR_DEVICE_LOST = 11  /* the instance is of no more use, but a new one may work */
+  WHERRY_ERROR_DEVICE_LOST = 11, /* the instance is of no more use, but a new one may work */
+  WHERRY_ERROR_CANCELLED = 12    /* wherry_instance_cancel stopped the run */
 };
 
 typedef struct wherry_error {
@@ -104,7 +107,8 @@ WHERRY_API wherry_status wherry_module_load_memory(const void* bytes, size_t siz
 /* The module stays in memory until its last instance is destroyed. Null is allowed. */
 WHERRY_API void wherry_module_release(wherry_module* module);
 
-/* What was given to `wherry compile -t`, in its canonical spelling. */
+/* What was given to `wherry compile -t`, in its canonical spelling. Of several variants, it is the
+ * best that loaded here, and so is the count of layers below. */
 WHERRY_API const char* wherry_module_target(const wherry_module* module);
 
 WHERRY_API size_t wherry_module_input_count(const wherry_module* module);
@@ -123,6 +127,11 @@ WHERRY_API wherry_status wherry_module_find_input(const wherry_module* module, c
 WHERRY_API wherry_status wherry_module_find_output(const wherry_module* module, const char* name,
                                                    size_t* index, wherry_error* error);
 
+/* Whether an input is state: one that an instance feeds from an output of the run before. If so,
+ * and unless it is null, `output` receives which. */
+WHERRY_API int32_t wherry_module_is_state(const wherry_module* module, size_t input,
+                                          size_t* output);
+
 /* Finds the JSON that describes a module for any device, without loading it. `*json` points into
  * `bytes`, and need not end with a zero byte. */
 WHERRY_API wherry_status wherry_read_description(const void* bytes, size_t size, const char* name,
@@ -137,6 +146,18 @@ enum {
 };
 
 #define WHERRY_MAX_BATCH_LENGTH 1024
+
+enum { WHERRY_LOG_INFO = 1, WHERRY_LOG_WARNING = 2 };
+
+/* One worker's part of a parallel loop. */
+typedef void (*wherry_work)(void* job, size_t worker);
+
+typedef struct wherry_named_function {
+  const char* name;
+  wherry_function function;
+} wherry_named_function;
+
+#define WHERRY_NEVER_SPIN UINT32_MAX
 
 /* Start from zeros, which select every default: `{sizeof(wherry_instance_options)}`. */
 typedef struct wherry_instance_options {
@@ -154,6 +175,28 @@ typedef struct wherry_instance_options {
   /* For a module for a Hexagon DSP, the folder that holds libwherry_hexagon_skel.so. With null,
    * FastRPC looks in ADSP_LIBRARY_PATH. */
   const char* dsp_folder;
+
+  /* Passed to the callbacks below, which run on the thread that called the runtime. */
+  void* context;
+  /* Hears which code was chosen and why, and when memory grows. */
+  void (*log)(void* context, int32_t level, const char* message);
+  /* Both or neither. They serve the instance, its arena, its outputs and its state. */
+  void* (*allocate)(void* context, size_t bytes, size_t alignment);
+  void (*release)(void* context, void* memory, size_t bytes);
+  /* With this the instance starts no thread, and `threads` says how many yours are. It calls
+   * `work(job, i)` once for each i below `workers`, on any threads and in any order, and returns
+   * when all have returned. */
+  void (*parallel)(void* context, wherry_work work, void* job, size_t workers);
+
+  /* The functions that --custom named. They are looked up once, while the instance is made. */
+  const wherry_named_function* functions;
+  size_t function_count;
+
+  /* A bit for each core that the instance's own threads may use; 0 for the big ones. */
+  uint64_t cores;
+  /* How long an idle thread spins before it sleeps; 0 for 1000, or WHERRY_NEVER_SPIN. */
+  uint32_t spin_microseconds;
+  uint32_t reserved_too;
 } wherry_instance_options;
 
 /* `options` may be null. */
@@ -164,8 +207,14 @@ WHERRY_API wherry_status wherry_instance_create(wherry_module* module,
 /* Null is allowed. */
 WHERRY_API void wherry_instance_destroy(wherry_instance* instance);
 
+/* The variant that it runs. A GPU or DSP that could not be used leaves it with a later one than
+ * wherry_module_target. */
+WHERRY_API const char* wherry_instance_target(const wherry_instance* instance);
+WHERRY_API size_t wherry_instance_layer_count(const wherry_instance* instance);
+
 /* Checks a dense, row-major tensor against the model. Its elements are not copied now: every later
- * run reads them where they are. They are in the CPU's memory, or in a wherry_buffer. */
+ * run reads them where they are. They are in the CPU's memory, or in a wherry_buffer.
+ * State need not be set. If it is, the instance stops feeding it until the next reset. */
 WHERRY_API wherry_status wherry_instance_set_input(wherry_instance* instance, size_t index,
                                                    const DLTensor* tensor, wherry_error* error);
 
@@ -182,6 +231,13 @@ WHERRY_API wherry_status wherry_instance_prepare(wherry_instance* instance, wher
 
 WHERRY_API wherry_status wherry_instance_run(wherry_instance* instance, wherry_error* error);
 
+/* Gives all state its first value again. */
+WHERRY_API void wherry_instance_reset(wherry_instance* instance);
+
+/* May be called from any thread. The run in progress, or else the next one, stops after its current
+ * layer and leaves the state as it was. A run on a DSP stops only before it starts. */
+WHERRY_API void wherry_instance_cancel(wherry_instance* instance);
+
 /* After preparing or running, where an output is. It holds until the instance is next prepared or
  * run with other shapes or bindings, and each run overwrites its elements. One whose shape depends
  * on the inputs' values is there only after a run, and may move in the next. */
@@ -197,7 +253,7 @@ WHERRY_API void wherry_instance_set_observer(wherry_instance* instance, wherry_o
                                              void* context);
 
 /* Has later runs add each layer's time, by the device's own clock, to an array of
- * wherry_module_layer_count(). Null stops that. It fails for a module that runs on the CPU alone,
+ * wherry_instance_layer_count(). Null stops that. It fails for a module that runs on the CPU alone,
  * whose layers an observer can time. */
 WHERRY_API wherry_status wherry_instance_time_layers(wherry_instance* instance,
                                                      uint64_t* nanoseconds, wherry_error* error);

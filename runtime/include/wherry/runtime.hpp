@@ -139,13 +139,22 @@ private:
 struct InstanceOptions {
   /// Counting the caller's; 0 for one a core.
   uint32_t threads = 0;
-  /// The rest are as in wherry_instance_options, and matter only to a module for a GPU or a DSP.
+  /// These are as in wherry_instance_options, and matter only to a module for a GPU or a DSP.
   uint32_t gpu = 0;
   uint32_t gpu_flags = 0;
   uint32_t gpu_batch_length = 0;
   const char* gpu_library = nullptr;
   const char* cache_folder = nullptr;
   const char* dsp_folder = nullptr;
+  /// These too are as in wherry_instance_options. The callbacks must not throw.
+  void* context = nullptr;
+  decltype(wherry_instance_options::log) log = nullptr;
+  decltype(wherry_instance_options::allocate) allocate = nullptr;
+  decltype(wherry_instance_options::release) release = nullptr;
+  decltype(wherry_instance_options::parallel) parallel = nullptr;
+  std::span<const wherry_named_function> functions = {};
+  uint64_t cores = 0;
+  uint32_t spin_microseconds = 0;
 };
 
 /// For one thread at a time. Inputs and bound outputs are not copied, and must outlive the runs.
@@ -165,6 +174,15 @@ public:
     plain.gpu_library = options.gpu_library;
     plain.cache_folder = options.cache_folder;
     plain.dsp_folder = options.dsp_folder;
+    plain.context = options.context;
+    plain.log = options.log;
+    plain.allocate = options.allocate;
+    plain.release = options.release;
+    plain.parallel = options.parallel;
+    plain.functions = options.functions.data();
+    plain.function_count = options.functions.size();
+    plain.cores = options.cores;
+    plain.spin_microseconds = options.spin_microseconds;
     wherry_instance* instance = nullptr;
     detail::call(wherry_instance_create, module_.get(), &plain, &instance);
     instance_.reset(instance);
@@ -221,6 +239,15 @@ public:
     if (status)
       throw RuntimeError(status, error.message, error.hint);
   }
+
+  /// Gives all state its first value again.
+  void reset() { wherry_instance_reset(get()); }
+
+  /// From any thread. The run in progress, or else the next one, throws.
+  void cancel() { wherry_instance_cancel(get()); }
+
+  /// The variant that it runs.
+  std::string target() const { return wherry_instance_target(get()); }
 
   DLTensor output_tensor(TensorKey key) const {
     DLTensor tensor = detail::kNoTensor;

@@ -1,0 +1,51 @@
+"""State, variants and cameras, from Python."""
+
+import numpy as np
+import pytest
+
+import wherry
+from harness.models import assert_outputs_match, normal, onnxruntime_runner, write_model
+
+
+@pytest.fixture
+def summing(tmp_path):
+    graph = "g (float[n] s, float[n] x) => (float[n] total) { total = Add(s, x) }"
+    return write_model(tmp_path / "m.onnx", graph)
+
+
+def test_an_instance_and_a_device_carry_state_and_a_module_does_not(summing):
+    module, x = wherry.compile(summing, state={"total": "s"}), normal(3)
+    with wherry.connect("local") as device:
+        for runner in module.instance(), device.load(module):
+            runner.run(x)["total"][:] = 99
+            np.testing.assert_array_equal(runner.run(x=x)["total"], 2 * x)
+            np.testing.assert_array_equal(runner.run(x=x, s=-x)["total"], 0 * x)
+            runner.run(x)
+            runner.reset()
+            np.testing.assert_array_equal(runner.run(x)["total"], x)
+    for _ in range(2):
+        np.testing.assert_array_equal(module.run(x)["total"], x)
+
+
+def test_an_instance_says_which_variant_it_runs(summing):
+    module = wherry.compile(summing, target=["x86-64", "x86-64-v2"])
+    assert module.instance().target == "x86-64-v2"
+
+
+def test_silero_follows_a_second_of_sound(shared):
+    model = shared / "models/real/silero_vad_16k.onnx"
+    time = np.arange(16384, dtype=np.float32) / 16000
+    voiced = sum(np.sin(2 * np.pi * 140 * k * time * (1 + time / 9)) / k for k in range(1, 20))
+    sound = (voiced * np.sin(9 * time) ** 2 / 4 + normal(16384) / 200).astype(np.float32)
+    ours, theirs = wherry.compile(model, state={"stateN": "state"}), onnxruntime_runner(model)
+    instance, state = ours.instance(), np.zeros((2, 1, 128), np.float32)
+    rate = {"sr": np.array(16000)} if any(x.name == "sr" for x in ours.inputs) else {}
+    scores = []
+    for chunk in sound.reshape(-1, 1, 512):
+        due = theirs({"input": chunk, "state": state, **rate})
+        state = due["stateN"]
+        got = instance.run(input=chunk, **rate)
+        assert_outputs_match({"stateN": got["stateN"]}, {"stateN": state})
+        scores.append((got["output"], due["output"]))
+    got, due = np.array(scores).swapaxes(0, 1)
+    assert_outputs_match({"output": got}, {"output": due})

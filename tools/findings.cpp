@@ -1,0 +1,117 @@
+#include "tools/findings.h"
+
+#include "tools/json.h"
+#include "tools/table.h"
+
+#include <algorithm>
+
+namespace wherry {
+namespace {
+
+/// A layer may keep 8-bit values as the next one's instructions take them: as int16, or with the
+/// other sign and 128 added or taken away.
+Tensor restored(const Tensor& stored, DType type) {
+  Tensor result = stored.converted(type);
+  for (std::byte& bits : byteWidth(stored.type()) == 1 ? result.bytes() : std::span<std::byte>())
+    bits ^= std::byte{0x80};
+  return result;
+}
+
+void printJson(const Findings& findings, const Finding* first) {
+  auto rows = [](const std::vector<Finding>& list) {
+    Json array = Json::array();
+    for (const auto& [name, detail, comparison, position] : list)
+      array.push_back({{"name", name},
+                       {"ok", comparison.agrees()},
+                       {"error", comparison.error},
+                       {"allowed", comparison.allowed}});
+    return array;
+  };
+  print({{"ok", first == nullptr},
+         {"first_difference", first ? Json(first->name) : Json()},
+         {"outputs", rows(findings.outputs)},
+         {"layers", rows(findings.layers)}});
+}
+
+void printText(const Findings& findings) {
+  Table table("<>><");
+  table.add({"output", "error", "allowed"});
+  for (const auto& [name, detail, comparison, position] : findings.outputs)
+    table.add({name, format("{:.3g}", comparison.error), format("{:.3g}", comparison.allowed),
+               comparison.agrees() ? "ok" : "differs"});
+  table.print();
+  if (!findings.layers.empty())
+    fmt::print(
+        "{} of {} layers match the reference\n",
+        std::ranges::count_if(findings.layers, [](auto& f) { return f.comparison.agrees(); }),
+        findings.layers.size());
+}
+
+} // namespace
+
+const Finding* firstDifference(const std::vector<Finding>& findings) {
+  auto found = std::ranges::find_if(findings, [](auto& f) { return !f.comparison.agrees(); });
+  return found == findings.end() ? nullptr : &*found;
+}
+
+Findings compareWithReference(Job& job, const Path& model, const Tolerance& tolerance) {
+  std::set<int64_t> origins;
+  for (const LayerInfo& layer : job.info.layers)
+    if (layer.origin)
+      origins.insert(*layer.origin);
+  CompilerReply reference = driver::evaluateReference(model, *job.options, job.inputs, origins);
+
+  // Both sides keep the last result of a layer that runs several times.
+  std::map<size_t, std::vector<std::byte>> results;
+  auto observe = [&](size_t index, std::span<const std::byte> memory) {
+    if (job.info.layers.at(index).origin)
+      results[index].assign(memory.begin(), memory.end());
+    return true;
+  };
+  std::vector<Tensor> outputs = job.device.run(job.module, job.inputs, job.run, observe);
+
+  Findings findings;
+  for (const auto& [index, memory] : results) {
+    const LayerInfo& layer = job.info.layers[index];
+    auto expected = reference.byOrigin.find(*layer.origin);
+    // After a difference, branches and sizes that depend on data may differ too.
+    if (expected == reference.byOrigin.end() ||
+        (isLate(layer.shape) && firstDifference(findings.layers)))
+      continue;
+    Tensor actual = layerValue(layer, memory, reference.bindings);
+    if (actual.type() != expected->second.type())
+      actual = restored(actual, expected->second.type());
+    if (actual.count() == expected->second.count())
+      actual = actual.reshaped(expected->second.dims());
+    findings.layers.push_back({layer.name, format("{}, {}", layer.operations, layer.schedule),
+                               compare(actual, expected->second, tolerance), index});
+  }
+  for (size_t i = 0; i < outputs.size(); ++i)
+    findings.outputs.push_back({job.info.outputs.at(i).name, "",
+                                compare(outputs[i], reference.outputs.at(i), tolerance), i});
+  return findings;
+}
+
+std::vector<Finding> compareOutputs(const std::vector<TensorInfo>& outputs,
+                                    const std::vector<std::optional<Tensor>>& actual,
+                                    const std::vector<std::optional<Tensor>>& expected,
+                                    const Tolerance& tolerance, const std::string& source) {
+  std::vector<Finding> findings;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const std::optional<Tensor>&got = actual.at(i), &due = expected.at(i);
+    if (got && due)
+      findings.push_back({outputs[i].name, "", compare(*got, *due, tolerance), i});
+    else if (!source.empty())
+      fmt::print(stderr, "note: {} has no value for the output {}, so that is not checked\n",
+                 quote(source), quote(outputs[i].name));
+  }
+  return findings;
+}
+
+void print(const Findings& findings, bool json) {
+  const Finding* layer = firstDifference(findings.layers);
+  json ? printJson(findings, layer ? layer : firstDifference(findings.outputs))
+       : printText(findings);
+}
+
+} // namespace wherry

@@ -66,9 +66,8 @@ def race(
                         found[name] = load_and_check(worker, subject, files[name])
                 except LeftOut as reason:
                     if name == "wherry":
-                        sys.exit(
-                            f"error: Wherry on {row.name}: {reason}\nhint: wherry check {subject.model}"
-                        )
+                        hint = f"hint: wherry check {subject.model}"
+                        sys.exit(f"error: Wherry on {row.name}: {reason}\n{hint}")
                     row.left_out[name] = str(reason)
                     del workers[name]
         peak = fma_peak(threads) if row.name == PRODUCT else 0

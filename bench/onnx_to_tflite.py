@@ -304,7 +304,7 @@ class Writer(File):
         return Value(self.add("LOGISTIC", [x], y), last)
 
     def hard_sigmoid(self, node: Node) -> Value:
-        """clip(x + beta / alpha, 0, 1 / alpha) * alpha, where an int8 sum's grid does the clipping."""
+        """clip(x + beta / alpha, 0, 1 / alpha) * alpha, where an int8 sum's grid clips."""
         alpha, beta = attribute(node, "alpha", 0.2), attribute(node, "beta", 0.5)
         require(np.isclose(alpha, 1 / 6), "other hard sigmoids than PyTorch's")
         x, last = self.values[node.input[0]]

@@ -23,7 +23,7 @@ def wait_until_idle() -> None:
 
 
 def turn(run: Run, seconds: float) -> list[float]:
-    """The first call, which wakes workers and fills caches, counts only if it takes all the turn."""
+    """The first call, which wakes workers and fills caches, counts only if it takes the turn."""
     times: list[float] = []
     now = time.perf_counter()
     end = now + seconds

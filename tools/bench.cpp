@@ -58,6 +58,7 @@ void printJson(const Job& job, const Timing& timing, bool profile) {
     json["layers"] = Json::array();
   for (const LayerRow& row : profileOf(job, timing))
     json["layers"].push_back({{"name", row.layer.name},
+                              {"device", row.layer.device},
                               {"operations", row.layer.operations},
                               {"schedule", row.layer.schedule},
                               {"median_ms", row.milliseconds},

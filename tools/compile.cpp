@@ -56,10 +56,12 @@ int compileCommand(CommandLine& line) {
   requireWritable(output, {model});
   TargetInfo target = driver::describeTarget(flags.target().empty() ? "host" : flags.target());
   // A DSP has no system of its own, but its host loads modules into it.
-  if (form == Form::Module && target.system == "none" && target.arch != "hexagon")
-    throw UsageError(format("{} has no operating system, so nothing there can load a .so",
-                            printable(target.name)),
-                     "write a .a or .o to link into your firmware, or a .elf to run on a board");
+  if (form == Form::Module && target.system == "none" && target.arch != "hexagon" &&
+      flags.variants().empty())
+    fmt::print(stderr,
+               "note: {} has no operating system to load a .so; a .a or .o links into your "
+               "firmware, and a .elf runs on a board\n",
+               printable(target.name));
   flags.addTargets(options, target);
   if (!selfTest.empty())
     options.selfTest =

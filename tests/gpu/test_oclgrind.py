@@ -59,7 +59,7 @@ def test_the_operator_table_and_the_schedules(wherry, grind, operator_table, sch
 
 @pytest.mark.parametrize(
     ("sound", "broken", "finding"),
-    [(b"barrier(CLK_LOCAL_MEM_FENCE);", b";", "data race"), (b" 130u", b" 131u", "Invalid read")],
+    [(b"barrier(CLK_LOCAL_MEM_FENCE);", b";", "data race"), (b"(130u)", b"(131u)", "Invalid read")],
 )
 def test_it_would_notice(wherry, grind, tmp_path, sound, broken, finding):
     graph = "g (float[520] x) => (float[1] y) { y = ReduceMax(x) }"

@@ -10,10 +10,11 @@ SAME = "pads=[1,1,1,1]"
 
 
 def attention(name, queries, keys, depth, mask):
+    """As in a network, the heads are in the arena: a phone has too few bindings for all inputs."""
     return case(
         name,
-        "t = Transpose<perm=[0,2,1]>(k); p = MatMul(q, t); s = Mul(p, c); u = Add(s, m);"
-        "w = Softmax<axis=-1>(u); y = MatMul(w, v)",
+        "a = Neg(q); b = Neg(k); d = Neg(v); t = Transpose<perm=[0,2,1]>(b); p = MatMul(a, t);"
+        "s = Mul(p, c); u = Add(s, m); w = Softmax<axis=-1>(u); y = MatMul(w, d)",
         q=normal(2, queries, depth),
         k=normal(2, keys, depth, seed=1),
         v=normal(2, keys, depth, seed=2),

@@ -456,6 +456,13 @@ def compositions():
         z=scalar(100, np.uint8),
         w=Weight(whole(37, 3, dtype=np.uint8)),
     )
+    yield case(
+        "fixed_point",
+        "p = Mul(x, s); y = Cast<to=6>(p); f = Cast<to=1>(i); y2 = Div(f, s)",
+        x=normal(8),
+        i=whole(8),
+        s=scalar(16),
+    )
 
 
 def older_opset():

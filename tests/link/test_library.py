@@ -52,9 +52,7 @@ def test_two_models_link_into_one_program_and_run(wherry, network, tmp_path, tar
 
 
 @pytest.mark.parametrize("target", ["riscv32", "cortex-m0", "aarch64-linux"])
-def test_a_library_shows_its_entries_and_named_read_only_sections(
-    wherry, network, tmp_path, target
-):
+def test_a_library_shows_its_entries_and_read_only_sections(wherry, network, tmp_path, target):
     wherry("compile", network, "-t", target, "-o", tmp_path / "9 kws-v2.a")
     name = "model_9_kws_v2"
     symbols = run("readelf", "-sW", "9 kws-v2.a", cwd=tmp_path)

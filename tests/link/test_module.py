@@ -35,7 +35,7 @@ def sections(path):
 
 
 def test_the_manual_lists_every_preset(wherry):
-    assert [target["name"] for target in wherry.json("targets")] == PRESETS
+    assert [target["name"] for target in wherry.json("targets")] == [*PRESETS, "vulkan", "opencl"]
 
 
 @pytest.mark.parametrize("preset", PRESETS)

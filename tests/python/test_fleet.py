@@ -16,7 +16,9 @@ from harness.tuning import INPUTS, tried_in, write_network
 def test_a_failure_takes_only_its_own_cell(rows):
     with ThreadPoolExecutor(2) as executor:
         models = {"good": rows.model, "bad": b"nothing"}
-        found = wherry.matrix(models, ["local", "qemu"], executor=executor, seconds=0.01)
+        found = wherry.matrix(
+            models, ["local", "qemu"], executor=executor, seconds=0.01, target="x86-64"
+        )
     assert [(it["model"], it["on"], it["error"] is None) for it in found] == [
         (model, on, model == "good") for on in ["local", "qemu"] for model in models
     ]

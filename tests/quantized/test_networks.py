@@ -1,21 +1,16 @@
-"""Whole int8 networks, beside what the int8 benchmark's peers give."""
+"""Whole int8 networks, held to ONNX Runtime as the benchmark holds them."""
 
-from dataclasses import replace
-
-import int8
 import pytest
 
-from fill import GRAPHS, fill
+from engines import LeftOut
+from subjects import Catalog
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["mobilenet_v3_small", "resnet18", "vit_tiny"])
-def test_every_engine_passes_the_benchmarks_check(wherry, tmp_path, name):
-    subject = int8.network(fill(GRAPHS[name], tmp_path))
-    wherry("compile", subject.files["wherry"], "-o", tmp_path / "model.so")
-    subject.files["wherry"] = tmp_path / "model.so"
-    for engine in subject.files:
-        subject.load_and_check(engine, threads=2)
+def test_the_difference_is_within_twice_that_of_quantising(wherry, tmp_path, name):
+    subject = Catalog(tmp_path).subject(f"{name}_int8")
+    subject.check(list(wherry.run(subject.model, subject.inputs).values()))
     blank = {name: 0 * x for name, x in subject.inputs.items()}
-    with pytest.raises(SystemExit, match="Wherry is off by"):
-        replace(subject, inputs=blank).load_and_check("wherry", threads=1)
+    with pytest.raises(LeftOut, match="it is off by"):
+        subject.check(list(wherry.run(subject.model, blank).values()))

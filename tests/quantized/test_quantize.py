@@ -274,8 +274,8 @@ def test_what_cannot_be_quantised_is_refused(wherry, tmp_path, digits):
     assert "odd.npy' gives the tensor" in refusal(DIGITS)
     np.save(folder / "odd.npy", np.zeros((8, 8)))
     assert "odd.npy" in refusal(DIGITS)
-    for name in DIGITS, tmp_path / "out.so":
-        wherry.error("quantize", DIGITS, "--calibrate", folder, "-o", name, status=2)
+    for name, status in (DIGITS, 1), (tmp_path / "out.so", 2):
+        wherry.error("quantize", DIGITS, "--calibrate", folder, "-o", name, status=status)
 
 
 def test_the_page(wherry, tmp_path):

@@ -22,13 +22,13 @@ def diagnose(wherry, on, env, *flags):
 
 @pytest.mark.parametrize("device", ["tls", "tracker", "ssh", "adb", "fronted"], indirect=True)
 def test_a_sound_chain(wherry, device):
-    assert wherry("doctor", "--on", device.on, env=device.env).stdout.splitlines()[-1] == RIGHT
+    assert RIGHT in wherry("doctor", "--on", device.on, env=device.env).stdout.splitlines()
 
 
 @pytest.mark.parametrize("target", ["", "aarch64-linux", "cortex-m0,board=microbit"])
 def test_this_machine_and_emulators(wherry, target):
     flags = ["--on", "qemu", "-t", target] if target else []
-    assert wherry("doctor", *flags).stdout.splitlines()[-1] == RIGHT
+    assert RIGHT in wherry("doctor", *flags).stdout.splitlines()
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ namespace {
 using testing::ElementsAre;
 
 class Guest : public testing::Test {
-protected:
+public:
   Instance start(InstanceOptions options) {
     options.context = this;
     Instance model(Module::load(SAMPLE_MODULE), options);

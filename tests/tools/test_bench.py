@@ -87,12 +87,12 @@ def test_the_scripts_rewrite_their_tables_and_nothing_else(wherry, small, tmp_pa
     ):
         command = [sys.executable, ROOT / "bench" / script, *flags, "--write", page]
         subprocess.run(command, env=wherry.env, check=True, timeout=300)
-    section = re.compile(r"<!-- (\S+) -->\n(.*?)<!-- end of \1 -->", re.DOTALL)
+    section = re.compile(r"<!-- (?!end)([\w -]+) -->\n(.*?)<!-- end of \1 -->", re.DOTALL)
     tables = dict(section.findall(page.read_text()))
     others = dict(section.findall((ROOT / "docs/performance.md").read_text()))
     changed = {name: text for name, text in tables.items() if text != others[name]}
     assert "| `aarch64-linux` |" in changed.pop("instructions")
-    assert "| `raspberry-pi-5` |" not in changed.pop("int8 instructions", "")
+    assert "| `raspberry-pi-5` |" not in changed.pop("int8 instructions")
     assert re.search(r"\| OpenVINO +\| +1 \|", changed.pop("peers"))
     assert "OpenVINO" in (tmp_path / "peers.svg").read_text()
     assert sorted(changed) == ["costs", "memory", "size", "speed"]

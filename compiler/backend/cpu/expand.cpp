@@ -187,6 +187,25 @@ Value* compareWithoutNan(llvm::Instruction& instruction) {
   return inverted ? b.CreateNot(result) : result;
 }
 
+/// LLVM 22 merges a conversion and a product by a power of two into Helium's fixed-point vcvt. If
+/// the function uses the number of bits for anything else too, it encodes a register's number in
+/// its place. A fence keeps the two apart.
+void fenceConversions(llvm::Function& function) {
+  for (llvm::Instruction& instruction : llvm::instructions(function)) {
+    auto* call = llvm::dyn_cast<llvm::IntrinsicInst>(&instruction);
+    bool toInteger = llvm::isa<llvm::FPToSIInst, llvm::FPToUIInst>(instruction) ||
+                     (call && (call->getIntrinsicID() == Intrinsic::fptosi_sat ||
+                               call->getIntrinsicID() == Intrinsic::fptoui_sat));
+    if (!instruction.getType()->isVectorTy() ||
+        (!toInteger && instruction.getOpcode() != llvm::Instruction::FMul))
+      continue;
+    for (llvm::Use& use : instruction.operands())
+      if (toInteger ? llvm::isa<llvm::BinaryOperator>(use.get())
+                    : llvm::isa<llvm::SIToFPInst, llvm::UIToFPInst>(use.get()))
+        use.set(Builder(&instruction).CreateArithmeticFence(use.get(), use->getType()));
+  }
+}
+
 /// On Hexagon, LLVM 22 turns a choice between two compared floats into sfmax or sfmin, which drop a
 /// NaN that the choice would keep. It leaves a choice between their bits alone.
 Value* selectAsIntegers(llvm::Instruction& instruction) {
@@ -224,8 +243,10 @@ void expandMissingInstructions(llvm::Function& function, const llvm::TargetMachi
     auto* call = llvm::dyn_cast<llvm::IntrinsicInst>(&instruction);
     return call ? expand(*call, *subtarget.getTargetLowering()) : nullptr;
   });
-  if (machine.getTargetTriple().isThumb() && subtarget.checkFeatures("+mve.fp"))
+  if (machine.getTargetTriple().isThumb() && subtarget.checkFeatures("+mve.fp")) {
     replaceEach(function, compareWithoutNan);
+    fenceConversions(function);
+  }
   if (machine.getTargetTriple().getArch() == llvm::Triple::hexagon)
     replaceEach(function, selectAsIntegers);
 }

@@ -122,7 +122,7 @@ Program lowerHandwritten(Graph graph, const Target& target, const CompileOptions
   mlir::ModuleOp code = *graph->getBlock()->getOps<mlir::ModuleOp>().begin();
   code->remove();
   Program program{.code = code, .info = graph::summarize(graph)};
-  Function function = entryOf(code);
+  mlir_import::Function function = entryOf(code);
   Signature signature(function, options);
   ArrayRef<mlir::Type> argumentTypes = function.getArgumentTypes();
   ArrayRef<mlir::Type> resultTypes = function.getResultTypes();

@@ -13,8 +13,8 @@ using namespace mlir_import;
 namespace {
 
 /// The function to compile, which is ready to be asked for its signature.
-Function load(mlir::ModuleOp source) {
-  Function entry = chooseEntry(source);
+mlir_import::Function load(mlir::ModuleOp source) {
+  mlir_import::Function entry = chooseEntry(source);
   if (!isOnTensors(entry))
     markAccess(source);
   return entry;
@@ -65,7 +65,7 @@ bool isMlir(const Path& path, std::string_view contents) {
 Graph importMlir(mlir::ModuleOp module, const Path& path, std::string_view contents,
                  const CompileOptions& options) {
   mlir::OwningOpRef<mlir::ModuleOp> source = parse(module.getContext(), path, contents);
-  Function entry = load(*source);
+  mlir_import::Function entry = load(*source);
   Signature signature(entry, options);
   Graph graph = graph::startGraph(module, signature.inputs);
   Builder g(module.getContext(), &graph.front());

@@ -169,7 +169,7 @@ Value importFullyConnected(Node& node) {
     y = withBias(node, 2, y, 1);
     y = node.walk.options.roundOnce
             ? rescaleExactly(y, factorsOf(node, 0, weights, false), 1, result.type())
-            : rescale(y, factorsOf(node, 0, weights, node.declared(1).scales.size() == 1), 1);
+            : rescale(y, factorsOf(node, 0, weights, x.type() == DType::U8), 1);
     y = narrowed(y, result, options.fused_activation_function());
   }
   return options.keep_num_dims() && x.rank() > 0 ? y.reshape(join(x.shape(0, -1), {units})) : y;

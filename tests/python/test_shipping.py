@@ -28,8 +28,8 @@ def test_an_instance_and_a_device_carry_state_and_a_module_does_not(summing):
 
 
 def test_an_instance_says_which_variant_it_runs(summing):
-    module = wherry.compile(summing, target=["x86-64", "x86-64-v2"])
-    assert module.instance().target == "x86-64-v2"
+    module = wherry.compile(summing, target=["x86-64", "x86-64-v3"])
+    assert module.instance().target == "x86-64-v3"
 
 
 def test_silero_follows_a_second_of_sound(shared):

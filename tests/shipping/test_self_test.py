@@ -59,7 +59,7 @@ def test_an_integer_model_is_held_to_its_bits_without_floats(wherry, tmp_path):
     wherry("quantize", digits, "--calibrate", samples, "--integer-io", "-o", model)
     x = np.random.default_rng(1).integers(-128, 100, (1, 1, 8, 8), np.int8)
     np.save(tmp_path / "x.npy", x)
-    flags = ["--dim", "batch=1", "--self-test", tmp_path / "x.npy"]
+    flags = ["--self-test", tmp_path / "x.npy"]
     firmware = Firmware(wherry, tmp_path, QUICK[2], model, *flags)
     assert firmware.verdict() == "right"
     names = [layer["name"] for layer in wherry.json("inspect", model, "-t", "riscv32")["kernels"]]

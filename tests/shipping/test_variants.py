@@ -16,7 +16,7 @@ def targets(*names):
     "cpus",
     [
         ("aarch64-linux,cpu=cortex-a53", "aarch64-linux,cpu=cortex-a76"),
-        ("x86-64-v3", "x86-64", "x86-64-v2"),
+        ("x86-64-v3", "x86-64", "x86-64,cpu=nehalem"),
     ],
 )
 def test_each_cpu_runs_its_own_code(wherry, network, tmp_path, cpus):

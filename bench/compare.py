@@ -44,7 +44,7 @@ def load_and_check(worker: Worker, subject: Subject, file: Path) -> Measured:
     for at, (x, due) in enumerate(zip(outputs, subject.expected, strict=False)):
         if last and x.ndim == 4 and x.shape != due.shape:
             outputs[at] = np.moveaxis(x, -1, 1)
-    return Measured(error=subject.check(outputs), **costs)
+    return Measured(subject.check(outputs), costs["first_ms"], costs["grown"], costs["peak"])
 
 
 def race(

@@ -33,7 +33,12 @@ class Engine:
     """A process of gpu_engines.py. If it cannot run the model, `failure` says how."""
 
     def __init__(self, name: str, model: Path, log: IO[bytes]) -> None:
-        command = [sys.executable, str(Path(__file__).with_name("gpu_engines.py")), name, model]
+        command = [
+            sys.executable,
+            str(Path(__file__).with_name("gpu_engines.py")),
+            name,
+            str(model),
+        ]
         pipe = subprocess.PIPE
         self.process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=log, text=True)
         assert self.process.stdin and self.process.stdout

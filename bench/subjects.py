@@ -196,6 +196,7 @@ class Catalog:
             if not python.exists():
                 raise LeftOut("exporting it takes PyTorch; run scripts/setup.sh torch")
             exported.parents[1].mkdir(parents=True, exist_ok=True)
+            words: list[Path | str]
             words = [ROOT / "tests/models/zoo/export.py", exported.parents[1], exported.parent.name]
             subprocess.run([python, *words], check=True, stdout=sys.stderr)
         model = onnx.load(exported)

@@ -65,7 +65,7 @@ Tensor decodeNumbers(std::string_view bytes, DType type) {
   for (int64_t at = 0; at < tensor.count(); ++at)
     if (!store(words[at], tensor, at))
       throw Error(format("{}, on line {}, is not a value of {}", quote(words[at].substr(0, 40)),
-                         1 + std::count(text.data(), words[at].data(), '\n'), nameOf(type)),
+                         1 + std::count(text.begin(), words[at].begin(), '\n'), nameOf(type)),
                   "keep only the elements, in decimal, with spaces or commas between them");
   return tensor;
 }

@@ -92,10 +92,11 @@ bool isSound(const StateInfo& state, const wherry_module& module) {
     return false;
   const wherry_tensor_info& input = module.tensors[state.ends.input];
   int64_t dims[WHERRY_MAX_RANK];
-  for (int32_t axis = 0; axis < input.ndim; ++axis)
-    if ((dims[axis] = state.ends.dims[axis]) < 0 &&
-        static_cast<uint64_t>(-1 - dims[axis]) >= module.firstDim(module.inputCount()))
+  for (int32_t axis = 0; axis < input.ndim; ++axis) {
+    dims[axis] = state.ends.dims[axis];
+    if (-1 - dims[axis] >= static_cast<int64_t>(module.firstDim(module.inputCount())))
       return false;
+  }
   size_t bytes = 0;
   return !state.first.size ||
          (tensorBytes(input.dtype, {dims, static_cast<size_t>(input.ndim)}, bytes) &&

@@ -49,6 +49,7 @@ public:
   int lanesFor(const Size& size) const { return exactDiv(size, lanes_) ? lanes_ : 1; }
 
   /// In place of Emitter's: symbols come as parameters.
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): a GPU has no wherry_call.
   Index size(const Size& size);
   /// The index along each axis of a row-major position in `shape`.
   Indices unflatten(const Shape& shape, Index position);

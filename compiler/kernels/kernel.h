@@ -26,6 +26,7 @@ public:
 
   Choices& choices() const { return choices_; }
   /// As Emitter's, but it is a choice where `cycles` leaves room for doubt.
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method)
   void parallel(Index tasks, double cycles, function_ref<void(Index)> body);
 
   /// How many elements of the layer's widest type a vector holds.

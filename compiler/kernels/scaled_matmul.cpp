@@ -213,6 +213,7 @@ private:
     int strips = ceilDiv(width, int64_t{lanes}), count = height * strips;
     Index strip = column / lanes;
     std::vector<Pointer> inputs;
+    inputs.reserve(height);
     for (int r = 0; r < height; ++r)
       inputs.push_back(rowOfLeft(row + r));
     Vector zero = Vector::constant(k, DType::F32, lanes, 0);
@@ -278,6 +279,7 @@ private:
     Tile sums(k, DType::F32, tile, height, width);
     // A tile whose height is not known repeats its last row.
     std::vector<Pointer> inputs;
+    inputs.reserve(sums.rows());
     for (int r = 0; r < sums.rows(); ++r)
       inputs.push_back(rowOfLeft(row + min(height - 1, r)));
     sums = multiplyInto(k, sums, inputs, left.stride(columnAxis), depth, panel);

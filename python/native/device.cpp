@@ -181,7 +181,7 @@ private:
     if (generation_ != forkGeneration())
       raise("DeviceError", "this connection belongs to the process that this one was forked from",
             "connect again");
-    return unlocked("DeviceError", work);
+    return unlocked("DeviceError", std::move(work));
   }
   template <typename Work>
   void tell(Work work) {

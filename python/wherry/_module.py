@@ -195,7 +195,7 @@ def compile(
             "give a target as target=, and fix sizes with shape= or dim=",
         )
     # A wrong target is found before a slow export.
-    facts = {}
+    facts: dict[str, Any] = {}
     for each in [target] if isinstance(target, str) else target or []:
         facts = json.loads(_native.describe_target(os.fsencode(each))) if each else {}
     workspace = Workspace()

@@ -15,11 +15,11 @@ extern "C" const char* __asan_default_options() { return "allow_user_poisoning=0
 extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
   static const TemporaryFolder folder;
   try {
-    OnnxModel model(folder.path() / "model.onnx", {data, size});
+    OnnxModel model(folder.path() / "model.onnx", {data, size}, {});
     mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
     context.loadDialect<graph::GraphDialect, mlir::func::FuncDialect>();
     mlir::OwningOpRef module = mlir::ModuleOp::create(mlir::UnknownLoc::get(&context));
-    graph::foldConstants(model.import(*module, {}));
+    graph::foldConstants(model.import(*module));
     if (mlir::failed(mlir::verify(*module)))
       std::abort();
   } catch (const Error&) {

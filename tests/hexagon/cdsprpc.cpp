@@ -158,8 +158,10 @@ int loadLibrary(const std::string& uri) {
 bool isShared(const RemoteArg& argument) {
   const auto* data = static_cast<const char*>(argument.buf.pv);
   auto block = state().shared.upper_bound(data);
-  return block != state().shared.begin() &&
-         (--block, data + argument.buf.nLen <= block->first + block->second);
+  if (block == state().shared.begin())
+    return false;
+  --block;
+  return data + argument.buf.nLen <= block->first + block->second;
 }
 
 } // namespace

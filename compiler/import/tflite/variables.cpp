@@ -25,7 +25,8 @@ Variables::Variables(const File& file, int64_t entry) : file_(file) {
   int64_t operators = 0;
   for (int64_t number = 0; number < file.model().subgraphs()->size(); ++number) {
     const auto* listed = file.subgraph(number).operators();
-    if ((operators += listed ? listed->size() : 0) > kMaxNodes)
+    operators += listed ? listed->size() : 0;
+    if (operators > kMaxNodes)
       throw Error(format("it has more than {} operators, which is the limit", kMaxNodes),
                   "split the model");
     scan(number, used.contains(number));

@@ -166,7 +166,7 @@ struct Api {
   Device* (*make)();
 };
 
-extern const Api kVulkan, kOpenCl;
+extern const Api kVulkan, kOpenCl; // NOLINT(bugprone-dynamic-static-initializers)
 
 uint64_t hashOf(const void* data, size_t bytes, uint64_t seed = 0);
 size_t lengthOf(const char* text);

@@ -37,7 +37,7 @@ public:
 
 private:
   struct Functions {
-#define WHERRY_DECLARE(name) decltype(&cl##name) name;
+#define WHERRY_DECLARE(name) decltype(&cl##name) name; // NOLINT(bugprone-macro-parentheses)
     WHERRY_OPENCL_FUNCTIONS(WHERRY_DECLARE)
 #undef WHERRY_DECLARE
   };
@@ -46,7 +46,7 @@ private:
   template <typename T>
   T ask(cl_device_id device, cl_device_info what) const {
     T value = {};
-    cl_.GetDeviceInfo(device, what, sizeof value, static_cast<void*>(&value), nullptr);
+    cl_.GetDeviceInfo(device, what, sizeof(T), static_cast<void*>(&value), nullptr);
     return value;
   }
 

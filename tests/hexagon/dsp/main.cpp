@@ -19,9 +19,11 @@ using Entry = int (*)(uint64_t handle, uint32_t scalars, RemoteArg* arguments);
 
 template <typename Byte, typename Move>
 void moveAll(Move move, Byte* data, size_t bytes) {
-  for (long step = 0; bytes; data += step, bytes -= step)
-    if ((step = move(platform::kStandardInput, data, bytes)) <= 0)
+  for (long step = 0; bytes; data += step, bytes -= step) {
+    step = move(platform::kStandardInput, data, bytes);
+    if (step <= 0)
       platform::exitProcess(0);
+  }
 }
 void get(void* data, size_t bytes) { moveAll(platform::read, static_cast<char*>(data), bytes); }
 void put(const void* data, size_t bytes) {

@@ -3,9 +3,9 @@
 // are written from those, apart from the driver's.
 //
 //   DOUBLE_VERSION   the DSP's version (73), or 0 for a device that lacks the query
-//   DOUBLE_FAULT     refuse-domain, signed-only, no-device, no-memory, or restart (in the second
-//   run) DOUBLE_LACKS     a function that the DSP's system does not have DOUBLE_LOG       a file to
-//   append events to
+//   DOUBLE_FAULT     refuse-domain, signed-only, no-device, no-memory, or restart (in run 2)
+//   DOUBLE_LACKS     a function that the DSP's system does not have
+//   DOUBLE_LOG       a file to append events to
 #include "tests/hexagon/wire.h"
 
 #include <fcntl.h>
@@ -224,6 +224,8 @@ int remote_handle64_invoke(uint64_t handle, uint32_t scalars, RemoteArg* argumen
   return transact(handle, scalars, arguments);
 }
 
+/// For the last handle, FastRPC ends the DSP's process without this call to the library. The double
+/// makes it, so that tests see what closing releases.
 int remote_handle64_close(uint64_t handle) {
   std::scoped_lock lock(state().mutex);
   require(state().handles.erase(handle), "a handle is closed once");

@@ -9,13 +9,14 @@ constexpr const char* kPlaceLibrary =
     "put lib/dsp/" WHERRY_DSP_LIBRARY " of `wherry sdk` in a folder that this program can read, "
     "and give that as the option dsp_folder, or in ADSP_LIBRARY_PATH";
 constexpr const char* kRunAgain =
-    "run it again, which reconnects; if it keeps happening, `adb logcat -s adsprpc` has the cause";
+    "run it again, which reconnects; if it keeps happening, `adb logcat` has the cause";
 constexpr const char* kGetAccess =
     "check that this user may open /dev/fastrpc-cdsp or /dev/adsprpc-smd; where the device's maker "
     "forbids that, compile the model for the CPU";
 constexpr const char* kCloseOthers =
     "close other programs that use the DSP, or use a smaller model";
-constexpr const char* kSeeLog = "`adb logcat -s adsprpc` has FastRPC's own account";
+/// FastRPC logs under the program's own name, so no one tag selects its lines.
+constexpr const char* kSeeLog = "`adb logcat` has FastRPC's own account";
 
 struct Explanation {
   Code code;
@@ -44,6 +45,10 @@ constexpr Explanation kExplanations[] = {
     {kCpuException, "the code on the DSP crashed", kRunAgain},
     {kBadHandle, "the DSP no longer knows this program", kRunAgain},
     {kRpcFault, "FastRPC itself failed", kSeeLog},
+    // inc/fastrpc_internal.h turns the kernel's errors into these too.
+    {kBadPermissions, "the system denied a permission", kSeeLog},
+    {kNoSuchDevice, "the system cannot reach the DSP", kSeeLog},
+    {kExpired, "the DSP timed out, is shutting down or has too many users", kSeeLog},
 };
 
 } // namespace

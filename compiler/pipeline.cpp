@@ -44,6 +44,11 @@ bool withArenaLimit(const Job& job) { return job.options.maxArena.has_value(); }
 bool shortOfMemory(const Job& job) { return job.target.processor.small || withArenaLimit(job); }
 /// A GPU's operands are bound as read-only, so a result cannot lie over one.
 bool shortOfMemoryOnCpu(const Job& job) { return shortOfMemory(job) && onCpu(job); }
+/// Whether the CPU is one whose speed is bound by its caches.
+bool withCaches(const Job& job) {
+  const Processor& processor = job.target.processor;
+  return onCpu(job) && !processor.small && processor.integers != Integers::Hvx;
+}
 
 void storeAsHalves(Graph graph, const Job& job) { graph::storeAsHalves(graph, onCpu(job)); }
 void runInBands(Graph graph, const Job& job);
@@ -62,6 +67,7 @@ constexpr Stage kStages[] = {
     {"order-layers", run<graph::orderLayers>, shortOfMemory},
     {"run-in-bands", runInBands, withArenaLimit},
     {"choose-layouts", run<graph::chooseLayouts>},
+    {"keep-in-cache", run<keepInCache>, withCaches},
     {"work-in-place", run<graph::workInPlace>, shortOfMemoryOnCpu},
 };
 

@@ -211,7 +211,9 @@ Vectors Emitter::choose(Condition condition, function_ref<Vectors()> body,
 }
 
 void Emitter::parallel(Index tasks, double cycles, function_ref<void(Index)> body) {
-  if (!processor_.threads || cycles < kLeastParallelCycles ||
+  bool nested = inTask_;
+  llvm::SaveAndRestore entered(inTask_, true);
+  if (nested || !processor_.threads || cycles < kLeastParallelCycles ||
       (tasks.known() && tasks.constant() < 2)) {
     loop(tasks, body);
     return;

@@ -109,6 +109,8 @@ public:
   void parallel(Index tasks, double cycles, function_ref<void(Index)> body);
   /// The thread that is running the enclosing parallel loop's body, below threads().
   Index worker() const { return worker_; }
+  /// There, parallel() is a plain loop.
+  bool inTask() const { return inTask_; }
 
 protected:
   void computeInHalves() { inHalves_ = true; }
@@ -137,6 +139,7 @@ private:
   /// While a size is worked out in place, the parts of it that are done.
   std::map<std::string, Index>* sizesHere_ = nullptr;
   Index worker_;
+  bool inTask_ = false;
   bool inHalves_ = false;
 };
 

@@ -5,9 +5,6 @@
 #include "compiler/emit/approximate.h"
 #include "compiler/gpu/schedules.h"
 #include "compiler/gpu/tiling.h"
-#include "compiler/memory/place.h"
-
-#include <mlir/IR/IRMapping.h>
 
 #include <cfloat>
 
@@ -20,92 +17,20 @@ namespace {
 /// Of a head. A query and a result of more would not stay in registers.
 constexpr int64_t kMostDepth = 64;
 
-/// The layer with such an anchor that makes `x`, for one user alone and in a buffer of its own.
-template <typename Anchor>
-LayerOp privateLayer(Value x, Operation* user) {
-  auto layer = x.getDefiningOp<LayerOp>();
-  bool fits = layer && x.hasOneUse() && layer->getBlock() == user->getBlock() &&
-              llvm::isa_and_present<Anchor>(layer.getAnchor()) &&
-              placeOf(x).storage == Storage::Arena && isFloat(dtypeOf(x));
-  return fits ? layer : nullptr;
-}
-
 bool isHead(const Size& depth) {
   return depth.isConstant() && depth.constant() > 0 && depth.constant() <= kMostDepth &&
          depth.constant() % 4 == 0;
 }
 
-/// The three layers that end with `last`, or none.
-llvm::SmallVector<LayerOp> matchAttention(LayerOp last) {
-  auto mix = llvm::dyn_cast_if_present<MatMulOp>(last.getAnchor());
-  LayerOp weights = mix ? privateLayer<SoftmaxOp>(mix.getLeft(), last) : nullptr;
-  if (!weights || !weights.getOps<MapOp>().empty())
-    return {};
-  auto softmax = cast<SoftmaxOp>(weights.getAnchor());
-  LayerOp scores = privateLayer<MatMulOp>(softmax.getInput(), last);
-  int64_t depthAxis = rankOf(last) - 1;
-  if (!scores || softmax.getAxis() != depthAxis || !isHead(sizeOf(last, depthAxis)) ||
-      !isHead(sizeOf(scores.getAnchor()->getOperand(0), depthAxis)) ||
-      !sizeOf(scores, depthAxis).range().high)
-    return {};
-  return {scores, weights, last};
-}
-
-LayerOp merge(ArrayRef<LayerOp> layers) {
-  LayerOp last = layers.back();
-  mlir::OpBuilder builder(last);
-  auto merged = LayerOp::create(builder, last.getLoc(), last.getType());
-  merged->setAttrs(last->getAttrs());
-  builder.createBlock(&merged.getRegion());
-  mlir::IRMapping copies;
-  for (LayerOp layer : layers) {
-    for (Operation& op : layer.getBody()->without_terminator())
-      builder.clone(op, copies);
-    copies.map(layer.getResult(), copies.lookup(layer.getBody()->getTerminator()->getOperand(0)));
-  }
-  YieldOp::create(builder, last.getLoc(), copies.lookup(last.getResult()));
-  return merged;
-}
-
-/// Frees the buffers that nothing is placed in any more.
-void dropUnusedBuffers(Graph graph) {
-  Shape before = arenaBuffersOf(graph), after(before.size(), 0);
-  for (Operation* op : operationsOf(graph))
-    if (isa<LayerOp, ConcatOp>(op) || isControlFlow(op))
-      for (Value result : op->getResults())
-        if (Place place = placeOf(result); place.storage == Storage::Arena)
-          after[place.buffer] = before[place.buffer];
-  setArenaBuffers(graph, after);
-}
-
 } // namespace
 
-void fuseAttention(Graph graph, function_ref<bool(LayerOp)> fits) {
-  bool changed = false;
-  for (LayerOp last : operationsOf<LayerOp>(graph)) {
-    llvm::SmallVector<LayerOp> layers = matchAttention(last);
-    if (layers.empty() || llvm::any_of(layers, isAttention))
-      continue;
-    LayerOp merged = merge(layers);
-    if (!fits(merged)) {
-      merged.erase();
-      continue;
-    }
-    last->replaceAllUsesWith(merged);
-    for (LayerOp layer : llvm::reverse(layers))
-      layer.erase();
-    changed = true;
-  }
-  if (changed)
-    dropUnusedBuffers(graph);
+bool fitsRegisters(Attention attention) {
+  return isHead(shapeOf(attention.queries()).back()) && isHead(shapeOf(attention.mix).back());
 }
 
-bool isAttention(LayerOp layer) { return llvm::range_size(layer.getOps<MatMulOp>()) == 2; }
-
-std::string scheduleAttention(Kernel& k) {
-  auto products = llvm::to_vector(k.layer().getOps<MatMulOp>());
-  MatMulOp compare = products[0], mix = products[1];
-  Value scores = (*k.layer().getOps<SoftmaxOp>().begin()).getInput();
+std::string scheduleAttention(Kernel& k, Attention attention) {
+  MatMulOp compare = attention.compare, mix = attention.mix;
+  Value scores = attention.scores();
   Operand q = k.operand(compare.getLeft()), keys = k.operand(compare.getRight()),
           values = k.operand(mix.getRight());
   Shape grid = shapeOf(mix);

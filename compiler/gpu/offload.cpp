@@ -27,8 +27,8 @@ struct Written {
 std::string scheduleLayer(Kernel& k, LayerOp layer) {
   if (!layer.getAnchor())
     return scheduleMaps(k);
-  if (isAttention(layer))
-    return scheduleAttention(k);
+  if (std::optional<Attention> attention = Attention::of(layer))
+    return scheduleAttention(k, *attention);
   return llvm::TypeSwitch<Operation*, std::string>(layer.getAnchor())
       .Case<IotaOp, SizesOp, PadOp, GatherOp, ScatterOp, TopOp, AccumulateOp, ReduceOp, SoftmaxOp,
             NormalizeOp, MatMulOp, ScaledMatMulOp, ConvOp, ConvTransposeOp, PoolOp>(
@@ -123,6 +123,8 @@ bool weightsFit(const Shader& shader, const std::vector<Span>& operands, const G
 
 GpuOffload::GpuOffload(Graph graph, const Gpu& gpu) : gpu_(gpu), package_(gpu.api) {
   fuseAttention(graph, [&](LayerOp layer) {
+    if (std::optional<Attention> parts = Attention::of(layer); !parts || !fitsRegisters(*parts))
+      return false;
     try {
       write(layer, gpu_, {});
       return true;
@@ -149,7 +151,7 @@ std::variant<Launch, std::string> GpuOffload::launch(LayerOp layer, int64_t numb
       span = spanOf(source.value, weights);
     launch.operands.push_back(span);
   }
-  if (!isAttention(layer) && !weightsFit(written.shader, launch.operands, gpu_))
+  if (!Attention::of(layer) && !weightsFit(written.shader, launch.operands, gpu_))
     return "its weights are further apart than a binding reaches";
   weightBytes_ = weights.bytes();
   launch.kernel = package_.add(written.shader, number);

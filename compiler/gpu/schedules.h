@@ -4,6 +4,7 @@
 
 #include "compiler/gpu/kernel.h"
 #include "compiler/graph/window.h"
+#include "compiler/memory/attention.h"
 
 namespace wherry::gpu {
 
@@ -34,9 +35,7 @@ std::string scheduleDepthwise(Kernel& k, graph::ConvOp op);
 
 // attention.cpp
 
-/// Makes one layer of each product, softmax and product for which `fits` holds of that layer.
-void fuseAttention(Graph graph, function_ref<bool(graph::LayerOp)> fits);
-bool isAttention(graph::LayerOp layer);
-std::string scheduleAttention(Kernel& k);
+bool fitsRegisters(graph::Attention attention);
+std::string scheduleAttention(Kernel& k, graph::Attention attention);
 
 } // namespace wherry::gpu

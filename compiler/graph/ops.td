@@ -266,6 +266,7 @@ def PassOp : Graph_Op<"pass", [Pure, Terminator, ParentOneOf<["IfOp", "LoopOp"]>
 
 def LayerOp : Graph_Op<"layer", [Pure, SingleBlock, NoRegionArguments]> {
   let summary = "what one kernel computes: at most one primitive that is not a map, then maps";
+  let description = "A merged layer holds several such parts in order; see compiler/memory/merge.h.";
   let results = (outs AnyRankedTensor:$result);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = "attr-dict-with-keyword $region `:` type($result)";

@@ -218,15 +218,6 @@ private:
     int64_t stride = roundUp(width.known().value_or(tile.columns()), int64_t{tile.lanes});
     Pointer copy = k.scratch(dot.right, steps * (dot.group * tile.columns()));
     Axes tapAxes = axesBetween(c.batch.size(), depthAxis);
-    auto copyRows = [&](Index tap, Index first, int count) {
-      for (int v = 0; v * tile.lanes < stride; ++v) {
-        View square = source.at(tapAxes, tap).at(depthAxis, first).at(columnAxis, v * tile.lanes);
-        Vectors loaded =
-            square.loadRows(depthAxis, count, columnAxis, Lanes::part(tile.lanes, v, width));
-        for (int r = 0; r < count; ++r)
-          (copy + (tap * k.size(depth) + first + r) * stride + v * tile.lanes).store(loaded[r]);
-      }
-    };
     auto copyGroup = [&](Index tap, Index number) {
       Pointer to = copy + (tap * k.size(depth) + number) * (stride * dot.group);
       int lanes = inHvx() ? kHvxBytes : tile.lanes;
@@ -236,12 +227,10 @@ private:
                              Lanes::part(lanes, v, width)),
                    Lanes::part(lanes * dot.group, v, stride * dot.group));
     };
-    int square =
-        source.loadsTransposed(depthAxis, columnAxis) && depth.isConstant() ? tile.lanes : 1;
     k.loop(k.size(product(pick(source.layout.shape, tapAxes))), [&](Index tap) {
       if (dot.group == 1) {
-        k.tiles(depth, square,
-                [&](Index first, Index count) { copyRows(tap, first, count.constant()); });
+        copyPanel(k, source.at(tapAxes, tap), width, tile.lanes,
+                  copy + tap * k.size(depth) * stride, stride);
         return;
       }
       k.loop(groups.depth / dot.group, [&](Index number) { copyGroup(tap, number); });

@@ -38,18 +38,19 @@ bool deepenByRow(Contraction& c, const Layout& input, const Window& window, cons
   return planar;
 }
 
-/// `filter` is [group, taps..., input channel, output channel].
+/// `filter` is [group, taps..., input channel, output channel]. Without `line`, it makes all.
 template <typename Op>
 std::string scheduleDirect(Kernel& k, Op op, const Layout& filter, const Window& window,
-                           const Epilogue& ungrouped) {
+                           const Epilogue& ungrouped, const Line* line = nullptr) {
   Value x = op.getInput(), weights = op.getFilter();
   int64_t groups = filter.shape[0].constant(), rank = window.rank();
   // From here on, tensors are [image, group, channel, spatial...].
   Epilogue out =
       ungrouped.rearranged([&](const Layout& layout) { return layout.split(1, groups); });
-  View input = k.view(x, Kernel::layoutOf(x).split(1, groups));
+  View input = line ? line->input : k.view(x);
+  input.layout = input.layout.split(1, groups);
   Contraction c{.batch = {1},
-                .rows = join({0}, axesBetween(3, 3 + rank)),
+                .rows = line ? Axes{4} : join({0}, axesBetween(3, 3 + rank)),
                 .column = 2,
                 .taps = window.taps,
                 .leftStride = input.stride(2),
@@ -71,13 +72,18 @@ std::string scheduleDirect(Kernel& k, Op op, const Layout& filter, const Window&
     if (!window.staysInside(axis, input.layout.shape[3 + axis], pixels))
       unsafe.push_back(axis);
   }
+  std::vector<Index> outer;
+  if (line) {
+    outer = {line->image, line->row};
+    corners = corners.at(0, line->image).at(3, line->row);
+  }
   std::optional<Pointer> zeros;
   if (int64_t length = c.depth.constant() + c.slack; !unsafe.empty())
     zeros = k.constant(Tensor::fromIntegers(dtypeOf(x), {length}, Dims(length, op.getFill())));
 
   c.left = [&](Index group, Index pixel) -> Contraction::Row {
     Pointer corner = corners.at(1, group).at(c.rows, pixel).pointer();
-    std::vector<Index> position = unflatten(k, pick(out.shape(), c.rows), pixel);
+    std::vector<Index> position = join(outer, unflatten(k, pick(out.shape(), c.rows), pixel));
     return [&, corner, position](ArrayRef<Index> tap) {
       Pointer start = planar ? corner + tap.consume_front() * input.stride(2) : corner;
       for (size_t axis = 0; axis < tap.size(); ++axis)
@@ -94,6 +100,11 @@ std::string scheduleDirect(Kernel& k, Op op, const Layout& filter, const Window&
   return scheduleContraction(k, c, out);
 }
 
+Layout filterOf(ConvOp op) {
+  Layout filter = Kernel::layoutOf(op.getFilter()).split(0, op.getGroups());
+  return filter.permuted(join(join({0}, axesBetween(3, rankOf(op) + 1)), {2, 1}));
+}
+
 } // namespace
 
 std::string schedule(Kernel& k, ConvOp op, const Epilogue& out) {
@@ -101,9 +112,11 @@ std::string schedule(Kernel& k, ConvOp op, const Epilogue& out) {
     return scheduleDepthwise(k, op, out);
   if (int tile = winogradTile(k, op))
     return scheduleWinograd(k, op, out, tile);
-  Layout filter = Kernel::layoutOf(op.getFilter()).split(0, op.getGroups());
-  filter = filter.permuted(join(join({0}, axesBetween(3, rankOf(op) + 1)), {2, 1}));
-  return "direct " + scheduleDirect(k, op, filter, windowOf(op), out);
+  return "direct " + scheduleDirect(k, op, filterOf(op), windowOf(op), out);
+}
+
+std::string scheduleDenseLine(Kernel& k, ConvOp op, const Line& line, const Epilogue& out) {
+  return "direct " + scheduleDirect(k, op, filterOf(op), windowOf(op), out, &line);
 }
 
 // The outputs at one position modulo the stride, a phase, all use the same few taps, and are an

@@ -21,25 +21,30 @@ View reorderedConstant(Kernel& k, const Tensor& tensor, const Layout& output) {
 
 } // namespace
 
-Epilogue::Epilogue(Kernel& k, LayerOp layer) : k_(&k), layer_(layer), views_{k.view(layer)} {
-  for (Operation& op : *layer.getBody()) {
-    if (!isa<MapOp, YieldOp>(op))
-      continue;
-    for (Value operand : op.getOperands()) {
-      if (operand.getParentBlock() == layer.getBody() || scalarOf(operand) ||
-          viewOf_.contains(operand))
-        continue;
-      const Tensor* tensor = constantOf(operand);
-      viewOf_[operand] =
-          addSource(tensor ? reorderedConstant(k, *tensor, views_[0].layout) : k.view(operand));
-    }
-  }
+Epilogue::Epilogue(Kernel& k, LayerOp layer)
+    : Epilogue(k, layer, partsOf(layer).back(), k.view(layer)) {}
+
+Epilogue::Epilogue(Kernel& k, LayerOp layer, const Part& part, View output)
+    : k_(&k), layer_(layer), part_(part), views_{std::move(output)} {
+  auto add = [&](Value operand) {
+    if (operand.getParentBlock() == layer_.getBody() || scalarOf(operand) ||
+        viewOf_.contains(operand))
+      return;
+    const Tensor* tensor = constantOf(operand);
+    viewOf_[operand] =
+        addSource(tensor ? reorderedConstant(*k_, *tensor, views_[0].layout) : k_->view(operand));
+  };
+  for (Operation& op : part_.operations)
+    if (isa<MapOp>(op))
+      llvm::for_each(op.getOperands(), add);
+  add(part_.result);
 }
 
 int Epilogue::cost() const {
   int cost = views_.size();
-  for (MapOp map : layer_.getOps<MapOp>())
-    cost += costOf(map.getFn());
+  for (Operation& op : part_.operations)
+    if (auto map = dyn_cast<MapOp>(op))
+      cost += costOf(map.getFn());
   return cost;
 }
 
@@ -63,6 +68,12 @@ Epilogue Epilogue::rearranged(function_ref<Layout(const Layout&)> change) const 
   return changed;
 }
 
+Epilogue Epilogue::into(const Pointer& output) const {
+  Epilogue moved = *this;
+  moved.views_[0].data = output;
+  return moved;
+}
+
 Vector Epilogue::load(size_t view, int64_t axis, Lanes lanes) const {
   auto found = preloaded_.find(view);
   return found != preloaded_.end() ? found->second : views_[view].load(axis, lanes);
@@ -80,13 +91,13 @@ void Epilogue::store(int64_t axis, Lanes lanes, Vector anchor) const {
                                       : load(viewOf_.at(value), axis, lanes);
     return values[value];
   };
-  for (Operation& op : layer_.getBody()->without_terminator()) {
+  for (Operation& op : part_.operations) {
     Vector result = anchor;
     if (auto map = dyn_cast<MapOp>(op))
       result = apply(map, llvm::map_to_vector(map.getInputs(), valueOf));
     values[op.getResult(0)] = result;
   }
-  Vector result = valueOf(layer_.getBody()->getTerminator()->getOperand(0));
+  Vector result = valueOf(part_.result);
   views_[0].pointer().store(result, lanes, views_[0].stride(axis));
 }
 

@@ -5,12 +5,15 @@
 #pragma once
 
 #include "compiler/kernels/kernel.h"
+#include "compiler/memory/merge.h"
 
 namespace wherry {
 
 class Epilogue {
 public:
   Epilogue(Kernel& k, graph::LayerOp layer);
+  /// A part of a merged layer, whose result goes to `output`.
+  Epilogue(Kernel& k, graph::LayerOp layer, const graph::Part& part, View output);
 
   const Shape& shape() const { return views_[0].layout.shape; }
   graph::LayerOp layer() const { return layer_; }
@@ -26,6 +29,9 @@ public:
   Epilogue at(int64_t axis, Index position) const { return at(Axes{axis}, position); }
   Epilogue rearranged(function_ref<Layout(const Layout&)> change) const;
 
+  /// The same position, with the result going elsewhere.
+  Epilogue into(const Pointer& output) const;
+
   /// Makes load() give `value` for a view, which the caller has loaded more cheaply.
   void preload(size_t view, Vector value) { preloaded_[view] = value; }
   Vector load(size_t view, int64_t axis, Lanes lanes) const;
@@ -35,7 +41,8 @@ public:
 
 private:
   Kernel* k_;
-  mutable graph::LayerOp layer_;
+  graph::LayerOp layer_;
+  graph::Part part_;
   std::vector<View> views_;
   llvm::SmallDenseMap<Value, size_t> viewOf_;
   std::map<size_t, Vector> preloaded_;

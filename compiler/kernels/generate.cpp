@@ -19,6 +19,10 @@ using mlir::func::FuncOp;
 namespace {
 
 std::string scheduleLayer(Kernel& k, LayerOp layer) {
+  if (std::optional<Attention> parts = Attention::of(layer))
+    return scheduleAttention(k, *parts, layer);
+  if (partsOf(layer).size() > 1)
+    return scheduleLines(k, layer);
   Epilogue out(k, layer);
   if (!layer.getAnchor())
     return scheduleMaps(k, out);
@@ -83,6 +87,19 @@ private:
 };
 
 } // namespace
+
+void keepInCache(Graph graph, const Processor& processor) {
+  // A kernel has one width of vector and one precision. In a loop, a result may lie over a carried
+  // value that an earlier part still reads.
+  auto isPlain = [](LayerOp layer) {
+    auto suits = [](Value x) { return byteWidth(dtypeOf(x)) <= 4 && dtypeOf(x) != DType::F16; };
+    return isa<Graph>(layer->getParentOp()) && llvm::all_of(*layer.getBody(), [&](Operation& op) {
+             return llvm::all_of(op.getOperands(), suits);
+           });
+  };
+  fuseAttention(graph, [&](LayerOp layer) { return isPlain(layer) && suitsAttention(layer); });
+  mergeLayers(graph, [&](LayerOp layer) { return matchLines(layer, processor); }, isPlain);
+}
 
 Program generateKernels(Graph graph, const ArenaPlan& arena, const Target& target, Offload* offload,
                         const std::optional<Tuning>& tuning,

@@ -19,6 +19,10 @@ inline int64_t alignmentFor(const Processor& processor) {
   return processor.small ? 16 : arenaAlignmentFor(processor);
 }
 
+/// Merges layers, of a graph that has its layouts, whose kernel keeps in cache what would pass
+/// between them through memory.
+void keepInCache(Graph graph, const Processor& processor);
+
 class Offload;
 
 /// Writes a kernel for each layer of a graph that has its layouts, and the entry points that call

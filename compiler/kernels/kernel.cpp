@@ -41,8 +41,8 @@ Kernel::Kernel(mlir::ModuleOp module, llvm::StringRef name, const Processor& pro
 }
 
 void Kernel::parallel(Index tasks, double cycles, function_ref<void(Index)> body) {
-  if (processor().threads && tasks.known().value_or(2) > 1 && cycles > kLeastParallelCycles / 8 &&
-      cycles < kLeastParallelCycles * 16) {
+  if (processor().threads && !inTask() && tasks.known().value_or(2) > 1 &&
+      cycles > kLeastParallelCycles / 8 && cycles < kLeastParallelCycles * 16) {
     double other = cycles < kLeastParallelCycles ? kLeastParallelCycles : 0;
     cycles = choices_.pick("threads", std::vector{cycles, other}, [](double total) {
       return total < kLeastParallelCycles ? "one" : "all";

@@ -163,6 +163,23 @@ Tile multiplyInto(Kernel& k, Tile tile, ArrayRef<Pointer> rows, Index stride, co
   }));
 }
 
+void copyPanel(Kernel& k, const View& source, Index width, int lanes, const Pointer& to,
+               int64_t stride) {
+  int64_t columnAxis = std::ssize(source.layout.shape) - 1, depthAxis = columnAxis - 1;
+  const Size& depth = source.layout.shape[depthAxis];
+  int square = source.loadsTransposed(depthAxis, columnAxis) && depth.isConstant() ? lanes : 1;
+  k.tiles(depth, square, [&](Index first, Index count) {
+    for (int v = 0; v * lanes < stride; ++v) {
+      Vectors loaded =
+          source.at(depthAxis, first)
+              .at(columnAxis, v * lanes)
+              .loadRows(depthAxis, count.constant(), columnAxis, Lanes::part(lanes, v, width));
+      for (auto [r, row] : llvm::enumerate(loaded))
+        (to + (first + r) * stride + v * lanes).store(row);
+    }
+  });
+}
+
 Tensor packPanels(const Tensor& matrices, int64_t width, int64_t lanes) {
   int64_t batch = matrices.dims()[0], depth = matrices.dims()[1], columns = matrices.dims()[2];
   int64_t bytes = byteWidth(matrices.type());

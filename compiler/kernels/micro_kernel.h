@@ -68,6 +68,11 @@ Tile multiplyIntegersInto(Kernel& k, const Dot& dot, Tile tile, ArrayRef<Pointer
 /// Sums that were made as squares, by rows.
 Tile unfoldSquares(Tile sums);
 
+/// Copies `width` columns of `source`, from where it points, to a panel whose rows are `stride`
+/// apart. Its last two axes are the depth and the columns.
+void copyPanel(Kernel& k, const View& source, Index width, int lanes, const Pointer& to,
+               int64_t stride);
+
 /// Lays out matrices [batch, depth, columns] as panels of `width` columns, each [depth, width], in
 /// the order [batch, panel]. The last panel is as wide as its columns, rounded up to `lanes`.
 Tensor packPanels(const Tensor& matrices, int64_t width, int64_t lanes);

@@ -4,6 +4,7 @@
 
 #include "compiler/graph/window.h"
 #include "compiler/kernels/epilogue.h"
+#include "compiler/memory/attention.h"
 
 namespace wherry {
 
@@ -24,6 +25,27 @@ std::string schedule(Kernel& k, graph::ConvOp op, const Epilogue& out);
 std::string schedule(Kernel& k, graph::ConvTransposeOp op, const Epilogue& out);
 std::string schedule(Kernel& k, graph::PoolOp op, const Epilogue& out);
 std::string schedule(Kernel& k, graph::CustomOp op, const Epilogue& out);
+
+/// Whether a layer that fuseAttention proposes is faster than its three parts.
+bool suitsAttention(graph::LayerOp layer);
+std::string scheduleAttention(Kernel& k, graph::Attention parts, graph::LayerOp layer);
+
+// A window and the convolutions on either side of it can take turns, a line of pixels at a time.
+
+/// The layers that should merge with this one for that, or none.
+llvm::SmallVector<graph::LayerOp> matchLines(graph::LayerOp layer, const Processor& processor);
+std::string scheduleLines(Kernel& k, graph::LayerOp layer);
+
+/// One line of an image, to be made within a task. The epilogue is already at it.
+struct Line {
+  Index image, row;
+  View input;
+  int64_t heldRows =
+      0; ///< If not 0, the input has only so many rows, and row r is at r % heldRows.
+};
+std::string scheduleDenseLine(Kernel& k, graph::ConvOp op, const Line& line, const Epilogue& out);
+/// For a depthwise convolution or a pool.
+std::string scheduleWindowLine(Kernel& k, Operation* op, const Line& line, const Epilogue& out);
 
 // The algorithms that a convolution chooses among, beside the direct one.
 

@@ -43,14 +43,15 @@ Tensor sumsOf(const Tensor& weights, int64_t factor, DType type) {
 
 class WindowSchedule {
 public:
-  WindowSchedule(Kernel& k, Operation* op, Fn fn)
-      : k(k), window(windowOf(op)), fn(fn), input(k.view(op->getOperand(0))),
+  WindowSchedule(Kernel& k, Operation* op, Fn fn, View from)
+      : k(k), window(windowOf(op)), fn(fn), input(std::move(from)),
         type(k.computedAs(dtypeOf(op->getResult(0)))), last(window.rank() - 1),
         inputs(input.layout.shape.back()), outputs(shapeOf(op->getResult(0)).back()),
         width(chooseWidth(op)) {}
 
   /// Multiplies by the filter before it folds.
-  WindowSchedule(Kernel& k, ConvOp op) : WindowSchedule(k, op, Fn::Add) {
+  WindowSchedule(Kernel& k, ConvOp op, View from)
+      : WindowSchedule(k, op, Fn::Add, std::move(from)) {
     fill = op.getFill();
     const Tensor* weights = constantOf(op.getFilter());
     if (!weights) {
@@ -78,12 +79,28 @@ public:
         fetchNextRows();
       emitLine(out.at(lines, task), tile);
     });
+    return describe(tile);
+  }
+
+  std::string emit(const Line& only, const Epilogue& out) {
+    int64_t tile = chooseTilePixels();
+    line = {only.image, only.row};
+    heldRows = only.heldRows;
+    emitLine(out, tile);
+    return describe(tile);
+  }
+
+private:
+  std::string describe(int64_t tile) const {
     return tile == 0 ? "window"
                      : "window " + std::to_string(tile) + "x" + std::to_string(width) +
                            (byColumns ? " by 4" : "");
   }
 
-private:
+  View moved(const View& from, size_t axis, Index position) const {
+    return from.at(2 + axis, axis == 0 && heldRows > 0 ? position % heldRows : position);
+  }
+
   /// The channels that are worked on together.
   int chooseWidth(Operation* op) const {
     DType stored = input.data.type();
@@ -216,7 +233,7 @@ private:
     Index begin = ceilDiv(max(0 - origin, 0), dilation),
           end = min(ceilDiv(max(room, 0), dilation), window.taps[axis]);
     return k.loop(begin, end, 1, sums, [&](Index tap, const Vectors& sums) {
-      return foldTaps(axis + 1, from.at(2 + axis, origin + tap * dilation),
+      return foldTaps(axis + 1, moved(from, axis, origin + tap * dilation),
                       taps ? std::optional(taps->at(2 + axis, tap)) : std::nullopt, run, sums);
     });
   }
@@ -247,7 +264,7 @@ private:
       Condition here = isBelow(at, height);
       allInside = allInside & here;
       inside = inside | select(here, inside.like(0xffU << 8 * rows.size()), inside.like(0));
-      rows.push_back(from.at(2, max(min(at, height - 1), 0)));
+      rows.push_back(moved(from, 0, max(min(at, height - 1), 0)));
     }
     Vectors weights;
     for (int64_t tap = 0; tap < window.taps[1]; ++tap)
@@ -315,7 +332,7 @@ private:
   const Size inputs, outputs;
   const int width;
   std::optional<View> filter; ///< [channel, 1, taps...]
-  int64_t fill = 0;
+  int64_t fill = 0, heldRows = 0;
   std::optional<Pointer> ofFill; ///< What a window of nothing but the fill gives, by channel.
   bool byColumns = false;        ///< The filter holds a word of four rows for each column.
   std::vector<Index> line; ///< The image, and the position along each spatial axis but the last.
@@ -324,11 +341,17 @@ private:
 } // namespace
 
 std::string scheduleDepthwise(Kernel& k, ConvOp op, const Epilogue& out) {
-  return WindowSchedule(k, op).emit(out);
+  return WindowSchedule(k, op, k.view(op.getInput())).emit(out);
 }
 
 std::string schedule(Kernel& k, PoolOp op, const Epilogue& out) {
-  return WindowSchedule(k, op, op.getFn()).emit(out);
+  return WindowSchedule(k, op, op.getFn(), k.view(op.getInput())).emit(out);
+}
+
+std::string scheduleWindowLine(Kernel& k, Operation* op, const Line& line, const Epilogue& out) {
+  if (auto pool = dyn_cast<PoolOp>(op))
+    return WindowSchedule(k, op, pool.getFn(), line.input).emit(line, out);
+  return WindowSchedule(k, cast<ConvOp>(op), line.input).emit(line, out);
 }
 
 } // namespace wherry

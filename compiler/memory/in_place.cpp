@@ -2,6 +2,7 @@
 // result can take the operand's buffer, if that has the same layout and no later reader.
 #include "compiler/memory/arena.h"
 #include "compiler/memory/least_memory.h"
+#include "compiler/memory/merge.h"
 #include "compiler/memory/place.h"
 
 namespace wherry::graph {
@@ -46,7 +47,8 @@ void workInPlace(Graph graph) {
     auto layer = dyn_cast<LayerOp>(op);
     int64_t own = place.buffer;
     // The other schedules pass over their result more than once.
-    bool may = layer && writers[own] == 1 && bytes[own].isConstant() &&
+    bool may = layer && partsOf(layer).size() == 1 && writers[own] == 1 &&
+               bytes[own].isConstant() &&
                bytes[own] == countOf(layer) * byteWidth(dtypeOf(layer)) &&
                (!layer.getAnchor() || isa<ConvOp, MatMulOp, PoolOp>(layer.getAnchor()));
     for (Value x : may ? layer.getInputs() : llvm::SmallVector<Value>()) {

@@ -33,8 +33,10 @@ def fma_peak(threads: int) -> float:
     return sum(float(copy.communicate()[0]) for copy in copies)
 
 
-def load_and_check(worker: Worker, subject: Subject, file: Path) -> Measured:
-    """A copy of an ONNX model for LiteRT has its pictures' channels last."""
+def load_and_check(
+    worker: Worker, subject: Subject, file: Path, may_be_off: bool = False
+) -> Measured:
+    # A copy of an ONNX model for LiteRT has its pictures' channels last.
     last = file.suffix == ".tflite" and subject.model.suffix == ".onnx"
     inputs = {
         name: np.moveaxis(x, 1, -1).copy() if last and x.ndim == 4 else x
@@ -44,7 +46,8 @@ def load_and_check(worker: Worker, subject: Subject, file: Path) -> Measured:
     for at, (x, due) in enumerate(zip(outputs, subject.expected, strict=False)):
         if last and x.ndim == 4 and x.shape != due.shape:
             outputs[at] = np.moveaxis(x, -1, 1)
-    return Measured(subject.check(outputs), costs["first_ms"], costs["grown"], costs["peak"])
+    error = subject.error(outputs) if may_be_off else subject.check(outputs)
+    return Measured(not error <= 1, costs["first_ms"], costs["grown"], costs["peak"])
 
 
 def race(
@@ -63,7 +66,9 @@ def race(
                     if step == "start":
                         worker.wait_for_library()
                     else:
-                        found[name] = load_and_check(worker, subject, files[name])
+                        # Leaving out the peers whose int8 sums saturate would flatter Wherry.
+                        may_be_off = name != "wherry" and subject.precision == "int8"
+                        found[name] = load_and_check(worker, subject, files[name], may_be_off)
                 except LeftOut as reason:
                     if name == "wherry":
                         hint = f"hint: wherry check {subject.model}"

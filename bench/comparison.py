@@ -16,7 +16,7 @@ Shares = dict[str, dict[str, float]]
 
 @dataclass
 class Measured:
-    error: float
+    off: bool
     first_ms: float
     grown: float
     peak: float
@@ -92,9 +92,12 @@ def speed(rows: list[Row], peers: list[str], brief: bool) -> str:
     reasons = defaultdict(list)
     for row in rows:
         for peer, reason in row.left_out.items():
-            reasons[peer, reason.partition(" by ")[0]].append(row.name)
+            reasons[peer, f"is left out where {reason.partition(' by ')[0]}"].append(row.name)
+        for peer, it in row.on_most_threads.items():
+            if it.off:
+                reasons[peer, "is timed although its answer is off"].append(row.name)
     notes = [
-        f"- {ENGINES[peer].title} is left out where {reason}: {', '.join(names)}."
+        f"- {ENGINES[peer].title} {reason}: {', '.join(names)}."
         for (peer, reason), names in sorted(reasons.items())
     ]
     return "\n\n".join(parts + ["\n".join(notes)] * bool(notes and not brief))

@@ -99,7 +99,8 @@ def wherry() -> Load:
     return load
 
 
-def onnxruntime() -> Load:
+def onnxruntime(exact: bool = False) -> Load:
+    """Unless it is `exact`, its sums of bytes saturate on an x86 CPU without VNNI."""
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime as ort
 
@@ -108,6 +109,7 @@ def onnxruntime() -> Load:
         options.intra_op_num_threads = threads
         options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_ALL
         options.log_severity_level = 3
+        options.add_session_config_entry("session.x64quantprecision", str(int(exact)))
         engine = ort.InferenceSession(file, options, providers=["CPUExecutionProvider"])
         return lambda: engine.run(None, inputs)
 

@@ -53,32 +53,33 @@ class Subject:
     model: Path
     inputs: Arrays
     expected: list[Array]
-    rms_tolerance: float | None = None
-    """For int8, where engines round differently, and one step changes all the layers after it."""
+    rms_tolerances: list[float] | None = None
+    """By output. For int8, where engines round differently and one step changes all that follows."""
     symbolic: bool = False
     """Its sizes change from call to call in real use, so they are left free."""
 
     @property
     def precision(self) -> str:
-        return "f32" if self.rms_tolerance is None else "int8"
+        return "f32" if self.rms_tolerances is None else "int8"
 
     @cached_property
     def checksum(self) -> int:
         return zlib.crc32(self.model.read_bytes())
 
-    def check(self, outputs: list[Array]) -> float:
-        """The largest error of any output. Raises LeftOut if that is too much."""
+    def error(self, outputs: list[Array]) -> float:
+        """The largest of any output, over its tolerance."""
         if [x.shape for x in outputs] != [x.shape for x in self.expected]:
             raise LeftOut("its outputs have the wrong shapes")
         pairs = zip(outputs, self.expected, strict=True)
-        if self.rms_tolerance is None:
+        if self.rms_tolerances is None:
             errors = [np.abs(x - due).max() / (np.abs(due).max() or 1) for x, due in pairs]
-        else:
-            errors = [distance(x, due) for x, due in pairs]
-        error = float(np.max(errors))
-        allowed = FLOAT_TOLERANCE if self.rms_tolerance is None else self.rms_tolerance
-        if not error <= allowed:
-            raise LeftOut(f"it is off by {error:.2g}, where {allowed:.2g} is allowed")
+            return float(np.max(errors)) / FLOAT_TOLERANCE
+        return float(np.max(np.divide([distance(x, due) for x, due in pairs], self.rms_tolerances)))
+
+    def check(self, outputs: list[Array]) -> float:
+        """Raises LeftOut if the error is too much."""
+        if not (error := self.error(outputs)) <= 1:
+            raise LeftOut(f"it is off by {error:.2g} times what is allowed")
         return error
 
 
@@ -89,7 +90,7 @@ def archive(model: Path, part: str = "inputs") -> Arrays:
 def from_onnx(model: Path) -> Subject:
     """X.onnx with X.inputs.npz beside it, held to ONNX Runtime's answers."""
     inputs = archive(model)
-    return Subject(model.stem, model, inputs, engines.onnxruntime()(model, inputs, 1)())
+    return Subject(model.stem, model, inputs, engines.onnxruntime(exact=True)(model, inputs, 1)())
 
 
 def fix_sizes(model: onnx.ModelProto, inputs: Arrays, free: tuple[str, ...] = ()) -> None:
@@ -135,7 +136,8 @@ class Catalog:
         from int8_models import quantize
 
         subject = from_onnx(quantize(self.filled(name)))
-        subject.rms_tolerance = 2 * distance(subject.expected[0], self.network(name).expected[0])
+        pairs = zip(subject.expected, self.network(name).expected, strict=True)
+        subject.rms_tolerances = [2 * distance(narrow, wide) for narrow, wide in pairs]
         return subject
 
     def kept(
@@ -175,7 +177,7 @@ class Catalog:
         else:
             subject = Subject(source.stem, source, inputs, list(stored.values()))
         if TRAINED[file] == "int8":
-            subject.rms_tolerance = TRAINED_INT8_TOLERANCE * float(subject.expected[0].std())
+            subject.rms_tolerances = [TRAINED_INT8_TOLERANCE * x.std() for x in subject.expected]
         return subject
 
     def minilm(self) -> tuple[onnx.ModelProto, Arrays]:

@@ -199,6 +199,15 @@ Tensor Tensor::converted(DType type) const {
   return result;
 }
 
+Tensor Tensor::recoded(DType type) const {
+  if (type == type_ || byteWidth(type) > 1 || byteWidth(type_) > 1)
+    return converted(type);
+  Tensor flipped = fromBytes(type, dims_, bytes());
+  for (std::byte& bits : flipped.bytes())
+    bits ^= std::byte{0x80};
+  return flipped;
+}
+
 Tensor Tensor::reshaped(Dims dims) const {
   if (checkedByteSize(type_, dims) != static_cast<int64_t>(byteSize()))
     throw Error(format("cannot reshape {} to {}", toString(dims_), toString(dims)));

@@ -63,6 +63,10 @@ public:
 
   Tensor converted(DType type) const;
 
+  /// To or from the type in which a layer keeps 8-bit values for the next one's instructions:
+  /// int16, or the other sign with 128 added or taken away.
+  Tensor recoded(DType type) const;
+
   /// The same elements under other dimensions of the same product.
   Tensor reshaped(Dims dims) const;
 

@@ -8,15 +8,6 @@
 namespace wherry {
 namespace {
 
-/// A layer may keep 8-bit values as the next one's instructions take them: as int16, or with the
-/// other sign and 128 added or taken away.
-Tensor restored(const Tensor& stored, DType type) {
-  Tensor result = stored.converted(type);
-  for (std::byte& bits : byteWidth(stored.type()) == 1 ? result.bytes() : std::span<std::byte>())
-    bits ^= std::byte{0x80};
-  return result;
-}
-
 void printJson(const Findings& findings, const Finding* first) {
   auto rows = [](const std::vector<Finding>& list) {
     Json array = Json::array();
@@ -78,9 +69,7 @@ Findings compareWithReference(Job& job, const Path& model, const Tolerance& tole
     if (expected == reference.byOrigin.end() ||
         (isLate(layer.shape) && firstDifference(findings.layers)))
       continue;
-    Tensor actual = layerValue(layer, memory, reference.bindings);
-    if (actual.type() != expected->second.type())
-      actual = restored(actual, expected->second.type());
+    Tensor actual = layerValue(layer, memory, reference.bindings).recoded(expected->second.type());
     if (actual.count() == expected->second.count())
       actual = actual.reshaped(expected->second.dims());
     findings.layers.push_back({layer.name, format("{}, {}", layer.operations, layer.schedule),

@@ -14,16 +14,6 @@ using self_test::kAxes;
 /// That of `wherry check`.
 constexpr double kTolerance = 1e-4;
 
-/// A layer may keep 8-bit values as int16, or with the other sign and 128 added or taken away.
-Tensor asStored(const Tensor& value, DType stored) {
-  if (value.type() == stored || byteWidth(stored) > 1)
-    return value.converted(stored);
-  Tensor flipped = Tensor::fromBytes(stored, value.dims(), value.bytes());
-  for (std::byte& bits : flipped.bytes())
-    bits ^= std::byte{0x80};
-  return flipped;
-}
-
 /// Fills in the axes in the order of memory, merged where they can be, and returns that order.
 /// Nothing if they are too many.
 std::optional<Dims> describeAxes(const LayerInfo& layer, self_test::Layer& entry) {
@@ -54,7 +44,7 @@ void describeResult(const LayerInfo& layer, const Tensor& reference, self_test::
   std::optional<Dims> order = describeAxes(layer, entry);
   if (!order)
     return;
-  Tensor value = asStored(reference, layer.type).reshaped(evaluate(layer.shape)).transposed(*order);
+  Tensor value = reference.recoded(layer.type).reshaped(evaluate(layer.shape)).transposed(*order);
   entry.elementBytes = byteWidth(layer.type);
   if (layer.type == DType::F32) {
     float largest = std::numeric_limits<float>::min();

@@ -10,6 +10,7 @@
 #include <llvm/IR/InstIterator.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
+#include <llvm/IR/OptBisect.h>
 #include <llvm/MC/TargetRegistry.h>
 #include <llvm/Passes/PassBuilder.h>
 #include <llvm/Target/TargetMachine.h>
@@ -71,6 +72,36 @@ llvm::TargetLibraryInfoImpl noLibrary(const llvm::Triple& triple) {
   library.disableAllFunctions();
   return library;
 }
+
+/// VNNI takes no broadcast input from memory. LLVM's scheduler hoists all of a short loop's
+/// broadcasts to hide their latency, and they spill. So such kernels stay in the order written.
+class SchedulerGate : public llvm::OptPassGate {
+public:
+  explicit SchedulerGate(const llvm::Module& module)
+      : context_(module.getContext()), before_(context_.getOptPassGate()) {
+    for (const llvm::Function& callee : module)
+      if (callee.getName().contains(".vpdpbusd."))
+        for (const llvm::User* call : callee.users())
+          inOrder_.insert(
+              format("function ({})",
+                     llvm::cast<llvm::Instruction>(call)->getFunction()->getName().str()));
+    context_.setOptPassGate(*this);
+  }
+  SchedulerGate(const SchedulerGate&) = delete;
+  SchedulerGate& operator=(const SchedulerGate&) = delete;
+  ~SchedulerGate() override { context_.setOptPassGate(before_); }
+
+  bool isEnabled() const override { return !inOrder_.empty(); }
+  bool shouldRunPass(llvm::StringRef pass, llvm::StringRef unit) const override {
+    bool schedules = pass == "machine-scheduler" || pass == "Machine Instruction Scheduler";
+    return !schedules || !inOrder_.contains(unit.str());
+  }
+
+private:
+  llvm::LLVMContext& context_;
+  llvm::OptPassGate& before_;
+  std::set<std::string> inOrder_;
+};
 
 void record(const llvm::DiagnosticInfo& diagnostic, Object& object, std::string& errors) {
   if (const auto* frame = llvm::dyn_cast<llvm::DiagnosticInfoStackSize>(&diagnostic)) {
@@ -174,6 +205,7 @@ Machine::Output Machine::emit(llvm::Module& module, bool asText) {
       &output);
   llvm::SmallString<0> buffer;
   llvm::raw_svector_ostream stream(buffer);
+  SchedulerGate gate(module);
   llvm::legacy::PassManager passes;
   passes.add(new llvm::TargetLibraryInfoWrapperPass(noLibrary(machine_->getTargetTriple())));
   if (machine_->addPassesToEmitFile(passes, stream, nullptr,

@@ -4,6 +4,7 @@
 #include "compiler/kernels/contraction.h"
 
 #include "compiler/emit/lanes.h"
+#include "compiler/emit/outline.h"
 #include "compiler/kernels/hvx.h"
 #include "compiler/kernels/micro_kernel.h"
 
@@ -14,6 +15,8 @@ namespace {
 
 /// Taps are unrolled when there are no more steps than this in a run of them.
 constexpr int64_t kMaxUnrolledSteps = 24;
+/// A small layer's rows are cut finer than the caches ask, so that threads can share them.
+constexpr int64_t kLeastTasks = 4;
 
 class ContractionSchedule {
 public:
@@ -33,9 +36,7 @@ public:
       right = k.view(c.right, c.rightLayout);
 
     Shape grid{batches, ceilDiv(rows, blockRows), ceilDiv(columns, tile.columns())};
-    double cycles = double(batches.estimate()) * (steps.estimate() + out.cost()) *
-                    cyclesPerStep(tile, rows.estimate(), columns.estimate());
-    k.parallel(k.size(product(grid)), cycles, [&](Index task) {
+    k.parallel(k.size(product(grid)), cycles(), [&](Index task) {
       std::vector<Index> cell = unflatten(k, grid, task);
       Index first = cell[2] * tile.columns();
       k.tiles(first, min(first + tile.columns(), k.size(columns)), columns, tile.columns(),
@@ -47,6 +48,11 @@ public:
   }
 
 private:
+  double cycles() const {
+    return double(batches.estimate()) * (steps.estimate() + out.cost()) *
+           cyclesPerStep(tile, rows.estimate(), columns.estimate());
+  }
+
   int64_t contiguousRun() const {
     return c.leftStride.is(1) && c.depth.isConstant() ? c.depth.constant() : 1;
   }
@@ -81,7 +87,11 @@ private:
     bool fewWeights = graph::constantOf(c.right) && weightBytes <= processor.l2Bytes / 4;
     int64_t fitting = fewWeights ? processor.l1Bytes / (inputBytes + outputBytes)
                                  : processor.l2Bytes / 2 / inputBytes;
-    int64_t best = std::max<int64_t>(fitting / tile.rows, 4), used = std::min(best, tiles);
+    int64_t best = std::max<int64_t>(fitting / tile.rows, 4);
+    bool oneTask = tiles <= best && batches * ceilDiv(columns, tile.columns()) == 1;
+    if (oneTask && processor.threads && !k.inTask() && !inHvx() && cycles() >= kLeastParallelCycles)
+      best = ceilDiv(tiles, kLeastTasks);
+    int64_t used = std::min(best, tiles);
     Dims candidates;
     for (int64_t wanted : {best, used * 4, used / 4, used * 2, used / 2, used * 16, used / 16}) {
       int64_t blockTiles = std::max<int64_t>(wanted, 1), blocks = ceilDiv(tiles, blockTiles);
@@ -145,6 +155,8 @@ private:
       numbers.push_back(row + (r == 0 ? 0 : min(height - 1, r)));
       left.push_back(c.left(batch, numbers.back()));
     }
+    for (int r = 0; r < count && scattersFar(); ++r)
+      prefetchRow(corner.at(c.rows, numbers[r]).views()[0]);
     Tile sums(k, dot.sum, tile, count + (dot.squares && count % 2), width);
     sums = addTaps(sums, left, panel, {}, 0);
     if (dot.squares)
@@ -154,6 +166,18 @@ private:
       k.when(r == 0 ? Condition(true) : r < height, [&] {
         finishRow(corner.at(c.rows, row + r), {&sums(r, 0), size_t(sums.vectors())}, width);
       });
+  }
+
+  /// A panel's pieces of long rows, in a result that no cache holds: the CPU cannot foresee them.
+  bool scattersFar() const {
+    int64_t rowBytes = columns.estimate() * byteWidth(out.views()[0].data.type());
+    return k.processor().prefetch && rowBytes >= 1024 &&
+           batches.estimate() * rows.estimate() * rowBytes > 4 * k.processor().l2Bytes;
+  }
+
+  void prefetchRow(const View& row) const {
+    for (int64_t at = 0; at < tile.columns(); at += 64 / byteWidth(row.data.type()))
+      row.at(c.column, at).pointer().prefetch();
   }
 
   /// Narrow results are worked on several vectors of sums at a time, where that fills a register.

@@ -274,17 +274,30 @@ private:
       if (auto concat = dyn_cast<ConcatOp>(user))
         return partOf(concatPlace(concat, order, lookAhead - 1), concat, use.getOperandNumber());
     }
-    Operation* user =
-        value.hasOneUse() && isBeside(*value.user_begin()) ? *value.user_begin() : nullptr;
-    if (auto transpose = llvm::dyn_cast_if_present<TransposeOp>(user)) {
+    // A view decides the order only if it is the one reader.
+    Shape strides = denseStrides(shapeOf(value), order);
+    auto keepsOrder = [&](const Place& place) {
+      return llvm::all_of(order, [&](int64_t axis) {
+        return sizeOf(value, axis) == 1 || place.strides[axis] == strides[axis];
+      });
+    };
+    for (Operation* user : llvm::make_filter_range(value.getUsers(), isBeside))
+      if (std::optional<Place> place = askedByView(user, order, lookAhead);
+          place && (value.hasOneUse() || keepsOrder(*place)))
+        return place;
+    return std::nullopt;
+  }
+
+  std::optional<Place> askedByView(Operation* user, const Axes& order, int lookAhead) {
+    if (auto transpose = dyn_cast<TransposeOp>(user)) {
       Axes back = inverse(transpose.getOrder().vec());
       std::optional<Place> place = destination(transpose, pick(back, order), lookAhead - 1);
       if (place)
         place->strides = pick(place->strides, back);
       return place;
     }
-    if (auto reshape = llvm::dyn_cast_if_present<ReshapeOp>(user)) {
-      Shape from = shapeOf(value), to = shapeOf(reshape);
+    if (auto reshape = dyn_cast<ReshapeOp>(user)) {
+      Shape from = shapeOf(reshape.getInput()), to = shapeOf(reshape);
       std::optional<Place> dense = reshaped(densePlace(Storage::Arena, 0, from, order), from, to);
       Axes after = dense ? memoryOrder(to, dense->strides) : axesBetween(0, to.size());
       std::optional<Place> place = destination(reshape, after, lookAhead - 1);

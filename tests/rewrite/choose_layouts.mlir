@@ -29,6 +29,28 @@ func.func @parts_are_written_in_place(%x: tensor<2x3xf32>) -> tensor<2x6xf32> {
   return %y : tensor<2x6xf32>
 }
 
+// CHECK-LABEL: @an_output_that_is_read_too_is_not_copied
+// CHECK-SAME: graph.buffers = #graph.sizes<>
+// CHECK: graph.layer {{.*}}output 0 at <0> strides <3, 1>
+// CHECK: graph.layer {{.*}}output 1 at <0> strides <3, 1>
+// CHECK-NOT: graph.layer
+func.func @an_output_that_is_read_too_is_not_copied(%x: tensor<2x3xf32>) -> (tensor<6xf32>, tensor<2x3xf32>) {
+  %a = graph.softmax axis 1(%x) : (tensor<2x3xf32>) -> tensor<2x3xf32>
+  %r = graph.reshape(%a) : (tensor<2x3xf32>) -> tensor<6xf32>
+  %b = graph.softmax axis 1(%a) : (tensor<2x3xf32>) -> tensor<2x3xf32>
+  return %r, %b : tensor<6xf32>, tensor<2x3xf32>
+}
+
+// CHECK-LABEL: @its_other_readers_keep_their_order
+// CHECK: graph.layer {{.*}}arena 0 at <0> strides <3, 1>
+// CHECK-NEXT: graph.map neg
+func.func @its_other_readers_keep_their_order(%x: tensor<2x3xf32>) -> (tensor<3x2xf32>, tensor<2x3xf32>) {
+  %a = graph.map neg(%x) : (tensor<2x3xf32>) -> tensor<2x3xf32>
+  %t = graph.transpose [1, 0](%a) : (tensor<2x3xf32>) -> tensor<3x2xf32>
+  %b = graph.softmax axis 1(%a) : (tensor<2x3xf32>) -> tensor<2x3xf32>
+  return %t, %b : tensor<3x2xf32>, tensor<2x3xf32>
+}
+
 // CHECK-LABEL: @a_reshape_that_strides_cannot_express
 // CHECK-NEXT: graph.transpose
 // CHECK-NEXT: graph.layer {{.*}}arena 0 at <0> strides <2, 1>

@@ -66,9 +66,8 @@ def race(
                     if step == "start":
                         worker.wait_for_library()
                     else:
-                        # Leaving out the peers whose int8 sums saturate would flatter Wherry.
-                        may_be_off = name != "wherry" and subject.precision == "int8"
-                        found[name] = load_and_check(worker, subject, files[name], may_be_off)
+                        # Leaving out the peers that are less exact would flatter Wherry.
+                        found[name] = load_and_check(worker, subject, files[name], name != "wherry")
                 except LeftOut as reason:
                     if name == "wherry":
                         hint = f"hint: wherry check {subject.model}"

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import tempfile
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -54,7 +55,7 @@ class Subject:
     inputs: Arrays
     expected: list[Array]
     rms_tolerances: list[float] | None = None
-    """By output. For int8, where engines round differently and one step changes all that follows."""
+    """By output. For int8, where engines round differently and a step changes all after it."""
     symbolic: bool = False
     """Its sizes change from call to call in real use, so they are left free."""
 
@@ -91,6 +92,21 @@ def from_onnx(model: Path) -> Subject:
     """X.onnx with X.inputs.npz beside it, held to ONNX Runtime's answers."""
     inputs = archive(model)
     return Subject(model.stem, model, inputs, engines.onnxruntime(exact=True)(model, inputs, 1)())
+
+
+def exact_sigmoids(subject: Subject) -> Arrays:
+    """The outputs that are sigmoids. ONNX Runtime's are off by up to 1e-7, which is too much for a
+    small one, so it gives the logits and NumPy does the rest."""
+    model = onnx.load(subject.model)
+    names = [value.name for value in model.graph.output]
+    last = [n for n in model.graph.node if n.op_type == "Sigmoid" and n.output[0] in names]
+    for node in last:
+        node.op_type = "Identity"
+    with tempfile.NamedTemporaryFile(suffix=".onnx") as file:
+        onnx.save(model, file.name)
+        outputs = engines.onnxruntime()(Path(file.name), subject.inputs, 1)()
+    logits = {n.output[0]: outputs[names.index(n.output[0])].astype(float) for n in last}
+    return {name: 1 / (1 + np.exp(-x)) for name, x in logits.items()}
 
 
 def fix_sizes(model: onnx.ModelProto, inputs: Arrays, free: tuple[str, ...] = ()) -> None:
@@ -173,6 +189,7 @@ class Catalog:
         if source.suffix == ".onnx":
             model = onnx.load(source)
             subject = self.kept(source.stem, lambda: (model, inputs))
+            stored |= exact_sigmoids(subject)
             subject.expected = [stored[value.name] for value in model.graph.output]
         else:
             subject = Subject(source.stem, source, inputs, list(stored.values()))

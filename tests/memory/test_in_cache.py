@@ -137,7 +137,8 @@ def test_a_tensor_with_another_reader_is_kept(wherry, tmp_path):
 def test_attention_takes_any_sizes(wherry, tmp_path):
     model = write_model(
         tmp_path / "attention.onnx",
-        """m (float[h,n,12] q, float[h,12,m] k, float[h,m,20] v, float[n,m] mask) => (float[h,n,20] y) {
+        """m (float[h,n,12] q, float[h,12,m] k, float[h,m,20] v, float[n,m] mask)
+            => (float[h,n,20] y) {
             p = MatMul(q, k)
             s = Add(p, mask)
             w = Softmax<axis=-1>(s)

@@ -114,7 +114,7 @@ def test_another_devices_own_gpu(wherry, gpu, expected, tmp_path, transport):
             )
         else:
             host = stack.enter_context(contextlib.closing(AdbHost(tmp_path / "adb")))
-            host.plug()
+            host.plug(abi="")  # A Linux board: this machine's drivers do not load under Bionic.
             on, env = "adb://", host.env
         flags = "-t", gpu.api, "--on", on
         assert_outputs_match(wherry.run(DIGITS, INPUTS, *flags, env=env), expected)

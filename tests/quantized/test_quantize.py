@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx import numpy_helper
+from onnx.reference import ReferenceEvaluator
 from PIL import Image
 
 from harness import ROOT
@@ -97,6 +98,7 @@ def test_the_report_finds_the_layer_to_keep(wherry, tmp_path):
         w1=normal(16, 16),
         w2=w2,
         w3=w3,
+        opset=19,
     )
     samples = [normal(8, 16, seed=seed) for seed in range(6)]
     folder = save_samples(tmp_path / "samples", samples)
@@ -105,7 +107,7 @@ def test_the_report_finds_the_layer_to_keep(wherry, tmp_path):
     assert worst["name"] == "c" and worst["snr_db"] < 10 and following["snr_db"] > 30
 
     def measured(model):
-        return [onnxruntime_outputs(model, {"x": x})["y"] for x in samples]
+        return [ReferenceEvaluator(str(model)).run(None, {"x": x})[0] for x in samples]
 
     due = measured(model)
     assert report["outputs"][0]["snr_db"] == pytest.approx(decibels(measured(path), due), abs=0.5)

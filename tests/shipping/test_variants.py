@@ -20,13 +20,14 @@ def targets(*names):
     ],
 )
 def test_each_cpu_runs_its_own_code(wherry, network, tmp_path, cpus):
-    module = tmp_path / "all.so"
+    module, alone = tmp_path / "all.so", tmp_path / "one.so"
     wherry("compile", network, *targets(*cpus), "-o", module)
     for cpu in cpus:
         emulated = ["-t", cpu, "--on", "qemu"]
         outputs = wherry.run(module, INPUTS, *emulated)
         assert_outputs_match(outputs, onnxruntime_outputs(network, INPUTS))
-        shared, own = (wherry.json("bench", file, *emulated) for file in (module, network))
+        wherry("compile", network, "-t", cpu, "-o", alone)
+        shared, own = (wherry.json("bench", file, *emulated) for file in (module, alone))
         assert shared["target"] == own["target"]
         assert shared["instructions"] == pytest.approx(own["instructions"], rel=0.02)
 

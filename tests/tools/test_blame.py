@@ -34,6 +34,5 @@ def test_sizes_that_were_made_up_are_owned_up_to(wherry, tmp_path, command):
 
 def test_bare_metal_has_nothing_to_load_a_module(wherry, small, tmp_path):
     words = "compile", small.model, "-t", "cortex-m4", "-o", tmp_path / "m.so"
-    assert "write a .a or .o" in wherry.error(*words, status=2)
-    assert not list(tmp_path.iterdir())
+    assert "a .a or .o links into your firmware" in wherry(*words).stderr
     assert wherry.json("inspect", small.model, "-t", "cortex-m4")["arena_bytes"] > 0

@@ -1,6 +1,7 @@
 #include "base/module_info.h"
 
 #include "base/error.h"
+#include "base/text.h"
 
 #include <nlohmann/json.hpp>
 
@@ -38,10 +39,7 @@ std::string writeElements(const Tensor& tensor) {
   size_t width = std::min<size_t>(byteWidth(tensor.type()), bytes.size());
   if (std::equal(bytes.begin() + width, bytes.end(), bytes.begin()))
     bytes = bytes.first(width);
-  std::string text;
-  for (std::byte byte : bytes)
-    text += format("{:02x}", std::to_integer<int>(byte));
-  return text;
+  return hexOf(bytes);
 }
 
 Tensor readElements(std::string_view text, DType type, const Dims& dims) {

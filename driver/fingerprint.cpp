@@ -1,6 +1,7 @@
 #include "driver/fingerprint.h"
 
 #include "base/error.h"
+#include "base/text.h"
 
 #include <openssl/evp.h>
 
@@ -54,10 +55,7 @@ std::string Fingerprint::finish() {
   unsigned char digest[EVP_MAX_MD_SIZE];
   unsigned size = 0;
   EVP_DigestFinal(state_.get(), digest, &size);
-  std::string text;
-  for (unsigned char byte : std::span(digest, size))
-    text += format("{:02x}", byte);
-  return text;
+  return hexOf(std::as_bytes(std::span(digest, size)));
 }
 
 } // namespace wherry

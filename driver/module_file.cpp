@@ -28,7 +28,11 @@ bool isCompiled(const Path& path) {
     throw Error(
         format("{} is a pipe, and a model or module is read more than once", quote(path.string())),
         "save it to a file first");
-  return FileContents(path).text().starts_with("\177ELF");
+  FileContents file(path);
+  if (file.text().starts_with("!<arch>\n"))
+    throw Error(format("{} is a library, which only a linker reads", quote(path.string())),
+                "give the model that it was made from, or a .so or .elf of it");
+  return file.text().starts_with("\177ELF");
 }
 
 ModuleInfo describeModule(const Path& path) {

@@ -113,7 +113,10 @@ private:
                 : role == Role::Computes
                     ? fed && canCompute(node)
                     : fed && (node.output_size() == 1 || node.op_type() == "Split");
-    if (role == Role::Float || !able || data.empty() || options.keepFloat.contains(node.name()))
+    bool kept = options.keepFloat.contains(node.name()) ||
+                options.keepFloat.contains(node.op_type()) ||
+                (options.productsOnly && role != Role::Weighted);
+    if (role == Role::Float || !able || data.empty() || kept)
       return Role::Float;
     integers.insert(data.begin(), data.end());
     integers.insert(node.output().begin(), node.output().end());
@@ -181,9 +184,11 @@ Names tensorsToDescribe(const Draft& draft) {
 
 Plan makePlan(const Draft& draft, const Types& types, const Options& options) {
   for (const std::string& name : options.keepFloat)
-    if (std::ranges::none_of(draft.graph().node(), [&](auto& node) { return node.name() == name; }))
+    if (std::ranges::none_of(draft.graph().node(), [&](auto& node) {
+          return node.name() == name || node.op_type() == name;
+        }))
       throw Error(format("--keep-float names {}, but there is no such layer", quote(name)),
-                  "give a layer's name as the report has it");
+                  "give a layer's name or an operator, as the report has them");
   return Planner(draft, types, options).run();
 }
 

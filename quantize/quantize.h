@@ -16,8 +16,10 @@ struct Options {
   PictureOptions pictures;
   /// Sizes and frozen inputs, for calibration only.
   CompileOptions compile;
-  /// The names of nodes to leave as they are.
+  /// The nodes to leave as they are, by name or by operator.
   std::set<std::string> keepFloat;
+  /// Leaves all but convolutions and matrix products as they are.
+  bool productsOnly = false;
   /// Makes the float32 inputs and outputs int8.
   bool integerIo = false;
   /// Hears what is being done, and how much of it is.

@@ -1,6 +1,7 @@
 #include "remote/device.h"
 
 #include "base/elf_note.h"
+#include "base/text.h"
 #include "remote/connection.h"
 #include "remote/module_hash.h"
 #include "remote/transports/emulator.h"
@@ -83,13 +84,6 @@ double median(std::vector<double> values) {
   auto middle = values.begin() + values.size() / 2;
   std::nth_element(values.begin(), middle, values.end());
   return *middle;
-}
-
-std::string hexOf(const Hash& hash) {
-  std::string hex;
-  for (std::byte byte : hash)
-    hex += format("{:02x}", static_cast<int>(byte));
-  return hex;
 }
 
 /// A device knows a module by `alias`, perhaps at the end of a path. The user knows it by `name`.

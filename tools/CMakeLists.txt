@@ -30,6 +30,7 @@ add_executable(wherry
   tracker.cpp
   trial.cpp
   tune.cpp
+  tuner.cpp
   tuning_flag.cpp
 )
 target_link_libraries(wherry PRIVATE wherry_driver wherry_io wherry_quantize wherry_remote wherry_tune

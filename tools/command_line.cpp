@@ -1,6 +1,7 @@
 #include "tools/command_line.h"
 
 #include "base/error.h"
+#include "base/text.h"
 #include "tools/completion.h"
 
 #include <CLI/App.hpp>
@@ -63,12 +64,15 @@ void CommandLine::flag(const std::string& names, bool& value, const std::string&
 }
 
 void CommandLine::parse() {
-  if (completing_) {
-    std::vector<std::string> flags;
+  auto flags = [&] {
+    std::vector<std::string> names;
     for (const CLI::Option* option : app_->get_options())
       for (const std::string& name : option->get_lnames())
-        flags.push_back("--" + name);
-    offer(flags, *completing_);
+        names.push_back("--" + name);
+    return names;
+  };
+  if (completing_) {
+    offer(flags(), *completing_);
     throw HelpShown();
   }
   try {
@@ -77,6 +81,13 @@ void CommandLine::parse() {
     fmt::print("{}", app_->help());
     throw HelpShown();
   } catch (const CLI::ParseError& error) {
+    // A misspelt flag is the likely cause of whatever else is missing.
+    std::vector<std::string> all = flags();
+    for (const std::string& word : app_->remaining())
+      if (word.starts_with("--"))
+        throw UsageError(
+            CLI::ExtrasError({word}).what(),
+            format("{}see `{} --help`", suggest(word, {all.begin(), all.end()}), app_->get_name()));
     throw UsageError(error.what(), format("see `{} --help`", app_->get_name()));
   }
 }

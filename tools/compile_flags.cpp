@@ -1,6 +1,7 @@
 #include "tools/compile_flags.h"
 
 #include "base/error.h"
+#include "base/text.h"
 #include "driver/compiler.h"
 #include "io/inputs.h"
 #include "tools/camera_flag.h"
@@ -62,12 +63,16 @@ int64_t parseBytes(std::string_view text) {
 }
 
 Function parseFunction(std::string_view text) {
+  // C's own, and the C++ ones that a function might be called, as a header serves both.
+  constexpr std::string_view kKeywords =
+      " and auto bool break case catch char class const continue default delete do double else enum"
+      " export extern false float for goto if inline int long namespace new not operator or"
+      " register restrict return short signed sizeof static struct switch template this throw true"
+      " try typedef union unsigned using void volatile while xor ";
   constexpr std::string_view kLikeInput = ",like-input";
   bool likeInput = text.ends_with(kLikeInput);
   text.remove_suffix(likeInput ? kLikeInput.size() : 0);
-  auto continues = [](unsigned char c) { return std::isalnum(c) || c == '_'; };
-  if (text.empty() || std::isdigit(static_cast<unsigned char>(text[0])) ||
-      !std::ranges::all_of(text, continues))
+  if (!isCIdentifier(text) || kKeywords.find(format(" {} ", text)) != text.npos)
     throw UsageError(format("{} cannot be the name of a C function", quote(text)));
   return {std::string(text), likeInput};
 }
@@ -128,6 +133,7 @@ void CompileFlags::requireModel(const Path& file, const CompileOptions& options)
                              {"--round-once", roundOnce_},
                              {"--tuning", tuning_.given()},
                              {"--max-arena", !maxArena_.empty()},
+                             {"--precision", !precision_.empty()},
                              {"--freeze", !frozen_.empty()},
                              {"--input NAME=u8", !options.cameras.empty()},
                              {"--state", !states_.empty()},

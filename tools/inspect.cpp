@@ -8,7 +8,8 @@ namespace wherry {
 namespace {
 
 std::string formatMacs(const Size& macs) {
-  return macs.isConstant() ? formatCount(macs.constant()) : macs.text(/*ranges=*/false);
+  std::string text = macs.isConstant() ? formatCount(macs.constant()) : macs.text(/*ranges=*/false);
+  return text.size() > 80 ? "depends on the sizes; fix them with --dim" : text;
 }
 
 void printSignature(const ModuleInfo& info) {
@@ -86,7 +87,8 @@ int inspectCommand(CommandLine& line) {
   ModuleInfo info;
   if (compiled) {
     info = describeModule(file);
-  } else if (flags.target().empty() && page.empty() && !flags.hasTuning()) {
+  } else if (flags.target().empty() && page.empty() && !flags.hasTuning() && !options.maxArena &&
+             !options.halfPrecision && options.dumpFolder.empty()) {
     info = driver::describe(file, options);
   } else {
     TargetInfo target = driver::describeTarget(flags.target().empty() ? "host" : flags.target());
@@ -95,7 +97,7 @@ int inspectCommand(CommandLine& line) {
     warnOfUnused(options.tuning, info);
   }
   if (!page.empty())
-    writePage({file, info}, page);
+    writePage({file, info.variants.empty() ? info : info.variants.front()}, page);
   if (json) {
     fmt::print("{}\n", toJson(info));
     return 0;

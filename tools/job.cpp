@@ -244,7 +244,13 @@ Job startJob(const JobFlags& flags, const JobPolicy& policy) {
       failToRun(job, error);
     }
   }
-  job.module = job.device.load(module ? flags.file : job.compiled->path, flags.file.string());
+  try {
+    job.module = job.device.load(module ? flags.file : job.compiled->path, flags.file.string());
+  } catch (const Error& error) {
+    if (flags.on != "local" || !error.hint().starts_with("wherry compile"))
+      throw;
+    throw Error(error.what(), error.hint() + ", or run it with --on qemu or on its own device");
+  }
   keepToVariant(job);
 
   std::vector<Dims> dims(inputs.size());

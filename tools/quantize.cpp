@@ -17,6 +17,8 @@ using quantize::Loss;
 using quantize::Report;
 
 constexpr size_t kLayersShown = 10;
+/// Below this, the noise is a third of the signal.
+constexpr double kLeastUsefulDecibels = 10;
 
 /// One line on a terminal, which is wiped at the end.
 class Progress {
@@ -105,7 +107,9 @@ int quantizeCommand(CommandLine& line) {
   line.required("-o,--output", "OUT.onnx", output, "The quantised model");
   pictures.declare(line);
   shapes.declareShapes(line);
-  line.option("--keep-float", "LAYER", kept, "Leave this layer as it is");
+  line.option("--keep-float", "LAYER", kept, "Leave this layer, or all of this operator, as it is");
+  line.flag("--products-only", options.productsOnly,
+            "Quantise only convolutions and matrix products");
   line.flag("--integer-io", options.integerIo, "Make the inputs and outputs int8 too");
   line.flag("--json", json, "Print JSON");
   line.parse();
@@ -130,6 +134,13 @@ int quantizeCommand(CommandLine& line) {
     print(jsonOf(report, options.samples.size()));
   else
     printReport(report);
+  auto worst = std::ranges::min_element(report.outputs, {}, &Loss::decibels);
+  if (worst != report.outputs.end() && worst->decibels() < kLeastUsefulDecibels)
+    fmt::print(
+        stderr,
+        "warning: the output {} is mostly lost, at {}; try {}--keep-float for the worst layers\n",
+        quote(worst->name), formatDecibels(*worst),
+        options.productsOnly ? "" : "--products-only, or ");
   return 0;
 }
 

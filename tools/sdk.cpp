@@ -110,7 +110,7 @@ int sdkCommand(CommandLine& line) {
   fmt::print("wrote the SDK for {} in {}\n", target.name, quote(folder.string()));
   if (target.system == "none")
     fmt::print("on bare metal a model's .a needs no runtime, so it has only the CMake package and "
-               "abi.h\n");
+               "headers\n");
   if (target.arch == "hexagon")
     fmt::print("that is the DSP's library; the runtime is in the SDK for the CPU, such as "
                "android-arm64's\n");

@@ -144,7 +144,8 @@ Vector pow(Vector x, Vector y) {
   Vector size = select(equal(abs(x), one) & equal(y, y), one, exp(y * log(abs(x))));
   Vector whole = equal(floor(y), y), odd = whole & (floor(y * 0.5) < y * 0.5);
   Vector undefined = (x < x.like(0)) & (x.like(-INFINITY) < x) & (whole ^ whole.like(1));
-  Vector result = select(undefined, x.like(NAN), select(odd, copySign(size, x), size));
+  // On AVX-512, PoCL and lavapipe lose the sign in select(odd, copySign(size, x), size).
+  Vector result = select(undefined, x.like(NAN), copySign(size, select(odd, x, one)));
   return select(equal(y, y.like(0)) | equal(x, one), one, result);
 }
 

@@ -1,5 +1,7 @@
 #include "compiler/import/cut.h"
 
+#include "base/text.h"
+
 #include <llvm/ADT/STLExtras.h>
 #include <llvm/ADT/StringExtras.h>
 
@@ -67,6 +69,13 @@ void addOnce(Names& names, const std::string& name) {
     names.push_back(name);
 }
 
+std::vector<std::string_view> tensorsOf(const Network& network) {
+  std::vector<std::string_view> names(network.inputs.begin(), network.inputs.end());
+  for (const Network::Node& node : network.nodes)
+    names.insert(names.end(), node.gives.begin(), node.gives.end());
+  return names;
+}
+
 /// A word is one name if a tensor has it, since a name may hold commas.
 Names namesIn(const Names& words, const char* flag, const Network& network, const Wiring& wiring) {
   auto exists = [&](const std::string& name) {
@@ -79,9 +88,11 @@ Names namesIn(const Names& words, const char* flag, const Network& network, cons
       parts = llvm::to_vector(llvm::split(word, ','));
     for (llvm::StringRef part : parts) {
       if (!exists(part.str()))
-        throw Error(format("{} names {}, which is neither an input nor the result of a node", flag,
-                           quote(part.str())),
-                    "give a tensor's name, and not a node's; a viewer such as Netron shows them");
+        throw Error(
+            format("{} names {}, which is neither an input nor the result of a node", flag,
+                   quote(part.str())),
+            suggest(part, tensorsOf(network)) +
+                "give a tensor's name, and not a node's; a viewer such as Netron shows them");
       addOnce(names, part.str());
     }
   }

@@ -1,6 +1,8 @@
 #include "compiler/link/library_entries.h"
 
+#include "base/error.h"
 #include "base/state.h"
+#include "compiler/link/routine_table.h"
 #include "compiler/link/self_test.h"
 
 #include <llvm/IR/IRBuilder.h>
@@ -214,6 +216,16 @@ LibraryLayout::LibraryLayout(const ModuleInfo& info)
 
 std::set<std::string> addLibraryEntries(llvm::Module& module, Program& program,
                                         const Target& target, const std::string& name) {
+  for (llvm::StringRef function : program.info.functions) {
+    llvm::StringRef rest = function;
+    bool entry =
+        rest.consume_front(name) &&
+        (rest.starts_with("_run") || llvm::is_contained({"_hook", "_reset", "_self_test"}, rest));
+    if (entry || function.starts_with_insensitive("wherry_") || findRoutine(function))
+      throw UsageError(
+          format("--custom names {}, which the library needs for itself", quote(function)),
+          "give your function another name");
+  }
   // The model's own functions give way to the user's names.
   for (llvm::Function& function : module)
     if (llvm::is_contained(program.info.functions, function.getName()))

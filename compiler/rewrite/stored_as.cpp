@@ -46,8 +46,11 @@ Value storedAs(Value x, DType type, int depth) {
 
   auto uses = llvm::to_vector(llvm::make_pointer_range(x.getUses()));
   Value stored;
+  // An input is converted in the axes of its readers, so that it can run in bands with them.
+  bool viewsInput = isView(op) && !op->getOperand(0).getDefiningOp();
   // A window that lies wholly outside gives its type's least value, which int16 would change.
-  if (depth < kMaxDepth && keepsElements(op) && !(isa<PoolOp>(op) && type == DType::I16)) {
+  if (depth < kMaxDepth && keepsElements(op) && !viewsInput &&
+      !(isa<PoolOp>(op) && type == DType::I16)) {
     llvm::SmallVector<Value> operands;
     for (size_t at = 0; at < op->getNumOperands(); ++at)
       operands.push_back(storedAs(op->getOperand(at), type, depth + 1));

@@ -1,6 +1,7 @@
 #include "compiler/target/board.h"
 
 #include "base/error.h"
+#include "base/text.h"
 
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
@@ -62,12 +63,6 @@ Path findSource(const Path& folder, const std::string& name) {
                      quote((shippedBoards() / "parts").string())));
 }
 
-bool isIdentifier(std::string_view name) {
-  auto isWordCharacter = [](unsigned char c) { return std::isalnum(c) || c == '_'; };
-  return !name.empty() && !std::isdigit(static_cast<unsigned char>(name[0])) &&
-         std::ranges::all_of(name, isWordCharacter);
-}
-
 Board readFields(const Json& json, const Path& folder) {
   checkKeys(json, {"version", "summary", "architectures", "features", "flash", "ram", "boot",
                    "clock", "semihosting", "sources", "constants", "qemu"});
@@ -93,7 +88,7 @@ Board readFields(const Json& json, const Path& folder) {
   for (const std::string& name : json.at("sources").get<std::vector<std::string>>())
     board.sources.push_back(findSource(folder, name));
   for (const auto& [name, value] : json.value("constants", Json::object_t())) {
-    if (!isIdentifier(name))
+    if (!isCIdentifier(name))
       throw Error(format("{} is not a name for a constant", quote(name)));
     board.constants[name] = readNumber(value);
   }

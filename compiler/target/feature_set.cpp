@@ -1,6 +1,7 @@
 #include "compiler/target/feature_set.h"
 
 #include "base/error.h"
+#include "base/text.h"
 
 #include <fmt/format.h>
 #include <llvm/MC/MCSubtargetInfo.h>
@@ -66,9 +67,10 @@ FeatureSet FeatureSet::ofCpu(const std::string& triple, const std::string& cpu,
   for (const llvm::SubtargetSubTypeKV& other : plain.info_->getAllProcessorDescriptions())
     if (!suits || suits(FeatureSet(triple, other.Key)))
       choices.emplace_back(other.Key);
-  throw Error(known ? format("the CPU {} does not go with this target's architecture", quote(cpu))
-                    : format("there is no CPU named {} in this target's architecture", quote(cpu)),
-              format("the CPUs are {}", fmt::join(choices, ", ")));
+  throw Error(
+      known ? format("the CPU {} does not go with this target's architecture", quote(cpu))
+            : format("there is no CPU named {} in this target's architecture", quote(cpu)),
+      format("{}the CPUs are {}", known ? "" : suggest(cpu, choices), fmt::join(choices, ", ")));
 }
 
 void FeatureSet::apply(const std::vector<std::string>& changes) {

@@ -1,6 +1,7 @@
 #include "compiler/target/spec.h"
 
 #include "base/error.h"
+#include "base/text.h"
 
 #include <fmt/format.h>
 #include <llvm/ADT/STLExtras.h>
@@ -21,8 +22,12 @@ const Preset& findPreset(std::string_view name) {
       return preset;
     names.push_back(preset.name);
   }
+  if (name == "hexagon")
+    throw Error("-t hexagon means a device's own DSP, and there is no device to ask",
+                "name its version, as in -t hexagon-v68, or give --on to a command that runs it");
   throw Error(format("there is no target named {}", quote(name)),
-              format("the targets are {}, vulkan and opencl", fmt::join(names, ", ")));
+              format("{}the targets are {}, vulkan and opencl", suggest(name, names),
+                     fmt::join(names, ", ")));
 }
 
 /// Reads "+a,-b", "+a+b" or a bare "a". A minus can only lead, since names contain it too.

@@ -9,7 +9,7 @@ import subprocess
 import tempfile
 import warnings
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -30,6 +30,17 @@ def command_path() -> Path:
 
 def is_path(value: object) -> bool:
     return isinstance(value, str | os.PathLike)
+
+
+def replace_file(path: Path, write: Callable[[Path], object]) -> None:
+    """All at once, so that nothing is lost and a program may have the old file mapped."""
+    path = Path(os.path.realpath(path))
+    try:
+        with tempfile.TemporaryDirectory(prefix=".wherry-", dir=path.parent) as folder:
+            write(draft := Path(folder, "draft"))
+            draft.replace(path)
+    except OSError as problem:
+        raise Error(f"cannot write {str(path)!r}: {problem.strerror}") from None
 
 
 def _remove(folder: str, owner: int) -> None:
@@ -74,7 +85,9 @@ class Workspace:
             flag = "--" + key.replace("_", "-")
             if value is None or value is False:
                 continue
-            if value is True:
+            if key == "self_test" and not isinstance(value, Mapping | list | tuple):
+                words.append(f"{flag}={self.tensor_file(value, key)}")
+            elif value is True:
                 words.append(flag)
             elif isinstance(value, Mapping):
                 words += [

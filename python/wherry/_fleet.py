@@ -12,7 +12,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from wherry._command import StrPath, Workspace, is_path
+from wherry._command import StrPath, Workspace, is_path, replace_file
 from wherry._errors import Error, UsageError
 from wherry._tools import bench, check, file_words
 
@@ -38,18 +38,21 @@ def _tune_slice(
 
 
 def _replace(path: Path, contents: bytes) -> None:
-    path = Path(os.path.realpath(path))
-    try:
-        with tempfile.TemporaryDirectory(prefix=".wherry-", dir=path.parent) as folder:
-            (draft := Path(folder, "draft")).write_bytes(contents)
-            draft.replace(path)
-    except OSError as problem:
-        raise Error(f"cannot write {str(path)!r}: {problem.strerror}") from None
+    replace_file(path, lambda draft: draft.write_bytes(contents))
 
 
-def _portable(model: Any) -> Any:
-    """A worker has a working directory of its own."""
-    return os.path.abspath(model) if is_path(model) else model
+def _portable(value: Any) -> Any:
+    """With every path in it absolute, as a worker has a working directory of its own."""
+    if isinstance(value, Mapping):
+        return {name: _portable(each) for name, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_portable(each) for each in value]
+    return os.path.abspath(value) if is_path(value) else value
+
+
+def _portable_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    files = "inputs", "tuning", "freeze", "token_file"
+    return {key: _portable(value) if key in files else value for key, value in options.items()}
 
 
 def tune(
@@ -75,6 +78,7 @@ def tune(
         )
 
     file, model = Path(records), _portable(model)
+    inputs, options = _portable(inputs), _portable_options(options)
     known = file.read_bytes() if file.is_file() else b""
     _replace(file, known)
     deadline = time.monotonic() + budget
@@ -142,7 +146,7 @@ def matrix(
     if is_path(models) or isinstance(devices, str):
         raise UsageError("matrix takes several models and several devices", "give lists")
     named = models if isinstance(models, Mapping) else {os.fspath(m): m for m in models}
-    named = {name: _portable(model) for name, model in named.items()}
+    named, options = _portable(named), _portable_options(options)
     if executor is None:
         return [row for device in devices for row in _column(named, device, options)]
     columns = [executor.submit(_column, named, device, options) for device in devices]

@@ -12,8 +12,8 @@ from typing import Any
 
 from wherry import _native
 from wherry._arrays import Array
-from wherry._command import StrPath, Workspace, is_path
-from wherry._errors import Error, ModuleError, UsageError
+from wherry._command import StrPath, Workspace, is_path, replace_file
+from wherry._errors import ModuleError, UsageError
 from wherry._instance import Instance, gpu_settings, thread_count
 from wherry._signature import Signature
 from wherry._source import Recipe, is_torch_model, model_file
@@ -58,13 +58,7 @@ class ModuleFile:
             return cls(path, recipe.name)
 
     def copy_to(self, path: Path) -> None:
-        """Replaces the file at once, since a program may have the old one mapped."""
-        path = Path(os.path.realpath(path))
-        try:
-            with tempfile.TemporaryDirectory(prefix=".wherry-", dir=path.parent) as folder:
-                os.replace(shutil.copyfile(self.path, Path(folder, "draft")), path)
-        except OSError as problem:
-            raise Error(f"cannot write {str(path)!r}: {problem.strerror}") from None
+        replace_file(path, functools.partial(shutil.copyfile, self.path))
 
 
 class Module:
@@ -153,7 +147,7 @@ class Module:
         batch_length: int | None = None,
         gpu_library: StrPath | None = None,
     ) -> Instance:
-        """An arena and threads of its own. By default there is a thread for each core.
+        """An arena and threads of its own. By default there is a thread for each big core.
 
         The keywords are for a module for a GPU. They are the flags of `wherry run`, and the path
         of the driver's library.

@@ -9,6 +9,9 @@ from typing import Any
 from wherry._command import StrPath, Workspace, is_path
 from wherry._errors import CompileError, UsageError
 
+#: The options that only a library can take.
+SELF_TEST = ("self_test", "mean", "std", "resize", "bgr")
+
 
 def is_torch_model(model: object) -> bool:
     torch = sys.modules.get("torch")
@@ -63,7 +66,8 @@ class Recipe:
 
     def __init__(self, workspace: Workspace, model: Path, options: Mapping[str, Any]) -> None:
         self._workspace, self._model = workspace, model
-        self._flags = workspace.flags(options)
+        self._flags = workspace.flags({k: v for k, v in options.items() if k not in SELF_TEST})
+        self._self_test = workspace.flags({k: options.get(k) for k in SELF_TEST})
         self._version = self._version_now()
         self.name = workspace.names[str(model)]
 
@@ -86,4 +90,5 @@ class Recipe:
         return self._run("inspect")
 
     def write(self, output: StrPath) -> None:
-        self._run("compile", f"--output={os.fspath(output)}")
+        library = Path(output).suffix in (".a", ".o")
+        self._run("compile", f"--output={os.fspath(output)}", *(self._self_test if library else []))

@@ -40,6 +40,7 @@ def export(model: Any, example_inputs: Any, dynamic_shapes: Any, path: Path) -> 
             dynamo=True,
             verbose=False,
         )
+        _make_way(program.model.graph)
         program.save(path, external_data=True)
     except Exception as problem:
         cause = str(problem.__cause__ or problem).strip().partition("\n")[0]
@@ -50,6 +51,14 @@ def export(model: Any, example_inputs: Any, dynamic_shapes: Any, path: Path) -> 
     finally:
         for part, training in modes.items():
             part.training = training
+
+
+def _make_way(graph: Any) -> None:
+    """The exporter names the outputs as asked, even if other values have those names already."""
+    outputs = {value.name: value for value in graph.outputs}
+    for value in [*graph.initializers.values(), *(y for node in graph for y in node.outputs)]:
+        if outputs.get(value.name, value) is not value:
+            value.name += " (inner)"
 
 
 def _arguments(inputs: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:

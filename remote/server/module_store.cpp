@@ -15,16 +15,6 @@ struct StoredModule {
   uint64_t bytes;
 };
 
-long writeWhole(int file, const void* data, size_t bytes) {
-  for (size_t done = 0; done < bytes;) {
-    long written = platform::write(file, static_cast<const uint8_t*>(data) + done, bytes - done);
-    if (written < 0)
-      return written;
-    done += written;
-  }
-  return 0;
-}
-
 } // namespace
 
 FixedText& FixedText::operator<<(const char* text) {
@@ -98,7 +88,7 @@ void ModuleStore::makeRoom(const uint8_t* hash, uint64_t bytes) {
   for (size_t i = 0; i < kept; ++i)
     platform::removeFile(pathOf(stored[i].hash).text());
   replace(index, [&](int file) {
-    return writeWhole(file, stored + kept, (count - kept) * sizeof *stored);
+    return platform::writeWhole(file, stored + kept, (count - kept) * sizeof *stored);
   });
 }
 
@@ -113,7 +103,7 @@ Failure ModuleStore::receive(const uint8_t* hash, Reader& message) {
       size_t step = message.remaining() < sizeof block ? message.remaining() : sizeof block;
       if (!message.bytes(block, step))
         return kBrokenMessage;
-      if (long result = writeWhole(file, block, step); result < 0)
+      if (long result = platform::writeWhole(file, block, step); result < 0)
         return result;
     }
     // Boards lose power, and a name that promises these bytes must not outlive them.

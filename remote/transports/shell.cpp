@@ -1,5 +1,6 @@
 #include "remote/transports/shell.h"
 
+#include "base/text.h"
 #include "remote/module_hash.h"
 #include "remote/transports/child.h"
 #include "remote/transports/server_choice.h"
@@ -92,8 +93,7 @@ std::string indented(std::string_view log) {
 
 std::string shortHash(const FileContents& file) {
   Hash hash = contentHash(file.bytes());
-  return format("{:02x}",
-                fmt::join(std::span(reinterpret_cast<const uint8_t*>(hash.data()), 8), ""));
+  return hexOf(std::span(hash).first(8));
 }
 
 class Installer {
@@ -250,7 +250,10 @@ private:
   /// FastRPC finds it by its name, so it is the folder that tells one release's from another's.
   void installDspLibrary() {
     Path path = installRoot() / "share/wherry/dsp/libwherry_hexagon_skel.so";
-    FileContents library = read(path);
+    // Without it, all but the DSP still works.
+    if (!std::filesystem::exists(path))
+      return tell(format("there is no library for a Hexagon DSP at {}", quote(path.string())));
+    FileContents library(path);
     std::string folder = "dsp-" + shortHash(library);
     ask(format(kAddDspFolder, fmt::arg("folder", folder)));
     copy("the library", "a Hexagon DSP", library, folder / path.filename());

@@ -4,6 +4,18 @@
 #include "runtime/platform/platform.h"
 #include "runtime/platform/syscall.h"
 
+#if defined(__SANITIZE_THREAD__)
+#define WHERRY_THREAD_SANITIZER
+#elif defined(__has_feature)
+#if __has_feature(thread_sanitizer)
+#define WHERRY_THREAD_SANITIZER
+#endif
+#endif
+
+#ifdef WHERRY_THREAD_SANITIZER
+extern "C" void* mmap(void* at, size_t bytes, int access, int flags, int file, long offset);
+#endif
+
 namespace wherry::platform {
 namespace {
 
@@ -21,6 +33,11 @@ size_t reservedBytes(size_t bytes) {
 }
 
 char* mapPages(void* at, size_t bytes, int access, int flags, int file, size_t offset) {
+#ifdef WHERRY_THREAD_SANITIZER
+  // Unless it hears of new pages, their last owner's accesses look like races.
+  void* pages = mmap(at, bytes, access, flags, file, static_cast<long>(offset));
+  return reinterpret_cast<intptr_t>(pages) == -1 ? nullptr : static_cast<char*>(pages);
+#endif
   // 32-bit kernels count the offset in units of 4096 bytes.
   size_t position = sizeof(long) == 4 ? offset / 4096 : offset;
   long result = systemCall(Call::Map, at, bytes, access, flags, file, position);

@@ -38,6 +38,17 @@ void close(int file);
 long read(int file, void* data, size_t bytes);
 long write(int file, const void* data, size_t bytes);
 long readAt(int file, void* data, size_t bytes, size_t offset);
+/// 0 once all is written.
+inline long writeWhole(int file, const void* data, size_t bytes) {
+  constexpr long kNoRoom = -28; // ENOSPC
+  for (size_t done = 0; done < bytes;) {
+    long written = write(file, static_cast<const char*>(data) + done, bytes - done);
+    if (written <= 0)
+      return written < 0 ? written : kNoRoom;
+    done += written;
+  }
+  return 0;
+}
 /// Leaves the position at the start. Fails on what has no size, such as a pipe or a folder.
 int64_t fileSize(int file);
 

@@ -64,7 +64,8 @@ class Daemon:
 
     def close(self):
         self.process.kill()
-        self.process.communicate()
+        self.process.wait()
+        self.process.stdout.close()
 
 
 class Lab(contextlib.ExitStack):

@@ -243,7 +243,13 @@ def test_a_loop_keeps_what_its_next_round_reads(wherry, tmp_path):
 def test_random_graphs_keep_their_bits(wherry, tmp_path, first):
     """Many small graphs in one model leave the order of layers very free."""
     graphs = [g for g in map(Graph, range(first, first + 40)) if not g.freedom]
-    graphs = [g for g in graphs if all(node.op_type != "Compress" for node in g.nodes)]
+
+    def has_fixed_arena(graph):
+        onnx.save(model_of([graph], graph.outputs), path := tmp_path / "one.onnx")
+        return wherry.json("inspect", path, "-t", "host")["arena_bytes"] is not None
+
+    graphs = list(filter(has_fixed_arena, graphs))
+    assert len(graphs) > 10
     outputs = [name for graph in graphs for name in graph.outputs]
     onnx.save(model_of(graphs, outputs), model := tmp_path / "net.onnx")
     inputs = {name: value for graph in graphs for name, value in graph.inputs.items()}

@@ -49,3 +49,14 @@ def test_silero_follows_a_second_of_sound(shared):
         scores.append((got["output"], due["output"]))
     got, due = np.array(scores).swapaxes(0, 1)
     assert_outputs_match({"output": got}, {"output": due})
+
+
+@pytest.mark.parametrize("target", ["host", "cortex-m4"])
+@pytest.mark.parametrize("by_name", [False, True])
+def test_a_library_gets_its_self_test(tmp_path, target, by_name):
+    model = write_model(tmp_path / "m.onnx", "g (float[3] x) => (float[3] y) { y = Tanh(x) }")
+    module = wherry.compile(
+        model, target=target, self_test={"x": normal(3)} if by_name else normal(3)
+    )
+    module.save(tmp_path / "m.a")
+    assert "m_self_test(" in (tmp_path / "m.h").read_text()

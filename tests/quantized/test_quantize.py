@@ -45,13 +45,16 @@ def decibels(got, due):
     return 10 * np.log10(np.sum(due**2) / max(np.sum((got - due) ** 2), 1e-30))
 
 
-def assert_close_to_floats(wherry, model, quantized, inputs, least=25):
+def assert_close_to_floats(wherry, model, quantized, inputs, least=25, below_a_step=()):
     """In both runtimes."""
     due = onnxruntime_outputs(model, inputs)
     for actual in onnxruntime_outputs(quantized, inputs), wherry.run(quantized, inputs):
         for name in due:
             assert actual[name].shape == due[name].shape
-            assert decibels(actual[name], due[name]) > least, name
+            if name in below_a_step:
+                assert max(actual[name].max(), due[name].max()) < 1 / 255
+            else:
+                assert decibels(actual[name], due[name]) > least, name
 
 
 def test_digits_lose_under_one_point(wherry, tmp_path, digits):
@@ -114,6 +117,23 @@ def test_the_report_finds_the_layer_to_keep(wherry, tmp_path):
     report, path = quantize(wherry, model, folder, "--keep-float", "b", "--keep-float", "c")
     assert report["float_operators"] == {"MatMul": 2}
     assert decibels(measured(path), due) > 25
+    assert "is mostly lost" in wherry("quantize", model, "--calibrate", folder, "-o", path).stderr
+
+
+@pytest.mark.parametrize(
+    ("flags", "left"),
+    [(["--keep-float", "Tanh"], {"Tanh": 2}), (["--products-only"], {"Tanh": 2, "Relu": 1})],
+)
+def test_whole_operators_stay_in_floats(wherry, tmp_path, flags, left):
+    model = write_model(
+        tmp_path / "model.onnx",
+        """m (float[8, 16] x) => (float[8, 16] y) {
+          a = MatMul(x, w)  b = Tanh(a)  c = MatMul(b, w)  d = Relu(c)  y = Tanh(d)
+        }""",
+        w=normal(16, 16) / 4,
+    )
+    folder = save_samples(tmp_path / "samples", [normal(8, 16, seed=seed) for seed in range(3)])
+    assert quantize(wherry, model, folder, *flags)[0]["float_operators"] == left
 
 
 def test_a_network_of_many_kinds_becomes_all_integers(wherry, tmp_path):
@@ -292,4 +312,5 @@ def test_trained_models(wherry, tmp_path, shared, name):
     model = shared / f"models/real/{name}.onnx"
     inputs = dict(np.load(model.with_suffix(".inputs.npz")))
     _, path = quantize(wherry, model, save_samples(tmp_path / "samples", [inputs]))
-    assert_close_to_floats(wherry, model, path, inputs, least=15)
+    # No large face is in the picture, so all of obj_32 is below one step of a probability, 1/255.
+    assert_close_to_floats(wherry, model, path, inputs, least=15, below_a_step={"obj_32"})

@@ -123,6 +123,12 @@ def test_a_wrong_cut_or_binding_is_refused(wherry, strange, tmp_path, flags, cau
     assert cause in wherry.error("compile", strange, *flags, "-o", tmp_path / "m.so", status=None)
 
 
+@pytest.mark.parametrize("name", ["wherry_run", "m_run", "m_hook", "memset", "double"])
+def test_a_function_cannot_have_a_name_that_is_taken(wherry, strange, tmp_path, name):
+    flags = ["--dim", "n=3", "--custom", f"Square={name},like-input", "-o", tmp_path / "m.o"]
+    assert f"'{name}'" in wherry.error("compile", strange, *flags, status=2)
+
+
 @pytest.mark.parametrize(("target", "gcc", "qemu"), QUICK, ids=[row[0] for row in QUICK])
 def test_firmware_links_its_own_function(wherry, strange, tmp_path, target, gcc, qemu):
     flags = ["-t", target, "--dim", "n=3", "--custom", "Square=square,like-input"]

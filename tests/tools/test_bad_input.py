@@ -205,3 +205,33 @@ def test_wrong_usage_has_status_2(wherry, small, tmp_path, words, cause):
     args = [small.model if word == "MODEL" else word for word in words.split()]
     assert cause in wherry.error(*args, status=2, cwd=tmp_path)
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("flags", "cure"),
+    [
+        (["-t", "cortexm4"], "did you mean 'cortex-m4'?"),
+        (["-t", "aarch64-linux,cpu=cortexa76"], "did you mean 'cortex-a76'?"),
+        (["-t", "hexagon"], "-t hexagon-v68"),
+        (["--inputs", "imag"], "did you mean 'image'?"),
+    ],
+)
+def test_a_near_miss_is_put_right(refused, small, flags, cure):
+    assert cure in refused("compile", small.model, *flags, status=None)
+
+
+def test_a_misspelt_flag_is_named_before_a_missing_one(wherry, small):
+    assert "did you mean '--budget'?" in wherry.error("tune", small.model, "--bugdet", 1, status=2)
+
+
+def test_what_cannot_run_here_is_sent_where_it_can(wherry, small, tmp_path):
+    assert "--on qemu" in wherry.error("bench", small.model, "-t", "aarch64-linux")
+    wherry("compile", small.model, "-o", tmp_path / "m.a")
+    assert "is a library" in wherry.error("inspect", tmp_path / "m.a")
+
+
+def test_inspect_heeds_the_flags_that_need_a_compile(wherry, small):
+    assert "arena" in wherry.error("inspect", small.model, "--max-arena", 1)
+    assert "compiled already" in wherry.error(
+        "inspect", small.module, "--precision", "f16", status=2
+    )

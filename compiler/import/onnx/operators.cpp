@@ -7,7 +7,7 @@ Operators excludedOperators() {
   Operators excluded;
   for (const char* name : {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike",
                            "RandomUniform", "RandomUniformLike"})
-    excluded.push_back({.name = name, .note = "it is random, and a module keeps no state"});
+    excluded.push_back({.name = name, .note = "it is random, so no reference could check it"});
   for (const char* name : {"RegexFullMatch", "StringConcat", "StringNormalizer", "StringSplit"})
     excluded.push_back(
         {.name = name, .note = "it works on strings, and a module has only numbers"});

@@ -21,16 +21,6 @@ bool addCacheFolder(Text& path, const char* chosen) {
   return false;
 }
 
-bool writeWhole(int file, const void* data, size_t bytes) {
-  for (size_t done = 0; done < bytes;) {
-    long written = platform::write(file, static_cast<const char*>(data) + done, bytes - done);
-    if (written <= 0)
-      return false;
-    done += written;
-  }
-  return true;
-}
-
 } // namespace
 
 DiskCache::DiskCache(const char* folder, uint64_t key) : key_(key) {
@@ -72,8 +62,8 @@ void DiskCache::save(Bytes contents) {
   if (file < 0)
     return;
   Header header = {key_, hashOf(contents.data, contents.size)};
-  bool whole =
-      writeWhole(file, &header, sizeof header) && writeWhole(file, contents.data, contents.size);
+  bool whole = platform::writeWhole(file, &header, sizeof header) == 0 &&
+               platform::writeWhole(file, contents.data, contents.size) == 0;
   platform::close(file);
   if (!whole || platform::renameFile(pending, path_) < 0)
     platform::removeFile(pending);

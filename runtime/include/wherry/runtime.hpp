@@ -25,7 +25,8 @@
 #include <vector>
 
 namespace wherry {
-inline namespace v1 {
+// Its name changes with the layout of any type in it, so that old and new objects link together.
+inline namespace v2 {
 
 /// Every failure. `what()` is the message, and then the hint on a line of its own.
 class RuntimeError : public std::runtime_error {
@@ -137,7 +138,7 @@ private:
 };
 
 struct InstanceOptions {
-  /// Counting the caller's; 0 for one a core.
+  /// Counting the caller's; 0 for one on each big core.
   uint32_t threads = 0;
   /// These are as in wherry_instance_options, and matter only to a module for a GPU or a DSP.
   uint32_t gpu = 0;
@@ -404,7 +405,8 @@ private:
   size_t bytes_;
 };
 
-} // namespace v1
+} // namespace v2
+namespace v1 = v2;
 } // namespace wherry
 
 #endif

@@ -32,7 +32,7 @@ def grind(wherry, unsanitized, tmp_path):
     env = wherry.env | {"PYTHONPATH": str(BUILD / "python"), "WHERRY_OPENCL_LIBRARY": str(library)}
     env |= {"OCLGRIND_DATA_RACES": "1", "OCLGRIND_CHECK_API": "1", "WHERRY_GPU_CACHE": "off"}
     # Its optimiser makes intrinsics that its interpreter lacks.
-    env |= {"OCLGRIND_BUILD_OPTIONS": "-cl-opt-disable"}
+    env |= {"OCLGRIND_BUILD_OPTIONS": "-cl-opt-disable -w"}
 
     def run(module, inputs, like):
         files = [tmp_path / f"{name}.npz" for name in ("inputs", "like", "results")]

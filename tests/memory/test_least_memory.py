@@ -286,10 +286,13 @@ def test_mlperf_tiny_needs_less_than_in_tflite_micro(wherry, shared, tmp_path, n
     "target",
     [
         "cortex-m4",
-        *(pytest.param(t, marks=pytest.mark.slow) for t in ("cortex-m55", "riscv32", "host")),
+        *(
+            pytest.param(t, marks=pytest.mark.slow)
+            for t in ("cortex-m55", "riscv32", "raspberry-pi-5")
+        ),
     ],
 )
 def test_visual_wake_words_in_32000_bytes(wherry, shared, target):
     model = shared / "models/real/vww_96_int8.tflite"
-    flags = ["-t", target, "--max-arena", 32000, *(["--on", "qemu"] if target != "host" else [])]
+    flags = ["-t", target, "--max-arena", 32000, "--on", "qemu"]
     wherry("check", model, "-i", model.with_suffix(".inputs.npz"), *flags)

@@ -57,5 +57,5 @@ def test_a_dask_worker_may_die_midway(tmp_path, monkeypatch):
     assert found["finished"]
     assert found["candidates"] == len(tried_in(records)) > 10
     assert [cell["error"] for cell in cells] == [None, None]
-    outputs = wherry.compile(model, tuning=records).run(INPUTS)
+    outputs = wherry.compile(model, target=found["target"], tuning=records).run(INPUTS)
     assert_outputs_match(outputs, onnxruntime_outputs(model, INPUTS))

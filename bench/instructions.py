@@ -16,6 +16,7 @@ from onnx import numpy_helper
 
 from engines import BUILD
 from report import publish, table
+from subjects import Catalog
 
 ROOT = Path(__file__).resolve().parents[1]
 # The emulator's RVV registers are as short as the preset allows, which is 128 bits.
@@ -79,6 +80,15 @@ def instruction_table(targets: list[str], folder: Path, int8: bool = False) -> s
     return table(rows)
 
 
+def network_table() -> str:
+    catalog, rows = Catalog(), [["model", "instructions", "a multiply-add"]]
+    for name in "mobilenet_v2", "mobilenet_v2_int8":
+        run = check_and_measure(catalog.subject(name).model, "raspberry-pi-5")
+        count = run["instructions"]
+        rows.append([name, f"{count:,}", f"{count / run['macs']:.3f}"])
+    return table(rows)
+
+
 def size_table(models: list[Path], folder: Path) -> str:
     rows = [["model", "code", "weights", "arena", "stack bound", "stack used", "instructions"]]
     target, firmware = "cortex-m4,board=mps2-an386", folder / "model.elf"
@@ -99,6 +109,7 @@ def main() -> None:
     add("--targets", nargs="*", default=TARGETS, help="for the convolution")
     add("--int8-targets", nargs="*", default=INT8_TARGETS, help="for its int8 form")
     add("--models", nargs="*", type=Path, default=present, help="for the Cortex-M4")
+    add("--networks", action="store_true", help="also MobileNetV2 on a Cortex-A76")
     add("--write", type=Path, metavar="PAGE", help="rewrite the tables in this page")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
@@ -107,6 +118,8 @@ def main() -> None:
         if args.int8_targets:
             counts = instruction_table(args.int8_targets, Path(folder), int8=True)
             publish(args.write, "int8 instructions", counts)
+        if args.networks:
+            publish(args.write, "network instructions", network_table())
         if args.models:
             publish(args.write, "size", size_table(args.models, Path(folder)))
 

@@ -57,14 +57,15 @@ def ram_of(header: str) -> int:
     return bytes_in(header, r"ARENA|INPUT\d+|OUTPUT\d+")
 
 
-def measure(model: Path, flags: list[str], folder: Path) -> list[int]:
+def measure(model: Path, flags: list[str], folder: Path) -> list[str]:
     wherry("compile", model, *flags, "-o", folder / "model.a")
     header = (folder / "model.h").read_text()
     emulated = [*flags, "--on", "qemu"]
     wherry("check", model, *emulated)
     run = json.loads(wherry("bench", model, *emulated, "--json"))
     sizes = [bytes_in(header, part) for part in ("CODE", "CODE|WEIGHT", "STACK", "ARENA")]
-    return [run["instructions"], *sizes, ram_of(header)]
+    counts = f"{run['instructions']:,}", f"{run['instructions'] / run['macs']:.2f}"
+    return [*counts, *(f"{size:,}" for size in (*sizes, ram_of(header)))]
 
 
 def main() -> None:
@@ -74,8 +75,8 @@ def main() -> None:
     add("--targets", nargs="+", default=TARGETS)
     add("--write", type=Path, metavar="PAGE", help="rewrite the table in this page")
     args = parser.parse_args()
-    heading = "model, target, instructions, code, flash, stack, arena, RAM, TFLite Micro's RAM"
-    rows = [heading.split(", ")]
+    heading = "model, target, instructions, a multiply-add, code, flash, stack, arena, RAM"
+    rows = [[*heading.split(", "), "TFLite Micro's RAM"]]
     for name, limit in [*((name, None) for name in MODELS), *BANDED.items()]:
         model = args.models / f"{name}.tflite"
         if not model.exists():
@@ -84,8 +85,8 @@ def main() -> None:
         title = MODELS[name] + (f", `--max-arena {limit}`" if limit else "")
         for target in args.targets:
             with tempfile.TemporaryDirectory() as folder:
-                figures = [*measure(model, ["-t", target, *flags], Path(folder)), theirs]
-            rows.append([title, f"`{target}`", *(f"{figure:,}" for figure in figures)])
+                figures = measure(model, ["-t", target, *flags], Path(folder))
+            rows.append([title, f"`{target}`", *figures, f"{theirs:,}"])
     publish(args.write, "tiny", table(rows))
 
 

@@ -14,6 +14,7 @@ struct IntegerInstructions {
   Vector (*interleave)(ArrayRef<Vector> rows) = nullptr;
   /// `x` and `table` are of uint8.
   Vector (*lookup)(Vector x, const Pointer& table) = nullptr;
+  Vector (*widenBytes)(Vector bytes, int64_t added) = nullptr;
 };
 
 extern const IntegerInstructions kX86Integers;

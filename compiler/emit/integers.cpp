@@ -94,6 +94,11 @@ Vector interleave(ArrayRef<Vector> rows) {
   return reinterpret(words, rows[0].type());
 }
 
+Vector widenBytes(Vector bytes, int64_t added) {
+  auto own = instructionsFor(bytes).widenBytes;
+  return own && byteWidth(bytes.type()) == 1 ? own(bytes, added) : Vector();
+}
+
 Vector rescale(Fn fn, Vector x, Vector multiplier, Vector shift) {
   llvm::APInt known;
   auto own = fn == Fn::MulHigh ? instructionsFor(x).mulHigh : nullptr;

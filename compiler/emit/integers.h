@@ -13,6 +13,9 @@ Vector dotSquare(Vector sums, Vector a, Vector b);
 /// Lane 4i + j is lane i of `rows[j]`, which are up to four vectors of bytes. The rest is anything.
 Vector interleave(ArrayRef<Vector> rows);
 
+/// Bytes plus `added`, as int32 factors for `dot`; or nothing, if converting them is as good.
+Vector widenBytes(Vector bytes, int64_t added = 0);
+
 /// MulHigh, Rescale or RescaleTwice.
 Vector rescale(graph::Fn fn, Vector x, Vector multiplier, Vector shift);
 

@@ -5,10 +5,22 @@ namespace wherry {
 namespace {
 
 /// Bytes 0 and 2 of a word, or 1 and 3, as two 16-bit values.
-Vector alternateBytes(Vector bytes, bool odd) {
+Vector alternateBytes(Vector bytes, bool odd, int64_t added = 0) {
   Vector word = reinterpret(bytes, DType::U32);
-  return intrinsic(isSignedInteger(bytes.type()) ? "arm.sxtb16" : "arm.uxtb16", DType::I32, 1,
-                   {odd ? (word >> 8) | (word << 24) : word});
+  word = odd ? (word >> 8) | (word << 24) : word;
+  std::string name = isSignedInteger(bytes.type()) ? "arm.sxt" : "arm.uxt";
+  if (added == 0)
+    return intrinsic(name + "b16", DType::I32, 1, {word});
+  return intrinsic(name + "ab16", DType::I32, 1,
+                   {word.likeInteger((added & 0xffff) * 0x10001), word});
+}
+
+/// The multiplies take either half of a register, so the halves are never moved apart.
+Vector widenBytes(Vector bytes, int64_t added) {
+  if (bytes.emitter().processor().integers != Integers::ArmDsp || bytes.lanes() != 4)
+    return {};
+  Vector even = alternateBytes(bytes, false, added), odd = alternateBytes(bytes, true, added);
+  return Vector::assemble({(even << 16) >> 16, (odd << 16) >> 16, even >> 16, odd >> 16});
 }
 
 Vector dot(Vector sums, Vector a, Vector b) {
@@ -43,6 +55,7 @@ Vector lookup(Vector x, const Pointer& table) {
 
 } // namespace
 
-const IntegerInstructions kCortexMIntegers = {.dot = dot, .mulHigh = mulHigh, .lookup = lookup};
+const IntegerInstructions kCortexMIntegers = {
+    .dot = dot, .mulHigh = mulHigh, .lookup = lookup, .widenBytes = widenBytes};
 
 } // namespace wherry

@@ -100,6 +100,24 @@ std::string scheduleDirect(Kernel& k, Op op, const Layout& filter, const Window&
   return scheduleContraction(k, c, out);
 }
 
+/// The first and the count of each run of output columns that is scheduled by itself. Where few
+/// channels of bytes have not been padded, only the columns inside can be deepened by their row.
+std::vector<std::pair<Size, Size>> columnsOf(ConvOp op) {
+  constexpr int64_t kLeastInside = 16;
+  Window window = windowOf(op);
+  Shape in = shapeOf(op.getInput());
+  Size all = shapeOf(op).back(), stride = window.strides.back(), before = window.before.back();
+  Size first = ceilDiv(before, stride),
+       end = min(floorDiv(in.back() + before - window.span(window.rank() - 1), stride) + 1, all);
+  if (isFloat(dtypeOf(op)) || !isStatic(Shape{in[1], first, end, all}) ||
+      in[1].constant() >= kNarrowChannels || first.constant() < 0 ||
+      (end - first).constant() < kLeastInside)
+    return {{0, all}};
+  std::vector<std::pair<Size, Size>> runs{{first, end - first}, {0, first}, {end, all - end}};
+  std::erase_if(runs, [](const auto& run) { return run.second == 0; });
+  return runs;
+}
+
 Layout filterOf(ConvOp op) {
   Layout filter = Kernel::layoutOf(op.getFilter()).split(0, op.getGroups());
   return filter.permuted(join(join({0}, axesBetween(3, rankOf(op) + 1)), {2, 1}));
@@ -112,7 +130,16 @@ std::string schedule(Kernel& k, ConvOp op, const Epilogue& out) {
     return scheduleDepthwise(k, op, out);
   if (int tile = winogradTile(k, op))
     return scheduleWinograd(k, op, out, tile);
-  return "direct " + scheduleDirect(k, op, filterOf(op), windowOf(op), out);
+  std::string chosen;
+  for (auto [first, count] : columnsOf(op)) {
+    Window window = windowOf(op);
+    window.before.back() = window.before.back() - first * window.strides.back();
+    Epilogue part = out.rearranged(
+        [&](const Layout& layout) { return layout.every(rankOf(op) - 1, first, 1, count); });
+    std::string tile = scheduleDirect(k, op, filterOf(op), window, part);
+    chosen = chosen.empty() ? tile : chosen;
+  }
+  return "direct " + chosen;
 }
 
 std::string scheduleDenseLine(Kernel& k, ConvOp op, const Line& line, const Epilogue& out) {

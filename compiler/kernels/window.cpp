@@ -312,13 +312,19 @@ private:
   /// Less the fill, so that a tap outside counts for nothing and can be left out.
   Vector loadInput(const View& from, Lanes lanes) const {
     Vector x = from.load(1, lanes);
+    if (Vector wide = filter && type == DType::I32 ? widenBytes(x, -fill) : Vector())
+      return wide;
     if (fill == 0)
       return x;
     return x.convert(byteWidth(x.type()) == 1 && (k.lanes() > 1 || inHvx()) ? DType::I16 : type) -
            double(fill);
   }
 
-  static Vector loadTap(const View& tap, Lanes lanes) { return tap.load(0, lanes); }
+  Vector loadTap(const View& tap, Lanes lanes) const {
+    Vector weights = tap.load(0, lanes), wide = type == DType::I32 ? widenBytes(weights) : Vector();
+    return wide ? wide : weights;
+  }
+
   Vector fold(Vector sum, Vector x, Vector weight) const {
     return weight ? dot(sum, x, weight) : apply(fn, {sum, x.convert(type)});
   }

@@ -21,6 +21,8 @@ CONVOLUTIONS = {
     "strided": (f"{SAME}, strides=[2, 2], dilations=[1, 2]", (1, 8, 7, 9), U8, (9, 8, 3, 3), I8),
     "unsigned_weights": (SAME, (1, 11, 4, 5), U8, (19, 11, 3, 3), U8),
     "picture": ("pads=[3, 3, 3, 3], strides=[2, 2]", (1, 3, 11, 13), U8, (24, 3, 7, 7), I8),
+    "wide_picture": ("pads=[0, 0, 1, 1], strides=[2, 2]", (2, 3, 6, 40), I8, (8, 3, 3, 3), I8),
+    "wide_both_edges": ("pads=[1, 3, 2, 2]", (1, 3, 4, 23), U8, (5, 3, 3, 5), I8),
     "picture_unpadded": ("", (1, 3, 6, 7), I8, (17, 3, 3, 3), I8),
     "one_channel": ("pads=[4, 1, 5, 1], strides=[2, 2]", (1, 1, 13, 10), I8, (16, 1, 10, 4), I8),
     "groups": (f"{SAME}, group=3", (1, 9, 4, 5), U8, (15, 3, 3, 3), I8),

@@ -177,9 +177,22 @@ def iree_on(driver: str, file: Path, inputs: Arrays) -> Run:
     function = runtime.load_vm_module(module, config)[name]
     given = [runtime.asdevicearray(config.device, value) for value in inputs.values()]
 
+    def staged(x: Any) -> npt.NDArray[Any]:
+        """Its own `to_host` gives Vulkan an unaligned array to import, and fails."""
+        source, device = x._buffer_view.get_buffer(), config.device
+        kind = runtime.MemoryType.HOST_LOCAL | runtime.MemoryType.DEVICE_VISIBLE
+        use = runtime.BufferUsage.TRANSFER_TARGET | runtime.BufferUsage.MAPPING_SCOPED
+        copy = device.allocator.allocate_buffer(int(kind), int(use), source.byte_length())
+        progress = device.create_semaphore(0)
+        before, after = (runtime.HalFence.create_at(progress, step) for step in (0, 1))
+        device.queue_copy(source, copy, wait_semaphores=before, signal_semaphores=after)
+        after.wait()
+        return np.array(copy.map().asarray(x.shape, x.dtype))
+
     def run() -> list[npt.NDArray[Any]]:
         results = function(*given)
-        return [x.to_host() for x in (results if isinstance(results, tuple) else [results])]
+        each = results if isinstance(results, tuple) else [results]
+        return [staged(x) if driver == "vulkan" else x.to_host() for x in each]
 
     return run
 

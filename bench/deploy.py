@@ -20,6 +20,7 @@ from engines import BUILD, ENGINES, RUNTIME, Arrays, LeftOut
 from subjects import Subject, fix_sizes
 
 MIB = 1 << 20
+COMPILE_SECONDS = 60
 SUFFIXES = {"iree": "vmfb", "tvm": "so"}
 # A child starts with its parent's peak memory, so a small process stands between.
 MEASURE = """
@@ -121,7 +122,10 @@ def compile_with(peer: str, subject: Subject, cpu: str, log: Path, output: Path)
     words = [sys.executable, peer_compilers.__file__, peer, str(plain), cpu, str(output)]
     print(f"Compiling {subject.name} with {ENGINES[peer].title}", file=sys.stderr)
     with log.open("w") as file:
-        status = subprocess.run(words, stdout=file, stderr=file, check=False).returncode
+        try:
+            status = subprocess.call(words, stdout=file, stderr=file, timeout=COMPILE_SECONDS)
+        except subprocess.TimeoutExpired:
+            raise LeftOut(f"its compiler takes over {COMPILE_SECONDS} s") from None
     if status != 0:
         print(f"note: it failed; see {log}", file=sys.stderr)
         raise LeftOut("its compiler fails")

@@ -14,6 +14,7 @@ IREE_FLAGS = [
     "--iree-hal-local-target-device-backends=llvm-cpu",
     "--iree-opt-level=O3",
     "--iree-opt-data-tiling",
+    "--iree-llvmcpu-stack-allocation-limit=131072",
 ]
 
 
@@ -36,7 +37,7 @@ def tvm(model: Path, cpu: str, output: Path) -> None:
 
     cpu = tvm.target.codegen.llvm_get_system_cpu() if cpu == "host" else cpu
     target = tvm.target.Target({"kind": "llvm", "mcpu": cpu, "num-cores": os.cpu_count()})
-    stages: Any = tvm.relax.backend.cpu_generic
+    stages: Any = tvm.relax.backend.cpu_generic.pipeline
     passes = [
         tvm.relax.transform.DecomposeOpsForInference(),
         *stages.library_dispatch_passes(target),

@@ -74,7 +74,7 @@ def race(
                         sys.exit(f"error: Wherry on {row.name}: {reason}\n{hint}")
                     row.left_out[name] = str(reason)
                     del workers[name]
-        peak = fma_peak(threads) if row.name == PRODUCT else 0
+        peak = fma_peak(threads) if row.name == PRODUCT and not args.avx2 else 0
         turns = {name: worker.turn for name, worker in workers.items()}
         for name, ms in median_milliseconds(turns, args.seconds, args.rounds).items():
             found[name].ms, found[name].deployed = ms, deploy.deployed_bytes(name, files[name])
@@ -137,7 +137,7 @@ def parse_arguments() -> tuple[argparse.Namespace, Catalog]:
     add("--avx2", action="store_true", help="hold every engine to AVX2")
     add("--seconds", type=float, default=1, help="for each engine, model and thread count")
     add("--rounds", type=int, default=5, help="the turns that those seconds are split into")
-    add("--patience", type=float, default=20, help="the seconds that a first result may take")
+    add("--patience", type=float, default=10, help="the seconds that a first result may take")
     add("--write", type=Path, metavar="PAGE", help="rewrite the tables in this page, and its chart")
     args = parser.parse_args()
     if min(args.seconds, args.rounds, *args.threads) <= 0:

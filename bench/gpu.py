@@ -13,6 +13,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
@@ -26,6 +27,7 @@ from report import publish, table
 from subjects import FLOAT_TOLERANCE, Catalog
 
 PEERS = {"iree": ("IREE", "iree-base-compiler"), "ncnn": ("ncnn", "ncnn")}
+PATIENCE_SECONDS = 60
 TABLES = {"vulkan": ["vulkan", *PEERS], "opencl": ["opencl", "cpu"]}
 
 
@@ -43,14 +45,18 @@ class Engine:
         self.process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=log, text=True)
         assert self.process.stdin and self.process.stdout
         self.requests, self.answers = self.process.stdin, self.process.stdout
+        patience = threading.Timer(PATIENCE_SECONDS, self.process.kill)
+        patience.start()
         self.failure = "" if "ready\n" in self.answers else "fails"
+        patience.cancel()
 
     def seconds(self) -> float:
         print(file=self.requests, flush=True)
         return float(self.answers.readline())
 
     def close(self) -> None:
-        self.process.communicate()
+        self.process.kill()
+        self.process.wait()
 
 
 @contextlib.contextmanager
@@ -67,6 +73,8 @@ def started(name: str, model: Path) -> Iterator[Engine]:
             ):
                 engine.failure = "wrong"
         if engine.failure:
+            # It may still be spinning, which would slow the others.
+            engine.close()
             log.seek(0)
             print(log.read().decode(errors="replace")[:1000], file=sys.stderr)
             if name not in PEERS:

@@ -17,6 +17,7 @@ namespace {
 constexpr int64_t kMaxUnrolledSteps = 24;
 /// A small layer's rows are cut finer than the caches ask, so that threads can share them.
 constexpr int64_t kLeastTasks = 4;
+constexpr int64_t kShortTiles = 3;
 
 class ContractionSchedule {
 public:
@@ -110,13 +111,15 @@ private:
     Index end = min(firstRow + blockRows, k.size(rows));
     auto emitRows = [&](Index row, Index height, int most) {
       Panel mine = panel;
-      // A sequence may be only one tile long, so there every tile fetches all of the next panel.
+      // A sequence may be only a few tiles long, so there any few in a row fetch the next panel.
       bool mayBeShort = c.taps.empty() && !rows.isConstant();
-      int64_t tiles =
-          mayBeShort ? 1 : ceilDiv(std::min(blockRows, rows.estimate()), int64_t{tile.rows});
-      if (packed && width.is(tile.columns()) && (mayBeShort || tiles > 1))
-        mine.prefetchNext(k, steps.constant() * dot.group * tile.columns(),
-                          mayBeShort ? 0 : (row - firstRow) / tile.rows, tiles);
+      int64_t tiles = mayBeShort
+                          ? kShortTiles
+                          : ceilDiv(std::min(blockRows, rows.estimate()), int64_t{tile.rows});
+      Index number =
+          mayBeShort ? ceilDiv(row - firstRow, tile.rows) % tiles : (row - firstRow) / tile.rows;
+      if (packed && width.is(tile.columns()) && tiles > 1)
+        mine.prefetchNext(k, steps.constant() * dot.group * tile.columns(), number, tiles);
       emitTile(corner, mine, batch, row, height, height.known().value_or(most), width);
     };
     if (exactDiv(rows, tile.rows) || (rows.isConstant() && !k.processor().small)) {

@@ -82,7 +82,7 @@ std::vector<NamedTensor> decodeArrays(const Path& path, std::string_view file,
         arrays[i].name.clear();
     return arrays;
   }
-  if (path.extension() != ".pb")
+  if (extensionOf(path) != ".pb")
     throw Error(
         "it is not an array or a picture in a format that Wherry reads",
         "give a .npy, .npz, ONNX .pb tensor, raw .bin, numbers in a .txt or .csv, PNG or JPEG");
@@ -92,14 +92,14 @@ std::vector<NamedTensor> decodeArrays(const Path& path, std::string_view file,
 }
 
 bool isRaw(const Path& path, std::string_view file) {
-  return path.extension() == ".bin" && !isNpy(file);
+  return extensionOf(path) == ".bin" && !isNpy(file);
 }
 
 std::vector<Source> sourcesIn(const Path& path, const FileContents& file,
                               const std::vector<TensorInfo>& known, const PictureOptions& options) {
   if (isRaw(path, file.text()))
     return {{path, "", [file](const TensorInfo& to) { return decodeRaw(file.bytes(), to); }}};
-  if (path.extension() == ".txt" || path.extension() == ".csv")
+  if (extensionOf(path) == ".txt" || extensionOf(path) == ".csv")
     return {{path, "", [file](const TensorInfo& to) { return decodeList(file.text(), to); }}};
   if (isPicture(file.text()))
     return {{path, "", [file, &options](const TensorInfo& to) {

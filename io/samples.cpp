@@ -1,6 +1,7 @@
 #include "io/samples.h"
 
 #include "base/error.h"
+#include "io/text.h"
 
 #include <algorithm>
 
@@ -10,11 +11,8 @@ namespace {
 namespace fs = std::filesystem;
 
 bool isSample(const Path& path) {
-  std::string extension = path.extension().string();
-  std::ranges::transform(extension, extension.begin(),
-                         [](unsigned char c) { return std::tolower(c); });
   constexpr std::string_view kKnown[] = {".npy", ".npz", ".pb", ".bin", ".png", ".jpg", ".jpeg"};
-  return std::ranges::count(kKnown, extension) > 0;
+  return std::ranges::count(kKnown, extensionOf(path)) > 0;
 }
 
 } // namespace

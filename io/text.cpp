@@ -53,8 +53,15 @@ std::optional<std::string> decodeText(std::string_view bytes) {
   return text ? text : toUtf8(std::string(bytes), "WINDOWS-1252");
 }
 
+std::string extensionOf(const Path& path) {
+  std::string extension = path.extension().string();
+  std::ranges::transform(extension, extension.begin(),
+                         [](unsigned char c) { return std::tolower(c); });
+  return extension;
+}
+
 Tensor decodeNumbers(std::string_view bytes, DType type) {
-  constexpr std::string_view kBetween = " \t\r\n,;[]{}";
+  constexpr std::string_view kBetween = " \t\r\n,;[]{}\"";
   std::string decoded = decodeText(bytes).value_or(std::string(bytes));
   std::string_view text = decoded;
   std::vector<std::string_view> words;

@@ -23,6 +23,7 @@ def printed(y):
         ("y.bin", lambda path, y: y.tofile(path)),
         ("y.txt", lambda path, y: path.write_bytes(printed(y).encode("utf-8-sig"))),
         ("y.csv", lambda path, y: path.write_bytes(printed(y).encode("utf-16"))),
+        ("Y.CSV", lambda path, y: np.savetxt(path, y, fmt='"%.9g"', delimiter=",")),
     ],
 )
 def test_a_dump_is_judged_in_any_form(wherry, network, tmp_path, name, write):

@@ -46,6 +46,7 @@ extern const std::string_view kFunctionHeader = R"header(@function_text@)header"
 
 wherry_mlir_library(link
   SOURCES bitcode.cpp c_header.cpp data_object.cpp firmware.cpp library.cpp library_entries.cpp
-          link.cpp linker.cpp module.cpp notes.cpp routine_table.cpp self_test.cpp variants.cpp
+          link.cpp linker.cpp module.cpp no_polly.cpp notes.cpp routine_table.cpp self_test.cpp
+          variants.cpp
           ${embedded} ${CMAKE_CURRENT_BINARY_DIR}/function_header.cpp
   LINKS wherry_backend_cpu lldELF lldCommon)

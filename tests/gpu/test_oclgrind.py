@@ -1,6 +1,7 @@
 """Oclgrind finds no race and no stray access. Each input and output has a buffer of its own, since
 it could not tell a step from one tensor to the next inside the arena."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -32,7 +33,7 @@ def grind(wherry, unsanitized, tmp_path):
     env = wherry.env | {"PYTHONPATH": str(BUILD / "python"), "WHERRY_OPENCL_LIBRARY": str(library)}
     env |= {"OCLGRIND_DATA_RACES": "1", "OCLGRIND_CHECK_API": "1", "WHERRY_GPU_CACHE": "off"}
     # Its optimiser makes intrinsics that its interpreter lacks.
-    env |= {"OCLGRIND_BUILD_OPTIONS": "-cl-opt-disable -w"}
+    env |= {"OCLGRIND_BUILD_OPTIONS": "-cl-opt-disable"}
 
     def run(module, inputs, like):
         files = [tmp_path / f"{name}.npz" for name in ("inputs", "like", "results")]
@@ -41,7 +42,8 @@ def grind(wherry, unsanitized, tmp_path):
         command = [sys.executable, "-c", RUN, module, *files]
         result = subprocess.run(command, env=env, capture_output=True, text=True, timeout=300)
         assert result.returncode == 0, result.stderr
-        return dict(np.load(files[2])), result.stderr
+        # Its C compiler's count of warnings is no finding about memory.
+        return dict(np.load(files[2])), re.sub(r"\d+ warnings? generated\.\n", "", result.stderr)
 
     return run
 

@@ -3,6 +3,7 @@ find_package(Threads REQUIRED)
 find_package(nlohmann_json 3.10 REQUIRED)
 
 wherry_library(base
-  SOURCES descriptor.cpp dtype.cpp elf_note.cpp error.cpp file.cpp interrupt.cpp module_info.cpp
-          process.cpp size.cpp size_text.cpp state.cpp target_info.cpp tensor.cpp text.cpp
+  SOURCES dtype.cpp error.cpp size.cpp size_text.cpp tensor.cpp text.cpp module/elf_note.cpp
+          module/module_info.cpp module/state.cpp module/target_info.cpp os/descriptor.cpp
+          os/file.cpp os/interrupt.cpp os/process.cpp
   LINKS wherry_abi Threads::Threads ${CMAKE_DL_LIBS} fmt::fmt nlohmann_json::nlohmann_json)

@@ -3,7 +3,7 @@
 //
 //   remote_bench MODULE.so      a tiny module; its symbolic sizes are set to 1
 #include "base/error.h"
-#include "base/process.h"
+#include "base/os/process.h"
 #include "remote/device.h"
 #include "remote/network/socket.h"
 #include "runtime/platform/platform.h"

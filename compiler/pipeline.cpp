@@ -2,11 +2,11 @@
 #include "compiler/pipeline.h"
 
 #include "base/error.h"
-#include "base/state.h"
+#include "base/module/state.h"
 #include "compiler/gpu/offload.h"
 #include "compiler/graph/rows.h"
 #include "compiler/graph/summary.h"
-#include "compiler/import/functions.h"
+#include "compiler/import/common/functions.h"
 #include "compiler/import/import.h"
 #include "compiler/import/mlir/model.h"
 #include "compiler/kernels/generate.h"
@@ -185,9 +185,10 @@ SelfTest planSelfTest(const Path& path, const CompileOptions& options, Graph gra
 }
 
 /// From a model to its kernels. The program lasts as long as the model does.
-Program lower(const Path& path, const Model& model, const Job& job, Form form,
+Program lower(const Path& path, const Model& model, const Target& target,
+              const CompileOptions& options, Form form,
               const std::vector<WeightBlock>& earlierWeights = {}) {
-  const CompileOptions& options = job.options;
+  Job job{target, options};
   Checkpoints checkpoints(options.dumpFolder);
   checkpoints.after("import", *model.module);
   if (job.gpu)
@@ -219,7 +220,7 @@ Program lower(const Path& path, const Model& model, const Job& job, Form form,
 ModuleInfo compileOne(const Path& path, const Target& target, const CompileOptions& options,
                       Form form, const Path& output) {
   Model model(path, options);
-  return writeProgram(lower(path, model, {target, options}, form), target, options, form, output);
+  return writeProgram(lower(path, model, target, options, form), target, options, form, output);
 }
 
 ModuleInfo compileVariants(const Path& path, const Target& first, const CompileOptions& options,
@@ -243,7 +244,7 @@ ModuleInfo compileVariants(const Path& path, const Target& first, const CompileO
       continue;
     }
     Model model(path, own);
-    linker.add(lower(path, model, {target, own}, Form::Module, linker.weights()), target,
+    linker.add(lower(path, model, target, own, Form::Module, linker.weights()), target,
                own.dumpFolder);
   }
   return linker.write(options, output);

@@ -1,8 +1,8 @@
 // What the compiler can be asked to do. Each throws an Error that is fit to show the user.
 #pragma once
 
-#include "base/compile_options.h"
-#include "base/module_info.h"
+#include "base/module/module_info.h"
+#include "base/options/compile.h"
 #include "compiler/target/target.h"
 
 #include <map>

@@ -1,7 +1,7 @@
 // A model once its kernels are generated: all that the back end and the linker need.
 #pragma once
 
-#include "base/module_info.h"
+#include "base/module/module_info.h"
 
 #include <mlir/IR/BuiltinOps.h>
 #include <mlir/IR/OwningOpRef.h>

@@ -1,7 +1,7 @@
 // The stages between import and kernels, by name, so that one can be run alone on dumped IR.
 #pragma once
 
-#include "base/compile_options.h"
+#include "base/options/code.h"
 #include "compiler/graph/ops.h"
 #include "compiler/target/gpu.h"
 #include "compiler/target/target.h"
@@ -11,7 +11,7 @@ namespace wherry {
 /// What a graph is being compiled for.
 struct Job {
   const Target& target;
-  const CompileOptions& options;
+  const CodeOptions& options;
   std::optional<Gpu> gpu = gpuOf(target);
 };
 

@@ -5,8 +5,8 @@
 // Trimming removes only what nobody holds: abandoned drafts, then the least recently used entries.
 #pragma once
 
-#include "base/descriptor.h"
-#include "base/file.h"
+#include "base/os/descriptor.h"
+#include "base/os/file.h"
 
 #include <optional>
 #include <string>

@@ -1,7 +1,7 @@
 #include "driver/compiler.h"
 
 #include "base/error.h"
-#include "base/process.h"
+#include "base/os/process.h"
 #include "driver/fingerprint.h"
 #include "io/onnx_tensor.h"
 
@@ -32,9 +32,10 @@ Path compilerProgram() {
     message += format("\n  {}", line);
     log.remove_prefix(std::min(line.size() + 1, log.size()));
   }
-  throw Error(message, result.status.signal == SIGKILL
-                           ? "the machine may have run out of memory"
-                           : "this is a fault in Wherry: please report it, with the model");
+  throw Error(ErrorKind::Crash, message,
+              result.status.signal == SIGKILL
+                  ? "the machine may have run out of memory"
+                  : "this is a fault in Wherry: please report it, with the model");
 }
 
 CompilerReply ask(const CompilerRequest& request) {

@@ -2,7 +2,7 @@
 // crash or an abort in LLVM reaches the caller as an Error.
 #pragma once
 
-#include "base/target_info.h"
+#include "base/module/target_info.h"
 #include "driver/cache.h"
 #include "driver/message.h"
 #include "driver/module_file.h"

@@ -1,7 +1,7 @@
 // A SHA-256 over several things, each kept apart from the next.
 #pragma once
 
-#include "base/file.h"
+#include "base/os/file.h"
 
 #include <string>
 

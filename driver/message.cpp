@@ -45,14 +45,6 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CompilerReply, error, hint, wrongUsage, json,
 
 namespace {
 
-// An option that is missing above would reach neither the compiler nor the cache's key, so this
-// stops compiling when one is added.
-[[maybe_unused]] void requireEveryOption(const CompileOptions& options) {
-  [[maybe_unused]] const auto& [shapes, dims, name, dumpFolder, frozen, signature, maxArena,
-                                halfPrecision, roundOnce, tuning, variants, cameras, states,
-                                cutInputs, cutOutputs, functions, selfTest] = options;
-}
-
 std::string toCbor(const Json& json) {
   std::string bytes;
   Json::to_cbor(json, bytes);

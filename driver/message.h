@@ -3,7 +3,7 @@
 // format is private and may change.
 #pragma once
 
-#include "base/compile_options.h"
+#include "base/options/compile.h"
 
 #include <optional>
 #include <set>

@@ -1,7 +1,7 @@
 #include "driver/module_file.h"
 
-#include "base/elf_note.h"
 #include "base/error.h"
+#include "base/module/elf_note.h"
 
 #include <wherry/abi.h>
 #include <wherry/runtime.h>

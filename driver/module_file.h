@@ -1,8 +1,8 @@
 // Telling a compiled file from a model, and reading what it says of itself.
 #pragma once
 
-#include "base/file.h"
-#include "base/module_info.h"
+#include "base/module/module_info.h"
+#include "base/os/file.h"
 
 namespace wherry {
 

@@ -3,7 +3,7 @@
 #include "io/inputs.h"
 
 #include "base/error.h"
-#include "base/state.h"
+#include "base/module/state.h"
 #include "io/npy.h"
 #include "io/onnx_tensor.h"
 #include "io/text.h"

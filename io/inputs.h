@@ -1,8 +1,8 @@
 // From the files that a user names to the tensors that a model takes.
 #pragma once
 
-#include "base/file.h"
-#include "base/module_info.h"
+#include "base/module/module_info.h"
+#include "base/os/file.h"
 #include "io/picture.h"
 
 namespace wherry {

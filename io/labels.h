@@ -1,7 +1,7 @@
 // The names of a classifier's classes: a text file with one a line.
 #pragma once
 
-#include "base/file.h"
+#include "base/os/file.h"
 
 #include <optional>
 #include <string>

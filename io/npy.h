@@ -1,7 +1,7 @@
 // NumPy's files: one array in a `.npy`, and several by name in a `.npz`.
 #pragma once
 
-#include "base/file.h"
+#include "base/os/file.h"
 #include "base/tensor.h"
 
 namespace wherry {

@@ -1,7 +1,7 @@
 // ONNX's TensorProto, which holds a model's weights and is also the format of `.pb` inputs.
 #pragma once
 
-#include "base/file.h"
+#include "base/os/file.h"
 #include "base/tensor.h"
 
 namespace onnx {

@@ -1,7 +1,7 @@
 // A PNG or JPEG picture as a model's input.
 #pragma once
 
-#include "base/module_info.h"
+#include "base/module/module_info.h"
 
 namespace wherry {
 

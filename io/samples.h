@@ -1,7 +1,7 @@
 // A data set: a folder with the inputs of one run in each file.
 #pragma once
 
-#include "base/file.h"
+#include "base/os/file.h"
 
 #include <vector>
 

@@ -1,8 +1,8 @@
 // Text files, as editors and terminals save them.
 #pragma once
 
-#include "base/file.h"
-#include "base/module_info.h"
+#include "base/module/module_info.h"
+#include "base/os/file.h"
 
 namespace wherry {
 

@@ -2,7 +2,7 @@
 // are initialisers, and nothing refers to another file.
 #pragma once
 
-#include "base/file.h"
+#include "base/os/file.h"
 #include "base/tensor.h"
 
 #include <onnx/onnx-ml.pb.h>

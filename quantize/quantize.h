@@ -1,7 +1,7 @@
 // Post-training quantisation: a float ONNX model and sample inputs become a standard QDQ model.
 #pragma once
 
-#include "base/compile_options.h"
+#include "base/options/compile.h"
 #include "io/picture.h"
 
 #include <functional>

@@ -1,6 +1,6 @@
 #include "remote/device.h"
 
-#include "base/elf_note.h"
+#include "base/module/elf_note.h"
 #include "base/text.h"
 #include "remote/connection.h"
 #include "remote/module_hash.h"

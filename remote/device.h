@@ -10,9 +10,9 @@
 // thread uses a Device at a time.
 #pragma once
 
-#include "base/compile_options.h"
-#include "base/file.h"
-#include "base/target_info.h"
+#include "base/module/target_info.h"
+#include "base/options/compile.h"
+#include "base/os/file.h"
 #include "base/tensor.h"
 
 #include <chrono>

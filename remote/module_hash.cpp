@@ -1,7 +1,7 @@
 #include "remote/module_hash.h"
 
-#include "base/elf_note.h"
 #include "base/error.h"
+#include "base/module/elf_note.h"
 
 #include <elf.h>
 #include <openssl/sha.h>

@@ -1,7 +1,7 @@
 // How a device tells one module, or one firmware image, from another.
 #pragma once
 
-#include "base/file.h"
+#include "base/os/file.h"
 #include "remote/protocol.h"
 
 #include <array>

@@ -1,8 +1,8 @@
 // A byte stream to a peer. Making one is all that a transport does.
 #pragma once
 
-#include "base/descriptor.h"
 #include "base/error.h"
+#include "base/os/descriptor.h"
 
 #include <span>
 #include <string>

@@ -2,7 +2,7 @@
 // that device's server itself. Leases are taken through Device::connect("tracker://...").
 #pragma once
 
-#include "base/file.h"
+#include "base/os/file.h"
 
 #include <string>
 #include <vector>

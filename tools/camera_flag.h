@@ -1,7 +1,7 @@
 // --input NAME=u8,...: the conversion of a camera's frames.
 #pragma once
 
-#include "base/compile_options.h"
+#include "base/options/compile.h"
 
 namespace wherry {
 

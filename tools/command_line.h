@@ -2,7 +2,7 @@
 // keeps CLI11, which is slow to compile, in one file.
 #pragma once
 
-#include "base/file.h"
+#include "base/os/file.h"
 
 #include <optional>
 #include <string>

@@ -159,19 +159,18 @@ void CompileFlags::addTargets(CompileOptions& options, const TargetInfo& first,
 CompileOptions CompileFlags::options(const Path& file, std::vector<std::string> cameras) const {
   cameras.insert(cameras.end(), cameras_.begin(), cameras_.end());
   CompileOptions options{
-      .shapes = parseSettings(shapes_, "--shape", "NAME=1x3x224x224", parseShape),
-      .dims = parseSettings(dims_, "--dim", "batch=1 or --dim seq=1..512", parseRange),
-      .name = name_,
-      .dumpFolder = dumpFolder_,
-      .signature = signature_,
-      .halfPrecision = precision_ == "f16",
-      .roundOnce = roundOnce_,
-      .cameras = parseCameras(cameras),
-      .states = states_,
-      .cutInputs = cutInputs_,
-      .cutOutputs = cutOutputs_,
-      .functions =
-          parseSettings(functions_, "--custom", "OP=FUNCTION[,like-input]", parseFunction)};
+      {.shapes = parseSettings(shapes_, "--shape", "NAME=1x3x224x224", parseShape),
+       .dims = parseSettings(dims_, "--dim", "batch=1 or --dim seq=1..512", parseRange),
+       .signature = signature_,
+       .roundOnce = roundOnce_,
+       .cameras = parseCameras(cameras),
+       .states = states_,
+       .cutInputs = cutInputs_,
+       .cutOutputs = cutOutputs_,
+       .functions =
+           parseSettings(functions_, "--custom", "OP=FUNCTION[,like-input]", parseFunction)},
+      {.halfPrecision = precision_ == "f16"},
+      {.name = name_, .dumpFolder = dumpFolder_}};
   if (!maxArena_.empty())
     options.maxArena = parseBytes(maxArena_);
   if (!precision_.empty() && precision_ != "f16" && precision_ != "f32")

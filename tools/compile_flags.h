@@ -1,9 +1,9 @@
 // The flags of every subcommand that may compile.
 #pragma once
 
-#include "base/compile_options.h"
-#include "base/module_info.h"
-#include "base/target_info.h"
+#include "base/module/module_info.h"
+#include "base/module/target_info.h"
+#include "base/options/compile.h"
 #include "tools/command_line.h"
 #include "tools/tuning_flag.h"
 

@@ -1,8 +1,8 @@
 // --report and --trace: what a command found, as a page and as a trace for Perfetto.
 #pragma once
 
-#include "base/file.h"
-#include "base/module_info.h"
+#include "base/module/module_info.h"
+#include "base/os/file.h"
 #include "remote/device.h"
 #include "tools/compare.h"
 

@@ -3,7 +3,7 @@
 // of many noisy times flatters. At the end the whole tuned model races the default.
 #include "tools/tuner.h"
 
-#include "base/interrupt.h"
+#include "base/os/interrupt.h"
 #include "remote/tracker.h"
 #include "tools/json.h"
 #include "tools/table.h"

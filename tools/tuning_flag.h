@@ -1,7 +1,7 @@
 // --tuning: from files of records to the answers for one target.
 #pragma once
 
-#include "base/module_info.h"
+#include "base/module/module_info.h"
 #include "tools/command_line.h"
 
 namespace wherry {

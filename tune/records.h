@@ -2,8 +2,8 @@
 // docs/tuning.md describes the format.
 #pragma once
 
-#include "base/choice.h"
-#include "base/file.h"
+#include "base/module/choice.h"
+#include "base/os/file.h"
 
 #include <optional>
 

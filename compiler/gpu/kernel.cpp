@@ -1,7 +1,7 @@
 #include "compiler/gpu/kernel.h"
 
 #include "compiler/emit/functions.h"
-#include "compiler/kernels/offload.h"
+#include "compiler/kernels/entry/offload.h"
 #include "compiler/memory/place.h"
 
 #include <bit>

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "compiler/backend/gpu/package.h"
-#include "compiler/kernels/offload.h"
+#include "compiler/kernels/entry/offload.h"
 
 namespace wherry::gpu {
 

@@ -1,7 +1,7 @@
 // A graph from outside: its inputs and outputs, and what tools are told about it.
 #pragma once
 
-#include "base/module_info.h"
+#include "base/module/module_info.h"
 #include "compiler/graph/ops.h"
 
 namespace wherry::graph {

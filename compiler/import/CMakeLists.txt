@@ -1,26 +1,24 @@
 wherry_mlir_library(import
-  SOURCES arrays.cpp camera.cpp cut.cpp expr.cpp functions.cpp import.cpp input_shapes.cpp
-          onnx/custom.cpp onnx/cut.cpp onnx/limits.cpp
-          onnx/activations.cpp onnx/attention.cpp onnx/control_flow.cpp onnx/convolutions.cpp
-          onnx/detection.cpp onnx/einsum.cpp onnx/elementwise.cpp onnx/geometry.cpp
-          onnx/importer.cpp onnx/indexing.cpp onnx/linear.cpp onnx/losses.cpp onnx/microsoft.cpp
-          onnx/microsoft_attention.cpp onnx/model.cpp onnx/node.cpp onnx/normalization.cpp
-          onnx/operators.cpp onnx/order.cpp onnx/packing.cpp onnx/pools.cpp onnx/problems.cpp
-          onnx/quantization.cpp onnx/recurrent.cpp onnx/reductions.cpp onnx/resize.cpp
-          onnx/sampling.cpp onnx/scatter.cpp onnx/selection.cpp onnx/sequences.cpp onnx/shapes.cpp
-          onnx/signal.cpp onnx/transcendental.cpp
+  SOURCES camera.cpp common/arrays.cpp common/cut.cpp common/functions.cpp common/input_shapes.cpp
+          common/problems.cpp import.cpp
   LINKS wherry_rewrite wherry_onnx_schema)
+
+target_sources(wherry_import PRIVATE
+  onnx/custom.cpp onnx/cut.cpp onnx/importer.cpp onnx/limits.cpp onnx/model.cpp onnx/node.cpp
+  onnx/operators.cpp onnx/order.cpp onnx/ops/activations.cpp onnx/ops/attention.cpp
+  onnx/ops/control_flow.cpp onnx/ops/convolutions.cpp onnx/ops/detection.cpp onnx/ops/einsum.cpp
+  onnx/ops/elementwise.cpp onnx/ops/geometry.cpp onnx/ops/indexing.cpp onnx/ops/linear.cpp
+  onnx/ops/losses.cpp onnx/ops/microsoft.cpp onnx/ops/microsoft_attention.cpp
+  onnx/ops/microsoft_quantized.cpp onnx/ops/normalization.cpp onnx/ops/packing.cpp
+  onnx/ops/pools.cpp onnx/ops/quantization.cpp onnx/ops/recurrent.cpp onnx/ops/reductions.cpp
+  onnx/ops/resize.cpp onnx/ops/sampling.cpp onnx/ops/scatter.cpp onnx/ops/selection.cpp
+  onnx/ops/sequences.cpp onnx/ops/shapes.cpp onnx/ops/signal.cpp onnx/ops/transcendental.cpp)
 
 target_sources(wherry_import PRIVATE
   mlir/buffers.cpp mlir/generic.cpp mlir/handwritten.cpp mlir/loop_nest.cpp mlir/lower.cpp
   mlir/model.cpp mlir/scalars.cpp mlir/signature.cpp mlir/source.cpp mlir/tensor_ops.cpp
   mlir/translator.cpp mlir/trial.cpp)
 target_link_libraries(wherry_import PUBLIC wherry_kernels wherry_backend_cpu)
-
-target_sources(wherry_import PRIVATE
-  onnx/microsoft_quantized.cpp quantized/affine.cpp quantized/fixed_point.cpp quantized/lower.cpp
-  quantized/postpone.cpp quantized/reals.cpp quantized/requantize.cpp quantized/softmax.cpp
-  quantized/sums.cpp quantized/tables.cpp quantized/weights.cpp quantized/zero_points.cpp)
 
 find_program(WHERRY_FLATC flatc)
 find_path(WHERRY_FLATBUFFERS_DIR flatbuffers/flatbuffers.h)

@@ -4,7 +4,7 @@
 #include "compiler/import/camera.h"
 
 #include "compiler/graph/summary.h"
-#include "compiler/rewrite/builder.h"
+#include "compiler/rewrite/builder/builder.h"
 
 namespace wherry {
 
@@ -172,7 +172,7 @@ private:
 };
 
 template <typename Visit>
-void forEachCamera(const std::vector<TensorInfo>& inputs, const CompileOptions& options,
+void forEachCamera(const std::vector<TensorInfo>& inputs, const ImportOptions& options,
                    Visit visit) {
   std::set<size_t> seen;
   for (const auto& [name, camera] : options.cameras) {
@@ -185,13 +185,13 @@ void forEachCamera(const std::vector<TensorInfo>& inputs, const CompileOptions& 
 
 } // namespace
 
-std::vector<TensorInfo> withCameras(std::vector<TensorInfo> inputs, const CompileOptions& options) {
+std::vector<TensorInfo> withCameras(std::vector<TensorInfo> inputs, const ImportOptions& options) {
   forEachCamera(std::vector(inputs), options,
                 [&](size_t at, const Conversion& conversion) { inputs[at] = conversion.frame(); });
   return inputs;
 }
 
-void addCameras(Graph graph, const CompileOptions& options) {
+void addCameras(Graph graph, const ImportOptions& options) {
   if (options.cameras.empty())
     return;
   forEachCamera(summarize(graph).inputs, options, [&](size_t at, const Conversion& conversion) {

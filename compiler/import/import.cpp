@@ -2,11 +2,11 @@
 
 #include "base/error.h"
 #include "compiler/import/camera.h"
-#include "compiler/import/cut.h"
+#include "compiler/import/common/cut.h"
 #include "compiler/import/mlir/model.h"
 #include "compiler/import/onnx/model.h"
-#include "compiler/import/quantized/lower.h"
 #include "compiler/import/tflite/model.h"
+#include "compiler/rewrite/quantized/lower.h"
 #include "compiler/rewrite/rewrites.h"
 
 namespace wherry {
@@ -47,7 +47,7 @@ constexpr Mistake kMistakes[] = {
      "export the model with torch.onnx.export"},
 };
 
-void refuseMistakes(const Path& path, std::string_view contents, const CompileOptions& options) {
+void refuseMistakes(const Path& path, std::string_view contents, const ImportOptions& options) {
   if (isTflite(contents))
     return;
   if (contents.empty())
@@ -68,7 +68,7 @@ void refuseMistakes(const Path& path, std::string_view contents, const CompileOp
 
 } // namespace
 
-Graph importModel(mlir::ModuleOp module, const Path& path, const CompileOptions& options) {
+Graph importModel(mlir::ModuleOp module, const Path& path, const ImportOptions& options) {
   FileContents file(path);
   refuseMistakes(path, file.text(), options);
   Graph graph = isTflite(file.text())       ? importTflite(module, path, file.text(), options)
@@ -83,7 +83,7 @@ Graph importModel(mlir::ModuleOp module, const Path& path, const CompileOptions&
   return graph;
 }
 
-std::vector<TensorInfo> importInputs(const Path& path, const CompileOptions& options) {
+std::vector<TensorInfo> importInputs(const Path& path, const ImportOptions& options) {
   FileContents file(path);
   refuseMistakes(path, file.text(), options);
   return withCameras(isTflite(file.text())       ? tfliteInputs(path, file.text(), options)

@@ -1,7 +1,8 @@
 wherry_mlir_library(kernels
-  SOURCES attention.cpp choices.cpp contraction.cpp convolution.cpp custom.cpp dot.cpp entry.cpp
-          entry_function.cpp epilogue.cpp generate.cpp hvx_maps.cpp hvx_micro_kernel.cpp
-          integer_micro_kernel.cpp kernel.cpp lines.cpp map.cpp matmul.cpp micro_kernel.cpp
-          movement.cpp offload.cpp plan.cpp reduce.cpp rows.cpp run.cpp scaled_matmul.cpp
-          sequential.cpp view.cpp weight_pool.cpp window.cpp winograd.cpp
+  SOURCES choices.cpp custom.cpp epilogue.cpp generate.cpp hvx_maps.cpp kernel.cpp lines.cpp map.cpp
+          movement.cpp reduce.cpp rows.cpp sequential.cpp view.cpp weight_pool.cpp window.cpp
+          entry/entry.cpp entry/entry_function.cpp entry/offload.cpp entry/plan.cpp entry/run.cpp
+          products/attention.cpp products/contraction.cpp products/convolution.cpp products/dot.cpp
+          products/hvx_micro_kernel.cpp products/integer_micro_kernel.cpp products/matmul.cpp
+          products/micro_kernel.cpp products/scaled_matmul.cpp products/winograd.cpp
   LINKS wherry_emit wherry_memory)

@@ -3,7 +3,7 @@
 // answered before, and `wherry tune` tries them in the order given.
 #pragma once
 
-#include "base/choice.h"
+#include "base/module/choice.h"
 #include "compiler/graph/ops.h"
 
 namespace wherry {

@@ -3,7 +3,7 @@
 #include "base/error.h"
 #include "compiler/emit/outline.h"
 #include "compiler/graph/summary.h"
-#include "compiler/kernels/entry.h"
+#include "compiler/kernels/entry/entry.h"
 #include "compiler/kernels/schedules.h"
 #include "compiler/memory/footprint.h"
 

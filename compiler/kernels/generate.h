@@ -1,6 +1,6 @@
 #pragma once
 
-#include "base/choice.h"
+#include "base/module/choice.h"
 #include "compiler/memory/arena.h"
 #include "compiler/program.h"
 #include "compiler/target/target.h"

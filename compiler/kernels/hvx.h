@@ -4,7 +4,7 @@
 
 #include "compiler/emit/hvx.h"
 #include "compiler/kernels/epilogue.h"
-#include "compiler/kernels/micro_kernel.h"
+#include "compiler/kernels/products/micro_kernel.h"
 
 namespace wherry {
 

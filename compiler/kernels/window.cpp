@@ -7,8 +7,8 @@
 #include "compiler/emit/functions.h"
 #include "compiler/emit/integers.h"
 #include "compiler/emit/lanes.h"
-#include "compiler/kernels/dot.h"
 #include "compiler/kernels/hvx.h"
+#include "compiler/kernels/products/dot.h"
 #include "compiler/kernels/schedules.h"
 
 namespace wherry {

@@ -123,7 +123,7 @@ std::string tensorConstants(const std::string& start, const TensorInfo& tensor) 
 
 } // namespace
 
-std::string symbolPrefix(const CompileOptions& options, const Path& output) {
+std::string symbolPrefix(const OutputOptions& options, const Path& output) {
   std::string given = options.name.empty() ? output.stem().string() : options.name, prefix = given;
   for (char& c : prefix)
     if (!llvm::isAlnum(c))

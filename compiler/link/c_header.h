@@ -1,14 +1,14 @@
 // The header that goes beside an archive or an object.
 #pragma once
 
-#include "base/compile_options.h"
-#include "base/module_info.h"
+#include "base/module/module_info.h"
+#include "base/options/output.h"
 
 namespace wherry {
 
 /// What starts a library's symbols: --name, which must be a C identifier, or else the output's stem
 /// made into one.
-std::string symbolPrefix(const CompileOptions& options, const Path& output);
+std::string symbolPrefix(const OutputOptions& options, const Path& output);
 
 /// Valid as C89 and as C++, whatever the tensors are called. Every shape in `info` is static.
 std::string cHeader(const ModuleInfo& info, const std::string& prefix, int64_t alignment,

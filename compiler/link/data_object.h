@@ -2,7 +2,7 @@
 // a model's size costs LLVM neither time nor memory.
 #pragma once
 
-#include "base/file.h"
+#include "base/os/file.h"
 
 #include <string>
 #include <vector>

@@ -1,7 +1,7 @@
 // The .elf form: the model, the device server and a board's start-up code, as one image.
 #pragma once
 
-#include "base/module_info.h"
+#include "base/module/module_info.h"
 #include "compiler/link/linker.h"
 #include "compiler/target/board.h"
 

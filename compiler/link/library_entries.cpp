@@ -1,7 +1,7 @@
 #include "compiler/link/library_entries.h"
 
 #include "base/error.h"
-#include "base/state.h"
+#include "base/module/state.h"
 #include "compiler/link/routine_table.h"
 #include "compiler/link/self_test.h"
 

@@ -165,7 +165,7 @@ std::vector<Object> generateCode(Program& program, const Target& target, const P
                      program);
 }
 
-ModuleInfo writeProgram(Program program, const Target& target, const CompileOptions& options,
+ModuleInfo writeProgram(Program program, const Target& target, const OutputOptions& options,
                         Form form, const Path& output) {
   ModuleInfo& info = program.info;
   std::string prefix = symbolPrefix(options, output);

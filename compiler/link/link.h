@@ -1,8 +1,8 @@
 // The last stage: a Program becomes the file that the user asked for.
 #pragma once
 
-#include "base/compile_options.h"
-#include "base/module_info.h"
+#include "base/module/module_info.h"
+#include "base/options/output.h"
 #include "compiler/link/linker.h"
 #include "compiler/program.h"
 #include "compiler/target/target.h"
@@ -12,7 +12,7 @@ namespace wherry {
 /// Generates code for `program` and writes it in `form`, replacing `output` (and for an archive or
 /// object, the header beside it) only if all goes well. Returns `program.info` with `codeBytes` and
 /// `stackBytes` measured.
-ModuleInfo writeProgram(Program program, const Target& target, const CompileOptions& options,
+ModuleInfo writeProgram(Program program, const Target& target, const OutputOptions& options,
                         Form form, const Path& output);
 
 /// The two halves of that for a module, between which variants come together. The first measures

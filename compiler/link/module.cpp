@@ -68,7 +68,7 @@ int pageBytesOf(const Target& target) {
 } // namespace
 
 void writeModule(const Parts& parts, const ModuleInfo& info, const Target& target,
-                 const CompileOptions& options, PendingFile& output, const std::string& variants) {
+                 const OutputOptions& options, PendingFile& output, const std::string& variants) {
   // The output's own name stays out of it, so that the same model always gives the same bytes.
   std::string name = options.name.empty() ? "wherry_model" : symbolPrefix(options, {});
   std::string notes =

@@ -1,7 +1,7 @@
 #include "compiler/link/notes.h"
 
 #include "base/error.h"
-#include "base/state.h"
+#include "base/module/state.h"
 #include "compiler/target/gpu.h"
 
 #include <fmt/format.h>

@@ -1,7 +1,7 @@
 // The ELF notes of abi.h.
 #pragma once
 
-#include "base/module_info.h"
+#include "base/module/module_info.h"
 #include "compiler/target/target.h"
 
 namespace wherry {

@@ -123,7 +123,7 @@ void VariantLinker::addModule(const Path& module, ModuleInfo info) {
   variants_.push_back(std::move(info));
 }
 
-ModuleInfo VariantLinker::write(const CompileOptions& options, const Path& output) {
+ModuleInfo VariantLinker::write(const OutputOptions& options, const Path& output) {
   const Target& target = lastTarget_.value();
   Parts parts{lastCode_, weightsSection(last_, target)};
   llvm::append_range(parts.code, code_);

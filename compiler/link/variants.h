@@ -20,7 +20,7 @@ public:
   /// A DSP's variant is a module in itself, which goes to the DSP whole.
   void addModule(const Path& module, ModuleInfo info);
 
-  ModuleInfo write(const CompileOptions& options, const Path& output);
+  ModuleInfo write(const OutputOptions& options, const Path& output);
 
 private:
   /// Makes the last program a variant of whatever follows it.

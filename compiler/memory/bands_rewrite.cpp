@@ -3,7 +3,7 @@
 // write straight into that, and copies only the few kept rows.
 #include "compiler/graph/rows.h"
 #include "compiler/memory/bands.h"
-#include "compiler/rewrite/builder.h"
+#include "compiler/rewrite/builder/builder.h"
 
 #include <mlir/IR/IRMapping.h>
 

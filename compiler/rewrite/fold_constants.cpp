@@ -1,6 +1,6 @@
 // Constant folding, of values by the reference evaluator and of shape arithmetic by algebra.
 #include "compiler/reference/evaluate.h"
-#include "compiler/rewrite/builder.h"
+#include "compiler/rewrite/builder/builder.h"
 #include "compiler/rewrite/rewrites.h"
 
 #include <mlir/IR/Dominance.h>

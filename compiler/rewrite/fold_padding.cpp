@@ -1,5 +1,5 @@
 // conv(pad(x, 0)) becomes conv(x) with a window that starts earlier, and likewise for pools.
-#include "compiler/rewrite/builder.h"
+#include "compiler/rewrite/builder/builder.h"
 #include "compiler/rewrite/rewrites.h"
 
 namespace wherry::graph {

@@ -1,5 +1,5 @@
 // (conv(x, w) + b) * s + t becomes conv(x, w * s) + (b * s + t): batch normalisation disappears.
-#include "compiler/rewrite/builder.h"
+#include "compiler/rewrite/builder/builder.h"
 #include "compiler/rewrite/rewrites.h"
 
 #include <cmath>

@@ -1,5 +1,5 @@
 // f(view(x), y) becomes view(f(x, inverse view(y))), where nothing else reads x or its view.
-#include "compiler/rewrite/builder.h"
+#include "compiler/rewrite/builder/builder.h"
 #include "compiler/rewrite/rewrites.h"
 
 namespace wherry::graph {

@@ -1,6 +1,6 @@
 // rescale(x, m, shift) + zero becomes (mulhigh(x << a, m) + b) >> c, which gives the same bits with
 // no 64-bit lanes. The constants a, b and c are worked out here, once for each channel.
-#include "compiler/rewrite/builder.h"
+#include "compiler/rewrite/builder/builder.h"
 #include "compiler/rewrite/ranges.h"
 #include "compiler/rewrite/rewrites.h"
 

@@ -1,6 +1,6 @@
 // conv(int32(x) - zero, w) becomes conv(x, int8(w)) - zero * sum(w), whose taps outside the input
 // read `zero`; likewise for matrix products, and for the sums of pools and reductions.
-#include "compiler/rewrite/builder.h"
+#include "compiler/rewrite/builder/builder.h"
 #include "compiler/rewrite/ranges.h"
 #include "compiler/rewrite/rewrites.h"
 #include "compiler/rewrite/stored_as.h"

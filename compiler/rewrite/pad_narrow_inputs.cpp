@@ -1,5 +1,5 @@
 // conv(x) over few channels becomes conv(pad(x, 0)) with a window that stays inside its input.
-#include "compiler/rewrite/builder.h"
+#include "compiler/rewrite/builder/builder.h"
 #include "compiler/rewrite/rewrites.h"
 
 namespace wherry::graph {

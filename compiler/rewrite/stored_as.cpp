@@ -1,6 +1,6 @@
 #include "compiler/rewrite/stored_as.h"
 
-#include "compiler/rewrite/builder.h"
+#include "compiler/rewrite/builder/builder.h"
 
 namespace wherry::graph {
 namespace {

@@ -1,7 +1,7 @@
 // A board is a folder with a board.json: its memory map, and the sources of its start-up code.
 #pragma once
 
-#include "base/file.h"
+#include "base/os/file.h"
 #include "compiler/target/target.h"
 
 #include <cstdint>

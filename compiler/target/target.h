@@ -1,7 +1,7 @@
 // A target is a small value that round-trips through a string. Schedules read only `processor`.
 #pragma once
 
-#include "base/target_info.h"
+#include "base/module/target_info.h"
 
 #include <string>
 #include <string_view>

@@ -3,7 +3,7 @@
 #include "remote/device.h"
 
 #include "base/error.h"
-#include "base/interrupt.h"
+#include "base/os/interrupt.h"
 #include "driver/compiler.h"
 #include "python/native/native.h"
 

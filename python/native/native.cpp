@@ -1,6 +1,6 @@
 #include "python/native/native.h"
 
-#include "base/file.h"
+#include "base/os/file.h"
 
 #include <nanobind/ndarray.h>
 #include <pthread.h>

@@ -1,7 +1,7 @@
 // TCP addresses and sockets.
 #pragma once
 
-#include "base/descriptor.h"
+#include "base/os/descriptor.h"
 
 #include <string>
 

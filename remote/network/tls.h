@@ -2,7 +2,7 @@
 // certificates to make, and an ephemeral key exchange keeps past traffic safe if the token leaks.
 #pragma once
 
-#include "base/file.h"
+#include "base/os/file.h"
 #include "remote/stream.h"
 
 #include <memory>

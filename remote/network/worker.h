@@ -1,7 +1,7 @@
 // The process that wherry-server starts for each connection, and the thread that watches over it.
 #pragma once
 
-#include "base/process.h"
+#include "base/os/process.h"
 #include "remote/network/link.h"
 
 namespace wherry::remote {

@@ -1,7 +1,7 @@
 // A stream to a program of our own starting: a worker, an emulator, ssh or adb.
 #pragma once
 
-#include "base/process.h"
+#include "base/os/process.h"
 #include "remote/stream.h"
 
 namespace wherry::remote {

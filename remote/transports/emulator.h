@@ -2,7 +2,7 @@
 // server; on bare metal it runs the firmware, with the serial line on its standard streams.
 #pragma once
 
-#include "base/process.h"
+#include "base/os/process.h"
 #include "remote/device.h"
 #include "remote/stream.h"
 #include "remote/transports/count_page.h"

@@ -1,6 +1,6 @@
 #include "remote/transports/framed.h"
 
-#include "base/interrupt.h"
+#include "base/os/interrupt.h"
 #include "remote/server/frame.h"
 
 #include <algorithm>

@@ -1,7 +1,7 @@
 // Which of the servers in share/wherry/runtime suits a device, from what its shell can tell.
 #pragma once
 
-#include "base/file.h"
+#include "base/os/file.h"
 
 #include <string>
 #include <vector>

@@ -5,7 +5,7 @@
 // would swallow bytes meant for the program that it starts.
 #pragma once
 
-#include "base/process.h"
+#include "base/os/process.h"
 #include "remote/device.h"
 #include "remote/stream.h"
 

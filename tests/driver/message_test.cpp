@@ -8,7 +8,7 @@ namespace wherry {
 namespace {
 
 TEST(Message, CarriesAnyPathScalarsAndEmptyTensors) {
-  CompilerRequest sent{Action::Evaluate, "caf\xe9.onnx", {.shapes = {{"x", {}}}}};
+  CompilerRequest sent{Action::Evaluate, "caf\xe9.onnx", {{.shapes = {{"x", {}}}}}};
   sent.inputs = {Tensor::fromIntegers(DType::I64, {}, std::vector{INT64_MIN}),
                  Tensor(DType::F16, {0, 3})};
   CompilerRequest got = decodeRequest(encode(sent));

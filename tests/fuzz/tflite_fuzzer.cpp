@@ -1,7 +1,7 @@
 // Any bytes are either refused with an Error, or become a graph that the verifier accepts.
 #include "base/error.h"
-#include "compiler/import/quantized/lower.h"
 #include "compiler/import/tflite/model.h"
+#include "compiler/rewrite/quantized/lower.h"
 #include "compiler/rewrite/rewrites.h"
 
 #include <mlir/IR/Verifier.h>

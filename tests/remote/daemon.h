@@ -1,8 +1,8 @@
 // A real wherry-server or tracker on a loopback port of its own.
 #pragma once
 
-#include "base/file.h"
-#include "base/process.h"
+#include "base/os/file.h"
+#include "base/os/process.h"
 
 #include <functional>
 

@@ -1,8 +1,8 @@
 // The real firmware server in a child process, behind a pseudo-terminal that can be made noisy.
 #pragma once
 
-#include "base/descriptor.h"
-#include "base/file.h"
+#include "base/os/descriptor.h"
+#include "base/os/file.h"
 
 #include <string>
 

@@ -1,7 +1,7 @@
 // The sample module as bytes that a test can change.
 #pragma once
 
-#include "base/file.h"
+#include "base/os/file.h"
 #include "tests/runtime/sample_module.h"
 
 #include <gmock/gmock.h>

@@ -1,7 +1,7 @@
 #include "compiler/target/target.h"
 
 #include "base/error.h"
-#include "base/file.h"
+#include "base/os/file.h"
 
 #include <gmock/gmock.h>
 

@@ -1,7 +1,7 @@
 // A module's distinct kernels, laid out as abi.h's wherry_gpu_program.
 #pragma once
 
-#include "base/file.h"
+#include "base/os/file.h"
 #include "compiler/backend/gpu/shader.h"
 #include "compiler/target/gpu.h"
 

@@ -3,9 +3,9 @@
 #include "compiler/import/mlir/buffers.h"
 #include "compiler/import/mlir/lower.h"
 #include "compiler/import/mlir/model.h"
-#include "compiler/kernels/entry_function.h"
+#include "compiler/kernels/entry/entry_function.h"
 #include "compiler/kernels/generate.h"
-#include "compiler/rewrite/builder.h"
+#include "compiler/rewrite/builder/builder.h"
 
 #include <wherry/abi.h>
 
@@ -24,7 +24,7 @@ constexpr int64_t kAlignedPointer = 1;
 /// wherry_run: one call of the function.
 class Call {
 public:
-  Call(const Entry& entry, const CompileOptions& options, LLVM::LLVMFuncOp function)
+  Call(const Entry& entry, const ImportOptions& options, LLVM::LLVMFuncOp function)
       : entry_(entry), options_(options), function_(function), k_(entry, WHERRY_RUN_SYMBOL),
         b_(k_.builder()) {
     k_.write(k_.field(CallField::Error), 0);
@@ -96,7 +96,7 @@ private:
   }
 
   const Entry& entry_;
-  const CompileOptions& options_;
+  const ImportOptions& options_;
   LLVM::LLVMFuncOp function_;
   EntryFunction k_;
   mlir::ImplicitLocOpBuilder& b_;
@@ -118,7 +118,7 @@ ArenaPlan planAllocations(Graph graph, const std::vector<Allocation>& allocation
 
 } // namespace
 
-Program lowerHandwritten(Graph graph, const Target& target, const CompileOptions& options) {
+Program lowerHandwritten(Graph graph, const Target& target, const ImportOptions& options) {
   mlir::ModuleOp code = *graph->getBlock()->getOps<mlir::ModuleOp>().begin();
   code->remove();
   Program program{.code = code, .info = graph::summarize(graph)};

@@ -63,7 +63,7 @@ bool isMlir(const Path& path, std::string_view contents) {
 }
 
 Graph importMlir(mlir::ModuleOp module, const Path& path, std::string_view contents,
-                 const CompileOptions& options) {
+                 const ImportOptions& options) {
   mlir::OwningOpRef<mlir::ModuleOp> source = parse(module.getContext(), path, contents);
   mlir_import::Function entry = load(*source);
   Signature signature(entry, options);
@@ -100,7 +100,7 @@ Graph importMlir(mlir::ModuleOp module, const Path& path, std::string_view conte
 }
 
 std::vector<TensorInfo> mlirInputs(const Path& path, std::string_view contents,
-                                   const CompileOptions& options) {
+                                   const ImportOptions& options) {
   mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
   return Signature(load(*parse(&context, path, contents)), options).inputs;
 }

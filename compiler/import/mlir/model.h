@@ -2,7 +2,7 @@
 // and memrefs is compiled as it is written: its graph has only the inputs and the outputs' shapes.
 #pragma once
 
-#include "base/compile_options.h"
+#include "base/options/import.h"
 #include "compiler/graph/ops.h"
 #include "compiler/program.h"
 #include "compiler/target/target.h"
@@ -13,14 +13,14 @@ namespace wherry {
 bool isMlir(const Path& path, std::string_view contents);
 
 Graph importMlir(mlir::ModuleOp module, const Path& path, std::string_view contents,
-                 const CompileOptions& options);
+                 const ImportOptions& options);
 std::vector<TensorInfo> mlirInputs(const Path& path, std::string_view contents,
-                                   const CompileOptions& options);
+                                   const ImportOptions& options);
 
 /// Whether `graph` only stands for a function that is compiled as it is written.
 bool isHandwritten(Graph graph);
 /// That function, with the entry points that call it. `options` are those that it was imported
 /// with.
-Program lowerHandwritten(Graph graph, const Target& target, const CompileOptions& options);
+Program lowerHandwritten(Graph graph, const Target& target, const ImportOptions& options);
 
 } // namespace wherry

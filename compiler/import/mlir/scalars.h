@@ -2,7 +2,7 @@
 #pragma once
 
 #include "compiler/import/mlir/source.h"
-#include "compiler/rewrite/builder.h"
+#include "compiler/rewrite/builder/builder.h"
 
 namespace wherry::mlir_import {
 

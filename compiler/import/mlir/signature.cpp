@@ -1,6 +1,6 @@
 #include "compiler/import/mlir/signature.h"
 
-#include "compiler/import/input_shapes.h"
+#include "compiler/import/common/input_shapes.h"
 
 #include <wherry/abi.h>
 
@@ -138,7 +138,7 @@ bool isOnTensors(Function function) {
          llvm::any_of(function.getResultTypes(), llvm::IsaPred<mlir::TensorType>);
 }
 
-Signature::Signature(Function entry, const CompileOptions& options) {
+Signature::Signature(Function entry, const ImportOptions& options) {
   std::vector<Declaration> written;
   std::vector<DeclaredInput> declared;
   for (auto [at, type] : llvm::enumerate(entry.getArgumentTypes())) {

@@ -1,8 +1,8 @@
 // The entry function's arguments and results as a model's inputs and outputs.
 #pragma once
 
-#include "base/compile_options.h"
-#include "base/module_info.h"
+#include "base/module/module_info.h"
+#include "base/options/import.h"
 #include "compiler/import/mlir/source.h"
 
 namespace wherry::mlir_import {
@@ -24,7 +24,7 @@ struct Port : TensorInfo {
 struct Signature {
   Signature() = default;
   /// Of a function on memrefs, markAccess() must have been called.
-  Signature(Function entry, const CompileOptions& options);
+  Signature(Function entry, const ImportOptions& options);
 
   /// The shape of a result is known only if it is static.
   std::vector<Port> arguments, results;

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "base/file.h"
+#include "base/os/file.h"
 #include "compiler/graph/ops.h"
 
 #include <mlir/Interfaces/FunctionInterfaces.h>

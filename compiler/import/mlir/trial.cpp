@@ -1,7 +1,7 @@
 // LLVM ends the process when it meets an intrinsic that the target lacks, and cannot be asked
 // beforehand. So a file's code is first compiled in a child process. If that fails, each operation
 // that names an instruction is tried alone, to find the line at fault.
-#include "base/descriptor.h"
+#include "base/os/descriptor.h"
 #include "compiler/backend/cpu/machine.h"
 #include "compiler/import/mlir/lower.h"
 

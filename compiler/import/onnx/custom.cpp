@@ -1,6 +1,6 @@
 #include "compiler/import/onnx/custom.h"
 
-#include "compiler/import/functions.h"
+#include "compiler/import/common/functions.h"
 #include "io/onnx_tensor.h"
 
 #include <wherry/abi.h>

@@ -1,8 +1,8 @@
 // ONNX nodes that --custom binds to the user's C functions.
 #pragma once
 
-#include "base/compile_options.h"
-#include "compiler/rewrite/builder.h"
+#include "base/options/import.h"
+#include "compiler/rewrite/builder/builder.h"
 
 namespace onnx {
 class GraphProto;
@@ -14,7 +14,7 @@ namespace wherry::onnx_import {
 
 class CustomNodes {
 public:
-  CustomNodes(const CompileOptions& options, const Path& file) : options_(options), file_(file) {}
+  CustomNodes(const ImportOptions& options, const Path& file) : options_(options), file_(file) {}
 
   /// Takes note of the types and shapes that a graph gives its tensors.
   void learnTensors(const onnx::GraphProto& graph);
@@ -28,7 +28,7 @@ public:
 private:
   std::optional<TensorInfo> described(const std::string& name) const;
 
-  const CompileOptions& options_;
+  const ImportOptions& options_;
   const Path& file_;
   std::map<std::string, const onnx::ValueInfoProto*> tensors_;
   std::map<std::string, Size> dimensions_;

@@ -54,7 +54,7 @@ Network networkOf(const onnx::GraphProto& graph) {
   return network;
 }
 
-void cutGraph(onnx::GraphProto& graph, const CompileOptions& options,
+void cutGraph(onnx::GraphProto& graph, const ImportOptions& options,
               llvm::function_ref<std::optional<TensorInfo>(const std::string&)> infer) {
   Cut cut = cutNetwork(networkOf(graph), options);
   google::protobuf::RepeatedPtrField<onnx::ValueInfoProto> inputs, outputs;

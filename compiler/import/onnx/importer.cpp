@@ -3,13 +3,13 @@
 #include "compiler/import/onnx/importer.h"
 
 #include "compiler/graph/summary.h"
-#include "compiler/import/functions.h"
+#include "compiler/import/common/functions.h"
+#include "compiler/import/common/problems.h"
 #include "compiler/import/onnx/custom.h"
 #include "compiler/import/onnx/cut.h"
 #include "compiler/import/onnx/limits.h"
 #include "compiler/import/onnx/operators.h"
 #include "compiler/import/onnx/order.h"
-#include "compiler/import/onnx/problems.h"
 #include "io/onnx_tensor.h"
 
 #include <llvm/ADT/StringMap.h>
@@ -72,7 +72,7 @@ void bindAttributes(onnx::NodeProto& node, const onnx::NodeProto& call,
 
 /// What the whole import shares.
 struct Model {
-  Model(const onnx::ModelProto& proto, const Path& file, const CompileOptions& options, Builder& g)
+  Model(const onnx::ModelProto& proto, const Path& file, const ImportOptions& options, Builder& g)
       : file(file), g(g), custom(options, file) {
     for (const onnx::FunctionProto& function : proto.functions())
       functions[{domainOf(function.domain()), function.name(), function.overload()}] = &function;
@@ -263,7 +263,7 @@ private:
 namespace wherry {
 
 Graph importGraph(mlir::ModuleOp module, const onnx::ModelProto& proto, const Path& file,
-                  const std::vector<TensorInfo>& inputs, const CompileOptions& options) {
+                  const std::vector<TensorInfo>& inputs, const ImportOptions& options) {
   using namespace onnx_import;
   if (proto.graph().output().empty())
     throw Error("it has no outputs", kExportAgain);

@@ -2,11 +2,11 @@
 
 #include "base/error.h"
 #include "compiler/graph/summary.h"
-#include "compiler/import/input_shapes.h"
+#include "compiler/import/common/input_shapes.h"
+#include "compiler/import/common/problems.h"
 #include "compiler/import/onnx/cut.h"
 #include "compiler/import/onnx/limits.h"
-#include "compiler/import/onnx/problems.h"
-#include "compiler/import/quantized/affine.h"
+#include "compiler/rewrite/quantized/affine.h"
 #include "io/onnx_tensor.h"
 
 #include <wherry/abi.h>
@@ -68,7 +68,7 @@ auto namingFile(const Path& path, Work work) {
 
 } // namespace
 
-OnnxModel::OnnxModel(Path path, std::string_view contents, const CompileOptions& options)
+OnnxModel::OnnxModel(Path path, std::string_view contents, const ImportOptions& options)
     : path_(std::move(path)), proto_(std::make_shared<onnx::ModelProto>()), options_(options) {
   if (contents.size() > INT32_MAX)
     throw Error(format("{} is over 2 GiB, which no ONNX file can be", quote(path_.string())),

@@ -1,14 +1,14 @@
 // An ONNX file, parsed.
 #pragma once
 
-#include "base/compile_options.h"
+#include "base/options/import.h"
 #include "compiler/import/onnx/importer.h"
 
 namespace wherry {
 
 class OnnxModel {
 public:
-  OnnxModel(Path path, std::string_view contents, const CompileOptions& options);
+  OnnxModel(Path path, std::string_view contents, const ImportOptions& options);
 
   /// Initializers that are also listed as inputs are constants, and are left out.
   std::vector<TensorInfo> inputs() const;
@@ -20,7 +20,7 @@ private:
 
   Path path_;
   std::shared_ptr<onnx::ModelProto> proto_;
-  CompileOptions options_;
+  ImportOptions options_;
 };
 
 } // namespace wherry

@@ -1,6 +1,6 @@
 #include "compiler/import/onnx/node.h"
 
-#include "base/compile_options.h"
+#include "base/options/import.h"
 #include "compiler/graph/summary.h"
 #include "io/onnx_tensor.h"
 

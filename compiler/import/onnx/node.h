@@ -3,8 +3,8 @@
 #pragma once
 
 #include "base/error.h"
-#include "base/file.h"
-#include "compiler/import/expr.h"
+#include "base/os/file.h"
+#include "compiler/rewrite/builder/expr.h"
 
 namespace onnx {
 class AttributeProto;

@@ -1,6 +1,6 @@
 #include "compiler/import/onnx/order.h"
 
-#include "compiler/import/onnx/problems.h"
+#include "compiler/import/common/problems.h"
 
 #include <llvm/ADT/STLExtras.h>
 #include <llvm/ADT/StringMap.h>

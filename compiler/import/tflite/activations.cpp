@@ -1,5 +1,5 @@
 // Functions of one operand. Of a byte, each becomes a table once the whole graph is imported.
-#include "compiler/import/onnx/activations.h"
+#include "compiler/import/onnx/ops/activations.h"
 #include "compiler/import/tflite/fixed_point.h"
 #include "compiler/import/tflite/integer.h"
 #include "compiler/import/tflite/operators.h"

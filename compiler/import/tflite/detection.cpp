@@ -1,6 +1,6 @@
 // The operators that end a detector. Their results have a fixed size, with zeros after the last
 // box.
-#include "compiler/import/arrays.h"
+#include "compiler/import/common/arrays.h"
 #include "compiler/import/tflite/operators.h"
 
 #include <flatbuffers/flexbuffers.h>

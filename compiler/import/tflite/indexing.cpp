@@ -1,5 +1,5 @@
 // The operators that pick, join or surround parts of tensors.
-#include "compiler/import/arrays.h"
+#include "compiler/import/common/arrays.h"
 #include "compiler/import/tflite/integer.h"
 #include "compiler/import/tflite/operators.h"
 

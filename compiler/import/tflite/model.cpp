@@ -1,8 +1,8 @@
 #include "compiler/import/tflite/model.h"
 
 #include "compiler/graph/summary.h"
-#include "compiler/import/input_shapes.h"
-#include "compiler/import/onnx/problems.h"
+#include "compiler/import/common/input_shapes.h"
+#include "compiler/import/common/problems.h"
 #include "compiler/import/tflite/node.h"
 #include "compiler/reference/evaluate.h"
 
@@ -49,7 +49,7 @@ std::string dimensionName(const std::string& input, size_t axis) {
 
 /// Sizes are the stored ones unless `options` say otherwise. As in LiteRT, --shape may change any.
 std::vector<Shape> shapesOf(const std::vector<TensorInfo>& inputs,
-                            const std::vector<Dims>& signatures, CompileOptions options) {
+                            const std::vector<Dims>& signatures, ImportOptions options) {
   std::vector<DeclaredInput> declared;
   std::map<std::string, int64_t> stored;
   std::set<std::string> given;
@@ -84,7 +84,7 @@ std::vector<Shape> shapesOf(const std::vector<TensorInfo>& inputs,
 
 class Model {
 public:
-  Model(std::string_view contents, const CompileOptions& options)
+  Model(std::string_view contents, const ImportOptions& options)
       : options_(options), file_(contents), signature_(signatureNamed(file_, options.signature)),
         entry_(signature_ ? signature_->subgraph_index() : 0), main_(file_.subgraph(entry_)),
         variables_(file_, entry_) {
@@ -255,7 +255,7 @@ private:
     }
   }
 
-  const CompileOptions& options_;
+  const ImportOptions& options_;
   File file_;
   const fb::SignatureDef* signature_;
   int64_t entry_;
@@ -288,13 +288,13 @@ bool isTflite(std::string_view contents) {
 }
 
 std::vector<TensorInfo> tfliteInputs(const Path& path, std::string_view contents,
-                                     const CompileOptions& options) {
+                                     const ImportOptions& options) {
   using namespace tflite_import;
   return reporting(path, [&] { return Model(contents, options).inputs(); });
 }
 
 Graph importTflite(mlir::ModuleOp module, const Path& path, std::string_view contents,
-                   const CompileOptions& options) {
+                   const ImportOptions& options) {
   using namespace tflite_import;
   return reporting(path, [&] { return Model(contents, options).import(module); });
 }

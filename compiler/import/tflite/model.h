@@ -1,8 +1,8 @@
 // A TFLite model from outside: which subgraph is compiled, and its inputs and outputs.
 #pragma once
 
-#include "base/compile_options.h"
-#include "base/module_info.h"
+#include "base/module/module_info.h"
+#include "base/options/import.h"
 #include "compiler/graph/ops.h"
 
 namespace wherry {
@@ -11,9 +11,9 @@ bool isTflite(std::string_view contents);
 
 /// The inputs at the shapes that `options` ask for, and then those that carry state.
 std::vector<TensorInfo> tfliteInputs(const Path& path, std::string_view contents,
-                                     const CompileOptions& options);
+                                     const ImportOptions& options);
 
 Graph importTflite(mlir::ModuleOp module, const Path& path, std::string_view contents,
-                   const CompileOptions& options);
+                   const ImportOptions& options);
 
 } // namespace wherry

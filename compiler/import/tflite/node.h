@@ -1,10 +1,10 @@
 // One TFLite operator, as its importer sees it. Every accessor checks what it reads.
 #pragma once
 
-#include "compiler/import/cut.h"
-#include "compiler/import/expr.h"
+#include "compiler/import/common/cut.h"
 #include "compiler/import/onnx/node.h"
 #include "compiler/import/tflite/variables.h"
+#include "compiler/rewrite/builder/expr.h"
 
 namespace wherry::tflite_import {
 
@@ -18,7 +18,7 @@ using onnx_import::normalizeAxis;
 /// Imports subgraphs, inlined, and follows the variables through them.
 class Walk {
 public:
-  Walk(const File& file, const Variables& variables, const CompileOptions& options, Builder& g)
+  Walk(const File& file, const Variables& variables, const ImportOptions& options, Builder& g)
       : file(file), variables(variables), options(options), g(g), state(variables.all.size()) {}
 
   /// The operators of a subgraph that lie between some of its tensors.
@@ -34,7 +34,7 @@ public:
 
   const File& file;
   const Variables& variables;
-  const CompileOptions& options;
+  const ImportOptions& options;
   Builder& g;
   Values state; ///< What each variable holds at this point, or null.
 };

@@ -1,5 +1,5 @@
 // Pools, and the normalisations over channels.
-#include "compiler/import/onnx/geometry.h"
+#include "compiler/import/onnx/ops/geometry.h"
 #include "compiler/import/tflite/integer.h"
 #include "compiler/import/tflite/operators.h"
 

@@ -1,5 +1,5 @@
 // Convolutions and matrix products.
-#include "compiler/import/onnx/geometry.h"
+#include "compiler/import/onnx/ops/geometry.h"
 #include "compiler/import/tflite/operators.h"
 #include "compiler/import/tflite/weights.h"
 

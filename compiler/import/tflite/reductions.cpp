@@ -1,4 +1,4 @@
-#include "compiler/import/arrays.h"
+#include "compiler/import/common/arrays.h"
 #include "compiler/import/tflite/integer.h"
 #include "compiler/import/tflite/operators.h"
 

@@ -1,5 +1,5 @@
 // Resizing, one axis at a time. With static sizes the positions and weights fold to constants.
-#include "compiler/import/onnx/sampling.h"
+#include "compiler/import/onnx/ops/sampling.h"
 #include "compiler/import/tflite/integer.h"
 #include "compiler/import/tflite/operators.h"
 

@@ -1,5 +1,5 @@
 // The operators that make tensors, ask about a shape or rearrange one.
-#include "compiler/import/arrays.h"
+#include "compiler/import/common/arrays.h"
 #include "compiler/import/tflite/operators.h"
 
 namespace wherry::tflite_import {

@@ -1,6 +1,6 @@
 // Gives each operator of a subgraph, in the file's order, to its importer.
-#include "compiler/import/functions.h"
-#include "compiler/import/onnx/problems.h"
+#include "compiler/import/common/functions.h"
+#include "compiler/import/common/problems.h"
 #include "compiler/import/tflite/operators.h"
 
 namespace wherry::tflite_import {

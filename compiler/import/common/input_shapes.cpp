@@ -1,0 +1,137 @@
+#include "compiler/import/common/input_shapes.h"
+
+#include "base/error.h"
+
+#include <llvm/ADT/STLExtras.h>
+#include <llvm/ADT/StringExtras.h>
+
+namespace wherry {
+namespace {
+
+/// Converters write these for "any size", and do not mean that all such sizes are equal.
+bool isAnonymous(const std::string& name) {
+  return name == "None" || name == "unk" || llvm::none_of(name, llvm::isAlpha);
+}
+
+std::string identifierFor(const std::string& name) {
+  std::string identifier = llvm::isDigit(name[0]) ? "_" : "";
+  for (char c : name.substr(0, 64))
+    identifier += llvm::isAlnum(c) ? c : '_';
+  return identifier.starts_with("__") ? "dim" + identifier : identifier;
+}
+
+template <typename Range>
+std::string listed(const Range& names) {
+  return llvm::join(llvm::map_range(names, [](const std::string& name) { return quote(name); }),
+                    ", ");
+}
+
+class Resolver {
+public:
+  Resolver(std::vector<DeclaredInput> inputs, const ImportOptions& options)
+      : inputs_(std::move(inputs)), options_(options) {}
+
+  std::vector<Shape> resolve() {
+    for (DeclaredInput& input : inputs_)
+      nameDimensions(input);
+    for (const auto& [name, range] : options_.dims)
+      applyDim(name, range);
+    for (const auto& [name, dims] : options_.shapes)
+      applyShape(name, dims);
+    for (const auto& [name, value] : options_.frozen)
+      applyShape(name, value.dims());
+    std::vector<Shape> shapes;
+    for (const DeclaredInput& input : inputs_) {
+      if (!input.shape)
+        throw Error(format("the model does not say what shape its input {} has", quote(input.name)),
+                    format("give it one, as in --shape {}=1x3x224x224", input.name));
+      shapes.push_back(shapeOf(input));
+    }
+    return shapes;
+  }
+
+private:
+  struct Dimension {
+    std::string symbol;
+    Range range{0, kMaxSymbolValue};
+  };
+
+  void nameDimensions(DeclaredInput& input) {
+    for (size_t axis = 0; input.shape && axis < input.shape->size(); ++axis) {
+      auto* name = std::get_if<std::string>(&(*input.shape)[axis]);
+      if (name && isAnonymous(*name))
+        *name = format("{}_{}", input.name, axis);
+      if (!name || dimensions_.contains(*name))
+        continue;
+      std::string symbol = identifierFor(*name);
+      while (declaredNameOf_.contains(symbol))
+        symbol += '_';
+      dimensions_[*name] = {symbol};
+      declaredNameOf_[symbol] = *name;
+    }
+  }
+
+  Shape shapeOf(const DeclaredInput& input) const {
+    Shape shape;
+    for (const auto& dimension : *input.shape) {
+      const auto* name = std::get_if<std::string>(&dimension);
+      shape.push_back(name ? Size::symbol(dimensions_.at(*name).symbol, dimensions_.at(*name).range)
+                           : std::get<int64_t>(dimension));
+    }
+    return shape;
+  }
+
+  void applyDim(const std::string& name, Range range) {
+    auto alias = declaredNameOf_.find(name);
+    auto found = dimensions_.find(
+        dimensions_.contains(name) || alias == declaredNameOf_.end() ? name : alias->second);
+    if (found == dimensions_.end())
+      throw Error(format("the model has no dimension named {}", quote(name)),
+                  dimensions_.empty()
+                      ? "all of its sizes are fixed, so leave out --dim"
+                      : "its dimensions are " + listed(llvm::make_first_range(dimensions_)));
+    if (range.low < 0 || range.low > range.high || range.high > kMaxSymbolValue)
+      throw Error(
+          format("the dimension {} cannot be from {} to {}", quote(name), range.low, range.high),
+          format("give sizes from 0 to {}, the smaller first", kMaxSymbolValue));
+    found->second.range = range;
+  }
+
+  void applyShape(const std::string& name, const Dims& dims) {
+    auto input =
+        llvm::find_if(inputs_, [&](const DeclaredInput& input) { return input.name == name; });
+    if (input == inputs_.end())
+      throw Error(format("the model has no input named {}", quote(name)),
+                  "its inputs are " + listed(llvm::map_range(
+                                          inputs_, [](const auto& input) { return input.name; })));
+    if (!input->shape)
+      input->shape.emplace(dims.begin(), dims.end());
+    Shape declared = shapeOf(*input);
+    bool fits = declared.size() == dims.size();
+    for (size_t axis = 0; fits && axis < dims.size(); ++axis) {
+      Range range = shapeOf(*input)[axis].range();
+      fits = dims[axis] >= range.low && dims[axis] <= range.high;
+      if (auto* dimension = std::get_if<std::string>(&(*input->shape)[axis]))
+        dimensions_[*dimension].range = {dims[axis], dims[axis]};
+    }
+    if (!fits)
+      throw Error(
+          format("input {} has the shape {}, so it cannot be {}", quote(name), toString(declared),
+                 toString(dims)),
+          "only free dimensions can be chosen, within what --dim and the other inputs allow");
+  }
+
+  std::vector<DeclaredInput> inputs_;
+  const ImportOptions& options_;
+  std::map<std::string, Dimension> dimensions_;
+  std::map<std::string, std::string> declaredNameOf_;
+};
+
+} // namespace
+
+std::vector<Shape> resolveInputShapes(const std::vector<DeclaredInput>& inputs,
+                                      const ImportOptions& options) {
+  return Resolver(inputs, options).resolve();
+}
+
+} // namespace wherry

@@ -1,0 +1,52 @@
+// What is wrong with a graph's nodes. A node that fails does not stop the import, so that one run
+// reports them all.
+#pragma once
+
+#include "compiler/import/common/cut.h"
+
+namespace wherry::onnx_import {
+
+constexpr const char* kExportAgain = "the file is damaged; export the model again";
+
+/// It is also what the import of a subgraph throws, for the graph around it to add to its own.
+class Problems : public std::exception {
+public:
+  void add(const std::string& op, const std::string& node, const Error& error);
+  void add(const Problems& others);
+
+  /// A node of this very graph has failed, and so does not give these.
+  void lose(const Names& tensors) { lost_.insert(tensors.begin(), tensors.end()); }
+  /// Adds the ways round an unknown operator of the main graph, which `network` is, to the hint.
+  void suggestWaysRound(const Network& network);
+
+  bool empty() const { return nodes_.empty(); }
+  /// Whether each is that operands do not fit, which does no harm in code that never runs.
+  bool areMisfits() const { return misfits_; }
+  /// The first, on one line.
+  std::string summary() const;
+  /// Throws an Error that lists them, with `hint` if none has one of its own.
+  [[noreturn]] void report(const char* hint) const;
+
+private:
+  std::map<std::string, std::vector<std::string>> nodes_; ///< The nodes that have each.
+  std::string hint_;
+  std::set<std::string> neededInputs_;
+  std::set<std::string> lost_;
+  bool misfits_ = true, unknown_ = false;
+};
+
+/// Puts the file's name before the errors of `work`, and gives `hint` to those that have none.
+template <typename Work>
+auto namingFile(const Path& path, const char* hint, Work work) {
+  try {
+    return work();
+  } catch (const NeedsValues& error) {
+    throw NeedsValues(format("{}: {}", quote(path.string()), error.what()), error.hint(),
+                      error.inputs);
+  } catch (const Error& error) {
+    throw Error(format("{}: {}", quote(path.string()), error.what()),
+                error.hint().empty() ? hint : error.hint());
+  }
+}
+
+} // namespace wherry::onnx_import

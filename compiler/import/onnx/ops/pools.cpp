@@ -1,0 +1,154 @@
+// Pools, and the operators that undo windows, in any number of spatial dimensions.
+#include "compiler/import/onnx/operators.h"
+#include "compiler/import/onnx/ops/geometry.h"
+
+namespace wherry::onnx_import {
+namespace {
+
+Geometry poolGeometry(Node& node) {
+  Geometry geometry(node, node.input(0, 3), nullptr);
+  geometry.slide(node.g, node.flag("ceil_mode"));
+  return geometry;
+}
+
+Expr pool(Fn fn, const Expr& x, const Window& window, const Shape& outputs) {
+  return x.like(x.g().pool(fn, x, window, outputs));
+}
+
+Expr isInside(const Exprs& coordinates, const Shape& sizes) {
+  Expr inside;
+  for (auto [at, size] : llvm::zip(coordinates, sizes))
+    inside = inside ? inside & (at >= 0) & (at < size) : (at >= 0) & (at < size);
+  return inside;
+}
+
+/// The position in all of `x` of the first element of each window that equals its maximum.
+Expr positionsOfMaxima(const Expr& x, const Expr& maxima, const Geometry& geometry,
+                       bool byColumns) {
+  Exprs taps = geometry.tapCoordinates(x.g());
+  Shape sizes = geometry.inputs;
+  Size planes = x.size(0) * x.size(1), area = product(sizes);
+  Expr inside = isInside(taps, sizes), positions = select(inside, flatPositions(taps, sizes), 0);
+  Expr values = x.reshape({planes, area}).take(positions, 1);
+  Expr best = equal(values, maxima.reshape({planes, 1, positions.size(1)})) | isNan(values);
+  Expr first = select(best & inside, positions, area).reduce(Fn::Min, {1});
+  if (byColumns) {
+    Exprs coordinates = coordinatesOf(first, sizes);
+    first =
+        flatPositions({coordinates.rbegin(), coordinates.rend()}, {sizes.rbegin(), sizes.rend()});
+  }
+  return (first + iota(x.g(), planes).along(0, 3) * area).reshape(maxima.shape());
+}
+
+Results importMaxPool(Node& node) {
+  bool byColumns = node.flag("storage_order");
+  Geometry geometry = poolGeometry(node);
+  Expr y = pool(Fn::Max, node.input(0), geometry.window, geometry.outputs);
+  if (!node.wantsOutput(1))
+    return y;
+  return Values{y, positionsOfMaxima(node.input(0), y, geometry, byColumns)};
+}
+
+Value importAveragePool(Node& node) {
+  Geometry geometry = poolGeometry(node);
+  Expr sums = pool(Fn::Add, node.input(0).widened(), geometry.window, geometry.outputs);
+
+  // Pooling ones counts the taps. What a window overhangs by rounding up is not padding, as in
+  // PyTorch. PyTorch has no dilated pools, and for those ONNX's own test counts it.
+  Window window = geometry.window;
+  Shape counted = join({1, 1}, geometry.inputs);
+  bool dilated = window.dilations != Dims(window.rank(), 1);
+  if (node.flag("count_include_pad"))
+    for (size_t axis = 0; axis < window.rank(); ++axis)
+      counted[2 + axis] += std::exchange(window.before[axis], 0) + geometry.after[axis] +
+                           (dilated ? window.strides[axis] : 0);
+  Expr taps = window.staysInside(counted, sums.shape())
+                  ? sums.like(window.tapCount())
+                  : pool(Fn::Add, sums.filled(counted, 1), window, geometry.outputs);
+  return (sums / taps).to(node.input(0).type());
+}
+
+Value importLpPool(Node& node) {
+  Geometry geometry = poolGeometry(node);
+  double p = node.positive("p", 2);
+  Expr powers = pow(abs(node.input(0).widened()), p);
+  return pow(pool(Fn::Add, powers, geometry.window, geometry.outputs), 1 / p)
+      .to(node.input(0).type());
+}
+
+Value importLrn(Node& node) {
+  Expr x = node.input(0, 2).widened();
+  int64_t size = node.integerIn("size", 1, kMaxExtent);
+  Shape plane{x.size(1), product(x.shape(2))};
+  Expr sums = pool(Fn::Add, (x * x).reshape(join({x.size(0), 1}, plane)),
+                   {{size, 1}, {1, 1}, {1, 1}, {(size - 1) / 2, 0}}, plane);
+  Expr level = sums.reshape(x.shape()) * (node.real("alpha", 1e-4) / size) + node.real("bias", 1);
+  return (x / pow(level, node.real("beta", 0.75))).to(node.input(0).type());
+}
+
+Value importMaxUnpool(Node& node) {
+  Expr x = node.input(0, 3);
+  Geometry geometry(node, x, nullptr);
+  const Window& window = geometry.window;
+  Shape shape = x.shape(0, 2);
+  for (auto [axis, size] : llvm::enumerate(geometry.inputs))
+    shape.push_back((size - 1) * window.strides[axis] + window.span(axis) - window.before[axis] -
+                    geometry.after[axis]);
+  if (node.optionalInput(2))
+    shape = node.counts(2);
+  checkLength("output_shape", shape.size(), x.rank());
+  for (const Size& size : shape)
+    node.g.requireAtLeast(size, 0, "its padding is larger than its result");
+  return x.filled({product(shape)}, 0)
+      .scatter(node.shaped(1, x.shape()).flat(), x.flat(), 0)
+      .reshape(shape);
+}
+
+// Adds each column into a padded image, and then crops that.
+Value importCol2Im(Node& node) {
+  Builder& g = node.g;
+  Expr x = node.ranked(0, 3);
+  Shape sizes = node.counts(1), taps = node.counts(2), padded, blocks;
+  size_t rank = sizes.size();
+  checkLength("block_shape", taps.size(), std::max<size_t>(rank, 1));
+  checkLength("image_shape", rank, taps.size());
+  Window window{.strides = node.extents("strides", rank, 1, Dims(rank, 1)),
+                .dilations = node.extents("dilations", rank, 1, Dims(rank, 1)),
+                .before = Shape(rank, 0)};
+  Dims pads = node.extents("pads", 2 * rank, 0, Dims(2 * rank, 0));
+  for (size_t axis = 0; axis < rank; ++axis) {
+    padded.push_back(sizes[axis] + pads[axis] + pads[axis + rank]);
+    Size room = padded[axis] - (taps[axis] - 1) * window.dilations[axis] - 1;
+    g.requireAtLeast(min(room, taps[axis] - 1), 0, "its block is empty or larger than its image");
+    blocks.push_back(g.abbreviate(floorDiv(max(room, 0), window.strides[axis]) + 1));
+  }
+  g.requireEqual(x.size(2), product(blocks), "its number of blocks does not fit its image");
+  Size channels = g.abbreviate(divide(g, x.size(1), product(taps), "rows"));
+  Expr positions = flatPositions(Geometry::tapCoordinates(g, window, taps, blocks), padded);
+  Size planes = x.size(0) * channels;
+  Expr image =
+      x.filled({planes, product(padded)}, 0)
+          .scatter(positions.along(1, 2), x.reshape({planes, positions.count()}), 1, Fn::Add)
+          .reshape(join({x.size(0), channels}, padded));
+  for (size_t axis = 0; axis < rank; ++axis)
+    image = image.slice(axis + 2, pads[axis], sizes[axis]);
+  return image;
+}
+
+} // namespace
+
+Operators poolOperators() {
+  return {
+      {.name = "AveragePool",
+       .import = importAveragePool,
+       .note =
+           "With `count_include_pad`, what `ceil_mode` overhangs counts only if it is dilated."},
+      {"Col2Im", importCol2Im},
+      {"LRN", importLrn},
+      {"LpPool", importLpPool},
+      {"MaxPool", importMaxPool},
+      {"MaxUnpool", importMaxUnpool},
+  };
+}
+
+} // namespace wherry::onnx_import

@@ -1,0 +1,309 @@
+// A task is one block of rows by one panel of columns. The block's rows stay in the second-level
+// cache from panel to panel, and a panel streams past each tile of them. The depth is never split,
+// so sums stay in registers until the epilogue has had them.
+#include "compiler/kernels/products/contraction.h"
+
+#include "compiler/emit/lanes.h"
+#include "compiler/emit/outline.h"
+#include "compiler/kernels/hvx.h"
+#include "compiler/kernels/products/micro_kernel.h"
+
+#include <numeric>
+
+namespace wherry {
+namespace {
+
+/// Taps are unrolled when there are no more steps than this in a run of them.
+constexpr int64_t kMaxUnrolledSteps = 24;
+/// A small layer's rows are cut finer than the caches ask, so that threads can share them.
+constexpr int64_t kLeastTasks = 4;
+constexpr int64_t kShortTiles = 3;
+
+class ContractionSchedule {
+public:
+  ContractionSchedule(Kernel& k, const Contraction& c, const Epilogue& out)
+      : k(k), c(c), out(out), batches(product(pick(out.shape(), c.batch))),
+        rows(product(pick(out.shape(), c.rows))), columns(out.shape()[c.column]),
+        dot(chooseOperands()), groups{dot.group, c.depth.constant(), c.depth.constant() + c.slack},
+        depth(ceilDiv(c.depth, dot.group)),
+        steps(depth * std::accumulate(c.taps.begin(), c.taps.end(), int64_t{1}, std::multiplies())),
+        tile(chooseTile(k, dot, rows.estimate(), columns.estimate())),
+        blockRows(chooseBlockRows()) {}
+
+  std::string emit() {
+    if (const Tensor* weights = graph::constantOf(c.right))
+      packed = k.constant(pack(c.rightLayout.copyFrom(*weights)));
+    else
+      right = k.view(c.right, c.rightLayout);
+
+    Shape grid{batches, ceilDiv(rows, blockRows), ceilDiv(columns, tile.columns())};
+    k.parallel(k.size(product(grid)), cycles(), [&](Index task) {
+      std::vector<Index> cell = unflatten(k, grid, task);
+      Index first = cell[2] * tile.columns();
+      k.tiles(first, min(first + tile.columns(), k.size(columns)), columns, tile.columns(),
+              [&](Index column, Index width) {
+                emitTask(cell[0], cell[1] * blockRows, column, width);
+              });
+    });
+    return tile.text() + (dot.group > 1 ? " by " + std::to_string(dot.group) : "");
+  }
+
+private:
+  double cycles() const {
+    return double(batches.estimate()) * (steps.estimate() + out.cost()) *
+           cyclesPerStep(tile, rows.estimate(), columns.estimate());
+  }
+
+  int64_t contiguousRun() const {
+    return c.leftStride.is(1) && c.depth.isConstant() ? c.depth.constant() : 1;
+  }
+
+  Dot chooseOperands() const {
+    Dot best = chooseDot(k, c.leftType, graph::dtypeOf(c.right), c.sumType, contiguousRun(),
+                         rows.estimate());
+    return hasHvx(k) && best.group > 1 ? withHvxWeights(best, graph::constantOf(c.right)) : best;
+  }
+  bool inHvx() const { return hasHvx(k) && dot.group > 1; }
+
+  Tensor pack(Tensor weights) const {
+    int64_t width = columns.constant();
+    if (isFloat(dot.sum))
+      weights = weights.converted(dot.sum);
+    if (dot.group > 1)
+      weights = groups.pack(
+          weights.reshaped({weights.count() / groups.depth / width, groups.depth, width}));
+    if (inHvx())
+      weights = asHvxWeights(dot, weights);
+    return packPanels(weights.reshaped(evaluate(Shape{batches, steps, width * dot.group})),
+                      tile.columns() * dot.group, tile.lanes * dot.group);
+  }
+
+  int64_t chooseBlockRows() const {
+    int64_t tiles = ceilDiv(std::max<int64_t>(rows.estimate(), 1), int64_t{tile.rows});
+    int64_t weightBytes = steps.estimate() * dot.group * columns.estimate() * byteWidth(dot.right);
+    int64_t inputBytes = std::max<int64_t>(c.depth.estimate() * byteWidth(dot.left), 1),
+            outputBytes = columns.estimate() * byteWidth(dot.left);
+    const Processor& processor = k.processor();
+    // With few weights, the output is the traffic, and short blocks write it nearly in order.
+    bool fewWeights = graph::constantOf(c.right) && weightBytes <= processor.l2Bytes / 4;
+    int64_t fitting = fewWeights ? processor.l1Bytes / (inputBytes + outputBytes)
+                                 : processor.l2Bytes / 2 / inputBytes;
+    int64_t best = std::max<int64_t>(fitting / tile.rows, 4);
+    bool oneTask = tiles <= best && batches * ceilDiv(columns, tile.columns()) == 1;
+    if (oneTask && processor.threads && !k.inTask() && !inHvx() && cycles() >= kLeastParallelCycles)
+      best = ceilDiv(tiles, kLeastTasks);
+    int64_t used = std::min(best, tiles);
+    Dims candidates;
+    for (int64_t wanted : {best, used * 4, used / 4, used * 2, used / 2, used * 16, used / 16}) {
+      int64_t blockTiles = std::max<int64_t>(wanted, 1), blocks = ceilDiv(tiles, blockTiles);
+      if (rows.isConstant())
+        blockTiles = ceilDiv(tiles, blocks > 1 ? roundUp(blocks, int64_t{2}) : 1);
+      candidates.push_back(blockTiles * tile.rows);
+    }
+    return k.choices().pick("block", candidates);
+  }
+
+  void emitTask(Index batch, Index firstRow, Index column, Index width) {
+    Panel panel = packed ? constantPanel(batch, column, width) : runTimePanel(batch, column, width);
+    if (packed && inHvx())
+      k.when(equal(firstRow, 0), [&] { fetchPanels(panel, column); });
+    Epilogue corner = out.at(c.batch, batch).at(c.column, column);
+    Index end = min(firstRow + blockRows, k.size(rows));
+    auto emitRows = [&](Index row, Index height, int most) {
+      Panel mine = panel;
+      // A sequence may be only a few tiles long, so there any few in a row fetch the next panel.
+      bool mayBeShort = c.taps.empty() && !rows.isConstant();
+      int64_t tiles = mayBeShort
+                          ? kShortTiles
+                          : ceilDiv(std::min(blockRows, rows.estimate()), int64_t{tile.rows});
+      Index number =
+          mayBeShort ? ceilDiv(row - firstRow, tile.rows) % tiles : (row - firstRow) / tile.rows;
+      if (packed && width.is(tile.columns()) && tiles > 1)
+        mine.prefetchNext(k, steps.constant() * dot.group * tile.columns(), number, tiles);
+      emitTile(corner, mine, batch, row, height, height.known().value_or(most), width);
+    };
+    if (exactDiv(rows, tile.rows) || (rows.isConstant() && !k.processor().small)) {
+      k.tiles(firstRow, end, rows, tile.rows,
+              [&](Index row, Index height) { emitRows(row, height, tile.rows); });
+      return;
+    }
+    // A tile whose height is not known repeats its last row. A sequence may be short enough for
+    // that to matter, so a matrix product ends with a half and a quarter tile.
+    bool tapers = c.taps.empty() && !k.processor().small && tile.rows >= 4;
+    int half = tapers ? tile.rows / 2 : 0, quarter = tapers ? tile.rows / 4 : 0;
+    Index row = firstRow + ceilDiv(max(end - firstRow - half - quarter, 0), tile.rows) * tile.rows;
+    k.loop(firstRow, row, tile.rows, [&](Index at) { emitRows(at, end - at, tile.rows); });
+    if (!tapers)
+      return;
+    Condition needsHalf = quarter < end - row;
+    k.when(needsHalf, [&] { emitRows(row, end - row, half); });
+    row = row + select(needsHalf, half, 0);
+    k.when(row < end, [&] { emitRows(row, end - row, quarter); });
+  }
+
+  /// Weights come from main memory once a run. Each panel asks for the next, and the first for
+  /// both.
+  void fetchPanels(const Panel& panel, Index column) {
+    int64_t perColumn = steps.constant() * dot.group;
+    Index skipped = select(equal(column, 0), 0, tile.columns());
+    Index wanted = min(k.size(columns) - column, 2 * tile.columns()) - skipped;
+    fetchIntoL2(k, panel.data + skipped * perColumn, wanted * (perColumn * byteWidth(dot.right)));
+  }
+
+  void emitTile(const Epilogue& corner, const Panel& panel, Index batch, Index row, Index height,
+                int count, Index width) {
+    std::vector<Index> numbers;
+    std::vector<Contraction::Row> left;
+    for (int r = 0; r < count; ++r) {
+      numbers.push_back(row + (r == 0 ? 0 : min(height - 1, r)));
+      left.push_back(c.left(batch, numbers.back()));
+    }
+    for (int r = 0; r < count && scattersFar(); ++r)
+      prefetchRow(corner.at(c.rows, numbers[r]).views()[0]);
+    Tile sums(k, dot.sum, tile, count + (dot.squares && count % 2), width);
+    sums = addTaps(sums, left, panel, {}, 0);
+    if (dot.squares)
+      sums = unfoldSquares(sums);
+    // A repeated row is not stored again, as the result may lie over an operand of the epilogue.
+    for (int r = 0; r < count; ++r)
+      k.when(r == 0 ? Condition(true) : r < height, [&] {
+        finishRow(corner.at(c.rows, row + r), {&sums(r, 0), size_t(sums.vectors())}, width);
+      });
+  }
+
+  /// A panel's pieces of long rows, in a result that no cache holds: the CPU cannot foresee them.
+  bool scattersFar() const {
+    int64_t rowBytes = columns.estimate() * byteWidth(out.views()[0].data.type());
+    return k.processor().prefetch && rowBytes >= 1024 &&
+           batches.estimate() * rows.estimate() * rowBytes > 4 * k.processor().l2Bytes;
+  }
+
+  void prefetchRow(const View& row) const {
+    for (int64_t at = 0; at < tile.columns(); at += 64 / byteWidth(row.data.type()))
+      row.at(c.column, at).pointer().prefetch();
+  }
+
+  /// Narrow results are worked on several vectors of sums at a time, where that fills a register.
+  void finishRow(const Epilogue& line, ArrayRef<Vector> sums, Index width) {
+    if (inHvx()) {
+      Vectors four = sums.vec();
+      four.resize(4, sums[0].like(0));
+      line.store(c.column, {kHvxBytes, width}, concatenate(four));
+      return;
+    }
+    size_t most = dot.isNarrow() ? std::max(k.narrowLanes() / tile.lanes, 1) : 1;
+    for (size_t v = 0, count = 0; v < sums.size(); v += count) {
+      count = std::bit_floor(std::min(most, sums.size() - v));
+      Lanes lanes = Lanes::part(count * tile.lanes, 0, width - v * tile.lanes);
+      k.when(0 < lanes.count, [&] {
+        line.at(c.column, v * tile.lanes).store(c.column, lanes, concatenate(sums.slice(v, count)));
+      });
+    }
+  }
+
+  /// Loops over the axes of the taps that `tap` has not fixed. `position` is `tap` flattened.
+  Tile addTaps(Tile sums, ArrayRef<Contraction::Row> left, const Panel& panel,
+               const std::vector<Index>& tap, Index position) {
+    if (tap.size() == c.taps.size()) {
+      auto starts =
+          llvm::map_to_vector(left, [&](const Contraction::Row& row) { return row(tap); });
+      Panel part = panel.from(position * k.size(depth));
+      if (inHvx())
+        return multiplyInHvx(k, dot, sums, starts, groups, part);
+      return dot.isNarrow() ? multiplyIntegersInto(k, dot, sums, starts, c.leftStride, c.depth,
+                                                   groups.readable, part)
+                            : multiplyInto(k, sums, starts, c.leftStride, depth, part);
+    }
+    int64_t count = c.taps[tap.size()];
+    auto addTap = [&](Index at, Vectors values) {
+      return addTaps(sums.with(std::move(values)), left, panel, join(tap, {at}),
+                     position * count + at)
+          .values;
+    };
+    if (tap.size() + 1 < c.taps.size() || k.processor().small ||
+        !Size(kMaxUnrolledSteps).isAtLeast(depth * count))
+      return sums.with(k.loop(0, count, 1, sums.values, addTap));
+    for (int64_t at = 0; at < count; ++at)
+      sums.values = addTap(at, sums.values);
+    return sums;
+  }
+
+  Panel constantPanel(Index batch, Index column, Index width) const {
+    int64_t stride = roundUp(width.constant(), int64_t{tile.lanes}) * dot.group;
+    Index start = batch * roundUp(columns.constant(), int64_t{tile.lanes}) + column;
+    return {*packed + start * (steps.constant() * dot.group), stride, stride};
+  }
+
+  Panel runTimePanel(Index batch, Index column, Index width) {
+    int64_t depthAxis = c.batch.size() + c.taps.size(), columnAxis = depthAxis + 1;
+    View source = right.at(axesBetween(0, c.batch.size()), batch).at(columnAxis, column);
+    // A copy pays only if the panel is used more than once, or cannot be loaded as vectors.
+    if (c.taps.empty() && dot.group == 1 && source.stride(columnAxis).is(1) &&
+        Size(tile.rows).isAtLeast(rows))
+      return {source.pointer(), source.stride(depthAxis), width};
+
+    int64_t stride = roundUp(width.known().value_or(tile.columns()), int64_t{tile.lanes});
+    Pointer copy = k.scratch(dot.right, steps * (dot.group * tile.columns()));
+    Axes tapAxes = axesBetween(c.batch.size(), depthAxis);
+    auto copyGroup = [&](Index tap, Index number) {
+      Pointer to = copy + (tap * k.size(depth) + number) * (stride * dot.group);
+      int lanes = inHvx() ? kHvxBytes : tile.lanes;
+      for (int v = 0; v * lanes < stride; ++v)
+        (to + v * lanes * dot.group)
+            .store(loadGroup(source.at(tapAxes, tap).at(columnAxis, v * lanes), number,
+                             Lanes::part(lanes, v, width)),
+                   Lanes::part(lanes * dot.group, v, stride * dot.group));
+    };
+    k.loop(k.size(product(pick(source.layout.shape, tapAxes))), [&](Index tap) {
+      if (dot.group == 1) {
+        copyPanel(k, source.at(tapAxes, tap), width, tile.lanes,
+                  copy + tap * k.size(depth) * stride, stride);
+        return;
+      }
+      k.loop(groups.depth / dot.group, [&](Index number) { copyGroup(tap, number); });
+      if (groups.depth % dot.group != 0)
+        copyGroup(tap, groups.count() - 1);
+    });
+    return {copy, stride * dot.group, stride * dot.group};
+  }
+
+  /// A group of the depth for each of some columns. Only a known `number` may be the last.
+  Vector loadGroup(const View& source, Index number, Lanes lanes) const {
+    int64_t columnAxis = source.layout.shape.size() - 1;
+    Vectors members;
+    for (int member = 0; member < dot.group; ++member) {
+      std::optional<Index> step = number * dot.group + member;
+      if (number.known())
+        step = groups.stepOf(number.constant(), member);
+      members.push_back(step ? source.at(columnAxis - 1, *step).load(columnAxis, lanes)
+                             : Vector::constant(k, dot.right, lanes.width, 0));
+    }
+    if (inHvx())
+      return asHvxWeights(dot, members);
+    Dims picks;
+    for (int at = 0; at < lanes.width * dot.group; ++at)
+      picks.push_back(at % dot.group * lanes.width + at / dot.group);
+    Vector all = concatenate(members);
+    return pickLanes(all, all, picks);
+  }
+
+  Kernel& k;
+  const Contraction& c;
+  const Epilogue& out;
+  const Size batches, rows, columns;
+  const Dot dot;
+  const Groups groups;
+  const Size depth, steps; ///< In groups: of one tap, and of all.
+  const TileShape tile;
+  const int64_t blockRows;
+  std::optional<Pointer> packed;
+  View right;
+};
+
+} // namespace
+
+std::string scheduleContraction(Kernel& k, const Contraction& contraction, const Epilogue& out) {
+  return product(out.shape()) == 0 ? "" : ContractionSchedule(k, contraction, out).emit();
+}
+
+} // namespace wherry

@@ -2,6 +2,9 @@
 
 #include "base/error.h"
 
+#include <unicode/ucnv.h>
+#include <unicode/unistr.h>
+
 #include <algorithm>
 #include <numeric>
 #include <utility>
@@ -9,7 +12,7 @@
 namespace wherry {
 namespace {
 
-constexpr size_t kMostTypos = 2, kLongestSuggested = 256;
+constexpr size_t kMostTypos = 2, kLongestSuggested = 256, kMaxTextBytes = size_t{1} << 30;
 
 size_t editDistance(std::string_view a, std::string_view b) {
   std::vector<size_t> row(b.size() + 1);
@@ -24,6 +27,33 @@ size_t editDistance(std::string_view a, std::string_view b) {
 }
 
 } // namespace
+
+std::string decodeText(std::string_view bytes) {
+  if (bytes.size() > kMaxTextBytes)
+    throw Error(format("a text of {} bytes is past the limit of 1 GiB", bytes.size()),
+                "use a binary form of the file");
+  UErrorCode status = U_ZERO_ERROR;
+  const char* marked = ucnv_detectUnicodeSignature(bytes.data(), bytes.size(), nullptr, &status);
+  icu::UnicodeString text(bytes.data(), bytes.size(), marked ? marked : "UTF-8");
+  std::string decoded;
+  // Each of several files that were joined may have begun with a mark.
+  return text.findAndReplace(u"\ufeff", u"").toUTF8String(decoded);
+}
+
+std::vector<std::string_view> linesOf(std::string_view text) {
+  std::vector<std::string_view> lines;
+  while (!text.empty()) {
+    text.remove_prefix(lines.emplace_back(text.substr(0, text.find_first_of("\r\n"))).size());
+    text.remove_prefix(text.starts_with("\r\n") ? 2 : !text.empty());
+  }
+  return lines;
+}
+
+std::string_view trimmed(std::string_view text) {
+  constexpr std::string_view kBlanks = " \t\r\n";
+  text.remove_prefix(std::min(text.size(), text.find_first_not_of(kBlanks)));
+  return text.substr(0, text.find_last_not_of(kBlanks) + 1);
+}
 
 std::string hexOf(std::span<const std::byte> bytes) {
   std::string text;

@@ -1,4 +1,4 @@
-// Spelling: bytes as digits, and names as C and as careless typists have them.
+// Text: from bytes and to digits, and names as C and as careless typists have them.
 #pragma once
 
 #include <span>
@@ -7,6 +7,18 @@
 #include <vector>
 
 namespace wherry {
+
+/// What stands in decoded text for bytes that were no character.
+constexpr std::string_view kUndecodable = "\ufffd";
+
+/// A file's bytes as UTF-8, with no byte-order marks. They are UTF-8 too, unless they start with
+/// the mark of another form of Unicode. No other encoding is guessed.
+std::string decodeText(std::string_view bytes);
+
+/// Without their ends, of any system's kind.
+std::vector<std::string_view> linesOf(std::string_view text);
+
+std::string_view trimmed(std::string_view text);
 
 std::string hexOf(std::span<const std::byte> bytes);
 

@@ -17,3 +17,9 @@ function(wherry_unit_test name)
   target_compile_options(${name}_test PRIVATE -O0)
   add_test(NAME ${name} COMMAND ${name}_test)
 endfunction()
+
+# Most of the time that a host-side file takes to compile goes into these headers.
+function(wherry_precompile target)
+  target_precompile_headers(${target} PRIVATE <algorithm> <chrono> <filesystem> <functional> <map>
+                            <set> <fmt/core.h> <nlohmann/json.hpp>)
+endfunction()

@@ -5,6 +5,9 @@
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <unistd.h>
+#define XXH_INLINE_ALL
+#include <xxhash.h>
 
 #include <algorithm>
 #include <charconv>
@@ -51,6 +54,18 @@ uint64_t bytesIn(const Path& folder) {
   return bytes;
 }
 
+/// The name of the empty file that vouches for what the others hold now.
+Path sealOf(const Path& folder) {
+  uint64_t checksum = 0;
+  std::error_code error;
+  for (fs::directory_iterator file(folder, error), end; file != end; file.increment(error))
+    if (file->path().extension() != ".xxh3" && access(file->path().c_str(), R_OK) == 0) {
+      FileContents contents(*file);
+      checksum += XXH3_64bits(contents.bytes().data(), contents.bytes().size());
+    }
+  return folder / format("{:016x}.xxh3", checksum);
+}
+
 } // namespace
 
 CacheEntry::~CacheEntry() {
@@ -79,6 +94,11 @@ std::optional<CacheEntry> Cache::find(const std::string& key) const {
   Descriptor held = folder_.empty() ? Descriptor() : lock(folder_ / key, LOCK_SH);
   if (!held)
     return std::nullopt;
+  if (std::error_code ignored; !fs::exists(sealOf(folder_ / key), ignored)) {
+    held.close();
+    removeUnlessHeld(folder_ / key);
+    return std::nullopt;
+  }
   futimens(held.get(), nullptr);
   return CacheEntry(folder_ / key, std::move(held));
 }
@@ -107,14 +127,14 @@ void Cache::publish(CacheEntry& draft, const std::string& key) const {
   if (folder_.empty())
     return;
   Path place = folder_ / key;
-  if (bytesIn(draft.folder_) <= limitBytes_ && rename(draft.folder_.c_str(), place.c_str()) == 0) {
+  if (bytesIn(draft.folder_) <= limitBytes_ &&
+      Descriptor(open(sealOf(draft.folder_).c_str(), O_CREAT | O_CLOEXEC, 0666)) &&
+      rename(draft.folder_.c_str(), place.c_str()) == 0) {
     draft.folder_ = place;
     draft.isDraft_ = false;
   }
   trim();
 }
-
-void Cache::remove(const std::string& key) const { removeUnlessHeld(folder_ / key); }
 
 void Cache::trim() const {
   std::vector<std::tuple<fs::file_time_type, Path, uint64_t>> entries;

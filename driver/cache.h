@@ -2,6 +2,7 @@
 //
 // An entry is filled as a draft and then renamed into place, so it is never seen half made. Whoever
 // uses a draft or an entry holds a shared flock on it, which the kernel drops if they are killed.
+// It also holds an empty file named for the checksum of the others, so damage makes it a miss.
 // Trimming removes only what nobody holds: abandoned drafts, then the least recently used entries.
 #pragma once
 
@@ -41,7 +42,6 @@ public:
   CacheEntry draft() const;
   /// Moves the draft, unless another process was first. It stays usable either way.
   void publish(CacheEntry& draft, const std::string& key) const;
-  void remove(const std::string& key) const;
 
 private:
   void trim() const;

@@ -3,7 +3,7 @@
 #include "base/error.h"
 #include "base/os/process.h"
 #include "driver/fingerprint.h"
-#include "io/onnx_tensor.h"
+#include "io/onnx_external.h"
 
 #include <unistd.h>
 
@@ -81,15 +81,22 @@ std::string cacheKey(const Path& model, const TargetInfo& target, CompileOptions
   options.dumpFolder.clear();
   key.addText(encode(CompilerRequest{Action::Compile, {}, options, target.name, form}));
   key.addContents(model);
-  for (const Path& weights : externalDataFiles(model)) {
-    key.addText(weights.filename().string());
-    key.addContents(weights);
-  }
   key.addVersion(compilerProgram());
   key.addVersion(installRoot() / "share/wherry");
   if (std::error_code ignored; fs::is_directory(target.board, ignored))
     key.addContents(target.board);
   return key.finish();
+}
+
+/// The key of a model whose weights are in those other files.
+std::string withWeights(const std::string& modelKey, const std::vector<Path>& files) {
+  Fingerprint key;
+  key.addText(modelKey);
+  for (const Path& weights : files) {
+    key.addText(weights.filename().string());
+    key.addContents(weights);
+  }
+  return files.empty() ? modelKey : key.finish();
 }
 
 Compiled openEntry(CacheEntry entry, std::string_view name) {
@@ -121,19 +128,18 @@ Compiled compileCached(const Path& model, const TargetInfo& target, const Compil
   std::string_view name = form == Form::Firmware ? "model.elf" : "model.so";
   std::string key = cacheKey(model, target, options, form);
   Cache cache = Cache::fromEnvironment();
-  if (std::optional<CacheEntry> entry =
-          options.dumpFolder.empty() ? cache.find(key) : std::nullopt) {
-    try {
-      return openEntry(std::move(*entry), name);
-    } catch (const Error&) {
-      // A power cut can leave a file shorter than it was written.
-      cache.remove(key);
-    }
-  }
+  auto find = [&] { return options.dumpFolder.empty() ? cache.find(key) : std::nullopt; };
+  // Only a model that is whole in one file is ever kept under this key, so a hit needs no parse.
+  if (std::optional<CacheEntry> entry = find())
+    return openEntry(std::move(*entry), name);
+  std::vector<Path> weights = externalDataFiles(model);
+  key = withWeights(key, weights);
+  if (std::optional<CacheEntry> entry = find())
+    return openEntry(std::move(*entry), name);
   CacheEntry entry = cache.draft();
   compileAfresh(model, target, options, form, entry.folder() / name);
   // A model that was saved again meanwhile must not be filed under what it used to be.
-  if (key == cacheKey(model, target, options, form))
+  if (key == withWeights(cacheKey(model, target, options, form), weights))
     cache.publish(entry, key);
   return openEntry(std::move(entry), name);
 }

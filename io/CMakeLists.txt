@@ -14,7 +14,7 @@ add_custom_command(
   WORKING_DIRECTORY ${schema})
 
 wherry_library(onnx_schema
-  SOURCES onnx_tensor.cpp ${schema}/onnx/onnx-ml.pb.cc
+  SOURCES onnx_external.cpp onnx_tensor.cpp ${schema}/onnx/onnx-ml.pb.cc
   LINKS wherry_base protobuf::libprotobuf-lite)
 target_include_directories(wherry_onnx_schema SYSTEM PUBLIC ${schema})
 set_source_files_properties(${schema}/onnx/onnx-ml.pb.cc PROPERTIES COMPILE_OPTIONS "-w;-O1")
@@ -22,7 +22,9 @@ set_source_files_properties(${schema}/onnx/onnx-ml.pb.cc PROPERTIES COMPILE_OPTI
 # libzip's own CMake package insists on its command-line tools, which we have no use for.
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(ZIP REQUIRED IMPORTED_TARGET libzip)
+pkg_check_modules(EXIF REQUIRED IMPORTED_TARGET libexif)
 pkg_check_modules(STB REQUIRED IMPORTED_TARGET stb)
 wherry_library(io
-  SOURCES exif.cpp inputs.cpp labels.cpp npy.cpp npz.cpp picture.cpp resample.cpp samples.cpp text.cpp
-  LINKS wherry_base wherry_onnx_schema PkgConfig::ZIP PkgConfig::STB)
+  SOURCES exif.cpp inputs.cpp labels.cpp npy.cpp npz.cpp number.cpp picture.cpp resample.cpp
+          samples.cpp table.cpp
+  LINKS wherry_base wherry_onnx_schema PkgConfig::EXIF PkgConfig::ZIP PkgConfig::STB)

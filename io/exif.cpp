@@ -1,45 +1,42 @@
 #include "io/exif.h"
 
+#include <libexif/exif-loader.h>
+#include <libexif/exif-utils.h>
+
 #include <utility>
 
 namespace wherry {
 namespace {
 
-using namespace std::string_view_literals;
-
-/// Bytes past the end read as zeros, so damaged metadata amounts to none.
-size_t numberAt(std::string_view bytes, size_t at, size_t width, bool bigEndian = true) {
-  size_t number = 0;
-  for (size_t i = 0; i < width && at + width <= bytes.size(); ++i)
-    number = number << 8 | static_cast<uint8_t>(bytes[at + (bigEndian ? i : width - 1 - i)]);
-  return number;
-}
-
-/// The TIFF structure in a JPEG's APP1 segment.
-std::string_view findExif(std::string_view jpeg) {
-  constexpr std::string_view kSignature = "Exif\0\0"sv;
-  constexpr size_t kApp1 = 0xffe1, kStartOfScan = 0xffda;
-  for (size_t at = 2; at + 4 < jpeg.size() && jpeg[at] == '\xff';) {
-    size_t marker = numberAt(jpeg, at, 2), length = numberAt(jpeg, at + 2, 2);
-    if (marker == kStartOfScan || length < 2)
-      break;
-    std::string_view body = jpeg.substr(at + 4, length - 2);
-    if (marker == kApp1 && body.starts_with(kSignature))
-      return body.substr(kSignature.size());
-    at += 2 + length;
+/// What libexif reads: a JPEG as it is, and of a PNG the eXIf chunk under a JPEG's signature.
+std::string exifOf(std::string_view file) {
+  constexpr size_t kSignatureBytes = 8, kFrameBytes = 12;
+  if (!file.starts_with("\x89PNG"))
+    return std::string(file);
+  for (size_t at = kSignatureBytes, length = 0; at + kFrameBytes <= file.size();
+       at += kFrameBytes + length) {
+    length = exif_get_long(reinterpret_cast<const uint8_t*>(&file[at]), EXIF_BYTE_ORDER_MOTOROLA);
+    if (file.substr(at + 4, 4) == "eXIf")
+      return std::string("Exif\0\0", 6).append(file.substr(at + 8, length));
   }
   return {};
 }
 
-size_t orientationIn(std::string_view tiff) {
-  constexpr size_t kOrientationTag = 0x112, kEntryBytes = 12;
-  bool bigEndian = tiff.starts_with("MM");
-  size_t directory = numberAt(tiff, 4, 4, bigEndian);
-  for (size_t i = 0, count = numberAt(tiff, directory, 2, bigEndian); i < count; ++i)
-    if (size_t at = directory + 2 + i * kEntryBytes;
-        numberAt(tiff, at, 2, bigEndian) == kOrientationTag)
-      return numberAt(tiff, at + 8, 2, bigEndian);
-  return 1;
+int orientationOf(std::string_view file) {
+  std::string bytes = exifOf(file);
+  std::unique_ptr<ExifLoader, decltype(&exif_loader_unref)> loader(exif_loader_new(),
+                                                                   exif_loader_unref);
+  auto* start = reinterpret_cast<uint8_t*>(bytes.data());
+  exif_loader_write(loader.get(), start, bytes.size());
+  std::unique_ptr<ExifData, decltype(&exif_data_unref)> data(
+      file.starts_with("\x89PNG") ? exif_data_new_from_data(start, bytes.size())
+                                  : exif_loader_get_data(loader.get()),
+      exif_data_unref);
+  ExifEntry* entry =
+      data ? exif_content_get_entry(data->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION) : nullptr;
+  return entry && entry->size >= 2
+             ? exif_get_short(entry->data, exif_data_get_byte_order(data.get()))
+             : 1;
 }
 
 } // namespace
@@ -51,7 +48,7 @@ Tensor turnUpright(const Tensor& pixels, std::string_view file) {
   constexpr Turn kTurns[] = {{false, false, true}, {false, true, true}, {false, true, false},
                              {true, false, false}, {true, false, true}, {true, true, true},
                              {true, true, false}};
-  size_t orientation = orientationIn(findExif(file));
+  int orientation = orientationOf(file);
   if (orientation < 2 || orientation > 8)
     return pixels;
   Turn turn = kTurns[orientation - 2];

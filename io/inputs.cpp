@@ -6,10 +6,11 @@
 #include "base/module/state.h"
 #include "io/npy.h"
 #include "io/onnx_tensor.h"
-#include "io/text.h"
+#include "io/table.h"
 
 #include <algorithm>
 #include <random>
+#include <set>
 #include <utility>
 
 namespace wherry {
@@ -57,13 +58,57 @@ Tensor decodeRaw(std::span<const std::byte> bytes, const TensorInfo& input) {
   return Tensor::fromBytes(input.type, dims, bytes);
 }
 
+/// The sizes of `shape` that hold the numbers of a table, whichever way they lie.
+Dims dimsFor(const Tensor& numbers, const TensorInfo& tensor) {
+  const Shape& shape = tensor.shape;
+  auto isFree = [](const Size& size) { return !size.isConstant(); };
+  Dims dims = numbers.dims();
+  if (std::ranges::count_if(shape, isFree) > 1) {
+    while (dims.size() > shape.size() && dims[0] == 1)
+      dims.erase(dims.begin());
+    dims.insert(dims.begin(), shape.size() - std::min(shape.size(), dims.size()), 1);
+    return dims;
+  }
+  dims.clear();
+  for (const Size& size : shape)
+    dims.push_back(isFree(size) ? 1 : size.constant());
+  if (auto free = std::ranges::find_if(shape, isFree); free != shape.end())
+    dims[free - shape.begin()] =
+        numbers.count() / std::max<int64_t>(checkedByteSize(DType::U8, dims), 1);
+  return dims;
+}
+
+/// How many elements a row has, and a matrix, and so on.
+std::set<int64_t> stridesOf(const Dims& dims, int64_t count) {
+  Dims strides = rowMajorStrides(dims);
+  std::set<int64_t> all{1, count};
+  all.insert(strides.begin(), strides.end());
+  return all;
+}
+
+/// A table's rows and columns are the tensor's, though several axes may be run together. Only a
+/// vector of a fixed size may be wrapped at any width.
 Tensor decodeList(std::string_view text, const TensorInfo& tensor) {
-  Tensor numbers = decodeNumbers(text, tensor.type);
-  if (isStatic(tensor.shape) && product(tensor.shape) != numbers.count())
-    throw Error(format("it has {} numbers, but {} takes {}", numbers.count(), listTensors({tensor}),
-                       product(tensor.shape).constant()),
-                "print every element, and nothing else");
-  return decodeRaw(numbers.bytes(), tensor);
+  auto [numbers, wrapped, doubt] = decodeTable(text, tensor.type);
+  Dims dims = dimsFor(numbers, tensor), given = numbers.dims();
+  int64_t count = numbers.count();
+  std::set<int64_t> strides = stridesOf(dims, count);
+  bool counted = isStatic(tensor.shape), isVector = counted && strides.size() <= 2;
+  if (checkedByteSize(DType::U8, dims) != count)
+    throw Error(format("it has {} numbers, as {}, which do not fill {}{}{}", count, toString(given),
+                       listTensors({tensor}), doubt.empty() ? "" : "; ", doubt),
+                given.size() == 2 && given[1] == 2
+                    ? "give every element, and quote any number that has a decimal comma"
+                    : "give every element, and nothing else");
+  if ((!counted && !doubt.empty()) || (wrapped && !isVector))
+    throw Error(
+        format("{}, so it is unclear which numbers belong to {}", doubt, listTensors({tensor})),
+        "write one row a line, with a number in every cell and nothing else");
+  if (!isVector && !std::ranges::includes(strides, stridesOf(given, count)))
+    throw Error(format("its rows and columns make the shape {}, but it is for {}", toString(given),
+                       listTensors({tensor})),
+                "transpose it, or write the last axis along each line");
+  return numbers.reshaped(dims);
 }
 
 std::vector<NamedTensor> decodeArrays(const Path& path, std::string_view file,
@@ -99,7 +144,7 @@ std::vector<Source> sourcesIn(const Path& path, const FileContents& file,
                               const std::vector<TensorInfo>& known, const PictureOptions& options) {
   if (isRaw(path, file.text()))
     return {{path, "", [file](const TensorInfo& to) { return decodeRaw(file.bytes(), to); }}};
-  if (extensionOf(path) == ".txt" || extensionOf(path) == ".csv")
+  if (std::set<std::string>{".txt", ".csv", ".tsv"}.contains(extensionOf(path)))
     return {{path, "", [file](const TensorInfo& to) { return decodeList(file.text(), to); }}};
   if (isPicture(file.text()))
     return {{path, "", [file, &options](const TensorInfo& to) {
@@ -295,6 +340,13 @@ std::vector<Tensor> makeInputs(const std::vector<TensorInfo>& inputs, int64_t ba
     if (hasFirstValue(inputs[i]))
       values[i] = firstValue(inputs[i], bindings);
   return values;
+}
+
+std::string extensionOf(const Path& path) {
+  std::string extension = path.extension().string();
+  std::ranges::transform(extension, extension.begin(),
+                         [](unsigned char c) { return std::tolower(c); });
+  return extension;
 }
 
 std::string listTensors(const std::vector<TensorInfo>& tensors) {

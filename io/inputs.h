@@ -21,6 +21,9 @@ std::vector<std::optional<Tensor>> readOutputs(const std::vector<std::string>& a
 /// integers, which are often indices, of 0 or 1. A symbolic first axis gets `batch`.
 std::vector<Tensor> makeInputs(const std::vector<TensorInfo>& inputs, int64_t batch);
 
+/// In lower case, as Windows and cameras often write capitals.
+std::string extensionOf(const Path& path);
+
 /// "'image' float32 [1, 3, 224, 224], 'scale' float32 []"
 std::string listTensors(const std::vector<TensorInfo>& tensors);
 

@@ -1,7 +1,7 @@
 #include "io/labels.h"
 
 #include "base/error.h"
-#include "io/text.h"
+#include "base/text.h"
 
 #include <strings.h>
 
@@ -14,29 +14,23 @@ constexpr size_t kMaxLabelBytes = size_t{64} << 20;
 
 bool isControl(unsigned char c) { return c < ' ' && c != '\t' && c != '\n' && c != '\r'; }
 
-std::string trimmed(std::string_view line) {
-  size_t first = line.find_first_not_of(" \t");
-  if (first == std::string_view::npos)
-    return {};
-  return std::string(line.substr(first, line.find_last_not_of(" \t") + 1 - first));
-}
-
 } // namespace
 
 std::vector<std::string> readLabels(const Path& path) {
   FileContents file(path);
-  std::optional<std::string> text;
-  if (file.text().size() <= kMaxLabelBytes)
-    text = decodeText(file.text());
-  if (!text || std::ranges::any_of(*text, isControl))
+  std::string text = decodeText(file.text().substr(0, kMaxLabelBytes));
+  if (file.text().size() > kMaxLabelBytes || std::ranges::any_of(text, isControl))
     throw Error(
         format("{} is not a list of labels", quote(path.string())),
-        format("give a text file of up to {} MiB, with one label a line", kMaxLabelBytes >> 20));
+        format("give a UTF-8 file of up to {} MiB, with one label a line", kMaxLabelBytes >> 20));
   std::vector<std::string> labels;
-  for (std::string_view rest = *text; !rest.empty();) {
-    size_t end = std::min(rest.find_first_of("\r\n"), rest.size());
-    labels.push_back(trimmed(rest.substr(0, end)));
-    rest.remove_prefix(std::min(end + (rest.substr(end).starts_with("\r\n") ? 2 : 1), rest.size()));
+  for (std::string_view line : linesOf(text)) {
+    labels.emplace_back(trimmed(line));
+    if (line.find(kUndecodable) != line.npos)
+      throw Error(format("line {} of {} is not in UTF-8, and its encoding cannot be told",
+                         labels.size(), quote(path.string())),
+                  "save it as UTF-8, or convert it with `iconv -t UTF-8 -f WINDOWS-1252` (or "
+                  "SHIFT-JIS, GBK, ...)");
   }
   while (!labels.empty() && labels.back().empty())
     labels.pop_back();

@@ -9,7 +9,7 @@
 
 namespace wherry {
 
-/// Takes UTF-8, UTF-16 with a byte-order mark or Windows-1252, and any line ending. Gives UTF-8.
+/// In UTF-8.
 std::vector<std::string> readLabels(const Path& path);
 
 /// One label for each of that many classes, or nothing if the list is for another model.

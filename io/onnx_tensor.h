@@ -22,8 +22,4 @@ Tensor decodeSubBytes(const onnx::TensorProto& proto, const Path& model);
 /// A `.pb` file, which is one TensorProto.
 NamedTensor decodeTensorFile(std::string_view file, const Path& path);
 
-/// The files beside `model` that its tensors take their data from. A file that is not an ONNX
-/// model has none.
-std::vector<Path> externalDataFiles(const Path& model);
-
 } // namespace wherry

@@ -50,8 +50,13 @@ Layout layoutOf(const TensorInfo& input) {
   return *layout;
 }
 
-/// As [height, width, 3]. Alpha is dropped, which is what the usual training loaders do.
-Tensor decodeRgb(std::string_view file) {
+struct Picture {
+  Tensor pixels; ///< uint16, as [height, width, 3].
+  double white;  ///< 255, or 65535 in a 16-bit PNG.
+};
+
+/// Alpha is dropped, which is what the usual training loaders do.
+Picture decodeRgb(std::string_view file) {
   const auto* bytes = reinterpret_cast<const stbi_uc*>(file.data());
   int size = std::min<size_t>(file.size(), INT32_MAX), width = 0, height = 0;
   if (stbi_info_from_memory(bytes, size, &width, &height, nullptr) &&
@@ -59,13 +64,20 @@ Tensor decodeRgb(std::string_view file) {
     throw Error(
         format("it has {} by {} pixels, and the limit is {} in all", width, height, kMaxPixels),
         "scale it down first");
-  std::unique_ptr<stbi_uc, decltype(&stbi_image_free)> pixels(
-      stbi_load_from_memory(bytes, size, &width, &height, nullptr, 3), stbi_image_free);
+  bool deep = stbi_is_16_bit_from_memory(bytes, size);
+  std::unique_ptr<void, decltype(&stbi_image_free)> pixels(
+      deep ? static_cast<void*>(stbi_load_16_from_memory(bytes, size, &width, &height, nullptr, 3))
+           : stbi_load_from_memory(bytes, size, &width, &height, nullptr, 3),
+      stbi_image_free);
   if (!pixels)
     throw Error("the picture is truncated, damaged, or in a rare variant of its format",
                 "save it again as an ordinary PNG or JPEG");
-  std::span view(pixels.get(), size_t{3} * width * height);
-  return turnUpright(Tensor::fromBytes(DType::U8, {height, width, 3}, std::as_bytes(view)), file);
+  Tensor rgb(DType::U16, {height, width, 3});
+  if (deep)
+    std::copy_n(static_cast<uint16_t*>(pixels.get()), rgb.count(), rgb.data<uint16_t>());
+  else
+    std::copy_n(static_cast<uint8_t*>(pixels.get()), rgb.count(), rgb.data<uint16_t>());
+  return {turnUpright(rgb, file), deep ? 65535.0 : 255.0};
 }
 
 Tensor resized(const Tensor& picture, int64_t height, int64_t width,
@@ -90,11 +102,11 @@ Tensor resized(const Tensor& picture, int64_t height, int64_t width,
     areaWidth = std::max(1L, std::lround(givenWidth * std::min(scaleY, scaleX)));
   }
   Tensor area = resample(picture, {areaHeight, windowY}, {areaWidth, windowX});
-  Tensor result(DType::U8, {height, width, 3});
+  Tensor result(DType::U16, {height, width, 3});
   int64_t corner = (height - areaHeight) / 2 * width + (width - areaWidth) / 2;
   for (int64_t row = 0; row < areaHeight; ++row)
-    std::copy_n(area.data<uint8_t>() + row * areaWidth * 3, areaWidth * 3,
-                result.data<uint8_t>() + (corner + row * width) * 3);
+    std::copy_n(area.data<uint16_t>() + row * areaWidth * 3, areaWidth * 3,
+                result.data<uint16_t>() + (corner + row * width) * 3);
   return result;
 }
 
@@ -111,22 +123,24 @@ std::vector<double> perChannel(std::vector<double> values, double fallback, size
 void requirePixelType(const TensorInfo& input, const PictureOptions& options) {
   if (isFloat(input.type) || input.quantization)
     return;
-  if (input.type != DType::U8)
-    throw Error(format("a picture gives floats or uint8, but the input {} is {}", quote(input.name),
-                       nameOf(input.type)),
+  if (input.type != DType::U8 && input.type != DType::U16)
+    throw Error(format("a picture gives floats, uint8 or uint16, but the input {} is {}",
+                       quote(input.name), nameOf(input.type)),
                 "give a .npy of that type instead");
   if (!options.mean.empty() || !options.deviation.empty())
-    throw Error(format("the input {} is uint8, and takes pixels as they are", quote(input.name)),
+    throw Error(format("the input {} is {}, and takes pixels as they are", quote(input.name),
+                       nameOf(input.type)),
                 "leave out --mean and --std");
 }
 
 /// A quantised byte spans the range that the model was calibrated on, which for pictures is that of
 /// the pixels, however they were normalised. So it takes them as they are, unless told how.
-double elementFor(const TensorInfo& input, double level, double normalized, bool told) {
+double elementFor(const TensorInfo& input, double brightness, double normalized, bool told) {
   if (isFloat(input.type))
     return normalized;
   if (input.quantization && (told || byteWidth(input.type) > 1))
     return std::round(normalized / input.quantization->scale) + input.quantization->zeroPoint;
+  double level = std::round(brightness * (input.type == DType::U16 ? 65535 : 255));
   return input.type == DType::I8 ? level - 128 : level;
 }
 
@@ -143,7 +157,9 @@ Tensor decodePicture(std::string_view file, const TensorInfo& input,
   std::vector<double> mean = perChannel(options.mean, 0, layout.channels, "--mean");
   std::vector<double> deviation = perChannel(options.deviation, 1, layout.channels, "--std");
 
-  Tensor picture = decodeRgb(file);
+  Picture decoded = decodeRgb(file);
+  Tensor& picture = decoded.pixels;
+  double white = decoded.white;
   auto side = [&](int axis, int64_t own) {
     return std::clamp(own, input.shape[axis].range().low, input.shape[axis].range().high);
   };
@@ -159,15 +175,15 @@ Tensor decodePicture(std::string_view file, const TensorInfo& input,
   bool blueFirst = options.bgr != input.channels.starts_with("bgr");
   bool planar = layout.channelAxis < layout.rows;
   for (int64_t at = 0; at < height * width; ++at) {
-    const uint8_t* rgb = picture.data<uint8_t>() + at * 3;
+    const uint16_t* rgb = picture.data<uint16_t>() + at * 3;
     for (int channel = 0; channel < layout.channels; ++channel) {
-      double level = channel == 3 ? 255
+      double level = channel == 3 ? white
                      : layout.channels > 1
                          ? rgb[blueFirst ? 2 - channel : channel]
                          : std::round(0.299 * rgb[0] + 0.587 * rgb[1] + 0.114 * rgb[2]);
-      result.setDouble(
-          planar ? channel * height * width + at : at * layout.channels + channel,
-          elementFor(input, level, (level / 255 - mean[channel]) / deviation[channel], told));
+      result.setDouble(planar ? channel * height * width + at : at * layout.channels + channel,
+                       elementFor(input, level / white,
+                                  (level / white - mean[channel]) / deviation[channel], told));
     }
   }
   return result;

@@ -14,7 +14,7 @@ enum class Resize {
 };
 
 struct PictureOptions {
-  /// A float input gets (pixel / 255 - mean) / deviation. Each is empty, one value for all
+  /// A float input gets (pixel / white - mean) / deviation. Each is empty, one value for all
   /// channels, or one for each in the model's order.
   std::vector<double> mean, deviation;
   Resize resize = Resize::Crop;

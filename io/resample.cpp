@@ -34,13 +34,13 @@ Tensor resample(const Tensor& picture, ResampledSide rows, ResampledSide columns
   for (int64_t column = 0; column < columns.pixels; ++column)
     across[column] = tapsFor(column, columns, width);
 
-  Tensor result(DType::U8, {rows.pixels, columns.pixels, channels});
-  auto* next = result.data<uint8_t>();
+  Tensor result(DType::U16, {rows.pixels, columns.pixels, channels});
+  auto* next = result.data<uint16_t>();
   std::vector<double> line(width * channels);
   for (int64_t row = 0; row < rows.pixels; ++row) {
     Taps down = tapsFor(row, rows, height);
     std::ranges::fill(line, 0);
-    const uint8_t* source = picture.data<uint8_t>() + down.first * width * channels;
+    const uint16_t* source = picture.data<uint16_t>() + down.first * width * channels;
     for (double weight : down.weights)
       for (double& level : line)
         level += weight * *source++;

@@ -12,7 +12,7 @@ struct ResampledSide {
   double window;
 };
 
-/// Both the picture and the result are bytes, as [height, width, channels].
+/// Both the picture and the result are uint16, as [height, width, channels].
 Tensor resample(const Tensor& picture, ResampledSide rows, ResampledSide columns);
 
 } // namespace wherry

@@ -1,7 +1,7 @@
 #include "io/samples.h"
 
 #include "base/error.h"
-#include "io/text.h"
+#include "io/inputs.h"
 
 #include <algorithm>
 

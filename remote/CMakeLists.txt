@@ -15,6 +15,7 @@ wherry_library(remote
           transports/adb.cpp transports/server_choice.cpp transports/shell.cpp transports/ssh.cpp
           transports/transport.cpp
   LINKS wherry_base wherry_device_server OpenSSL::SSL)
+wherry_precompile(wherry_remote)
 
 add_executable(wherry-worker server/device_main.cpp)
 target_link_libraries(wherry-worker PRIVATE wherry_device_server)

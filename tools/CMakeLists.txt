@@ -36,6 +36,7 @@ add_executable(wherry
 target_link_libraries(wherry PRIVATE wherry_driver wherry_io wherry_quantize wherry_remote wherry_tune
   CLI11::CLI11)
 target_compile_options(wherry PRIVATE $<$<CONFIG:Release>:-O1>)
+wherry_precompile(wherry)
 set_source_files_properties(main.cpp PROPERTIES COMPILE_DEFINITIONS WHERRY_VERSION="${PROJECT_VERSION}")
 set_target_properties(wherry PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${WHERRY_BIN_DIR})
 

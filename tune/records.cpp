@@ -1,6 +1,7 @@
 #include "tune/records.h"
 
 #include "base/error.h"
+#include "base/text.h"
 
 #include <nlohmann/json.hpp>
 
@@ -48,18 +49,14 @@ std::string spell(const Answers& answers) {
 
 void readRecords(const Path& file, Records& records) {
   FileContents contents(file);
-  std::string_view rest = contents.text();
-  if (rest.size() > kMaxBytes)
+  if (contents.text().size() > kMaxBytes)
     throw Error(format("{} is too large to be tuning records", quote(file.string())),
                 format("give a file of up to {} MiB that `wherry tune` wrote", kMaxBytes >> 20));
-  for (int number = 1; !rest.empty(); ++number) {
-    std::string_view line = rest.substr(0, rest.find_first_of("\r\n"));
-    rest.remove_prefix(line.size());
-    rest.remove_prefix(rest.starts_with("\r\n") ? 2 : !rest.empty());
-    // Each of several files that were joined may have begun with a byte-order mark.
-    if (line.starts_with("\xef\xbb\xbf"))
-      line.remove_prefix(3);
-    if (line.find_first_not_of(" \t") == std::string_view::npos)
+  std::string text = decodeText(contents.text());
+  int number = 0;
+  for (std::string_view line : linesOf(text)) {
+    ++number;
+    if (trimmed(line).empty())
       continue;
     try {
       Json json = parseLine(line);

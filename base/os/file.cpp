@@ -1,6 +1,7 @@
 #include "base/os/file.h"
 
 #include "base/error.h"
+#include "base/os/descriptor.h"
 
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -15,14 +16,6 @@
 
 namespace wherry {
 namespace {
-
-struct Descriptor {
-  int number;
-  ~Descriptor() {
-    if (number >= 0)
-      close(number);
-  }
-};
 
 constexpr size_t kMaxPipeBytes = size_t{1} << 31;
 
@@ -49,10 +42,10 @@ std::string readPipe(const Path& path, int descriptor) {
 FileContents::FileContents(const Path& path) {
   Descriptor file{open(path.c_str(), O_RDONLY | O_CLOEXEC)};
   struct stat status;
-  if (file.number < 0 || fstat(file.number, &status) != 0)
+  if (!file || fstat(file.get(), &status) != 0)
     failToRead(path, std::strerror(errno));
   if (S_ISFIFO(status.st_mode)) {
-    auto contents = std::make_shared<std::string>(readPipe(path, file.number));
+    auto contents = std::make_shared<std::string>(readPipe(path, file.get()));
     data_ = {contents, contents->data()};
     size_ = contents->size();
     return;
@@ -62,7 +55,7 @@ FileContents::FileContents(const Path& path) {
   size_ = status.st_size;
   if (size_ == 0)
     return;
-  void* mapping = mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, file.number, 0);
+  void* mapping = mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, file.get(), 0);
   if (mapping == MAP_FAILED)
     failToRead(path, std::strerror(errno));
   data_ = {static_cast<const char*>(mapping),
@@ -76,7 +69,8 @@ PendingFile::PendingFile(Path destination) : destination_(std::move(destination)
   if (error)
     resolved_ = destination_;
   struct stat status;
-  if (stat(resolved_.c_str(), &status) == 0) {
+  bool replaces = stat(resolved_.c_str(), &status) == 0;
+  if (replaces) {
     if (!S_ISREG(status.st_mode)) {
       errno = S_ISDIR(status.st_mode) ? EISDIR : EINVAL;
       fail();
@@ -87,8 +81,9 @@ PendingFile::PendingFile(Path destination) : destination_(std::move(destination)
   static std::atomic<int> serial;
   for (;;) {
     Path candidate = resolved_.parent_path() / format(".wherry-{}-{}.tmp", getpid(), serial++);
-    Descriptor file{open(candidate.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666)};
-    if (file.number >= 0) {
+    Descriptor file{
+        open(candidate.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, replaces ? 0600 : 0666)};
+    if (file) {
       temporary_ = candidate;
       return;
     }
@@ -104,10 +99,10 @@ PendingFile::~PendingFile() {
 
 void PendingFile::append(std::span<const std::byte> bytes) {
   Descriptor file{open(temporary_.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC)};
-  if (file.number < 0)
+  if (!file)
     fail();
   while (!bytes.empty()) {
-    ssize_t written = write(file.number, bytes.data(), bytes.size());
+    ssize_t written = write(file.get(), bytes.data(), bytes.size());
     if (written < 0 && errno != EINTR)
       fail();
     bytes = bytes.subspan(std::max<ssize_t>(written, 0));
@@ -115,6 +110,12 @@ void PendingFile::append(std::span<const std::byte> bytes) {
 }
 
 void PendingFile::commit() {
+  if (struct stat old; stat(resolved_.c_str(), &old) == 0) {
+    bool sameGroup = chown(temporary_.c_str(), old.st_uid, old.st_gid) == 0 ||
+                     chown(temporary_.c_str(), -1, old.st_gid) == 0;
+    // What the old file's group was allowed is not for another group.
+    chmod(temporary_.c_str(), old.st_mode & (sameGroup ? ACCESSPERMS : S_IRWXU | S_IRWXO));
+  }
   if (rename(temporary_.c_str(), resolved_.c_str()) != 0)
     fail();
   temporary_.clear();

@@ -1,6 +1,7 @@
 #include "compiler/link/firmware.h"
 
 #include "base/error.h"
+#include "base/text.h"
 #include "compiler/backend/cpu/measure.h"
 #include "compiler/link/bitcode.h"
 #include "compiler/link/notes.h"
@@ -67,12 +68,6 @@ Object readObject(const Path& path) {
   return object;
 }
 
-/// Without the byte-order mark that some editors add, which is no token of the assembler's.
-std::string readAssembly(const Path& path) {
-  FileContents file(path);
-  return std::string(file.text().substr(file.text().starts_with("\xef\xbb\xbf") ? 3 : 0));
-}
-
 std::vector<Object> compileBoard(Machine& machine, const Board& board) {
   const Target& target = machine.target();
   std::map<std::string, uint64_t> constants = board.constants;
@@ -93,9 +88,10 @@ std::vector<Object> compileBoard(Machine& machine, const Board& board) {
              board.clockAddress, board.clockHertz, board.semihosting),
       "board.json")};
   for (const Path& path : board.sources)
-    objects.push_back(path.extension() == ".s"
-                          ? machine.assemble(definitions + readAssembly(path), path)
-                          : readObject(path));
+    objects.push_back(
+        path.extension() == ".s"
+            ? machine.assemble(definitions + decodeText(FileContents(path).text()), path)
+            : readObject(path));
   return objects;
 }
 

@@ -1,5 +1,6 @@
 #include "compiler/link/variants.h"
 
+#include "base/error.h"
 #include "compiler/link/module.h"
 #include "compiler/link/notes.h"
 #include "compiler/target/gpu.h"

@@ -4,3 +4,4 @@ wherry_library(target
   LINKS wherry_base wherry_llvm)
 target_compile_options(wherry_target PRIVATE $<$<CONFIG:Release>:-O1>)
 add_dependencies(wherry_target wherry_boards)
+wherry_precompile(wherry_target)

@@ -99,7 +99,7 @@ Board readBoard(const std::string& name, const Path& folder) {
   Path path = folder / "board.json";
   FileContents contents(path);
   try {
-    Board board = readFields(Json::parse(contents.text(), nullptr, true, true), folder);
+    Board board = readFields(Json::parse(decodeText(contents.text()), nullptr, true, true), folder);
     board.name = name;
     return board;
   } catch (const std::exception& problem) {

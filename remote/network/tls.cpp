@@ -1,5 +1,7 @@
 #include "remote/network/tls.h"
 
+#include "base/text.h"
+
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <sys/socket.h>
@@ -158,14 +160,6 @@ private:
   std::optional<int> ended_; ///< The errno that ended the socket, or 0 for its end.
 };
 
-/// Without what an editor may have put around it.
-std::string_view trimmed(std::string_view text) {
-  if (text.starts_with("\xef\xbb\xbf"))
-    text.remove_prefix(3);
-  text.remove_prefix(std::min(text.size(), text.find_first_not_of(" \t\r\n")));
-  return text.substr(0, text.find_last_not_of(" \t\r\n") + 1);
-}
-
 } // namespace
 
 std::optional<Token> Token::find(const Path& file) {
@@ -174,11 +168,11 @@ std::optional<Token> Token::find(const Path& file) {
     std::string_view secret = trimmed(variable ? variable : "");
     return secret.empty() ? std::nullopt : std::optional(Token(secret));
   }
-  FileContents contents(file);
-  std::string_view secret = trimmed(contents.text());
-  if (secret.empty() || secret.size() > kMaxTokenBytes)
+  std::string text = decodeText(FileContents(file).text());
+  std::string_view secret = trimmed(text);
+  if (secret.empty() || secret.size() > kMaxTokenBytes || text.find(kUndecodable) != text.npos)
     throw Error(format("{} holds no token: it is {}", quote(file.string()),
-                       secret.empty() ? "empty" : "larger than 4 KiB"),
+                       secret.empty() ? "empty" : "larger than 4 KiB, or not text"),
                 "make one with `openssl rand -hex 32`");
   return Token(secret);
 }

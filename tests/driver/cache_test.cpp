@@ -15,8 +15,8 @@ protected:
   CacheEntry add(const std::string& key, const std::string& contents = std::string(100, 'x')) {
     CacheEntry entry = cache.draft();
     writeFileAtomically(entry.folder() / "file", contents);
-    fs::last_write_time(entry.folder(), time += std::chrono::seconds(1));
     cache.publish(entry, key);
+    fs::last_write_time(entry.folder(), time += std::chrono::seconds(1));
     return entry;
   }
 

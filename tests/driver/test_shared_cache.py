@@ -27,7 +27,18 @@ def start(wherry, output, *flags):
 def assert_sound(wherry):
     inputs = {"image": normal(1, 1, 8, 8)}
     assert_outputs_match(wherry.run(DIGITS, inputs), onnxruntime_outputs(DIGITS, inputs))
-    assert [path.name for path in wherry.cache.rglob("*") if path.is_file()] == ["model.so"]
+    assert sorted(path.suffix for path in wherry.cache.rglob("*.*")) == [".so", ".xxh3"]
+
+
+@pytest.mark.parametrize("place", [0.01, 0.5, 0.99, None])
+def test_a_damaged_entry_is_rebuilt(fresh, place):
+    assert_sound(fresh)
+    (entry,) = fresh.cache.rglob("model.so")
+    sound = entry.read_bytes()
+    at = int(len(sound) * (place or 0.5))
+    entry.write_bytes(sound[:at] + (bytes([sound[at] ^ 64]) + sound[at + 1 :] if place else b""))
+    assert_sound(fresh)
+    assert entry.read_bytes() == sound
 
 
 def test_compiles_that_race_all_get_the_module(fresh, tmp_path):

@@ -1,1 +1,1 @@
-wherry_unit_test(io SOURCES onnx_tensor_test.cpp LINKS wherry_onnx_schema)
+wherry_unit_test(io SOURCES onnx_tensor_test.cpp table_test.cpp LINKS wherry_io)

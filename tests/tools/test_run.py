@@ -88,15 +88,31 @@ def test_pictures_of_every_mode(wherry, planar, tmp_path, mode):
     np.testing.assert_allclose(actual, planes(picture), atol=1e-6)
 
 
+def test_a_png_of_16_bits_keeps_its_depth(wherry, identity, tmp_path):
+    levels = np.random.default_rng(0).integers(0, 1 << 16, (HEIGHT, WIDTH), np.uint16)
+    Image.fromarray(levels).save(tmp_path / "x.png")
+    half = Image.fromarray(np.float32(levels)).resize((WIDTH // 2, HEIGHT // 2), Image.BILINEAR)
+    for kind, due, error in (
+        ("float", levels / 65535, 1e-7),
+        ("float", np.asarray(half) / 65535, 1 / 65535),
+        ("uint16", levels, 0),
+        ("uint8", np.round(levels / 257), 0),
+    ):
+        module = identity(f"{kind}[1, 1, {len(due)}, {len(due[0])}]")
+        actual = run(wherry, module, tmp_path, "-i", tmp_path / "x.png")["y"]
+        np.testing.assert_allclose(actual[0, 0], due, atol=error, rtol=0)
+
+
+@pytest.mark.parametrize("name", ["x.jpg", "x.png"])
 @pytest.mark.parametrize("orientation", range(1, 9))
-def test_a_photo_is_turned_upright(wherry, planar, tmp_path, orientation):
+def test_a_photo_is_turned_upright(wherry, planar, tmp_path, orientation, name):
     picture = noise(*((HEIGHT, WIDTH) if orientation <= 4 else (WIDTH, HEIGHT))).convert("RGB")
     exif = Image.Exif()
     exif[0x0112] = orientation
-    picture.save(tmp_path / "x.jpg", exif=exif, subsampling=0, progressive=orientation % 2)
-    actual = run(wherry, planar, tmp_path, "-i", tmp_path / "x.jpg")["y"]
+    picture.save(tmp_path / name, exif=exif, subsampling=0, progressive=orientation % 2)
+    actual = run(wherry, planar, tmp_path, "-i", tmp_path / name)["y"]
     # Two conforming JPEG decoders round differently.
-    upright = ImageOps.exif_transpose(Image.open(tmp_path / "x.jpg"))
+    upright = ImageOps.exif_transpose(Image.open(tmp_path / name))
     np.testing.assert_allclose(actual, planes(upright), atol=3.5 / 255)
 
 
@@ -144,7 +160,7 @@ def test_summary_and_top(wherry, scores):
         ("", "\n", "", "utf-8"),
         ("", "\r\n", "\r\n\r\n", "utf-8-sig"),
         ("", "\r\n", "\r\n", "utf-16"),
-        ("", "\r", "\r", "cp1252"),
+        ("", "\r", "\r", "utf-8"),
         ("\n", " \n\n", "\n", "utf-8"),
         ("background\n", "\n", "\n", "utf-8"),
     ],
@@ -153,6 +169,27 @@ def test_label_files(wherry, scores, tmp_path, start, separator, end, encoding):
     (tmp_path / "labels.txt").write_bytes((start + separator.join(LABELS) + end).encode(encoding))
     text = wherry("run", *scores, "--top", 3, "--labels", tmp_path / "labels.txt").stdout
     assert re.findall(r"^ +\d +\S+ +(.*)$", text, re.MULTILINE) == [LABELS[i] for i in (2, 0, 1)]
+
+
+@pytest.mark.parametrize(("label", "encoding"), [("猫", "sjis"), ("狗", "gbk"), ("zéro", "cp1252")])
+def test_labels_in_an_unknown_encoding_are_not_garbled(wherry, scores, tmp_path, label, encoding):
+    (tmp_path / "labels.txt").write_bytes("\n".join([*LABELS[1:], label]).encode(encoding))
+    message = wherry.error("run", *scores, "--labels", tmp_path / "labels.txt")
+    assert "line 5" in message
+    assert "is not in UTF-8" in message
+
+
+@pytest.mark.parametrize("name", ["out.npz", "m.so", "m.a", "m.o", "m.s"])
+def test_a_rewritten_output_keeps_its_mode(wherry, small, tmp_path, name):
+    command = (
+        ["run", small.module, "-i", small.archive] if "npz" in name else ["compile", small.model]
+    )
+    wherry(*command, "-o", tmp_path / name)
+    for mode in 0o600, 0o775:
+        for file in tmp_path.iterdir():
+            file.chmod(mode)
+        wherry(*command, "-o", tmp_path / name)
+        assert {file.stat().st_mode & 0o777 for file in tmp_path.iterdir()} == {mode}
 
 
 def test_labels_that_would_be_off_by_one_are_refused(wherry, scores, tmp_path):

@@ -8,6 +8,7 @@ from harness import ROOT
 
 SPELLINGS = {
     "a byte-order mark": lambda text: b"\xef\xbb\xbf" + text,
+    "UTF-16": lambda text: text.decode().encode("utf-16"),
     "CRLF": lambda text: text.replace(b"\n", b"\r\n"),
     "blank lines": lambda text: text + b"\n \n\n",
 }

@@ -1,5 +1,6 @@
 #include "compiler/import/mlir/model.h"
 
+#include "base/text.h"
 #include "compiler/graph/summary.h"
 #include "compiler/import/mlir/buffers.h"
 #include "compiler/import/mlir/translator.h"
@@ -51,12 +52,12 @@ void lowerToGeneric(mlir::ModuleOp source) {
 } // namespace
 
 bool isMlir(const Path& path, std::string_view contents) {
-  StringRef start = contents.substr(0, 4096);
-  if (start.starts_with("ML\xefR"))
+  if (contents.starts_with("ML\xefR"))
     return true;
+  std::string text = decodeText(contents.substr(0, 4096));
+  StringRef start = text;
   if (llvm::any_of(start, [](uint8_t c) { return c < ' ' && !std::isspace(c); }))
     return false;
-  start.consume_front("\xef\xbb\xbf");
   // A comment, an alias, a module, or an operation with its dialect.
   llvm::Regex opening(R"(^(//|[#!][^ ]+ *=|module[ {@]|"?[a-z_]+\.[a-z_.]+[" ]))");
   return opening.match(start.ltrim()) || path.extension() == ".mlir";

@@ -1,5 +1,6 @@
 #include "compiler/import/mlir/source.h"
 
+#include "base/text.h"
 #include "compiler/import/mlir/signature.h"
 
 #include <llvm/ADT/StringExtras.h>
@@ -159,11 +160,10 @@ mlir::OwningOpRef<mlir::ModuleOp> parse(mlir::MLIRContext* context, const Path& 
   context->appendDialectRegistry(dialects);
   context->printOpOnDiagnostic(false);
 
-  StringRef text = contents;
-  text.consume_front("\xef\xbb\xbf");
   auto file = mlir::StringAttr::get(context, path.string());
   mlir::Location whole = FileLineColLoc::get(file, 0, 0);
-  bool isBytecode = mlir::isBytecode({text, file});
+  bool isBytecode = mlir::isBytecode({StringRef(contents), file});
+  std::string text = isBytecode ? std::string(contents) : decodeText(contents);
   if (!isBytecode)
     checkNesting(file, text);
   llvm::SourceMgr source;

@@ -4,7 +4,7 @@ export WHERRY_BUILD := $(CURDIR)/build$(if $(filter release,$(PRESET)),,-$(PRESE
 PYTHON := .venv/bin/python
 TOOLS := $(if $(filter test-all,$(MAKECMDGOALS)),all,test)
 
-.PHONY: build wheel test-tools demo test test-all test-models test-wheel test-bare-root fuzz lint format bench conformance
+.PHONY: build wheel test-tools demo test test-all test-models test-wheel test-bare-root sweep fuzz lint format bench conformance
 .NOTPARALLEL:
 
 build:
@@ -36,6 +36,10 @@ test-wheel: test-tools wheel
 
 test-bare-root:
 	python3 scripts/bare_root.py $(BARE_ROOT)
+
+SEEDS ?= 0..2000
+sweep: test-tools build
+	WHERRY_SEEDS=$(SEEDS) $(PYTHON) -m pytest tests/operators/test_random_graphs.py -k "$(BACK_ENDS)"
 
 FUZZ_SECONDS ?= 300
 fuzz: test-tools

@@ -1,4 +1,4 @@
-"""Seeded random ONNX graphs that are valid by construction.
+"""Seeded random ONNX graphs of floats that are valid by construction.
 
 A graph grows a node at a time. Each node is evaluated as it is added, so the next can be chosen to
 fit the shapes that there are. Sizes are mostly odd, and any operand may be a constant or an input.
@@ -12,9 +12,10 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from harness.dice import Dice
 from harness.models import onnxruntime_outputs
 
-OPSET = 19
+OPSET = 21
 SIZES = [1, 1, 2, 3, 3, 4, 5, 7, 8, 9, 13, 16, 17, 24, 33, 50]
 MOST_ELEMENTS = 20_000
 STEPS = []
@@ -38,47 +39,31 @@ def model_of(parts, outputs):
             dtype = helper.np_dtype_to_tensor_dtype(value.dtype)
             graph.input.append(helper.make_tensor_value_info(name, dtype, part.declared[name]))
     graph.output.extend(map(helper.make_empty_tensor_value_info, outputs))
-    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=9)
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=10)
 
 
-class Graph:
+def evaluate(node, operands):
+    """ONNX Runtime's results of one node, by name."""
+    alone = Nodes(0)
+    alone.nodes, alone.inputs = [node], {name: operands[name] for name in node.input if name}
+    alone.declared = {name: value.shape for name, value in alone.inputs.items()}
+    return onnxruntime_outputs(model_of([alone], node.output).SerializeToString(), alone.inputs)
+
+
+class Nodes(Dice):
+    """A graph so far, with the value of each tensor.
+
+    A finished one has `expected`: for each output, its value and the error that it may have.
+    """
+
     def __init__(self, seed):
-        self.seed, self.random = seed, np.random.default_rng(seed)
+        super().__init__(seed)
         self.nodes, self.weights, self.inputs, self.declared, self.values = [], {}, {}, {}, {}
         self.freedom = self.pick([0, 0, 0.5])
-        self.floats = [self.operand(self.normal(self.shape(self.pick([1, 2, 3, 4, 4, 4]))), 1)]
-        for _ in range(self.between(1, 6)):
-            x = self.floats[-1] if self.chance(0.75) else self.pick(self.floats)
-            self.attempt(x)
-        self.outputs = list(dict.fromkeys([self.floats[-1], self.pick(self.floats)]))
 
-    def attempt(self, x):
-        """Adds one step that applies to `x`, and gives a result that is neither empty nor huge."""
-        for _ in range(20):
-            before = len(self.nodes)
-            y = self.pick(STEPS)(self, x, self.values[x].shape)
-            value = None if y is None else self.values[y]
-            if y is not None and 0 < value.size <= MOST_ELEMENTS and np.abs(value).max() < 1e4:
-                self.floats.append(y)
-                return
-            del self.nodes[before:]
-
-    def pick(self, items):
-        return items[self.random.integers(len(items))]
-
-    def chance(self, probability):
-        return self.random.random() < probability
-
-    def between(self, low, high):
-        return int(self.random.integers(low, high + 1))
-
-    def shape(self, rank):
-        while math.prod(shape := [self.pick(SIZES) for _ in range(rank)]) > MOST_ELEMENTS // 4:
-            pass
-        return shape
-
-    def normal(self, shape, scale=1):
-        return np.asarray(self.random.standard_normal(shape) * scale, np.float32)
+    @property
+    def operators(self):
+        return [node.op_type for node in self.nodes]
 
     def name(self):
         return f"g{self.seed}_{len(self.values)}"
@@ -99,21 +84,49 @@ class Graph:
     def ints(self, values, as_input=0.3):
         return self.operand(np.array(values, np.int64), as_input)
 
-    def broadcastable(self, shape, as_input=0.3):
-        sizes = [1 if self.chance(0.4) else size for size in shape]
-        return self.operand(self.normal(sizes[self.between(0, len(sizes)) // 2 :]), as_input)
-
-    def node(self, op, *inputs, outputs=1, **attributes):
+    def node(self, op, *inputs, outputs=1, value=None, **attributes):
+        """Its result is `value`, or else ONNX Runtime's."""
         names = [f"{self.name()}_{at}" for at in range(outputs)]
         node = helper.make_node(op, inputs, names, names[0], **attributes)
         self.nodes.append(node)
-        alone = Graph.__new__(Graph)
-        alone.nodes, alone.weights = [node], {}
-        alone.inputs = {name: self.values[name] for name in inputs if name}
-        alone.declared = {name: value.shape for name, value in alone.inputs.items()}
-        model = model_of([alone], names).SerializeToString()
-        self.values.update(onnxruntime_outputs(model, alone.inputs))
+        self.values.update(evaluate(node, self.values) if value is None else {names[0]: value})
         return self.pick(names)
+
+
+class Graph(Nodes):
+    def __init__(self, seed):
+        super().__init__(seed)
+        self.floats = [self.operand(self.normal(self.shape(self.pick([1, 2, 3, 4, 4, 4]))), 1)]
+        for _ in range(self.between(1, 6)):
+            x = self.floats[-1] if self.chance(0.75) else self.pick(self.floats)
+            self.attempt(x)
+        self.outputs = list(dict.fromkeys([self.floats[-1], self.pick(self.floats)]))
+        # An output's rounding is that of the largest value on the way to it.
+        largest = max(np.abs(self.values[name]).max() for name in self.floats)
+        self.expected = {name: (self.values[name], 2e-5 * largest) for name in self.outputs}
+
+    def attempt(self, x):
+        """Adds one step that applies to `x`, and gives a result that is neither empty nor huge."""
+        for _ in range(20):
+            before = len(self.nodes)
+            y = self.pick(STEPS)(self, x, self.values[x].shape)
+            value = None if y is None else self.values[y]
+            if y is not None and 0 < value.size <= MOST_ELEMENTS and np.abs(value).max() < 1e4:
+                self.floats.append(y)
+                return
+            del self.nodes[before:]
+
+    def shape(self, rank):
+        while math.prod(shape := [self.pick(SIZES) for _ in range(rank)]) > MOST_ELEMENTS // 4:
+            pass
+        return shape
+
+    def normal(self, shape, scale=1):
+        return np.asarray(self.random.standard_normal(shape) * scale, np.float32)
+
+    def broadcastable(self, shape, as_input=0.3):
+        sizes = [1 if self.chance(0.4) else size for size in shape]
+        return self.operand(self.normal(sizes[self.between(0, len(sizes)) // 2 :]), as_input)
 
 
 @step(3)
@@ -256,6 +269,22 @@ def matmul(g, x, shape):
         return g.node("MatMul", g.operand(left), x)
     right = g.normal([*batch, shape[-1], g.pick(SIZES)], shape[-1] ** -0.5)
     return g.node("MatMul", x, g.operand(right))
+
+
+@step(2)
+def matmul_by_quantized_weights(g, x, shape):
+    """Of 2, 4 or 8 bits, with a scale and a zero point for each block of a column."""
+    if len(shape) < 2:
+        return None
+    depth, columns, levels = shape[-1], g.pick(SIZES), g.pick([4, 16, 256])
+    block, dtype = g.pick([8, 16, 32, depth]), g.pick([np.uint8, np.int8])
+    low = -levels // 2 if dtype == np.int8 else 0
+    weights = g.random.integers(low, low + levels, (depth, columns)).astype(dtype)
+    blocks = -(-depth // block), columns
+    scales = np.float32(g.random.uniform(1, 3, blocks) / levels / math.sqrt(depth))
+    zeros = low + levels // 2 + g.random.integers(-1, 2, blocks) * g.chance(0.5)
+    operands = [g.operand(value, 0) for value in (weights, scales, zeros.astype(dtype))]
+    return g.node("MatMul", x, g.node("DequantizeLinear", *operands, axis=0, block_size=block))
 
 
 def window(g, shape, dilated=True):

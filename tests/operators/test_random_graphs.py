@@ -1,43 +1,69 @@
-"""Random graphs agree with ONNX Runtime. WHERRY_SEEDS=FIRST..END chooses which."""
+"""Random graphs have their references' answers on every instruction set and GPU API.
+
+Each back end has a few seeds of its own, unless WHERRY_SEEDS=FIRST..END gives them all the same.
+"""
 
 import os
+from functools import lru_cache
 
 import numpy as np
-import onnx
 import pytest
 
-from harness.models import assert_outputs_match
-from harness.random_graphs import Graph, model_of
+from harness.back_ends import BACK_ENDS
+from harness.random_models import random_models
 
-GRAPHS_IN_A_MODEL = 20
-FIRST, END = map(int, os.environ.get("WHERRY_SEEDS", "0..120").split(".."))
-
-
-def check(wherry, graphs, folder, *flags):
-    outputs = [name for graph in graphs for name in graph.outputs]
-    onnx.save(model_of(graphs, outputs), folder / "model.onnx")
-    wherry("compile", folder / "model.onnx", "-o", folder / "model.so", *flags)
-    inputs = {name: value for graph in graphs for name, value in graph.inputs.items()}
-    actual = wherry.run(folder / "model.so", inputs)
-    for graph in graphs:
-        # An output's rounding is that of the largest value on the way to it.
-        largest = max(np.abs(graph.values[name]).max() for name in graph.floats)
-        for name in graph.outputs:
-            due = graph.values[name]
-            tolerance = 2e-5 * largest / max(np.abs(due).max(), 1e-30)
-            assert_outputs_match({name: actual[name]}, {name: due}, tolerance)
+SEEDS_AT_ONCE = 60
+# Those that need no emulator take more.
+QUICK = {name: 90 if name in ("sse2", "avx2") else 9 for name in BACK_ENDS}
 
 
-@pytest.mark.parametrize("first", range(FIRST, END, GRAPHS_IN_A_MODEL))
-def test_random_graphs(wherry, tmp_path, first):
-    graphs = [Graph(seed) for seed in range(first, min(first + GRAPHS_IN_A_MODEL, END))]
-    # Every other model is for the narrowest vectors.
-    narrow = os.uname().machine == "x86_64" and first // GRAPHS_IN_A_MODEL % 2
-    flags = ["-t", "x86-64"] if narrow else []
+def shares():
+    """Back ends that have the same seeds are neighbours, so the references run once."""
+    if chosen := os.environ.get("WHERRY_SEEDS"):
+        first, end = map(int, chosen.split(".."))
+        for at in range(first, end, SEEDS_AT_ONCE):
+            yield from ((name, range(at, min(at + SEEDS_AT_ONCE, end))) for name in BACK_ENDS)
+    else:
+        for at, (name, count) in enumerate(QUICK.items()):
+            yield name, range(300 * at, 300 * at + count)
+
+
+@pytest.fixture(scope="module")
+def models_for(tmp_path_factory):
+    return lru_cache(1)(lambda seeds: random_models(seeds, tmp_path_factory.mktemp("random")))
+
+
+def faults_of(wherry, back_end, model, folder):
+    """A model that fails as a whole is halved, until the graphs that are to blame are found."""
     try:
-        check(wherry, graphs, tmp_path, *flags)
-    except AssertionError:
-        for graph in graphs:
-            print("seed", graph.seed, [node.op_type for node in graph.nodes])
-            check(wherry, [graph], tmp_path, *flags)
-        raise
+        return model.faults(back_end.run(wherry, model.path, model.inputs))
+    except AssertionError as failure:
+        seeds = [graph.seed for graph in model.graphs]
+        if len(seeds) == 1:
+            return [f"g{seeds[0]}: {model.graphs[0].operators} {failure}"]
+        found = []
+        for half in seeds[::2], seeds[1::2]:
+            found += faults_of(wherry, back_end, *random_models(half, folder), folder)
+        return found or [f"{seeds} together: {failure}"]
+
+
+@pytest.mark.parametrize(
+    ("name", "seeds"), [pytest.param(n, s, id=f"{n}-{s.start}..{s.stop}") for n, s in shares()]
+)
+def test_random_graphs(wherry, models_for, tmp_path, name, seeds):
+    BACK_ENDS[name].skip_if_absent(wherry)
+    found = [
+        fault
+        for model in models_for(seeds)
+        for fault in faults_of(wherry, BACK_ENDS[name], model, tmp_path)
+    ]
+    if found:
+        pytest.fail("\n".join(found), pytrace=False)
+
+
+def test_random_outputs_show_something(models_for):
+    """A result that has saturated would be right whatever its kernel did."""
+    for model in models_for(range(120)):
+        outputs = [due for due, _ in model.expected.values() if due.size >= 16]
+        commonest = [np.unique(due, return_counts=True)[1].max() / due.size for due in outputs]
+        assert np.median(commonest) < 0.3 and np.mean(np.equal(commonest, 1)) < 0.1

@@ -1,0 +1,53 @@
+"""One target for each instruction set and GPU API, and where its code can run."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+
+@dataclass(frozen=True)
+class BackEnd:
+    target: str
+    on: str = "qemu"
+    needs: str = ""  # A flag of /proc/cpuinfo: QEMU has neither AVX-512 nor AVX-VNNI.
+    bare_metal: bool = False
+
+    def skip_if_absent(self, wherry):
+        if self.needs and self.needs not in Path("/proc/cpuinfo").read_text().split():
+            pytest.skip(f"needs a CPU with {self.needs}")
+        if self.target in ("vulkan", "opencl"):
+            (machine,) = wherry.json("devices")
+            if all(gpu["api"] != self.target for gpu in machine["gpu_devices"]):
+                pytest.skip(f"needs a driver for {self.target}")
+
+    def run(self, wherry, model, inputs):
+        """Free sizes stay symbolic and three threads share the work, except on bare metal."""
+        if self.bare_metal:
+            return wherry.run(model, inputs, "-t", self.target, "--on", self.on, timeout=3000)
+        module = model.with_suffix(".so")
+        wherry("compile", model, "-t", self.target, "-o", module, timeout=3000)
+        # To save a program, PoCL compiles each kernel a second time.
+        env = {"WHERRY_GPU_CACHE": "off"}
+        return wherry.run(module, inputs, "--on", self.on, "--threads", 3, env=env, timeout=3000)
+
+
+BACK_ENDS = {
+    "sse2": BackEnd("x86-64", "local", "sse2"),
+    "avx2": BackEnd("x86-64-v3", "local", "avx2"),
+    "avx_vnni": BackEnd("x86-64-v3,features=+avxvnni", "local", "avx_vnni"),
+    "avx512": BackEnd("x86-64-v4", "local", "avx512vl"),
+    "avx512_vnni": BackEnd("x86-64-v4,cpu=icelake-server", "local", "avx512_vbmi2"),
+    "armv7": BackEnd("armv7-linux"),
+    "aarch64": BackEnd("aarch64-linux"),
+    "dotprod": BackEnd("raspberry-pi-5"),
+    "i8mm": BackEnd("aarch64-linux,cpu=cortex-a710"),
+    "rv64gc": BackEnd("riscv64-linux"),
+    "rvv": BackEnd("riscv64-linux-rvv"),
+    "cortex_m3": BackEnd("cortex-m3", bare_metal=True),
+    "cortex_m4": BackEnd("cortex-m4", bare_metal=True),
+    "helium": BackEnd("cortex-m55", bare_metal=True),
+    "hvx": BackEnd("hexagon-v68"),
+    "vulkan": BackEnd("vulkan", "local"),
+    "opencl": BackEnd("opencl", "local"),
+}

@@ -125,12 +125,14 @@ Vector sigmoid(Vector x) { return x.like(1) / (expFlushed(-x) + 1); }
 Vector log(Vector x) {
   Format format = formatOf(x);
   Vector denormal = x < x.like(std::ldexp(1.0, 1 - format.bias));
-  Vector bits = select(denormal, x * std::ldexp(1.0, format.fraction), x).bitcast(format.bits);
+  // A product would scale a denormal too, but not on a device that flushes them.
+  Vector scaled = (x.bitcast(format.bits) | x.like(1).bitcast(format.bits)).bitcast(x.type()) - 1;
+  Vector bits = select(denormal, scaled, x).bitcast(format.bits);
   // x = 2^e m, with m between √½ and √2.
   Vector e = (bits - x.like(std::numbers::sqrt2 / 2).bitcast(format.bits)) >> format.fraction;
   Vector m = (bits - (e << format.fraction)).bitcast(x.type());
   Vector exponent = e.convert(DType::I32).convert(x.type()) -
-                    select(denormal, x.like(format.fraction), x.like(0));
+                    select(denormal, x.like(format.bias - 1), x.like(0));
   Vector s = (m - 1) / (m + 1);
   Coefficients c =
       series(2, isSingle(x) ? 5 : 11, [](int n) { return (2.0 * n - 1) / (2 * n + 1); });

@@ -87,7 +87,7 @@ Vector narrowFloat(Vector x, DType type) {
     return select(isNan(x), bits.like(0x7fc0), dropToEven(bits, 16)).convert(DType::U16);
   Vector size = bits & bits.like(0x7fffffff);
   Vector normal = atMost(dropToEven(size - (112 << 23), 13), size.like(0x7c00));
-  Vector denormal = (abs(x) + 0.5).bitcast(DType::U32) - (126 << 23);
+  Vector denormal = fma(abs(x), 0x1p24, x.like(0x1.8p23)).bitcast(DType::U32) - 0x4b400000;
   Vector half = select(size < size.like(113 << 23), denormal, normal);
   return (select(isNan(x), size.like(0x7e00), half) | ((bits ^ size) >> 16)).convert(DType::U16);
 }

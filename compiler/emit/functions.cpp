@@ -33,20 +33,30 @@ Vector integerPower(Vector base, Vector exponent) {
   return select(exponent < base.like(0), select(equal(abs(base), one), power, base.like(0)), power);
 }
 
-/// Long division, a bit at a time: every step is exact, and so is the remainder.
+/// Long division of the significands, as integers. Every step is exact, and the number of steps
+/// does not depend on how a device treats NaN or subnormals.
 Vector floatRemainder(Vector a, Vector b) {
-  Emitter& k = a.emitter();
+  bool single = a.type() == DType::F32;
+  int fraction = single ? 23 : 52, spareBits = single ? 8 : 11;
+  auto bitsOf = [&](Vector x) { return x.bitcast(single ? DType::U32 : DType::U64) << 1 >> 1; };
   Vectors lanes;
   for (int at = 0; at < a.lanes(); ++at) {
-    Vector x = abs(a.lane(at)), y = abs(b.lane(at));
-    Vector defined = (x < x.like(INFINITY)) & (y.like(0) < y);
-    Vector rest = select(defined, x, x.like(NAN));
-    Vector step = k.repeat(
-        {y}, [&](const Vectors& s) { return (s[0] * 2 <= rest).toCondition(); },
-        [](Vectors s) { return Vectors{s[0] * 2}; })[0];
-    lanes.push_back(k.repeat(
-        {rest, step}, [&](const Vectors& s) { return (y <= s[0]).toCondition(); },
-        [](Vectors s) { return Vectors{select(s[1] <= s[0], s[0] - s[1], s[0]), s[1] * 0.5}; })[0]);
+    Vector like = a.lane(at), x = bitsOf(like), y = bitsOf(b.lane(at));
+    Vector zero = x.like(0), one = x.like(1), infinity = bitsOf(like.like(INFINITY));
+    auto exponent = [&](Vector bits) { return max(bits >> fraction, one); };
+    auto significand = [&](Vector bits) { return bits - ((exponent(bits) - one) << fraction); };
+    Vector divisor = max(significand(y), one);
+    Vector rest = a.emitter().repeat(
+        {significand(x) % divisor, select(y < x, exponent(x) - exponent(y), zero)},
+        [&](const Vectors& s) { return (zero < s[1]).toCondition(); },
+        [&](Vectors s) {
+          Vector step = min(s[1], x.like(spareBits));
+          return Vectors{(s[0] << step) % divisor, s[1] - step};
+        })[0];
+    Vector scaled = rest.convert(a.type()) * std::ldexp(1.0, -fraction) *
+                    (exponent(y) << fraction).bitcast(a.type());
+    Vector defined = (x < infinity) & (zero < y) & (y <= infinity);
+    lanes.push_back(select(defined, select(x < y, like, scaled), like.like(NAN)));
   }
   return copySign(Vector::assemble(lanes), a);
 }

@@ -31,8 +31,8 @@ bool fitsRegisters(Attention attention) {
 std::string scheduleAttention(Kernel& k, Attention attention) {
   MatMulOp compare = attention.compare, mix = attention.mix;
   Value scores = attention.scores();
-  Operand q = k.operand(compare.getLeft()), keys = k.operand(compare.getRight()),
-          values = k.operand(mix.getRight());
+  Operand q = k.operand(compare.getLeft()), keys = asFactor(k.operand(compare.getRight())),
+          values = asFactor(k.operand(mix.getRight()));
   Shape grid = shapeOf(mix);
   int64_t rowAxis = rankOf(mix) - 2, last = rowAxis + 1;
   int64_t depth = sizeOf(compare.getLeft(), last).constant(), vectors = grid[last].constant() / 4;

@@ -21,9 +21,9 @@ namespace {
 class Product {
 public:
   Product(Kernel& k, const Contraction& c)
-      : k_(k), c_(c), t_(chooseTiling(k, c)), left_(k.operand(c.left)),
+      : k_(k), c_(c), t_(chooseTiling(k, c)), left_(asFactor(k.operand(c.left))),
         packed_(constantOf(c.right) && c.batches.isConstant()),
-        right_(packed_ ? k.constant(pack()) : k.operand(c.right)) {}
+        right_(asFactor(packed_ ? k.constant(pack()) : k.operand(c.right))) {}
 
   std::string emit() {
     Shape grid{c_.batches, ceilDiv(c_.columns, Size(t_.blockColumns())),
@@ -149,10 +149,10 @@ private:
     for (int64_t row = 0; row < t_.rows; ++row)
       rows.push_back(rowAt(tileRow_ + row));
     spend(steps);
-    return k_.loop(0, c_.taps, 1, zeros, [&](Index tap, const Vectors& before) {
+    return k_.sum(0, c_.taps, 1, zeros, [&](Index tap, const Vectors& before) {
       auto runs = llvm::map_to_vector(rows, [&](const auto& row) { return safe(row(tap)); });
       Index panel = panelAt(tap);
-      return k_.loop(0, k_.size(c_.depth), steps, before, [&](Index depth, Vectors tile) {
+      return k_.sum(0, c_.depth, steps, before, [&](Index depth, Vectors tile) {
         return accumulate(
             std::move(tile), steps,
             [&](int64_t row, int step) { return loadLeft(runs[row], depth, steps).lane(step); },
@@ -191,10 +191,10 @@ private:
           });
     };
     spend(2);
-    return k_.loop(0, c_.taps, 1, zeros, [&](Index tap, const Vectors& before) {
+    return k_.sum(0, c_.taps, 1, zeros, [&](Index tap, const Vectors& before) {
       auto runs = llvm::map_to_vector(rows, [&](const auto& row) { return safe(row(tap)); });
       Index panel = panelAt(tap);
-      return k_.loop(0, k_.size(c_.depth), t_.staged, before, [&](Index depth, Vectors tile) {
+      return k_.sum(0, c_.depth, t_.staged, before, [&](Index depth, Vectors tile) {
         stage(left, t_.blockRows() * quads, [&](int64_t turn, Index slot) {
           return loadLeft(runs[turn], depth + slot % quads * 4, 4);
         });

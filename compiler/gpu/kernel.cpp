@@ -1,6 +1,7 @@
 #include "compiler/gpu/kernel.h"
 
 #include "compiler/emit/functions.h"
+#include "compiler/gpu/arithmetic.h"
 #include "compiler/kernels/entry/offload.h"
 #include "compiler/memory/place.h"
 
@@ -126,6 +127,21 @@ void Kernel::spend(const Size& rounds, const Size& work) {
   work_ += work;
 }
 
+Vectors Kernel::sum(Index begin, const Size& end, int64_t step, const Vectors& initial,
+                    function_ref<Vectors(Index, Vectors)> add) {
+  constexpr int64_t kBlockRounds = 512;
+  int64_t block = kBlockRounds * step;
+  if (!isFloat(initial[0].type()) || end.range().high <= 8 * block)
+    return loop(begin, size(end), step, initial, add);
+  return loop(begin, size(end), block, initial, [&](Index first, Vectors totals) {
+    Vectors zeros(totals.size(), totals[0].like(0));
+    Vectors parts = loop(first, min(first + block, size(end)), step, zeros, add);
+    for (auto [total, part] : llvm::zip(totals, parts))
+      total = total + part;
+    return totals;
+  });
+}
+
 Operand Kernel::addSource(Source source, DType type, Shape strides) {
   sources_.push_back(std::move(source));
   return {static_cast<int>(sources_.size()) - 1, type, std::move(strides)};
@@ -183,20 +199,19 @@ Vector Kernel::loadStored(const Operand& x, Index offset, DType type, int lanes)
 }
 
 Vector Kernel::load(const Operand& x, Index offset, int64_t axis, int lanes) {
-  if (lanes == 1) {
-    Vector bits = loadStored(x, offset, storedType(x.type), 1);
+  if (lanes > 1 && x.isFactor && x.type == DType::F16 && isContiguous(x, axis))
+    return loadStored(x, offset, DType::F32, lanes);
+  if (lanes == 1 || isContiguous(x, axis)) {
+    Vector bits = loadStored(x, offset, storedType(x.type), lanes);
     return x.type == computeType(x.type) ? bits.convert(x.type) : widenFloat(bits, x.type);
   }
-  if (isContiguous(x, axis))
-    return loadStored(x, offset, storedType(computeType(x.type)), lanes)
-        .convert(computeType(x.type));
   Vectors scalars;
   for (int lane = 0; lane < lanes; ++lane)
     scalars.push_back(load(x, offset + size(x.strides[axis]) * lane));
   return Vector::assemble(scalars);
 }
 
-void Kernel::storeScalar(const Operand& x, Index offset, Vector value) {
+void Kernel::storeAt(const Operand& x, Index offset, Vector value) {
   Vector bits = x.type == computeType(x.type) ? value.convert(storedType(x.type))
                                               : narrowFloat(value, x.type);
   intrinsic(Op::Store, {}, {offset.value(*this), bits.value()}, x.number, byteWidth(x.type));
@@ -224,7 +239,7 @@ Index Kernel::position(const Operand& indices, ArrayRef<Index> at, const Size& l
   if (!fault_)
     fault_ = addSource({}, DType::I32, {});
   when(!fits, [&] {
-    storeScalar(*fault_, 0, Vector::of(*this, DType::I32, word(Op::Parameter, Shader::kLayer)));
+    storeAt(*fault_, 0, Vector::of(*this, DType::I32, word(Op::Parameter, Shader::kLayer)));
   });
   return select(fits, index, 0);
 }
@@ -259,30 +274,18 @@ Vector Kernel::lookUp(MapOp map, Vector x) {
   return Vector::assemble(found);
 }
 
-Vector Kernel::rescale(MapOp map, Vector x, Vector multiplier, Vector shift) {
-  Vector high(*this, intrinsic(Op::MulHigh, x.value().getType(), {x.value(), multiplier.value()}),
-              DType::I32);
-  if (map.getFn() == Fn::MulHigh && scalarOf(map.getOperand(2)) == 32)
-    return high;
-  auto unsign = [](Vector word) { return word.bitcast(DType::U32); };
-  Vector low = unsign(x) * unsign(multiplier), zero = x.like(0), one = x.like(1);
-  auto add = [&](Vector toHigh, Vector toLow) {
-    low = low + unsign(toLow);
-    high = high + toHigh + select(low < unsign(toLow), one, zero);
-  };
-  Vector isLong = x.like(31) < shift;
-  if (map.getFn() == Fn::RescaleTwice) {
-    // The first rounding adds a half at bit 30, and a tie of the second goes down below zero.
-    Vector nudge = select(isLong, select(high < zero, x.like(-(1 << 30)), x.like(1 << 30)), zero);
-    add(nudge >> 31, nudge);
+Vector Kernel::compute(MapOp map, ArrayRef<Vector> operands) {
+  Vector x = operands[0];
+  switch (map.getFn()) {
+  case Fn::Lookup: return lookUp(map, x);
+  case Fn::MulHigh:
+  case Fn::Rescale:
+  case Fn::RescaleTwice: return rescaleInWords(*this, map, x, operands[1], operands[2]);
+  case Fn::Div:
+    return x.type() == DType::F32 ? exactQuotient(x, operands[1]) : apply(map, operands);
+  case Fn::Sqrt: return x.type() == DType::F32 ? exactRoot(x) : apply(map, operands);
+  default: return apply(map, operands);
   }
-  if (map.getFn() != Fn::MulHigh) {
-    Vector half = one << ((shift - one) & x.like(31)), inHigh = x.like(32) < shift;
-    add(select(inHigh, half, zero), select(inHigh, zero, half));
-  }
-  Vector bits = shift & x.like(31);
-  return select(isLong, high >> bits,
-                (low >> unsign(bits)).bitcast(DType::I32) | (high << 1 << (x.like(31) - bits)));
 }
 
 Vector Kernel::evaluate(Value value, const Point& point, Value anchor, Vector known) {
@@ -305,11 +308,8 @@ Vector Kernel::evaluate(Value value, const Point& point, Value anchor, Vector kn
       needed.insert_range(map.getInputs());
     }
   for (MapOp map : llvm::reverse(maps)) {
-    auto inputs = llvm::map_to_vector(map.getInputs(), valueOf);
-    bool rescales = llvm::is_contained({Fn::MulHigh, Fn::Rescale, Fn::RescaleTwice}, map.getFn());
-    values[map] = map.getFn() == Fn::Lookup ? lookUp(map, inputs[0])
-                  : rescales                ? rescale(map, inputs[0], inputs[1], inputs[2])
-                                            : apply(map, inputs);
+    Vector result = compute(map, llvm::map_to_vector(map.getInputs(), valueOf));
+    values[map] = result;
   }
   return valueOf(value);
 }
@@ -321,13 +321,10 @@ void Kernel::store(const Point& point, Vector anchor) {
   Vector result = evaluate(layer_.getBody()->getTerminator()->getOperand(0), point, last, anchor);
   Operand out = operand(layer_);
   Index at = offset(out, point.at);
-  if (point.lanes > 1 && isContiguous(out, point.axis)) {
-    Vector bits = out.type == DType::Bool ? result.convert(DType::U8) : result;
-    intrinsic(Op::Store, {}, {at.value(*this), bits.value()}, out.number, byteWidth(out.type));
-    return;
-  }
+  if (point.lanes > 1 && isContiguous(out, point.axis))
+    return storeAt(out, at, result);
   for (int lane = 0; lane < point.lanes; ++lane)
-    storeScalar(out, lane ? at + size(out.strides[point.axis]) * lane : at, result.lane(lane));
+    storeAt(out, lane ? at + size(out.strides[point.axis]) * lane : at, result.lane(lane));
 }
 
 Shader Kernel::finishShader() {

@@ -28,7 +28,14 @@ struct Operand {
   Size start;
   /// Whether its lowest element, and the first, are at a multiple of four.
   bool aligned = true;
+  bool isFactor = false;
 };
+
+/// For a product's inner loop: the device widens its float16, and may flush their subnormals.
+inline Operand asFactor(Operand x) {
+  x.isFactor = true;
+  return x;
+}
 
 /// What an operand is: a value of the graph, a constant made for this kernel, or else the word
 /// that reports a bad index.
@@ -68,6 +75,12 @@ public:
   void forEachResult(bool vectors, function_ref<void(const Point&)> body);
   /// Says how many rounds of all its loops one invocation makes, and how many operations.
   void spend(const Size& rounds, const Size& work);
+  /// A loop that only adds to its values, which are all of one type. A long one works in blocks,
+  /// since one running sum of floats loses digits.
+  Vectors sum(Index begin, const Size& end, int64_t step, const Vectors& initial,
+              function_ref<Vectors(Index, Vectors)> add);
+  Value intrinsic(Op op, mlir::Type result = {}, mlir::ValueRange operands = {},
+                  int64_t literal = 0, int width = 0);
   void barrier() { intrinsic(Op::Barrier); }
 
   // ---- Memory
@@ -111,14 +124,11 @@ public:
   const Size& work() const { return work_; }
 
 private:
-  Value intrinsic(Op op, mlir::Type result = {}, mlir::ValueRange operands = {},
-                  int64_t literal = 0, int width = 0);
   Index word(Op op, int64_t literal = 0) { return {*this, intrinsic(op, wordType(), {}, literal)}; }
   Vector loadStored(const Operand& x, Index offset, DType type, int lanes);
-  void storeScalar(const Operand& x, Index offset, Vector value);
+  void storeAt(const Operand& x, Index offset, Vector value);
   Vector lookUp(graph::MapOp map, Vector x);
-  /// MulHigh, Rescale or RescaleTwice, with the product in two words: a GPU need have no int64.
-  Vector rescale(graph::MapOp map, Vector x, Vector multiplier, Vector shift);
+  Vector compute(graph::MapOp map, ArrayRef<Vector> operands);
   Operand addSource(Source source, DType type, Shape strides);
 
   const Gpu& gpu_;

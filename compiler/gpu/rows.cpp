@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "compiler/emit/approximate.h"
 #include "compiler/emit/functions.h"
+#include "compiler/gpu/arithmetic.h"
 #include "compiler/gpu/schedules.h"
 #include "compiler/gpu/tiling.h"
 #include "compiler/memory/place.h"
@@ -48,9 +49,10 @@ public:
   /// The fold over the row of what `term` makes of its elements. If the lanes lie along the row,
   /// that is a scalar.
   Vector fold(Fn fn, DType type, function_ref<Vector(Vector)> term) {
-    Vector total = walk({identity(k_, fn, type, first_.lanes)}, [&](const Point& at, Vectors old) {
-      return Vectors{apply(fn, {old[0], term(k_.load(x_, at))})};
-    })[0];
+    Vector total = walk({identity(k_, fn, type, first_.lanes)}, fn == Fn::Add,
+                        [&](const Point& at, Vectors old) {
+                          return Vectors{apply(fn, {old[0], term(k_.load(x_, at))})};
+                        })[0];
     if (llvm::is_contained(along_, first_.axis)) {
       Vector lanes = total;
       total = lanes.lane(0);
@@ -81,7 +83,7 @@ public:
 
   void storeEach(function_ref<Vector(Vector)> result) {
     k_.when(active_, [&] {
-      walk({}, [&](const Point& at, const Vectors&) {
+      walk({}, false, [&](const Point& at, const Vectors&) {
         k_.store(at, result(k_.load(x_, at)));
         return Vectors();
       });
@@ -100,12 +102,15 @@ private:
     return point;
   }
 
-  Vectors walk(const Vectors& initial, function_ref<Vectors(const Point&, Vectors)> body) {
+  Vectors walk(const Vectors& initial, bool adds,
+               function_ref<Vectors(const Point&, Vectors)> body) {
     Size rounds = ceilDiv(product(steps_), Size(size_));
     k_.spend(rounds, rounds * 16);
-    return k_.loop(member_, k_.size(product(steps_)), size_, initial, [&](Index step, Vectors old) {
+    auto round = [&](Index step, Vectors old) {
       return body(placed(first_, along_, k_.unflatten(steps_, step)), std::move(old));
-    });
+    };
+    return adds ? k_.sum(member_, product(steps_), size_, initial, round)
+                : k_.loop(member_, k_.size(product(steps_)), size_, initial, round);
   }
 
   Kernel& k_;
@@ -141,7 +146,9 @@ std::string schedule(Kernel& k, NormalizeOp op) {
   Team team(k, op.getInput(), {int64_t(op.getAxis())});
   Vector count = Vector::of(k, computeType(dtypeOf(op)), k.size(sizeOf(op, op.getAxis())))
                      .broadcast(team.first().lanes);
-  Vector mean = team.foldForAll(Fn::Add, [](Vector x) { return x; }) / count;
+  Vector total = team.foldForAll(Fn::Add, [](Vector x) { return x; });
+  // Equal elements must equal their mean, or the scale would magnify the difference.
+  Vector mean = total.type() == DType::F32 ? exactQuotient(total, count) : total / count;
   Vector squares = team.foldForAll(Fn::Add, [&](Vector x) { return (x - mean) * (x - mean); });
   Vector scale = count.like(1) / sqrt(squares / count + op.getEpsilon().convertToDouble());
   team.storeEach([&](Vector x) { return (x - mean) * scale; });

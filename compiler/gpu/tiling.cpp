@@ -5,7 +5,7 @@
 namespace wherry::gpu {
 namespace {
 
-/// The most steps of a team's member, where a team can be large enough. A longer sum loses digits.
+/// The most steps of a team's member, where a team can be large enough.
 constexpr int64_t kLongestFold = 1024;
 
 /// The least tile, of `most` or fewer, that covers `size` in as few tiles as `most` does.

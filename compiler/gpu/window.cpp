@@ -17,6 +17,7 @@ constexpr int64_t kMostUnrolled = 7;
 struct Fold {
   /// What the input reads as outside its edges, and what the fold starts from.
   Tensor outside, initial;
+  bool adds;
   /// (total, input, channel, tap's indices) -> total
   std::function<Vector(Vector, Vector, Index, const Indices&)> step;
 };
@@ -34,7 +35,7 @@ std::string scheduleWindow(Kernel& k, Operation* op, const Fold& fold) {
   grid[last] = ceilDiv(outputs[last], Size(run));
   int lanes = k.lanesFor(outputs[1]);
   DType type = computeType(dtypeOf(op->getResult(0)));
-  Operand x = k.operand(input);
+  Operand x = isa<ConvOp>(op) ? asFactor(k.operand(input)) : k.operand(input);
 
   Axes order = join(join({0}, axesBetween(2, last + 1)), {1});
   k.forEachPoint(grid, order, 1, lanes, [&](Point point) {
@@ -66,8 +67,9 @@ std::string scheduleWindow(Kernel& k, Operation* op, const Fold& fold) {
       }
       return totals;
     };
-    Vectors totals = k.loop(0, k.size(product(loopedTaps)), 1,
-                            Vectors(run, constantVector(k, fold.initial, lanes)), row);
+    Vectors totals(run, constantVector(k, fold.initial, lanes));
+    totals = fold.adds ? k.sum(0, product(loopedTaps), 1, totals, row)
+                       : k.loop(0, k.size(product(loopedTaps)), 1, totals, row);
     forEachRow(k, totals, 1, [&](Index pixel, ArrayRef<Vector> total) {
       Point to = point;
       to.at[last] = to.at[last] + pixel;
@@ -83,20 +85,22 @@ std::string scheduleWindow(Kernel& k, Operation* op, const Fold& fold) {
 
 std::string schedule(Kernel& k, PoolOp op) {
   Tensor nothing = identityOf(op.getFn(), dtypeOf(op));
-  return scheduleWindow(k, op,
-                        {nothing, nothing, [&](Vector total, Vector x, Index, const Indices&) {
-                           return apply(op.getFn(), {total, x});
-                         }});
+  return scheduleWindow(
+      k, op,
+      {nothing, nothing, op.getFn() == Fn::Add, [&](Vector total, Vector x, Index, const Indices&) {
+         return apply(op.getFn(), {total, x});
+       }});
 }
 
 std::string scheduleDepthwise(Kernel& k, ConvOp op) {
-  Operand filter = k.operand(op.getFilter(), join(axesBetween(1, rankOf(op)), {0}));
+  Operand filter = asFactor(k.operand(op.getFilter(), join(axesBetween(1, rankOf(op)), {0})));
   int64_t fill = op.getFill();
   auto step = [&](Vector total, Vector x, Index channel, const Indices& tap) {
     return fma(x, k.load(filter, {join({channel, 0}, tap), 0, x.lanes()}).convert(x.type()), total);
   };
   return scheduleWindow(
-      k, op, {Tensor::fromIntegers(dtypeOf(op), {}, {&fill, 1}), Tensor(dtypeOf(op), {}), step});
+      k, op,
+      {Tensor::fromIntegers(dtypeOf(op), {}, {&fill, 1}), Tensor(dtypeOf(op), {}), true, step});
 }
 
 } // namespace wherry::gpu

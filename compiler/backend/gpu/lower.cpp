@@ -1,5 +1,8 @@
 // From MLIR to a shader's instructions. Equal instructions are made once and unused ones dropped,
 // since a phone's driver takes time over each.
+//
+// Code that is shared with the CPU counts on IEEE 754 in two ways that no GPU promises, and both
+// are made good here: comparisons see NaN, and adding 1.5 * 2^23 rounds to the nearest integer.
 #include "compiler/backend/gpu/shader.h"
 
 #include <llvm/ADT/StringSwitch.h>
@@ -9,6 +12,7 @@
 #include <mlir/Dialect/Math/IR/Math.h>
 #include <mlir/Dialect/SCF/IR/SCF.h>
 #include <mlir/Dialect/Vector/IR/VectorOps.h>
+#include <mlir/IR/Matchers.h>
 
 #include <map>
 
@@ -39,6 +43,17 @@ Type typeOf(Value value) {
                        : Scalar::U32,
           lanes};
 }
+
+/// The bits of a float that is the same constant in every lane.
+std::optional<uint32_t> constantBitsOf(Value value) {
+  llvm::APFloat number(0.0F);
+  if (!mlir::matchPattern(value, mlir::m_ConstantFloat(&number)))
+    return std::nullopt;
+  return number.bitcastToAPInt().getZExtValue();
+}
+
+/// Whether it is 1.5 * 2^23, perhaps plus an exponent's bias. A sum with that has no fraction.
+bool isRounder(Value value) { return constantBitsOf(value).value_or(0) >> 8 == 0x4b4000; }
 
 /// An operation that is one instruction.
 struct Plain {
@@ -199,15 +214,32 @@ private:
     }
   }
 
+  /// A float's place in the order of all floats, from 0 for -infinity to kLastRank for infinity.
+  /// Both zeros have the same, and every NaN has a higher one.
+  int rank(Value value) {
+    constexpr uint32_t kInfinity = 0x7f800000, kMinusInfinity = 0xff800000;
+    Type word{Scalar::U32, typeOf(value).lanes};
+    if (std::optional<uint32_t> bits = constantBitsOf(value))
+      return constant(word, *bits >> 31 ? kMinusInfinity - *bits : kInfinity + *bits);
+    int bits = emit(Op::Bitcast, word, {ids_.at(value)});
+    return emit(Op::Select, word,
+                {emit(Op::SignedLess, truth(bits), {bits, constant(word, 0)}),
+                 binary(Op::Sub, constant(word, kMinusInfinity), bits),
+                 binary(Op::Add, constant(word, kInfinity), bits)});
+  }
+
   int lowerComparison(arith::CmpFOp op) {
     using P = arith::CmpFPredicate;
-    int a = ids_.at(op.getLhs()), b = ids_.at(op.getRhs());
+    constexpr uint32_t kLastRank = 0xff000000;
+    int a = rank(op.getLhs()), b = rank(op.getRhs());
+    auto less = [&](int low, int high) { return emit(Op::Less, truth(a), {low, high}); };
+    int isNumber = less(b, constant(type(b), kLastRank + 1));
     if (op.getPredicate() == P::UNO && a == b)
-      return emit(Op::IsNan, truth(a), {a});
+      return invert(isNumber);
     switch (op.getPredicate()) {
-    case P::OEQ: return emit(Op::FloatEqual, truth(a), {a, b});
-    case P::OLT: return emit(Op::FloatLess, truth(a), {a, b});
-    case P::OLE: return emit(Op::FloatLessEqual, truth(a), {a, b});
+    case P::OEQ: return binary(Op::And, isNumber, emit(Op::Equal, truth(a), {a, b}));
+    case P::OLT: return binary(Op::And, isNumber, less(a, b));
+    case P::OLE: return binary(Op::And, isNumber, invert(less(b, a)));
     default: throw Unsupported{"has an unknown comparison"};
     }
   }
@@ -221,6 +253,12 @@ private:
     Ids operands;
     for (Value operand : op->getOperands())
       operands.push_back(plain->isSigned ? number(operand, true) : ids_.at(operand));
+    if ((plain->op == Op::FloatAdd || plain->op == Op::MultiplyAdd) &&
+        isRounder(op->getOperands().back())) {
+      int term =
+          plain->op == Op::FloatAdd ? operands[0] : binary(Op::FloatMul, operands[0], operands[1]);
+      return binary(Op::FloatAdd, emit(Op::RoundEven, result, {term}), operands.back());
+    }
     return narrowed(emit(plain->op, result, operands), op->getResult(0));
   }
 

@@ -65,13 +65,9 @@ const char* patternOf(Op op) {
   case Op::ShiftLeft: return "{a} << {b}";
   case Op::ShiftRight: return "{a} >> {b}";
   case Op::SignedShiftRight: return "as_{t}(as_{s}({a}) >> as_{s}({b}))";
-  case Op::Equal:
-  case Op::FloatEqual: return "{m}({a} == {b})";
-  case Op::Less:
-  case Op::FloatLess: return "{m}({a} < {b})";
-  case Op::FloatLessEqual: return "{m}({a} <= {b})";
+  case Op::Equal: return "{m}({a} == {b})";
+  case Op::Less: return "{m}({a} < {b})";
   case Op::SignedLess: return "{m}(as_{s}({a}) < as_{s}({b}))";
-  case Op::IsNan: return "{m}({a} != {a})";
   // Not fma(), which a GPU that lacks the instruction must emulate.
   case Op::MultiplyAdd: return "{a} * {b} + {c}";
   case Op::Negate: return "-{a}";
@@ -138,8 +134,9 @@ private:
     if (type.lanes == 1)
       return stores ? format("*({}) = {};", pointer, stored) : format("*({})", pointer);
     std::string suffix = withLanes(half ? "_half" : "", type.lanes);
-    if (instruction.width == 1)
-      return stores ? format("vstore{0}(convert_uchar{0}({1}), 0, {2});", suffix, stored, pointer)
+    if (instruction.width < 4 && !half)
+      return stores ? format("vstore{0}(convert_{1}{0}({2}), 0, {3});", suffix, element, stored,
+                             pointer)
                     : format("convert_uint{0}(vload{0}(0, {1}))", suffix, pointer);
     return stores ? format("vstore{}({}, 0, {});", suffix, stored, pointer)
                   : format("vload{}(0, {})", suffix, pointer);

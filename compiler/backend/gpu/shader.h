@@ -1,6 +1,8 @@
 // A GPU kernel as a flat list of instructions: the little that SPIR-V 1.0 and OpenCL C 1.2 have in
 // common. Control flow is structured, and values cross it in variables. Integers have 32 or 64 bits
-// and no sign; narrower ones are held in 32, with zeros above.
+// and no sign; narrower ones are held in 32, with zeros above. Float arithmetic is only as good as
+// the APIs promise: it may round toward zero and flush subnormals, and quotients and roots may be a
+// few ULP off.
 #pragma once
 
 #include <llvm/ADT/SmallVector.h>
@@ -45,7 +47,6 @@ enum class Op : uint8_t {
   MulHigh,     ///< the high word of a signed product
   Equal, Less, SignedLess,
   FloatAdd, FloatSub, FloatMul, FloatDiv, MultiplyAdd, Negate, Abs, Sqrt, Floor, Ceil, RoundEven,
-  FloatEqual, FloatLess, FloatLessEqual, IsNan,
 };
 // clang-format on
 

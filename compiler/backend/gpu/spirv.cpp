@@ -69,10 +69,6 @@ spv::Op opcodeOf(Op op, bool logical) {
   case Op::FloatMul: return spv::OpFMul;
   case Op::FloatDiv: return spv::OpFDiv;
   case Op::Negate: return spv::OpFNegate;
-  case Op::FloatEqual: return spv::OpFOrdEqual;
-  case Op::FloatLess: return spv::OpFOrdLessThan;
-  case Op::FloatLessEqual: return spv::OpFOrdLessThanEqual;
-  case Op::IsNan: return spv::OpIsNan;
   default: llvm_unreachable("the instruction is not one opcode");
   }
 }
@@ -265,13 +261,16 @@ private:
     if (access.mask)
       return word(spv::OpBitwiseAnd, word(spv::OpShiftRightLogical, words, access.shift),
                   access.mask);
-    if (instruction.width == 1) {
-      Words bytes;
-      for (uint32_t at = 0; at < 4; ++at)
-        bytes.push_back(word(spv::OpBitwiseAnd,
-                             word(spv::OpShiftRightLogical, words, constant(8 * at)),
-                             constant(0xff)));
-      return emit(spv::OpCompositeConstruct, instruction.type, bytes);
+    if (instruction.width < 4 && instruction.type.scalar == Scalar::U32) {
+      uint32_t bits = 8 * instruction.width;
+      Words lanes;
+      for (uint32_t at = 0; at < 4 * bits; at += bits) {
+        Id whole = bits == 8 ? words : word(spv::OpCompositeExtract, words, at / 32);
+        lanes.push_back(word(spv::OpBitwiseAnd,
+                             word(spv::OpShiftRightLogical, whole, constant(at % 32)),
+                             constant((1U << bits) - 1)));
+      }
+      return emit(spv::OpCompositeConstruct, instruction.type, lanes);
     }
     if (instruction.width != 2)
       return access.words == instruction.type ? words
@@ -296,20 +295,18 @@ private:
            where + Words{word(spv::OpShiftLeftLogical, value, access.shift)});
       return;
     }
-    if (instruction.width == 1) {
-      Id bytes = value;
-      value = word(spv::OpCompositeExtract, bytes, 0);
-      for (uint32_t at = 1; at < 4; ++at)
-        value = word(spv::OpBitwiseOr, value,
-                     word(spv::OpShiftLeftLogical, word(spv::OpCompositeExtract, bytes, at),
-                          constant(8 * at)));
-    } else if (instruction.width == 2) {
-      Words pairs;
-      for (uint32_t at = 0; at < 4; at += 2)
-        pairs.push_back(
-            glsl(GLSLstd450PackHalf2x16, kWord,
-                 {emit(spv::OpVectorShuffle, Type{Scalar::F32, 2}, {value, value, at, at + 1})}));
-      value = emit(spv::OpCompositeConstruct, access.words, pairs);
+    if (instruction.width < 4) {
+      uint32_t bits = 8 * instruction.width;
+      Words words;
+      for (uint32_t at = 0; at < 4 * bits; at += bits) {
+        Id lane = word(spv::OpCompositeExtract, value, at / bits);
+        if (at % 32 == 0)
+          words.push_back(lane);
+        else
+          words.back() = word(spv::OpBitwiseOr, words.back(),
+                              word(spv::OpShiftLeftLogical, lane, constant(at % 32)));
+      }
+      value = bits == 8 ? words[0] : emit(spv::OpCompositeConstruct, access.words, words);
     } else if (type != access.words) {
       value = emit(spv::OpBitcast, access.words, {value});
     }

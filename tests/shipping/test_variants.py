@@ -2,6 +2,7 @@
 
 import pytest
 
+from harness.gpus import through_double
 from harness.models import assert_outputs_match, normal, onnxruntime_outputs
 
 INPUTS = {"image": normal(1, 3, 10, 12)}
@@ -50,7 +51,7 @@ def test_a_gpu_is_used_where_there_is_one_and_else_the_cpu(wherry, network, tmp_
     module = tmp_path / "m.so"
     wherry("compile", network, *targets("x86-64", "x86-64,gpu=vulkan"), "-o", module)
     due = onnxruntime_outputs(network, INPUTS)
-    for env, on_gpu in ({}, True), (NO_VULKAN, False):
+    for env, on_gpu in (through_double("phone"), True), (NO_VULKAN, False):
         assert_outputs_match(wherry.run(module, INPUTS, env=env), due)
         timed = wherry("bench", module, "--seconds", 0, "--profile", env=env)
         assert ("gpu=vulkan" in timed.stdout) == on_gpu

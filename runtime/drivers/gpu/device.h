@@ -78,8 +78,8 @@ struct Facts {
   Kind kind;
   bool int64;
   uint32_t groupSize, sharedBytes, bindings;
-  /// The most bytes in one binding.
-  uint32_t range;
+  /// The most bytes in one binding, and in one buffer.
+  uint32_t range, largestBuffer;
   /// The floats in a vector that it computes with best.
   uint32_t lanes;
   /// Changes with the driver's version.
@@ -120,6 +120,7 @@ public:
   virtual wherry_status transfer(Buffer& buffer, size_t offset, size_t bytes, bool toDevice,
                                  Report& report) = 0;
 
+  /// If this fails with what was in the cache, it is tried again without.
   virtual wherry_status build(Program& program, DiskCache& cache, Report& report) = 0;
   virtual void discard(Program& program) = 0;
 

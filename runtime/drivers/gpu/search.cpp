@@ -56,20 +56,34 @@ void explainAccessOfApps(const char* path, Text& log) {
   log.add("\n");
 }
 
+/// Android's way to open a vendor's library that the caller's namespace does not reach.
+void* openVendorLibrary(const char* name) {
+  // RTLD_NOW, as bionic numbers it.
+  constexpr int kBindNow = sizeof(void*) == 8 ? 2 : 0;
+  const char* ignored = nullptr;
+  void* support = platform::openLibrary("libvndksupport.so", ignored);
+  auto open = reinterpret_cast<void* (*)(const char*, int)>(
+      support ? platform::findSymbol(support, "android_load_sphal_library") : nullptr);
+  return open ? open(name, kBindNow) : nullptr;
+}
+
 Device* tryLibrary(const Api& api, const char* path, bool validate, Text& log) {
   log.add(path, ": ");
   const char* cause = nullptr;
   void* library = platform::openLibrary(path, cause);
+  char whyNot[512];
+  if (!library) {
+    const char* brief = after(cause, path);
+    Text(whyNot).add(brief && after(brief, ": ") ? brief + 2 : cause);
+    library = androidRoot() ? openVendorLibrary(path) : nullptr;
+  }
   Device* device = library ? api.make() : nullptr;
   if (device) {
     device->api = &api;
     device->validates = validate;
     device->probe(library, validate, log);
-  } else if (library) {
-    log.add("out of memory");
   } else {
-    const char* brief = after(cause, path);
-    log.add(brief && after(brief, ": ") ? brief + 2 : cause);
+    log.add(library ? "out of memory" : whyNot);
   }
   if (device && device->foundCount == 0) {
     device->close();
@@ -91,6 +105,12 @@ const Api* apiOfTarget(const char* target) {
       if (const char* value = after(item.begin, "gpu="); value && after(value, api->name))
         return api;
   return nullptr;
+}
+
+bool isForSoftware(const char* target) {
+  while (*target && !after(target, "+software"))
+    ++target;
+  return *target != 0;
 }
 
 const char* chosenLibrary(const Api& api, const char* option) {

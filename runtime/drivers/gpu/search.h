@@ -8,6 +8,9 @@ namespace wherry::runtime::gpu {
 /// The API that a target's `gpu=` names, or null.
 const Api* apiOfTarget(const char* target);
 
+/// Whether a target's `gpu=` has the property `software`.
+bool isForSoftware(const char* target);
+
 /// The caller's choice of library, or else the environment's, or else null.
 const char* chosenLibrary(const Api& api, const char* option);
 

@@ -1,7 +1,9 @@
 #include "runtime/drivers/gpu/session.h"
 
 #include "runtime/drivers/gpu/queue.h"
+#include "runtime/drivers/gpu/search.h"
 #include "runtime/drivers/gpu/sharing.h"
+#include "runtime/host.h"
 
 namespace wherry::runtime::gpu {
 namespace {
@@ -19,6 +21,8 @@ public:
     ownCacheFolder_ = options.cache_folder != nullptr;
     Text(cacheFolder_).add(ownCacheFolder_ ? options.cache_folder : "");
     WHERRY_TRY(acquireDevice(api, options, device_, report));
+    if (device_->facts().kind == Kind::Software && options.gpu == 0)
+      WHERRY_TRY(acceptSoftware(options, report));
     if (!queue_.open(*device_, length))
       return report.outOfMemory(length * sizeof(Launch));
     return allocateBuffer(*device_, sizeof(uint32_t), fault_, report);
@@ -98,6 +102,16 @@ public:
   }
 
 private:
+  /// A software driver is what remains when a GPU's own is broken, and is far slower than the CPU.
+  wherry_status acceptSoftware(const wherry_instance_options& options, Report& report) {
+    constexpr const char* kWhat = " is a software driver, which runs on the CPU; no GPU was found";
+    Quoted name{device_->facts().name};
+    if (module_.fallback && !isForSoftware(module_.target))
+      return report.fail(WHERRY_ERROR_NO_DEVICE, name, kWhat);
+    Host(options).log(WHERRY_LOG_WARNING, name, kWhat);
+    return WHERRY_OK;
+  }
+
   static int32_t serve(void* context, size_t request, size_t layer, size_t argument) {
     auto& self = *static_cast<Session*>(context);
     self.status_ = self.answer(request, layer, argument, *self.report_);

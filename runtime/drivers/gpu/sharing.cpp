@@ -74,19 +74,39 @@ void dropProgram(Device& device, Program* program) {
   platform::freePages(program, bytesOfProgram(*program->table));
 }
 
-/// Kernels address a buffer with 31 bits.
 wherry_status allocateOn(Device& device, Buffer& buffer, uint64_t bytes, const void* contents,
                          Report& report) {
-  constexpr uint64_t kLargest = INT32_MAX - kOffsetAlign;
-  if (bytes > kLargest) {
+  // Kernels address a buffer with 31 bits.
+  constexpr uint32_t kReach = INT32_MAX - kOffsetAlign + 1;
+  const Facts& facts = device.facts();
+  uint32_t largest = facts.largestBuffer < kReach ? facts.largestBuffer & -16U : kReach;
+  if (bytes > largest) {
     report.hint.add("use smaller inputs, --precision f16, or the CPU");
     return report.fail(WHERRY_ERROR_RESOURCES, report.subject, " needs ", bytes,
-                       " bytes in one buffer of the GPU, and the limit is 2 GB");
+                       " bytes in one buffer, and ", Quoted{facts.name}, " allows ", largest);
   }
   buffer = {.device = &device,
             .serial = ++device.serials,
             .bytes = static_cast<size_t>(roundUp(bytes ? bytes : 1, 16))};
   return device.allocate(buffer, contents, report);
+}
+
+/// A driver may refuse what it saved itself, at any step: old Adrenos do.
+wherry_status buildKernels(Device& device, Program& program, const char* cacheFolder,
+                           Report& report) {
+  const wherry_gpu_program& table = *program.table;
+  DiskCache cache(cacheFolder, hashOf(&table.hash, sizeof table.hash, device.facts().identity));
+  if (cache.contents().data) {
+    Report unheard(nullptr);
+    if (device.build(program, cache, unheard) == WHERRY_OK)
+      return WHERRY_OK;
+    WHERRY_TRY(checkAlive(device, report));
+    device.discard(program);
+    program.whole = 0;
+    __builtin_memset(program.kernels, 0, table.kernel_count * sizeof(uint64_t));
+    cache.dropContents();
+  }
+  return device.build(program, cache, report);
 }
 
 wherry_status moveWhole(Buffer* buffer, bool toDevice, wherry_error* error) {
@@ -161,10 +181,8 @@ wherry_status acquireProgram(Device& device, const wherry_gpu_program& table, co
   wherry_status status = WHERRY_OK;
   if (table.weight_bytes)
     status = allocateOn(device, made->weights, table.weight_bytes, weights, report);
-  if (status == WHERRY_OK && table.kernel_count) {
-    DiskCache cache(cacheFolder, hashOf(&table.hash, sizeof table.hash, device.facts().identity));
-    status = device.build(*made, cache, report);
-  }
+  if (status == WHERRY_OK && table.kernel_count)
+    status = buildKernels(device, *made, cacheFolder, report);
   if (status == WHERRY_OK)
     program = made;
   else

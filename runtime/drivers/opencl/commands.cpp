@@ -7,12 +7,6 @@ namespace wherry::runtime::gpu {
 // Where memory is unified, the buffer is made of the CPU's own pages. Reading or writing it at its
 // own address is then how OpenCL 1.2 hands those over, and copies nothing.
 wherry_status OpenClDevice::allocate(Buffer& buffer, const void* contents, Report& report) {
-  if (buffer.bytes > facts().range) {
-    report.hint.add("use smaller inputs, --precision f16, or the CPU");
-    return report.fail(WHERRY_ERROR_RESOURCES, report.subject, " needs ", buffer.bytes,
-                       " bytes in one buffer, and ", Quoted{facts().name}, " allows ",
-                       facts().range);
-  }
   cl_mem_flags flags = CL_MEM_READ_ONLY | CL_MEM_COPY_HOST_PTR;
   void* source = const_cast<void*>(contents);
   if (!contents) {
@@ -49,23 +43,19 @@ wherry_status OpenClDevice::transfer(Buffer& buffer, size_t offset, size_t bytes
   return checkRun(cl_.Finish(queues_[0]), "clFinish", report);
 }
 
-cl_program OpenClDevice::loadBinary(Bytes binary, const char* options) {
-  const auto* data = reinterpret_cast<const unsigned char*>(binary.data);
-  cl_program program = data ? cl_.CreateProgramWithBinary(context_, 1, &ids_[chosen], &binary.size,
-                                                          &data, nullptr, nullptr)
-                            : nullptr;
-  if (!program || cl_.BuildProgram(program, 1, &ids_[chosen], options, nullptr, nullptr) == 0)
-    return program;
-  cl_.ReleaseProgram(program);
-  return nullptr;
-}
-
-wherry_status OpenClDevice::compile(Program& program, const char* options, Report& report) {
+wherry_status OpenClDevice::compile(Program& program, Bytes binary, Report& report) {
+  bool divides = ask<cl_device_fp_config>(ids_[chosen], CL_DEVICE_SINGLE_FP_CONFIG) &
+                 CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT;
+  const char* options =
+      divides ? "-w -cl-std=CL1.2 -cl-fp32-correctly-rounded-divide-sqrt" : "-w -cl-std=CL1.2";
   const char* source = program.at(program.table->source);
+  const auto* data = reinterpret_cast<const unsigned char*>(binary.data);
   cl_int code = CL_SUCCESS;
-  cl_program made = cl_.CreateProgramWithSource(context_, 1, &source, nullptr, &code);
+  cl_program made = data ? cl_.CreateProgramWithBinary(context_, 1, &ids_[chosen], &binary.size,
+                                                       &data, nullptr, &code)
+                         : cl_.CreateProgramWithSource(context_, 1, &source, nullptr, &code);
   program.whole = keep(made);
-  WHERRY_TRY(check(code, "clCreateProgramWithSource", report));
+  WHERRY_TRY(check(code, data ? "clCreateProgramWithBinary" : "clCreateProgramWithSource", report));
   wherry_status status = check(cl_.BuildProgram(made, 1, &ids_[chosen], options, nullptr, nullptr),
                                "clBuildProgram", report);
   size_t bytes = 0;
@@ -90,16 +80,9 @@ void OpenClDevice::saveBinary(cl_program program, DiskCache& cache) {
 }
 
 wherry_status OpenClDevice::build(Program& program, DiskCache& cache, Report& report) {
-  bool divides = ask<cl_device_fp_config>(ids_[chosen], CL_DEVICE_SINGLE_FP_CONFIG) &
-                 CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT;
-  const char* options =
-      divides ? "-w -cl-std=CL1.2 -cl-fp32-correctly-rounded-divide-sqrt" : "-w -cl-std=CL1.2";
-  program.whole = keep(loadBinary(cache.contents(), options));
-  if (!program.whole) {
-    WHERRY_TRY(compile(program, options, report));
-    if (cache.enabled())
-      saveBinary(handle<cl_program>(program.whole), cache);
-  }
+  WHERRY_TRY(compile(program, cache.contents(), report));
+  if (cache.wantsContents())
+    saveBinary(handle<cl_program>(program.whole), cache);
   for (size_t number = 0; number < program.table->kernel_count; ++number) {
     const wherry_gpu_kernel& kernel = program.kernel(number);
     cl_int code = CL_SUCCESS;

@@ -57,8 +57,8 @@ private:
   /// borrows another.
   wherry_status checkRun(cl_int code, const char* call, Report& report);
 
-  cl_program loadBinary(Bytes binary, const char* options);
-  wherry_status compile(Program& program, const char* options, Report& report);
+  /// From the program's source, unless there is a `binary`.
+  wherry_status compile(Program& program, Bytes binary, Report& report);
   void saveBinary(cl_program program, DiskCache& cache);
   cl_int enqueue(cl_command_queue queue, const Program& program, const Launch& launch,
                  cl_event* event);

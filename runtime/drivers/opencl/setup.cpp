@@ -27,14 +27,15 @@ uint32_t capped(uint64_t value, uint32_t most) { return value < most ? value : m
 } // namespace
 
 // First comes the ICD loader. On Android that name is also Adreno's driver and many Malis', and the
-// rest are Pixel's, Mali's and PowerVR's.
+// rest are Pixel's, a car's, Mali's and PowerVR's.
 const Api kOpenCl = {.name = "opencl",
                      .title = "OpenCL",
                      .dlpack = kDLOpenCL,
                      .variable = "WHERRY_OPENCL_LIBRARY",
                      .onLinux = "libOpenCL.so.1,libOpenCL.so,libmali.so,libPVROCL.so",
                      .onAndroid =
-                         "libOpenCL.so,libOpenCL-pixel.so,@/#/libOpenCL.so,@/vendor/#/libOpenCL.so,"
+                         "libOpenCL.so,libOpenCL-pixel.so,libOpenCL-car.so,@/#/libOpenCL.so,"
+                         "@/vendor/#/libOpenCL.so,"
                          "/vendor/#/libOpenCL.so,@/vendor/#/libOpenCL-pixel.so,"
                          "@/vendor/#/egl/libGLES_mali.so,@/vendor/#/libPVROCL.so",
                      .make = []() -> Device* { return create<OpenClDevice>(); }};
@@ -52,7 +53,7 @@ wherry_status OpenClDevice::checkRun(cl_int code, const char* call, Report& repo
 }
 
 bool OpenClDevice::findFunctions(void* library, Text& why) {
-  // Pixel's library has to be woken, and then hands out the functions itself.
+  // Pixel's library, like a car's, has to be woken, and then hands out the functions itself.
   if (auto enable = reinterpret_cast<void (*)()>(platform::findSymbol(library, "enableOpenCL")))
     enable();
   auto find =
@@ -79,7 +80,15 @@ void OpenClDevice::describe(cl_device_id device) {
   if (!ask<cl_bool>(device, CL_DEVICE_AVAILABLE) ||
       !ask<cl_bool>(device, CL_DEVICE_COMPILER_AVAILABLE))
     return;
-  auto name = ask<Words>(device, CL_DEVICE_NAME), version = ask<Words>(device, CL_DRIVER_VERSION);
+  // Mali's driver version is just "3.0", and its release is in the device's.
+  uint64_t identity = 0;
+  constexpr cl_device_info kIdentifying[] = {CL_DEVICE_VENDOR, CL_DEVICE_NAME, CL_DEVICE_VERSION,
+                                             CL_DRIVER_VERSION};
+  for (cl_device_info what : kIdentifying) {
+    auto words = ask<Words>(device, what);
+    identity = hashOf(words.text, lengthOf(words.text), identity);
+  }
+  uint32_t largest = capped(ask<cl_ulong>(device, CL_DEVICE_MAX_MEM_ALLOC_SIZE), INT32_MAX);
   bool software = !(ask<cl_device_type>(device, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_GPU);
   uint32_t lanes = ask<cl_uint>(device, CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT);
   ids_[foundCount] = device;
@@ -91,11 +100,11 @@ void OpenClDevice::describe(cl_device_id device) {
            .groupSize = capped(ask<size_t>(device, CL_DEVICE_MAX_WORK_GROUP_SIZE), 1 << 16),
            .sharedBytes = capped(ask<cl_ulong>(device, CL_DEVICE_LOCAL_MEM_SIZE), 1 << 16),
            .bindings = WHERRY_GPU_MAX_BINDINGS,
-           .range = capped(ask<cl_ulong>(device, CL_DEVICE_MAX_MEM_ALLOC_SIZE), INT32_MAX),
+           .range = largest,
+           .largestBuffer = largest,
            .lanes = software && (lanes == 8 || lanes == 16) ? lanes : 4,
-           .identity = hashOf(name.text, lengthOf(name.text),
-                              hashOf(version.text, lengthOf(version.text)))};
-  Text(facts.name).add(name.text);
+           .identity = identity};
+  Text(facts.name).add(ask<Words>(device, CL_DEVICE_NAME).text);
 }
 
 void OpenClDevice::probe(void* library, bool, Text& why) {

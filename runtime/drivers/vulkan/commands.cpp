@@ -53,14 +53,16 @@ wherry_status VulkanDevice::build(Program& program, DiskCache& cache, Report& re
   VkPipelineCache pipelines = {};
   VkResult result = vk_.CreatePipelineCache(device_, &info, nullptr, &pipelines);
   program.whole = result == VK_SUCCESS ? keep(pipelines) : 0;
-  WHERRY_TRY(check(result, "vkCreatePipelineCache", report));
+  // Pipelines can be made with no cache at all.
+  if (info.pInitialData)
+    WHERRY_TRY(check(result, "vkCreatePipelineCache", report));
   for (size_t number = 0; number < program.table->kernel_count; ++number)
     if (wherry_status status = createPipeline(program, number, report)) {
       report.message.add("\n  for the kernel of ",
                          Quoted{program.layerName(program.kernel(number).layer)});
       return status;
     }
-  if (cache.enabled() && !cache.contents().data)
+  if (program.whole && cache.wantsContents())
     saveCache(pipelines, cache);
   return WHERRY_OK;
 }

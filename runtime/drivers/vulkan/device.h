@@ -1,4 +1,5 @@
-// Vulkan 1.0, with no extension but that which carries the validation layer's messages.
+// Vulkan 1.0, with no extension but that which carries the validation layer's messages. Where there
+// is 1.1, it is asked how large a buffer may be.
 #pragma once
 
 #include "runtime/drivers/gpu/device.h"
@@ -55,6 +56,7 @@ private:
   };
 
   bool createInstance(bool validate, Text& why);
+  uint32_t largestBuffer(VkPhysicalDevice physical, uint32_t version) const;
   void describe(VkPhysicalDevice physical);
   wherry_status createLayouts(Report& report);
   /// Also fails if the validation layer has complained.
@@ -82,6 +84,7 @@ private:
   PFN_vkGetInstanceProcAddr find_ = nullptr;
   Functions vk_ = {};
   VkInstance instance_ = {};
+  uint32_t version_ = VK_API_VERSION_1_0;
   VkDebugUtilsMessengerEXT messenger_ = {};
   char complaint_[800] = {};
 

@@ -75,9 +75,11 @@ bool VulkanDevice::createInstance(bool validate, Text& why) {
                                       .pEnabledValidationFeatures = &races};
   const char* extensions[] = {VK_EXT_DEBUG_UTILS_EXTENSION_NAME,
                               VK_EXT_VALIDATION_FEATURES_EXTENSION_NAME};
-  VkApplicationInfo application = {.sType = VK_STRUCTURE_TYPE_APPLICATION_INFO,
-                                   .pEngineName = "Wherry",
-                                   .apiVersion = VK_API_VERSION_1_0};
+  // A loader that lacks this function refuses any version but 1.0.
+  if (find_(nullptr, "vkEnumerateInstanceVersion"))
+    version_ = VK_API_VERSION_1_1;
+  VkApplicationInfo application = {
+      .sType = VK_STRUCTURE_TYPE_APPLICATION_INFO, .pEngineName = "Wherry", .apiVersion = version_};
   VkInstanceCreateInfo info = {.sType = VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO,
                                .pNext = validate ? &features : nullptr,
                                .pApplicationInfo = &application,
@@ -97,6 +99,21 @@ bool VulkanDevice::createInstance(bool validate, Text& why) {
   else
     why.add("vkCreateInstance gave ", nameOf(result), " (", result, ")");
   return false;
+}
+
+uint32_t VulkanDevice::largestBuffer(VkPhysicalDevice physical, uint32_t version) const {
+  constexpr uint32_t kGuaranteed = 1 << 30;
+  auto ask = reinterpret_cast<PFN_vkGetPhysicalDeviceProperties2>(
+      find_(instance_, "vkGetPhysicalDeviceProperties2"));
+  if (!ask || least(version, version_) < VK_API_VERSION_1_1)
+    return kGuaranteed;
+  VkPhysicalDeviceMaintenance3Properties limits = {
+      .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_3_PROPERTIES,
+      .maxMemoryAllocationSize = kGuaranteed};
+  VkPhysicalDeviceProperties2 all = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2,
+                                     .pNext = &limits};
+  ask(physical, &all);
+  return limits.maxMemoryAllocationSize < INT32_MAX ? limits.maxMemoryAllocationSize : INT32_MAX;
 }
 
 void VulkanDevice::describe(VkPhysicalDevice physical) {
@@ -125,6 +142,7 @@ void VulkanDevice::describe(VkPhysicalDevice physical) {
       .sharedBytes = limits.maxComputeSharedMemorySize,
       .bindings = least(limits.maxPerStageDescriptorStorageBuffers, WHERRY_GPU_MAX_BINDINGS),
       .range = least(limits.maxStorageBufferRange, INT32_MAX),
+      .largestBuffer = largestBuffer(physical, properties.apiVersion),
       .lanes = 4,
       .identity = hashOf(properties.pipelineCacheUUID, VK_UUID_SIZE,
                          uint64_t{properties.deviceID} << 32 | properties.driverVersion)};

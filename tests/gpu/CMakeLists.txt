@@ -1,4 +1,4 @@
-add_library(gpu_double SHARED double.cpp)
+add_library(gpu_double SHARED double.cpp unkind_opencl.cpp unkind_spirv.cpp)
 target_include_directories(gpu_double PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/runtime/include)
 target_include_directories(gpu_double SYSTEM PRIVATE
   ${WHERRY_DLPACK_DIR} ${WHERRY_VULKAN_DIR} ${WHERRY_OPENCL_DIR})
@@ -15,3 +15,10 @@ target_link_libraries(gpu_conformance PRIVATE gpu_double wherry_runtime GTest::g
 # The runtime's only source of memory: platform::allocatePages and freePages.
 target_link_options(gpu_conformance PRIVATE
   LINKER:--wrap=_ZN6wherry8platform13allocatePagesEm,--wrap=_ZN6wherry8platform9freePagesEPvm)
+
+wherry_unit_test(gpu SOURCES disk_cache_test.cpp LINKS wherry_runtime)
+
+# For test_real_compiler.py.
+find_package(Vulkan REQUIRED)
+add_executable(gpu_compile_kernels compile_kernels.c)
+target_link_libraries(gpu_compile_kernels PRIVATE Vulkan::Vulkan)

@@ -183,7 +183,7 @@ protected:
   const Floats rows = ramp(24);
 };
 
-INSTANTIATE_TEST_SUITE_P(On, Driver, testing::Values("phone", "card"),
+INSTANTIATE_TEST_SUITE_P(On, Driver, testing::Values("phone", "card", "unkind"),
                          [](const auto& info) { return std::string(info.param); });
 
 TEST_P(Driver, FollowsSizesAsTheyGrowAndShrink) {
@@ -228,7 +228,7 @@ TEST_P(Driver, CopiesOnlyWhereMemoryIsApart) {
   Instance model = start(load("turns.so"));
   resultOf(model, rows);
   EXPECT_EQ(isVulkan ? state.calls["vkCmdCopyBuffer"] == 0 : state.borrowedBuffers == 2,
-            state.device == "phone");
+            state.device != "card");
 }
 
 TEST_P(Driver, KeepsTensorsOnTheDeviceBetweenInstances) {
@@ -309,7 +309,7 @@ TEST_P(Driver, ServesThreadsAtOnce) {
   std::jthread one(work, 8), other(work, 24);
 }
 
-TEST_P(Driver, CachesKernelsOnDiskAndIgnoresADamagedCopy) {
+TEST_P(Driver, CachesKernelsOnDiskAndRebuildsADamagedCopy) {
   std::filesystem::path cache = folder / "cache" / GetParam();
   auto comesFromCache = [&] {
     state.cachedPrograms = 0;
@@ -317,12 +317,21 @@ TEST_P(Driver, CachesKernelsOnDiskAndIgnoresADamagedCopy) {
     EXPECT_EQ(resultOf(model, rows), turned(rows, 5));
     return state.cachedPrograms == 1;
   };
+  bool accepts = state.device != "unkind";
   EXPECT_FALSE(comesFromCache());
-  EXPECT_TRUE(comesFromCache());
+  EXPECT_EQ(comesFromCache(), accepts);
   for (const auto& file : std::filesystem::directory_iterator(cache))
     std::fstream(file.path()).seekp(-4, std::ios::end) << "torn";
   EXPECT_FALSE(comesFromCache());
-  EXPECT_TRUE(comesFromCache());
+  EXPECT_EQ(comesFromCache(), accepts);
+  if (state.device != "phone")
+    return;
+  // A driver may take the entry, and fail only when it makes a kernel of it.
+  inject(isVulkan ? api.build : "clCreateKernel", 0, -3);
+  comesFromCache();
+  EXPECT_EQ(state.failing, "");
+  state.release = "v1.r38p1";
+  EXPECT_EQ(comesFromCache(), isVulkan);
 }
 
 TEST_P(Driver, ALostDeviceNamesWhatWasInFlightAndANewInstanceWorks) {
@@ -330,7 +339,7 @@ TEST_P(Driver, ALostDeviceNamesWhatWasInFlightAndANewInstanceWorks) {
   Instance model = start(module, {.gpu_batch_length = 2});
   resultOf(model, rows);
   // An input's upload is a submission too, unless Vulkan shares the memory.
-  inject(api.submit, isVulkan && state.device == "phone" ? 1 : 2, api.lost);
+  inject(api.submit, isVulkan && state.device != "card" ? 1 : 2, api.lost);
   EXPECT_THAT(errorOf([&] { model.run(); }),
               Fails(WHERRY_ERROR_DEVICE_LOST,
                     AllOf(HasSubstr("in flight: 'turn3', 'turn4'"), Not(HasSubstr("turn2")))));

@@ -2,11 +2,14 @@
 
 #include "runtime/drivers/opencl/device.h"
 #include "runtime/drivers/vulkan/device.h"
+#include "tests/gpu/unkind.h"
 
 #include <algorithm>
 #include <array>
 #include <cstdlib>
+#include <cstring>
 #include <dlfcn.h>
+#include <fstream>
 #include <mutex>
 #include <sstream>
 #include <tuple>
@@ -28,7 +31,11 @@ namespace {
 std::mutex mutex;
 bool awake = false;
 
-bool passesFor(const char* device) { return theDouble().device == device; }
+constexpr uint32_t kBindingBytes = 128 << 20, kBufferBytes = 1 << 30;
+
+bool passesFor(std::string_view device) {
+  return theDouble().device == device || (device == "phone" && theDouble().device == "unkind");
+}
 
 void noteLaunch(uint64_t groups) {
   theDouble().groups += groups;
@@ -47,7 +54,8 @@ void amend(VkPhysicalDevice, VkPhysicalDeviceProperties* properties) {
   properties->limits.maxComputeWorkGroupInvocations = 128;
   properties->limits.maxComputeSharedMemorySize = 16 << 10;
   properties->limits.maxPerStageDescriptorStorageBuffers = 4;
-  properties->limits.maxStorageBufferRange = 128 << 20;
+  properties->limits.maxStorageBufferRange = kBindingBytes;
+  properties->apiVersion = VK_API_VERSION_1_0;
 }
 
 void amend(VkPhysicalDevice, VkPhysicalDeviceFeatures* features) {
@@ -60,6 +68,8 @@ void amend(VkCommandBuffer, uint32_t groups, uint32_t, uint32_t) { noteLaunch(gr
 void amend(VkDevice, uint32_t, const VkWriteDescriptorSet* write, uint32_t,
            const VkCopyDescriptorSet*) {
   theDouble().misaligned += write->pBufferInfo->offset % 256 != 0;
+  if (passesFor("phone") && write->pBufferInfo->range > kBindingBytes)
+    throw std::length_error("a binding is larger than the phone's range");
 }
 
 void amend(VkDevice, const VkPipelineCacheCreateInfo* info, const VkAllocationCallbacks*,
@@ -72,6 +82,10 @@ void amend(cl_device_id, cl_device_info what, size_t, void* answer, size_t*) {
     if (what == asked)
       *static_cast<T*>(answer) = value;
   };
+  // Each kind of device has cache entries of its own.
+  if (std::string release = theDouble().release + theDouble().device;
+      what == CL_DEVICE_VERSION && !release.empty())
+    std::strcpy(static_cast<char*>(answer), ("OpenCL 1.2 " + release).c_str());
   if (passesFor(""))
     return;
   say(CL_DEVICE_TYPE, cl_device_type{CL_DEVICE_TYPE_GPU});
@@ -80,7 +94,8 @@ void amend(cl_device_id, cl_device_info what, size_t, void* answer, size_t*) {
     return;
   say(CL_DEVICE_MAX_WORK_GROUP_SIZE, size_t{128});
   say(CL_DEVICE_LOCAL_MEM_SIZE, cl_ulong{16 << 10});
-  say(CL_DEVICE_MAX_MEM_ALLOC_SIZE, cl_ulong{128 << 20});
+  say(CL_DEVICE_MAX_MEM_ALLOC_SIZE, cl_ulong{passesFor("unkind") ? kBufferBytes : kBindingBytes});
+  say(CL_DEVICE_SINGLE_FP_CONFIG, cl_device_fp_config{CL_FP_ROUND_TO_ZERO});
   say(CL_DEVICE_PROFILE, std::to_array("EMBEDDED_PROFILE"));
 }
 
@@ -97,6 +112,115 @@ void amend(cl_command_queue, cl_kernel, cl_uint, const size_t*, const size_t* gl
            const size_t* local, cl_uint, const cl_event*, cl_event* event) {
   noteLaunch(*global / *local);
   theDouble().calls["clCreateEvent"] += event != nullptr;
+}
+
+std::string chosenCode(std::string own) {
+  const char* path = std::getenv("DOUBLE_KERNEL");
+  return path ? (std::ostringstream() << std::ifstream(path).rdbuf()).str() : std::move(own);
+}
+
+// Each `forward` makes the one call that has its type.
+template <typename Result, typename... Args>
+Result forward(Result (*real)(Args...), Args... args) {
+  return real(args...);
+}
+
+VkResult forward(PFN_vkCreateShaderModule real, VkDevice device,
+                 const VkShaderModuleCreateInfo* given, const VkAllocationCallbacks* allocator,
+                 VkShaderModule* made) {
+  std::string bytes = chosenCode({reinterpret_cast<const char*>(given->pCode), given->codeSize});
+  std::vector<uint32_t> code(bytes.size() / 4);
+  std::memcpy(code.data(), bytes.data(), bytes.size());
+  if (passesFor("unkind"))
+    code = unkindSpirv(code);
+  VkShaderModuleCreateInfo info = *given;
+  info.codeSize = code.size() * 4;
+  info.pCode = code.data();
+  return real(device, &info, allocator, made);
+}
+
+VkResult forward(PFN_vkCreatePipelineCache real, VkDevice device,
+                 const VkPipelineCacheCreateInfo* info, const VkAllocationCallbacks* allocator,
+                 VkPipelineCache* made) {
+  return passesFor("unkind") && info->initialDataSize ? VK_ERROR_INITIALIZATION_FAILED
+                                                      : real(device, info, allocator, made);
+}
+
+// The unkind device's first type of memory is cached and not coherent, as on most phones, and its
+// second is coherent. A mapping of the first is a copy, which the runtime has no call to flush.
+uint32_t coherentType = 0;
+std::map<VkDeviceMemory, std::vector<char>> cachedCopies;
+std::map<VkDeviceMemory, size_t> memorySizes;
+
+void forward(PFN_vkGetPhysicalDeviceMemoryProperties real, VkPhysicalDevice physical,
+             VkPhysicalDeviceMemoryProperties* memory) {
+  real(physical, memory);
+  if (!passesFor("unkind"))
+    return;
+  for (coherentType = 0;
+       !(memory->memoryTypes[coherentType].propertyFlags & VK_MEMORY_PROPERTY_HOST_COHERENT_BIT);)
+    ++coherentType;
+  VkMemoryPropertyFlags both =
+      VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT | VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT;
+  uint32_t heap = memory->memoryTypes[coherentType].heapIndex;
+  memory->memoryTypes[0] = {both | VK_MEMORY_PROPERTY_HOST_CACHED_BIT, heap};
+  memory->memoryTypes[1] = {both | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT, heap};
+  memory->memoryTypeCount = 2;
+}
+
+void amend(VkDevice, VkBuffer, VkMemoryRequirements* requirements) {
+  if (passesFor("unkind"))
+    requirements->memoryTypeBits = 3;
+}
+
+VkResult forward(PFN_vkAllocateMemory real, VkDevice device, const VkMemoryAllocateInfo* given,
+                 const VkAllocationCallbacks* allocator, VkDeviceMemory* made) {
+  if (!passesFor("unkind"))
+    return real(device, given, allocator, made);
+  if (given->allocationSize > kBufferBytes)
+    return VK_ERROR_OUT_OF_DEVICE_MEMORY;
+  VkMemoryAllocateInfo info = *given;
+  info.memoryTypeIndex = coherentType;
+  VkResult result = real(device, &info, allocator, made);
+  memorySizes[*made] = info.allocationSize;
+  cachedCopies[*made].resize(given->memoryTypeIndex == 0 ? info.allocationSize : 0);
+  return result;
+}
+
+void amend(VkDevice, VkDeviceMemory memory, VkDeviceSize, VkDeviceSize, VkMemoryMapFlags,
+           void** mapped) {
+  if (!passesFor("unkind"))
+    return;
+  // New memory holds anything, and here NaN.
+  std::memset(*mapped, 0xff, memorySizes[memory]);
+  if (!cachedCopies[memory].empty())
+    *mapped = cachedCopies[memory].data();
+}
+
+cl_program forward(decltype(&clCreateProgramWithSource) real, cl_context context, cl_uint,
+                   const char** given, const size_t*, cl_int* code) {
+  std::string source = chosenCode(*given);
+  if (passesFor("unkind"))
+    source = unkindOpenCl(source);
+  const char* text = source.c_str();
+  return real(context, 1, &text, nullptr, code);
+}
+
+cl_program forward(decltype(&clCreateProgramWithBinary) real, cl_context context, cl_uint count,
+                   const cl_device_id* devices, const size_t* sizes, const unsigned char** data,
+                   cl_int* statuses, cl_int* code) {
+  if (!passesFor("unkind"))
+    return real(context, count, devices, sizes, data, statuses, code);
+  *code = CL_INVALID_BINARY;
+  return nullptr;
+}
+
+/// A driver may keep its own copy of a buffer that is made of the caller's pages.
+cl_mem forward(decltype(&clCreateBuffer) real, cl_context context, cl_mem_flags flags, size_t bytes,
+               void* pages, cl_int* code) {
+  if (passesFor("unkind") && flags & CL_MEM_USE_HOST_PTR)
+    flags ^= CL_MEM_USE_HOST_PTR | CL_MEM_COPY_HOST_PTR;
+  return real(context, flags, bytes, pages, code);
 }
 
 template <int Number, typename Function>
@@ -119,19 +243,28 @@ struct Relay<Number, Result (*)(Args...)> {
     if constexpr (std::is_void_v<Result>) {
       if (state.failing == name)
         return;
-      real(args...);
+      forward(real, args...);
       ++state.calls[name];
       amend(args...);
     } else {
       if (state.failing == name && state.spared-- == 0)
         return fail(args...);
-      Result result = real(args...);
+      Result result = forward(real, args...);
+      if (wasRefused(result))
+        return result;
       ++state.calls[name];
       if (!name.starts_with("clRelease"))
         ++state.fallible[name];
       amend(args...);
       return result;
     }
+  }
+
+  static bool wasRefused(auto result) {
+    if constexpr (std::is_pointer_v<Result>)
+      return result == nullptr;
+    else
+      return result < 0;
   }
 
   static Result fail(Args... args) {

@@ -2,6 +2,7 @@
 // makes one fail, and has the device pass for another. It hands out OpenCL as Pixel's library does.
 //
 // A process that cannot reach Double sets DOUBLE_DEVICE, and DOUBLE_FAULT as "CALL SPARED CODE".
+// DOUBLE_KERNEL names a file of code that the driver is given in place of a module's own.
 #pragma once
 
 #include <cstdint>
@@ -10,7 +11,11 @@
 
 struct Double {
   /// "card" has memory of its own, "phone" the least that Vulkan guarantees, and "" is the device.
+  /// "unkind" is a phone that also computes as unkind.h says, refuses the kernels that it cached,
+  /// and shares no memory with the CPU unless it is asked for that which is coherent.
   std::string device;
+  /// Unless it is empty, OpenCL's CL_DEVICE_VERSION.
+  std::string release;
 
   /// The call that fails once, with `code`, after `spared` more of it have gone through.
   /// One that returns nothing is left out instead, every time.

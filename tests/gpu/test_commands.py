@@ -101,6 +101,32 @@ def test_the_search_on_android(wherry, opencl, tmp_path, place, listed, verdict)
     assert "it gives the right answer on the GPU" in said
 
 
+def test_a_library_that_only_androids_vendor_loader_reaches(wherry, opencl, tmp_path):
+    source = tmp_path / "support.c"
+    source.write_text(f"""#include <dlfcn.h>
+        #include <string.h>
+        void* android_load_sphal_library(const char* name, int flags) {{
+          return strcmp(name, "libOpenCL-car.so") ? 0 : dlopen("{DOUBLE}", flags); }}""")
+    subprocess.run(
+        ["cc", "-shared", "-fPIC", source, "-o", tmp_path / "libvndksupport.so"], check=True
+    )
+    (tmp_path / "libOpenCL.so").write_text("")
+    env = NO_DRIVERS | {"WHERRY_OPENCL_LIBRARY": "", "ANDROID_ROOT": str(tmp_path)}
+    said = wherry("doctor", env=env | {"LD_LIBRARY_PATH": str(tmp_path)}).stdout
+    assert "opencl: libOpenCL-pixel.so: cannot open" in said
+    assert "opencl: libOpenCL-car.so: 1 device" in said
+
+
+def test_a_software_driver_is_not_taken_in_silence(wherry, gpu, tmp_path):
+    if "+software" not in gpu.target:
+        pytest.skip("needs a machine with no GPU")
+    bench, warning = ["bench", "--seconds", 0], "is a software driver"
+    both = tmp_path / "both.so"
+    wherry("compile", DIGITS, "-t", "host", "-t", f"host,gpu={gpu.api}", "-o", both)
+    passed_over = wherry(*bench, both, env=gpu.env)
+    assert warning in passed_over.stderr and "gpu=" not in passed_over.stdout
+
+
 @pytest.mark.parametrize("transport", ["tcp", "ssh", "adb"])
 def test_another_devices_own_gpu(wherry, gpu, expected, tmp_path, transport):
     with contextlib.ExitStack() as stack:

@@ -49,4 +49,4 @@ def test_the_driver_conforms(conforms):
 
 @pytest.mark.slow
 def test_no_failure_leaks(conforms):
-    conforms("*LeaksNothing*")
+    conforms("*LeaksNothing*-*unkind")

@@ -34,8 +34,15 @@ def test_schedules(gpu, schedules, kind):
 
 
 @slow
+def test_schedules_where_sums_round_toward_zero(gpu, schedules):
+    """The errors of a convolution's 288 terms then add up, where otherwise they cancel."""
+    actual = gpu.posing_as("unkind").run(schedules.model, schedules.inputs)
+    assert_outputs_match(actual, schedules.expected, 288 * 2**-23)
+
+
+@slow
 def test_the_operator_table(gpu, operator_table):
-    phone, layers, causes = gpu.posing_as("phone"), 0, {}
+    phone, layers, causes = gpu.posing_as("unkind"), 0, {}
     for batch in operator_table:
         module = phone.compile(batch.model)
         batch.compare(phone.run(module, batch.inputs))
@@ -85,7 +92,7 @@ def test_cases_that_other_compilers_got_wrong(gpu, cases):
 @pytest.mark.parametrize("family", ["products", "pools", "arithmetic"])
 def test_quantised_layers_give_literts_bits(vulkan, tmp_path, family):
     model, steps = tflite_table.model_of(tflite_table.CASES[family, "int8"])
-    path, phone = model.save(tmp_path / "model.tflite"), vulkan.posing_as("phone")
+    path, phone = model.save(tmp_path / "model.tflite"), vulkan.posing_as("unkind")
     actual = phone.run(path, model.main.feeds, "--round-once")
     assert_same(actual, Reference(path)(model.main.feeds), steps)
 

@@ -34,7 +34,7 @@ def assert_valid_spirv(folder):
 
 @dataclass
 class Gpu:
-    """A device as it is, or `posing` as a "phone" or a "card", with the code that each gets."""
+    """A device as it is, or `posing` as a "phone", a "card" or "unkind", with the code for it."""
 
     wherry: Wherry
     api: str
@@ -43,7 +43,7 @@ class Gpu:
     posing: str = ""
 
     def posing_as(self, kind):
-        target = {"": self.target, "phone": self.api, "card": f"{self.api}+discrete+int64"}[kind]
+        target = {"": self.target, "card": f"{self.api}+discrete+int64"}.get(kind, self.api)
         return Gpu(self.wherry, self.api, self.name, target, kind)
 
     @property

@@ -4,8 +4,8 @@ ONNX Runtime's float operators give a layer's result for integers less their zer
 scales and rounds that in double. Its own integer kernels lack many of the types, and saturate.
 
 A result may be a step from the specification's, and a step would spread to the layers after it. So
-only a result that is nowhere near a tie is used again, and it must be exact. Products and sums get
-there by scales that divide whole numbers by an odd one.
+only a result that is nowhere near a tie is used again, and it must be exact. A product gets there
+with odd sums and a scale that divides them by a power of two, and a sum by a small odd divisor.
 """
 
 import math
@@ -37,7 +37,8 @@ class QuantizedGraph(Nodes):
         self.grids, self.inexact, self.unit = {}, set(), self.random.uniform(0.005, 0.05)
         self.dtype = self.pick(TYPES)
         tensors, used = [self.first_input()], set()
-        for _ in range(self.pick([1, 1, 1, 2, 2, 3])):
+        for to_come in reversed(range(self.pick([1, 1, 1, 2, 2, 3]))):
+            self.goes_on = to_come > 0
             exact = [x for x in tensors if x in self.grids and x not in self.inexact]
             x = exact[-1] if self.chance(0.7) else self.pick(exact)
             tensors.append(self.pick(STEPS)(self, x))
@@ -104,19 +105,15 @@ class QuantizedGraph(Nodes):
         span = max(real.max(), 0) - min(real.min(), 0) or 1
         return span / 2 ** np.iinfo(dtype).bits * self.random.uniform(0.6, 1.2)
 
-    def rounded(self, real, scale, dtype):
-        """The integers for `real`, their zero point, and whether any was near a tie."""
+    def quantized(self, make, real, scale=None, dtype=None, margin=1):
+        """`make` is a float result, or adds the node that quantises, given its scale and zero.
+        The result is exact if no value is within `margin` steps of a tie."""
+        dtype = dtype or self.next_type()
+        scale = float(np.float32(scale or self.spanning(real, dtype)))
         limits, steps = np.iinfo(dtype), real / scale
         zero = int(np.clip(limits.min - min(steps.min(), 0), limits.min, limits.max))
         zero = self.zero_point(dtype) if self.chance(0.1) else zero
-        near = np.abs(steps % 1 - 0.5).min() < 1e-6 * np.abs(steps).max()
-        return (np.rint(steps) + zero).clip(limits.min, limits.max).astype(dtype), zero, near
-
-    def quantized(self, make, real, scale=None, dtype=None, exact=False):
-        """`make` is a float result, or adds the node that quantises, given its scale and zero."""
-        dtype = dtype or self.next_type()
-        scale = float(np.float32(scale or self.spanning(real, dtype)))
-        value, zero, near = self.rounded(real, scale, dtype)
+        value = (np.rint(steps) + zero).clip(limits.min, limits.max).astype(dtype)
         grid = self.constants(scale, zero, dtype)
         y = (
             make(grid, value)
@@ -124,16 +121,12 @@ class QuantizedGraph(Nodes):
             else self.node("QuantizeLinear", make, *grid, value=value)
         )
         self.grids[y] = scale, zero
-        if near or not exact:
+        if np.abs(steps % 1 - 0.5).min() < margin + 1e-6 * np.abs(steps).max():
             self.inexact.add(y)
         return y
 
 
-def odd(number):
-    return np.floor(number / 2) * 2 + 1
-
-
-def product(g, x, op, shape, axis, **attributes):
+def product(g, x, op, shape, axis, goes_on=False, **attributes):
     """Multiplies by weights whose `axis` gives the result's channels, in one of three forms."""
     dtype, weight_type = g.next_type(), g.pick([np.int8] * 5 + [np.uint8] * 4 + [np.int16])
     each = shape[axis] if g.chance(0.5) else ()
@@ -143,6 +136,9 @@ def product(g, x, op, shape, axis, **attributes):
     if each and zeros.any() and g.chance(0.3):
         zeros = g.integers(weight_type, each)
     weights = g.integers(weight_type, shape)
+    goes_on = (goes_on or g.goes_on) and op != "MatMul"
+    if goes_on:
+        weights ^= (weights ^ along(axis, len(shape), zeros).astype(weight_type)) & 1
     centred = weights.astype(np.float64) - along(axis, len(shape), zeros)
     sums = in_floats(op, g.centred(x), centred, **attributes)
     exact = np.abs(sums).max() < 2**22
@@ -158,14 +154,16 @@ def product(g, x, op, shape, axis, **attributes):
         return g.node(f"{op}Integer", *operands, value=sums.astype(np.int32), **attributes)
 
     channel_axis, bias = -1 if op == "MatMul" else 1, []
-    if op != "MatMul" and g.chance(0.7):
+    if goes_on or (op != "MatMul" and g.chance(0.7)):
         most = min(int(np.abs(sums).max()) // 4, 2**30)
-        bias = [g.random.integers(-most, most + 1, sums.shape[1], np.int32)]
+        bias = [g.random.integers(-most, most + 1, sums.shape[1], np.int32) | goes_on]
         sums = sums + along(1, sums.ndim, bias[0])
     relu = form == "QDQ" and g.chance(0.3)
     sums = np.maximum(sums, 0) if relu else sums
     scale, x_scale = g.any_scale(), g.grids[x][0]
-    divisors = odd(g.spanning(sums, dtype) * g.random.uniform(0.7, 1.4, each))
+    divisors = g.spanning(sums, dtype) * g.random.uniform(0.7, 1.4, each)
+    divisors = 2 ** np.round(np.log2(divisors)) if goes_on else divisors
+    margin = 0 if goes_on and exact else 1
     scales = np.float32(scale / x_scale / divisors)
     real = sums * x_scale * along(channel_axis, sums.ndim, scales)
     w = [w, *g.constants(scales, zeros, weight_type)]
@@ -176,13 +174,13 @@ def product(g, x, op, shape, axis, **attributes):
             operands = [*g.with_grid(x), *w, *grid, *bias]
             return g.node(f"QLinear{op}", *operands, value=value, **attributes)
 
-        return g.quantized(make, real, scale, dtype, exact)
+        return g.quantized(make, real, scale, dtype, margin)
     operands = [g.dequantized(x), g.between_grids("DequantizeLinear", *w, axis=axis)]
     for b in bias:
         grid = g.constants(x_scale * scales, np.zeros(each), np.int32)
         operands.append(g.between_grids("DequantizeLinear", b, *grid, axis=0))
     y = g.between_grids(op, *operands, **attributes)
-    return g.quantized(g.between_grids("Relu", y) if relu else y, real, scale, dtype, exact)
+    return g.quantized(g.between_grids("Relu", y) if relu else y, real, scale, dtype, margin)
 
 
 def convolution(g, x, groups=1):
@@ -220,7 +218,7 @@ def partner(g, x):
     """Another branch from `x`, or else an operand that broadcasts to it."""
     shape = g.values[x].shape
     if g.chance(0.4):
-        y = product(g, x, "Conv", [shape[1], 1, 3, 3], 0, group=shape[1], pads=[1] * 4)
+        y = product(g, x, "Conv", [shape[1], 1, 3, 3], 0, True, group=shape[1], pads=[1] * 4)
         if y in g.grids and y not in g.inexact:
             return y
     return g.activations([1 if g.chance(0.2) else size for size in shape], 0.7)
@@ -232,7 +230,8 @@ def arithmetic(g, x):
     result, dtype = g.between_grids(op, g.dequantized(x), g.dequantized(y)), g.next_type()
     if op == "Mul":
         return g.quantized(result, real, dtype=dtype)
-    return g.quantized(result, real, g.unit * odd(g.spanning(real, dtype) / g.unit), dtype, True)
+    odd = int(g.spanning(real, dtype) / g.unit) | 1
+    return g.quantized(result, real, g.unit * odd, dtype, 1 / 32)
 
 
 def concatenation(g, x):

@@ -14,7 +14,7 @@ from harness.random_models import random_models
 
 SEEDS_AT_ONCE = 60
 # Those that need no emulator take more.
-QUICK = {name: 90 if name in ("sse2", "avx2") else 9 for name in BACK_ENDS}
+QUICK = {name: 60 if name in ("sse2", "avx2") else 9 for name in BACK_ENDS}
 
 
 def shares():

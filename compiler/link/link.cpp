@@ -83,7 +83,7 @@ std::unique_ptr<llvm::Module> makeLlvmModule(Program& program, Machine& machine,
     std::filesystem::create_directories(dumpFolder, reportedByTheWrite);
     writeFileAtomically(dumpFolder / name, makeText());
   };
-  std::unique_ptr<llvm::Module> module = lowerToLlvm(*program.code, machine.context());
+  std::unique_ptr<llvm::Module> module = lowerToLlvm(*program.code, machine);
   dump("90-llvm-dialect.mlir", [&] { return textOf(*program.code); });
   program.code = nullptr;
 

@@ -12,6 +12,7 @@
 #include <mlir/Conversion/UBToLLVM/UBToLLVM.h>
 #include <mlir/Conversion/VectorToLLVM/ConvertVectorToLLVMPass.h>
 #include <mlir/Dialect/Func/IR/FuncOps.h>
+#include <mlir/Dialect/LLVMIR/LLVMDialect.h>
 #include <mlir/IR/BuiltinOps.h>
 #include <mlir/IR/Verifier.h>
 #include <mlir/Pass/Pass.h>
@@ -40,7 +41,7 @@ mlir::LogicalResult convertToLlvmDialect(mlir::ModuleOp code) {
 
 } // namespace
 
-std::unique_ptr<llvm::Module> lowerToLlvm(mlir::ModuleOp code, llvm::LLVMContext& context) {
+std::unique_ptr<llvm::Module> lowerToLlvm(mlir::ModuleOp code, Machine& machine) {
   mlir::registerBuiltinDialectTranslation(*code.getContext());
   mlir::registerLLVMDialectTranslation(*code.getContext());
   std::string problem;
@@ -55,8 +56,13 @@ std::unique_ptr<llvm::Module> lowerToLlvm(mlir::ModuleOp code, llvm::LLVMContext
       kept.push_back(function.getName().str());
 
   std::unique_ptr<llvm::Module> module;
-  if (succeeded(mlir::verify(code)) && succeeded(convertToLlvmDialect(code)))
-    module = mlir::translateModuleToLLVMIR(code, context, "model");
+  if (succeeded(mlir::verify(code)) && succeeded(convertToLlvmDialect(code))) {
+    // An access that states no alignment takes its type's from the layout. Under LLVM's default, a
+    // pointer would claim eight bytes on a 32-bit target too, and be loaded in pairs.
+    code->setAttr(mlir::LLVM::LLVMDialect::getDataLayoutAttrName(),
+                  mlir::StringAttr::get(code.getContext(), machine.dataLayout()));
+    module = mlir::translateModuleToLLVMIR(code, machine.context(), "model");
+  }
   if (!module)
     throw Error(format("the generated code cannot be lowered to LLVM: {}", problem),
                 "this is a fault in Wherry; please report it with the output of --dump-ir");

@@ -1,12 +1,8 @@
 // From a Program's MLIR to LLVM IR.
 #pragma once
 
-#include <memory>
+#include "compiler/backend/cpu/machine.h"
 
-namespace llvm {
-class LLVMContext;
-class Module;
-} // namespace llvm
 namespace mlir {
 class ModuleOp;
 }
@@ -14,6 +10,6 @@ class ModuleOp;
 namespace wherry {
 
 /// Rewrites `code` into the LLVM dialect, in place, and translates that.
-std::unique_ptr<llvm::Module> lowerToLlvm(mlir::ModuleOp code, llvm::LLVMContext& context);
+std::unique_ptr<llvm::Module> lowerToLlvm(mlir::ModuleOp code, Machine& machine);
 
 } // namespace wherry

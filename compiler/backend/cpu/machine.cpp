@@ -137,6 +137,10 @@ Machine::Machine(Target target, bool positionIndependent)
 
 Machine::~Machine() = default;
 
+std::string Machine::dataLayout() const {
+  return machine_->createDataLayout().getStringRepresentation();
+}
+
 void Machine::adopt(llvm::Module& module, const std::set<std::string>& entries) {
   module.setTargetTriple(machine_->getTargetTriple());
   module.setDataLayout(machine_->createDataLayout());

@@ -31,6 +31,8 @@ public:
 
   const Target& target() const { return target_; }
   llvm::LLVMContext& context() { return *context_; }
+  /// The sizes and alignments of types, in LLVM's spelling.
+  std::string dataLayout() const;
 
   /// Makes `module` this target's, whichever it was made for. `entries` stay visible to the linker,
   /// and everything else that it defines becomes internal.

@@ -21,12 +21,6 @@ Vector zipHvx(Vector a, Vector b, int bytes);
 /// A scalar operand.
 inline Vector hvxWord(Emitter& k, int64_t value) { return Vector::integers(k, DType::I32, value); }
 
-/// `address`, with the promise that it is a multiple of `bytes`.
-Value aligned(Emitter& k, Value address, int64_t bytes);
-/// A power of two up to kHvxBytes that divides `address`, by such promises and the arithmetic
-/// since.
-int64_t alignmentOf(Value address);
-
 /// Pointer::load and Pointer::store, for vectors that fill HVX registers.
 Vector loadHvx(Emitter& k, const Pointer& from, bool constant, Lanes lanes, Index stride);
 void storeHvx(const Pointer& to, Vector value, Lanes lanes, Index stride);

@@ -4,6 +4,12 @@
 namespace wherry {
 namespace {
 
+/// Whether `bytes` come from an address that may be no word's, and so are loaded one at a time.
+bool loadedSingly(Vector bytes) {
+  auto load = bytes.value().getDefiningOp<mlir::LLVM::LoadOp>();
+  return load && load.getAlignment() < 4;
+}
+
 /// Bytes 0 and 2 of a word, or 1 and 3, as two 16-bit values.
 Vector alternateBytes(Vector bytes, bool odd, int64_t added = 0) {
   Vector word = reinterpret(bytes, DType::U32);
@@ -15,9 +21,18 @@ Vector alternateBytes(Vector bytes, bool odd, int64_t added = 0) {
                    {word.likeInteger((added & 0xffff) * 0x10001), word});
 }
 
+/// The same. Single bytes are extended as they are loaded, and never make a word.
+Vector pairOf(Vector bytes, bool odd) {
+  if (!loadedSingly(bytes))
+    return alternateBytes(bytes, odd);
+  Vector low = bytes.lane(odd).convert(DType::I32), high = bytes.lane(odd + 2).convert(DType::I32);
+  return (low & low.likeInteger(0xffff)) | (high << 16);
+}
+
 /// The multiplies take either half of a register, so the halves are never moved apart.
 Vector widenBytes(Vector bytes, int64_t added) {
-  if (bytes.emitter().processor().integers != Integers::ArmDsp || bytes.lanes() != 4)
+  if (bytes.emitter().processor().integers != Integers::ArmDsp || bytes.lanes() != 4 ||
+      loadedSingly(bytes))
     return {};
   Vector even = alternateBytes(bytes, false, added), odd = alternateBytes(bytes, true, added);
   return Vector::assemble({(even << 16) >> 16, (odd << 16) >> 16, even >> 16, odd >> 16});
@@ -34,8 +49,7 @@ Vector dot(Vector sums, Vector a, Vector b) {
     return intrinsic("arm.smlad", DType::I32, 1,
                      {reinterpret(a, DType::I32), reinterpret(b, DType::I32), sums});
   for (bool odd : {false, true})
-    sums = intrinsic("arm.smlad", DType::I32, 1,
-                     {alternateBytes(a, odd), alternateBytes(b, odd), sums});
+    sums = intrinsic("arm.smlad", DType::I32, 1, {pairOf(a, odd), pairOf(b, odd), sums});
   return sums;
 }
 

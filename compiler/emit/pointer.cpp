@@ -1,11 +1,21 @@
 #include "compiler/emit/pointer.h"
 
+#include "compiler/emit/alignment.h"
 #include "compiler/emit/hvx.h"
 #include "compiler/graph/axes.h"
 
 namespace wherry {
 
 namespace LLVM = mlir::LLVM;
+
+namespace {
+
+int64_t alignmentOfAccess(const Emitter& k, Value address, DType type, int lanes) {
+  bool proves = lanes > 1 && usefulAlignment(k.processor()) > 1;
+  return std::max<int64_t>(proves ? alignmentOf(address) : 1, byteWidth(type));
+}
+
+} // namespace
 
 DType Pointer::storedType() const {
   return type_ == DType::Bool                   ? DType::U8
@@ -32,10 +42,9 @@ Pointer Pointer::operator+(Index elements) const {
 }
 
 Vector Pointer::loadStored(int lanes) const {
+  Value from = address();
   auto load = LLVM::LoadOp::create(emitter_->builder(), vectorType(*emitter_, storedType(), lanes),
-                                   address(), byteWidth(type_));
-  if (lanes > 1 && hasHvx(*emitter_))
-    load.setAlignment(std::max<int64_t>(alignmentOf(load.getAddr()), byteWidth(type_)));
+                                   from, alignmentOfAccess(*emitter_, from, type_, lanes));
   load.setInvariant(constant_);
   return {*emitter_, load, storedType()};
 }

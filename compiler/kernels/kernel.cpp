@@ -1,7 +1,7 @@
 #include "compiler/kernels/kernel.h"
 
 #include "base/error.h"
-#include "compiler/emit/hvx.h"
+#include "compiler/emit/alignment.h"
 #include "compiler/emit/outline.h"
 #include "compiler/kernels/generate.h"
 #include "compiler/rewrite/rewrites.h"
@@ -59,8 +59,8 @@ int Kernel::narrowLanes() const {
 Pointer Kernel::argument(const Address& address, DType type) {
   addresses_.push_back(address);
   Value start = addArgument(pointerType());
-  if (hasHvx(*this) && (address.storage == Storage::Weight || address.storage == Storage::Arena)) {
-    int64_t bytes = kHvxBytes;
+  int64_t bytes = usefulAlignment(processor());
+  if (bytes > 1 && (address.storage == Storage::Weight || address.storage == Storage::Arena)) {
     while (bytes > 1 && !exactDiv(address.bytes, bytes))
       bytes /= 2;
     start = inPrologue([&] { return aligned(*this, start, bytes); });
@@ -86,7 +86,8 @@ Pointer Kernel::scratch(DType type, const Size& elements) {
     scratch_ = insertArgument(1, pointerType());
   Size bytes = roundUp(elements * byteWidth(type), Size(arenaAlignmentFor(processor())));
   scratchBytes_ = max(scratchBytes_, bytes);
-  Value start = hasHvx(*this) ? aligned(*this, scratch_, kHvxBytes) : scratch_;
+  int64_t alignment = usefulAlignment(processor());
+  Value start = alignment > 1 ? aligned(*this, scratch_, alignment) : scratch_;
   return (Pointer(*this, start, DType::U8) + worker() * size(bytes)).as(type);
 }
 

@@ -54,8 +54,10 @@ void resolveMicrocontroller(const TargetSpec& spec, Target& target) {
     features.apply(changes);
   }
   target.baseCpu = target.cpu;
+  // Firmware may set CCR.UNALIGN_TRP, and a library cannot know whether it has.
+  target.features = "+strict-align";
   for (const std::string& change : changes)
-    target.features += (target.features.empty() ? "" : ",") + change;
+    target.features += "," + change;
   target.required = features.among(kMicrocontrollerFeatures);
   llvm::StringRef version = llvm::ARM::getSubArch(llvm::ARM::parseCPUArch(target.cpu));
   target.triple = spellTriple("thumb" + version.str(), target);

@@ -1,6 +1,7 @@
 // The general kernel: an invocation works out one element of the result, or four neighbours, by
 // itself. No two write the same place, so even a scatter keeps the order of its updates.
 #include "compiler/emit/functions.h"
+#include "compiler/emit/sums.h"
 #include "compiler/gpu/schedules.h"
 #include "compiler/memory/place.h"
 
@@ -173,13 +174,10 @@ std::string schedule(Kernel& k, AccumulateOp op) {
   int64_t axis = op.getAxis();
   Operand x = k.operand(op.getInput());
   forEachOfLines(k, op.getInput(), axis, 1, [&](const Point& line) {
-    k.loop(0, k.size(sizeOf(op, axis)), 1, {identity(k, op.getFn(), dtypeOf(op), 1)},
-           [&](Index at, const Vectors& before) {
-             Point point{with(line.at, axis, at)};
-             Vector total = apply(op.getFn(), {before[0], k.load(x, point)});
-             k.store(point, total);
-             return Vectors{total};
-           });
+    foldRunning(
+        k, op.getFn(), dtypeOf(op), sizeOf(op, axis),
+        [&](Index at) { return k.load(x, {with(line.at, axis, at)}); },
+        [&](Index at, Vector total) { k.store({with(line.at, axis, at)}, total); });
   });
   k.spend(sizeOf(op, axis), sizeOf(op, axis) * 4);
   return "running";

@@ -1,6 +1,7 @@
 // Reductions. If the input's contiguous axis is kept, each lane is a result of its own; if it is
 // folded, the lanes are folded together at the end.
 #include "compiler/emit/functions.h"
+#include "compiler/emit/sums.h"
 #include "compiler/kernels/fold.h"
 #include "compiler/kernels/hvx.h"
 #include "compiler/kernels/map.h"
@@ -21,21 +22,14 @@ Vectors applyEach(Fn fn, Vectors totals, const Vectors& terms) {
   return totals;
 }
 
-/// Folds `terms(i)` for i below `count`. A long sum is made in blocks, or float32 would stop
-/// noticing its terms once the total dwarfs them.
+/// Folds `terms(i)` for i below `count`.
 Vectors foldTerms(Kernel& k, Fn fn, const Vectors& identities, const Size& count,
                   function_ref<Vectors(Index)> terms) {
-  constexpr int64_t kBlock = 1024;
-  auto foldRange = [&](Index begin, Index end) {
-    return k.loop(begin, end, 1, identities, [&](Index at, const Vectors& totals) {
-      return applyEach(fn, totals, terms(at));
-    });
-  };
-  if (fn != Fn::Add || Size(kBlock).isAtLeast(count))
-    return foldRange(0, k.size(count));
-  return k.loop(0, k.size(count), kBlock, identities, [&](Index at, const Vectors& totals) {
-    return applyEach(fn, totals, foldRange(at, min(at + kBlock, k.size(count))));
-  });
+  auto fold = [&](Index at, const Vectors& totals) { return applyEach(fn, totals, terms(at)); };
+  if (fn != Fn::Add)
+    return k.loop(0, k.size(count), 1, identities, fold);
+  return loopOfSums(k, 0, k.size(count), 1, {.rounds = count, .mostAtOnce = kTermsInBlock},
+                    identities, fold);
 }
 
 struct Reduction {

@@ -1,5 +1,5 @@
 // The anchors whose elements depend on those before them in a row, and so are made one at a time.
-#include "compiler/emit/functions.h"
+#include "compiler/emit/sums.h"
 #include "compiler/kernels/schedules.h"
 
 namespace wherry {
@@ -81,12 +81,10 @@ std::string schedule(Kernel& k, TopOp op, const Epilogue& out) {
 std::string schedule(Kernel& k, AccumulateOp op, const Epilogue& out) {
   int64_t axis = op.getAxis();
   forEachLine(k, op.getInput(), axis, out, /*cost=*/4, [&](const View& line, const Epilogue& to) {
-    k.loop(0, k.size(sizeOf(op, axis)), 1, {identity(k, op.getFn(), dtypeOf(op), 1)},
-           [&](Index at, const Vectors& before) {
-             Vector total = apply(op.getFn(), {before[0], line.at(axis, at).pointer().load()});
-             to.at(axis, at).store(View::kNoAxis, 1, total);
-             return Vectors{total};
-           });
+    foldRunning(
+        k, op.getFn(), dtypeOf(op), sizeOf(op, axis),
+        [&](Index at) { return line.at(axis, at).pointer().load(); },
+        [&](Index at, Vector total) { to.at(axis, at).store(View::kNoAxis, 1, total); });
   });
   return "running";
 }

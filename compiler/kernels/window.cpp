@@ -7,6 +7,7 @@
 #include "compiler/emit/functions.h"
 #include "compiler/emit/integers.h"
 #include "compiler/emit/lanes.h"
+#include "compiler/emit/sums.h"
 #include "compiler/kernels/hvx.h"
 #include "compiler/kernels/products/dot.h"
 #include "compiler/kernels/schedules.h"
@@ -232,10 +233,16 @@ private:
     Index room = k.size(input.layout.shape[2 + axis]) - origin;
     Index begin = ceilDiv(max(0 - origin, 0), dilation),
           end = min(ceilDiv(max(room, 0), dilation), window.taps[axis]);
-    return k.loop(begin, end, 1, sums, [&](Index tap, const Vectors& sums) {
+    auto foldTap = [&](Index tap, const Vectors& sums) {
       return foldTaps(axis + 1, moved(from, axis, origin + tap * dilation),
                       taps ? std::optional(taps->at(2 + axis, tap)) : std::nullopt, run, sums);
-    });
+    };
+    if (fn != Fn::Add)
+      return k.loop(begin, end, 1, sums, foldTap);
+    SumLength length{window.taps[axis]};
+    for (int64_t inner : llvm::drop_begin(window.taps, axis + 1))
+      length.termsPerRound *= inner;
+    return loopOfSums(k, begin, end, 1, length, sums, foldTap);
   }
 
   Vectors foldRun(const View& from, const std::optional<View>& taps, const Run& run, Vectors sums) {

@@ -5,6 +5,7 @@
 
 #include "compiler/emit/lanes.h"
 #include "compiler/emit/outline.h"
+#include "compiler/emit/sums.h"
 #include "compiler/kernels/hvx.h"
 #include "compiler/kernels/products/micro_kernel.h"
 
@@ -220,9 +221,11 @@ private:
                      position * count + at)
           .values;
     };
+    SumLength length{count, std::accumulate(c.taps.begin() + tap.size() + 1, c.taps.end(),
+                                            depth.estimate(), std::multiplies())};
     if (tap.size() + 1 < c.taps.size() || k.processor().small ||
         !Size(kMaxUnrolledSteps).isAtLeast(depth * count))
-      return sums.with(k.loop(0, count, 1, sums.values, addTap));
+      return sums.with(loopOfSums(k, 0, count, 1, length, sums.values, addTap));
     for (int64_t at = 0; at < count; ++at)
       sums.values = addTap(at, sums.values);
     return sums;

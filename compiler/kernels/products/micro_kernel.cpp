@@ -1,5 +1,7 @@
 #include "compiler/kernels/products/micro_kernel.h"
 
+#include "compiler/emit/sums.h"
+
 #include <bit>
 #include <cstring>
 
@@ -153,7 +155,8 @@ Tile multiplyInto(Kernel& k, Tile tile, ArrayRef<Pointer> rows, Index stride, co
 
   int unroll = k.processor().small || lanes == 1 ? 1 : byLane ? lanes : kUnroll;
   Index whole = k.size(floorDiv(depth, unroll) * unroll), rest = k.size(depth) - whole;
-  Vectors sums = k.loop(0, whole, unroll, tile.values, [&](Index at, Vectors sums) {
+  SumLength length{floorDiv(depth, unroll), unroll};
+  Vectors sums = loopOfSums(k, 0, whole, unroll, length, tile.values, [&](Index at, Vectors sums) {
     return addSteps(at, unroll, std::move(sums));
   });
   if (rest.known())

@@ -22,6 +22,7 @@ Json write(const Choice& choice) {
   return {{"name", choice.name}, {"candidates", choice.candidates}, {"taken", choice.taken}};
 }
 Json write(const TensorInfo& tensor);
+Json write(const StateInfo& state);
 Json write(const LayerInfo& layer);
 Json write(const ModuleInfo& info);
 
@@ -67,6 +68,16 @@ Json write(const TensorInfo& tensor) {
   return json;
 }
 
+Json write(const StateInfo& state) {
+  Json json = write(state.tensor);
+  json.update({{"axis", write(state.axis)},
+               {"input", write(std::optional<int64_t>(state.input))},
+               {"output", write(std::optional<int64_t>(state.output))},
+               {"by_rows", state.byRows},
+               {"in_place", state.inPlace}});
+  return json;
+}
+
 Json write(const LayerInfo& layer) {
   Json json = {{"name", layer.name},
                {"device", layer.device},
@@ -100,6 +111,11 @@ Json write(const ModuleInfo& info) {
                  {"kernels", write(info.layers)}});
   if (!info.variants.empty())
     json["variants"] = write(info.variants);
+  json["method"] = info.method;
+  if (!info.states.empty())
+    json["states"] = write(info.states);
+  if (!info.methods.empty())
+    json["methods"] = write(info.methods);
   return json;
 }
 
@@ -161,10 +177,37 @@ LayerInfo readLayer(const Json& json) {
           .choices = readEach(json.value("choices", Json::array()), readChoice)};
 }
 
+StateInfo readState(const Json& json) {
+  return {readTensor(json),
+          readOptional(json.at("axis")),
+          readOptional(json.at("input")),
+          readOptional(json.at("output")),
+          json.at("by_rows"),
+          json.at("in_place")};
+}
+
+/// Formats 1 and 2 tell of a state only at its input.
+std::vector<StateInfo> statesAtInputs(const ModuleInfo& info) {
+  std::vector<StateInfo> states;
+  for (size_t at = 0; at < info.inputs.size(); ++at) {
+    const TensorInfo& input = info.inputs[at];
+    if (!input.state)
+      continue;
+    auto output = std::ranges::find(info.outputs, input.state->output, &TensorInfo::name);
+    if (output == info.outputs.end())
+      throw Error(format("the state {} has no output", quote(input.name)));
+    states.push_back({input, std::nullopt, at, output - info.outputs.begin()});
+  }
+  return states;
+}
+
 /// The description of one target's code, without any variants.
 ModuleInfo readCode(const Json& json) {
   ModuleInfo info{readEach(json.at("inputs"), readTensor), readEach(json.at("outputs"), readTensor),
                   readSize(json.at("macs")), json.value("functions", std::vector<std::string>())};
+  info.method = json.value("method", info.method);
+  info.states =
+      json.contains("states") ? readEach(json.at("states"), readState) : statesAtInputs(info);
   if (!json.contains("target"))
     return info;
   info.target = json.at("target");
@@ -177,7 +220,37 @@ ModuleInfo readCode(const Json& json) {
   return info;
 }
 
+ModuleInfo readMethod(const Json& json) {
+  ModuleInfo info = readCode(json);
+  info.variants = readEach(json.value("variants", Json::array()), readCode);
+  return info;
+}
+
 } // namespace
+
+ModuleInfo describeWhole(std::vector<ModuleInfo> methods) {
+  ModuleInfo info = methods.front();
+  if (methods.size() > 1)
+    info.methods = std::move(methods);
+  return info;
+}
+
+size_t findMethod(const ModuleInfo& info, std::string_view name) {
+  if (name.empty() || name == info.method)
+    return 0;
+  std::string names = info.methods.empty() ? quote(info.method) : "";
+  for (size_t at = 0; at < info.methods.size(); ++at) {
+    if (info.methods[at].method == name)
+      return at;
+    names += (at ? ", " : "") + quote(info.methods[at].method);
+  }
+  throw UsageError(format("the module has no method named {}", quote(name)), "it has " + names);
+}
+
+const ModuleInfo& methodOf(const ModuleInfo& info, std::string_view name) {
+  size_t at = findMethod(info, name);
+  return info.methods.empty() ? info : info.methods[at];
+}
 
 const ModuleInfo& variantFor(const ModuleInfo& info, std::string_view target) {
   auto found = std::ranges::find(info.variants, target, &ModuleInfo::target);
@@ -191,8 +264,8 @@ std::string toJson(const ModuleInfo& info) {
 ModuleInfo moduleInfoFromJson(std::string_view text) {
   try {
     Json json = Json::parse(text);
-    ModuleInfo info = readCode(json);
-    info.variants = readEach(json.value("variants", Json::array()), readCode);
+    ModuleInfo info = readMethod(json);
+    info.methods = readEach(json.value("methods", Json::array()), readMethod);
     return info;
   } catch (const Json::exception& problem) {
     throw Error(format("the module's description is damaged: {}", problem.what()),

@@ -1,5 +1,5 @@
 // What the compiler knows about a model or a module, and tools show or check against. A module
-// carries it as JSON in its description note.
+// carries it as JSON in its metadata.
 #pragma once
 
 #include "base/module/choice.h"
@@ -17,8 +17,9 @@ struct Quantization {
   int64_t zeroPoint = 0;
 };
 
-/// What ties an input to the output that gives its next value.
+/// What an input has if it reads a state.
 struct State {
+  /// That gives the next value. Empty if only other methods do.
   std::string output;
   /// In the first run. Each size is a constant, or a symbol of an input that is no state.
   Shape firstShape;
@@ -35,6 +36,18 @@ struct TensorInfo {
   std::optional<State> state;
   /// Of a camera's frame, as Camera::channels.
   std::string channels;
+};
+
+/// One of a module's states, and what one method does with it.
+struct StateInfo {
+  /// It has the name of the inputs that read it.
+  TensorInfo tensor;
+  /// Along which it grows, by adding rows to those that it has.
+  std::optional<int64_t> axis;
+  /// The method's own, by position.
+  std::optional<size_t> input, output;
+  /// As WHERRY_STATE_BY_ROWS and WHERRY_STATE_IN_PLACE in abi.h.
+  bool byRows = false, inPlace = false;
 };
 
 /// One fused kernel call. Layers are listed in the order in which they run.
@@ -62,6 +75,10 @@ struct LayerInfo {
   std::vector<Choice> choices;
 };
 
+constexpr std::string_view kOnlyMethod = "main";
+
+/// One method of one variant. That of a whole module is of its first method and its last variant,
+/// and lists the others.
 struct ModuleInfo {
   std::vector<TensorInfo> inputs;
   std::vector<TensorInfo> outputs;
@@ -82,7 +99,19 @@ struct ModuleInfo {
   /// Code for other targets, which is preferred to the above, the best first. Each one's
   /// `weightBytes`, and last this one's, leave out what it shares with those before it.
   std::vector<ModuleInfo> variants;
+
+  std::string method{kOnlyMethod};
+  /// The same states, in the same order, in every method.
+  std::vector<StateInfo> states;
+  /// Each method with its variants, the first included, if there are several.
+  std::vector<ModuleInfo> methods;
 };
+
+/// The first method, which lists them all if there are several.
+ModuleInfo describeWhole(std::vector<ModuleInfo> methods);
+/// The position of a method. An empty name means the first, and an unknown one is an error.
+size_t findMethod(const ModuleInfo& info, std::string_view name);
+const ModuleInfo& methodOf(const ModuleInfo& info, std::string_view name);
 
 /// The variant that has this target, or else `info` itself.
 const ModuleInfo& variantFor(const ModuleInfo& info, std::string_view target);

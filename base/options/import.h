@@ -27,7 +27,16 @@ struct Function {
   bool likeInput = false;
 };
 
+/// The two parts of NAME=MODEL. Without a model, NAME is a signature of the main one, or `*` for
+/// all.
+inline std::pair<std::string, Path> splitMethod(const std::string& word) {
+  size_t at = word.find('=');
+  return {word.substr(0, at), at == std::string::npos ? "" : word.substr(at + 1)};
+}
+
 struct ImportOptions {
+  /// --method. With any, a name in the other options may have METHOD: before it.
+  std::vector<std::string> methods;
   /// --shape: the sizes of inputs, by name.
   std::map<std::string, Dims> shapes;
   /// --dim: the value of a symbolic dimension, or its bounds, by name.

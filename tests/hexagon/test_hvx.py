@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 import pytest
 
-from harness import ROOT
+from harness import ROOT, tflite
 from harness.cases import Batch, Case, Weight, model_of
 from harness.models import write_model
 from harness.quantized import activations, assert_within_one_step, biases, filters, integers, qdq
@@ -89,6 +89,20 @@ def test_quantised_operators_have_the_hosts_bits(wherry, tmp_path, family):
     actual = wherry.run(batch.model, batch.inputs, *THERE)
     assert_within_one_step(actual, batch.expected)
     assert_same_bits(actual, wherry.run(batch.model, batch.inputs))
+
+
+def test_uint8_depthwise_layers_whose_weights_need_nine_bits(wherry, tmp_path):
+    """Their sums fill every pair of registers, which LLVM then copies and rewrites by halves."""
+    model = tflite.Model()
+    g = model.main
+    for side, channels in (9, 72), (12, 96):
+        x = g.given(integers(1, side, side, channels), scale=0.02)
+        w = g.constant(integers(1, 3, 3, channels, seed=1), scale=2**-7, zero=120)
+        result = {"dtype": U8, "scale": 0.1, "zero": 128}
+        operands, options = [x, w, g.bias(channels, x, w)], {"stride_h": 1, "stride_w": 1}
+        g.output(g.op("DEPTHWISE_CONV_2D", operands, result, "DepthwiseConv2D", **options))
+    path = model.save(tmp_path / "model.tflite")
+    tflite.assert_same(wherry.run(path, g.feeds, *THERE), tflite.Reference(path)(g.feeds))
 
 
 @pytest.mark.slow

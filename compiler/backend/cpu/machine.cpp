@@ -73,11 +73,16 @@ llvm::TargetLibraryInfoImpl noLibrary(const llvm::Triple& triple) {
   return library;
 }
 
+/// Keeps two of the code generator's passes from where they do harm.
+///
+/// On Hexagon, LLVM 22's data-flow pass takes a pair of registers for a copy of another after both
+/// its halves have been overwritten, and deletes what computed them. So it never runs.
+///
 /// VNNI takes no broadcast input from memory. LLVM's scheduler hoists all of a short loop's
 /// broadcasts to hide their latency, and they spill. So such kernels stay in the order written.
-class SchedulerGate : public llvm::OptPassGate {
+class PassGate : public llvm::OptPassGate {
 public:
-  explicit SchedulerGate(const llvm::Module& module)
+  explicit PassGate(const llvm::Module& module)
       : context_(module.getContext()), before_(context_.getOptPassGate()) {
     for (const llvm::Function& callee : module)
       if (callee.getName().contains(".vpdpbusd."))
@@ -87,12 +92,14 @@ public:
                      llvm::cast<llvm::Instruction>(call)->getFunction()->getName().str()));
     context_.setOptPassGate(*this);
   }
-  SchedulerGate(const SchedulerGate&) = delete;
-  SchedulerGate& operator=(const SchedulerGate&) = delete;
-  ~SchedulerGate() override { context_.setOptPassGate(before_); }
+  PassGate(const PassGate&) = delete;
+  PassGate& operator=(const PassGate&) = delete;
+  ~PassGate() override { context_.setOptPassGate(before_); }
 
-  bool isEnabled() const override { return !inOrder_.empty(); }
+  bool isEnabled() const override { return true; }
   bool shouldRunPass(llvm::StringRef pass, llvm::StringRef unit) const override {
+    if (pass == "hexagon-rdf-opt" || pass == "Hexagon RDF optimizations")
+      return false;
     bool schedules = pass == "machine-scheduler" || pass == "Machine Instruction Scheduler";
     return !schedules || !inOrder_.contains(unit.str());
   }
@@ -209,7 +216,7 @@ Machine::Output Machine::emit(llvm::Module& module, bool asText) {
       &output);
   llvm::SmallString<0> buffer;
   llvm::raw_svector_ostream stream(buffer);
-  SchedulerGate gate(module);
+  PassGate gate(module);
   llvm::legacy::PassManager passes;
   passes.add(new llvm::TargetLibraryInfoWrapperPass(noLibrary(machine_->getTargetTriple())));
   if (machine_->addPassesToEmitFile(passes, stream, nullptr,

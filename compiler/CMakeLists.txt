@@ -39,9 +39,11 @@ add_subdirectory(kernels)
 add_subdirectory(backend/cpu)
 add_subdirectory(backend/gpu)
 add_subdirectory(gpu)
+add_subdirectory(handwritten)
 add_subdirectory(link)
 
-wherry_mlir_library(compiler SOURCES pipeline.cpp LINKS wherry_gpu wherry_import wherry_kernels wherry_link)
+wherry_mlir_library(compiler SOURCES compile.cpp evaluate.cpp pipeline.cpp
+  LINKS wherry_gpu wherry_handwritten wherry_import wherry_kernels wherry_link)
 
 wherry_mlir_library(opt SOURCES opt.cpp LINKS wherry_compiler)
 add_executable(wherry-opt ${CMAKE_CURRENT_BINARY_DIR}/precompiled.cpp)

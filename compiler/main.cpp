@@ -1,6 +1,7 @@
 // wherry-compiler: answers one request from the `wherry` command. Only this program links LLVM.
 #include "base/error.h"
-#include "compiler/pipeline.h"
+#include "compiler/compile.h"
+#include "compiler/evaluate.h"
 #include "driver/message.h"
 
 #include <unistd.h>

@@ -2,8 +2,7 @@
 // result.
 #include "base/error.h"
 #include "compiler/import/onnx/operators.h"
-#include "compiler/kernels/generate.h"
-#include "compiler/stages.h"
+#include "compiler/pipeline.h"
 
 #include <llvm/Support/CommandLine.h>
 #include <llvm/Support/InitLLVM.h>
@@ -17,15 +16,14 @@ namespace {
 
 void runStage(const std::string& name, Graph graph, const Job& job) {
   if (name == "kernels") {
-    ArenaPlan arena = planArena(lifetimesOf(graph), alignmentFor(job.target.processor));
-    Program program = generateKernels(graph, arena, job.target);
+    Program program = programOf(graph, job);
     graph->getBlock()->getOperations().splice(graph->getIterator(),
                                               program.code->getBody()->getOperations());
     graph.erase();
     return;
   }
   std::string names;
-  for (const Stage& stage : graphStages()) {
+  for (const Stage& stage : allStages()) {
     if (name == stage.name)
       return stage.run(graph, job);
     names += format("{}, ", stage.name);
@@ -68,14 +66,19 @@ int main(int argc, char** argv) {
   cl::opt<std::string> target("t", cl::desc("The target"), cl::init("x86-64-v3"), cl::cat(ours));
   cl::opt<int64_t> maxArena("max-arena", cl::desc("The bytes that run-in-bands aims for"),
                             cl::init(INT64_MAX), cl::cat(ours));
+  cl::opt<std::string> camera("camera", cl::desc("The channels that add-cameras gives a frame"),
+                              cl::cat(ours));
   cl::opt<bool> list("list-operators", cl::desc("List the ONNX importer's table"), cl::cat(ours));
   cl::HideUnrelatedOptions(ours);
   cl::ParseCommandLineOptions(argc, argv);
   if (list)
     return wherry::listOperators();
+  wherry::CompileOptions options;
+  options.maxArena = maxArena;
+  options.cameras[""].channels = camera;
   try {
     return wherry::optimize(path, std::vector(stages.begin(), stages.end()),
-                            {wherry::parseTarget(target), {.maxArena = maxArena}});
+                            {wherry::parseTarget(target), options});
   } catch (const wherry::Error& error) {
     llvm::errs() << error.report();
     return 1;

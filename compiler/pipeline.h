@@ -1,35 +1,59 @@
-// What the compiler can be asked to do. Each throws an Error that is fit to show the user.
+// From a model's file to its kernels, by named stages. Any stage can be run alone on dumped IR.
 #pragma once
 
-#include "base/module/module_info.h"
 #include "base/options/compile.h"
+#include "compiler/graph/ops.h"
+#include "compiler/program.h"
+#include "compiler/target/gpu.h"
 #include "compiler/target/target.h"
-
-#include <map>
-#include <set>
 
 namespace wherry {
 
-/// Compiles `model`, and replaces `output` only if that succeeds.
-ModuleInfo compile(const Path& model, const Target& target, const CompileOptions& options,
-                   Form form, const Path& output);
-
-/// The model's inputs, outputs and multiply-adds.
-ModuleInfo describe(const Path& model, const CompileOptions& options);
-
-/// The model's inputs alone, which are known even if its nodes cannot be compiled at those shapes.
-std::vector<TensorInfo> describeInputs(const Path& model, const CompileOptions& options);
-
-struct ReferenceValues {
-  std::vector<Tensor> outputs;
-  std::map<int64_t, Tensor> byOrigin; ///< By LayerInfo::origin.
-  Bindings bindings;                  ///< Late symbols included.
+/// What a graph is being compiled for.
+struct Job {
+  const Target& target;
+  const CompileOptions& options;
+  std::optional<Gpu> gpu = gpuOf(target);
 };
 
-/// Evaluates the model as imported, before any optimisation. `inputs` are in the model's order, and
-/// `options` are those that it was compiled with.
-ReferenceValues evaluateReference(const Path& model, const CompileOptions& options,
-                                  const std::vector<Tensor>& inputs,
-                                  const std::set<int64_t>& origins);
+struct Stage {
+  const char* name;
+  void (*run)(Graph graph, const Job& job);
+  bool (*appliesTo)(Graph graph, const Job& job) = [](Graph, const Job&) { return true; };
+};
+
+/// In the order in which they run.
+std::vector<Stage> allStages();
+
+/// A context that has loaded every dialect that the compiler makes.
+std::unique_ptr<mlir::MLIRContext> makeContext();
+
+/// A model on its way through the stages. The IR is verified after each, and written to
+/// `dumpFolder` if there is one.
+class Model {
+public:
+  /// Imports it, with its cameras, and numbers its values.
+  Model(const Path& path, const CompileOptions& options, Path dumpFolder = {});
+
+  Graph graph() const { return graph_; }
+  /// Folds constants and lowers quantisation.
+  void simplify(const CompileOptions& options);
+  /// Does that, and runs the other stages. The program lasts as long as the model does.
+  Program lower(const Job& job, const std::vector<WeightBlock>& earlierWeights);
+
+private:
+  void runStages(ArrayRef<Stage> stages, const Job& job);
+  void checkpoint(const char* stage, mlir::ModuleOp module);
+
+  std::unique_ptr<mlir::MLIRContext> context_;
+  mlir::OwningOpRef<mlir::ModuleOp> module_;
+  Graph graph_;
+  Path dumpFolder_;
+  int dumps_ = 0;
+};
+
+/// Plans the arena of a graph that has been through the stages, and writes its kernels.
+Program programOf(Graph graph, const Job& job, const Path& dumpFolder = {},
+                  const std::vector<WeightBlock>& earlierWeights = {});
 
 } // namespace wherry

@@ -121,12 +121,12 @@ bool weightsFit(const Shader& shader, const std::vector<Span>& operands, const G
 
 } // namespace
 
-GpuOffload::GpuOffload(Graph graph, const Gpu& gpu) : gpu_(gpu), package_(gpu.api) {
-  fuseAttention(graph, [&](LayerOp layer) {
+void fuseAttention(Graph graph, const Gpu& gpu) {
+  graph::fuseAttention(graph, [&](LayerOp layer) {
     if (std::optional<Attention> parts = Attention::of(layer); !parts || !fitsRegisters(*parts))
       return false;
     try {
-      write(layer, gpu_, {});
+      write(layer, gpu, {});
       return true;
     } catch (const Unsupported&) {
       return false;

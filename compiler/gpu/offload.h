@@ -7,10 +7,12 @@
 
 namespace wherry::gpu {
 
+/// Merges the layers of each attention that one kernel can compute. `graph` has its layouts.
+void fuseAttention(Graph graph, const Gpu& gpu);
+
 class GpuOffload final : public Offload {
 public:
-  /// `graph` has its layouts. Layers that one kernel computes together become one.
-  GpuOffload(Graph graph, const Gpu& gpu);
+  explicit GpuOffload(const Gpu& gpu) : gpu_(gpu), package_(gpu.api) {}
 
   const char* device() const override { return gpu_.apiName(); }
   std::variant<Launch, std::string> launch(graph::LayerOp layer, int64_t number,

@@ -1,5 +1,5 @@
 wherry_mlir_library(import
-  SOURCES camera.cpp common/arrays.cpp common/cut.cpp common/functions.cpp common/input_shapes.cpp
+  SOURCES common/arrays.cpp common/cut.cpp common/functions.cpp common/input_shapes.cpp
           common/problems.cpp import.cpp
   LINKS wherry_rewrite wherry_onnx_schema)
 
@@ -15,10 +15,8 @@ target_sources(wherry_import PRIVATE
   onnx/ops/sequences.cpp onnx/ops/shapes.cpp onnx/ops/signal.cpp onnx/ops/transcendental.cpp)
 
 target_sources(wherry_import PRIVATE
-  mlir/buffers.cpp mlir/generic.cpp mlir/handwritten.cpp mlir/loop_nest.cpp mlir/lower.cpp
-  mlir/model.cpp mlir/scalars.cpp mlir/signature.cpp mlir/source.cpp mlir/tensor_ops.cpp
-  mlir/translator.cpp mlir/trial.cpp)
-target_link_libraries(wherry_import PUBLIC wherry_kernels wherry_backend_cpu)
+  mlir/buffers.cpp mlir/generic.cpp mlir/loop_nest.cpp mlir/model.cpp mlir/scalars.cpp
+  mlir/signature.cpp mlir/source.cpp mlir/tensor_ops.cpp mlir/translator.cpp)
 
 find_program(WHERRY_FLATC flatc)
 find_path(WHERRY_FLATBUFFERS_DIR flatbuffers/flatbuffers.h)

@@ -1,13 +1,10 @@
 #include "compiler/import/import.h"
 
 #include "base/error.h"
-#include "compiler/import/camera.h"
 #include "compiler/import/common/cut.h"
 #include "compiler/import/mlir/model.h"
 #include "compiler/import/onnx/model.h"
 #include "compiler/import/tflite/model.h"
-#include "compiler/rewrite/quantized/lower.h"
-#include "compiler/rewrite/rewrites.h"
 
 namespace wherry {
 namespace {
@@ -74,22 +71,16 @@ Graph importModel(mlir::ModuleOp module, const Path& path, const ImportOptions& 
   Graph graph = isTflite(file.text())       ? importTflite(module, path, file.text(), options)
                 : isMlir(path, file.text()) ? importMlir(module, path, file.text(), options)
                                             : OnnxModel(path, file.text(), options).import(module);
-  addCameras(graph, options);
-  graph::foldConstants(graph);
-  graph::lowerQuantization(graph);
-  for (auto [position, op] : llvm::enumerate(graph::operationsOf(graph)))
-    if (op->getNumResults() > 0 && !graph::isControlFlow(op) && !isa<graph::ConstantOp>(op))
-      graph::setOrigin(op, position);
+  graph::eraseUnused(graph);
   return graph;
 }
 
 std::vector<TensorInfo> importInputs(const Path& path, const ImportOptions& options) {
   FileContents file(path);
   refuseMistakes(path, file.text(), options);
-  return withCameras(isTflite(file.text())       ? tfliteInputs(path, file.text(), options)
-                     : isMlir(path, file.text()) ? mlirInputs(path, file.text(), options)
-                                                 : OnnxModel(path, file.text(), options).inputs(),
-                     options);
+  return isTflite(file.text())       ? tfliteInputs(path, file.text(), options)
+         : isMlir(path, file.text()) ? mlirInputs(path, file.text(), options)
+                                     : OnnxModel(path, file.text(), options).inputs();
 }
 
 } // namespace wherry

@@ -6,8 +6,7 @@
 
 namespace wherry {
 
-/// Adds the model in a file, whose kind is told by its content, to `module` as a graph. Each
-/// operation's origin is its position in that graph.
+/// Adds the model in a file, whose kind is told by its content, to `module` as a graph.
 Graph importModel(mlir::ModuleOp module, const Path& path, const ImportOptions& options);
 
 /// The inputs that importModel() would give the graph.

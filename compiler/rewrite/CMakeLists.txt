@@ -1,9 +1,9 @@
 wherry_mlir_library(rewrite
-  SOURCES fold_constants.cpp fold_padding.cpp fold_scales.cpp fuse.cpp hoist_maps.cpp
-          lower_rescales.cpp narrow_products.cpp pad_narrow_inputs.cpp ranges.cpp
+  SOURCES cameras.cpp fold_constants.cpp fold_padding.cpp fold_scales.cpp fuse.cpp hoist_maps.cpp
+          lower_rescales.cpp narrow_products.cpp number_values.cpp pad_narrow_inputs.cpp ranges.cpp
           repeat_widenings.cpp store_as_halves.cpp stored_as.cpp builder/broadcast.cpp
           builder/builder.cpp builder/control.cpp builder/expr.cpp builder/views.cpp
-          quantized/affine.cpp quantized/fixed_point.cpp quantized/lower.cpp quantized/postpone.cpp
+          quantized/affine.cpp quantized/expand.cpp quantized/fixed_point.cpp quantized/postpone.cpp
           quantized/reals.cpp quantized/requantize.cpp quantized/softmax.cpp quantized/sums.cpp
           quantized/tables.cpp quantized/weights.cpp quantized/zero_points.cpp
   LINKS wherry_reference wherry_target)

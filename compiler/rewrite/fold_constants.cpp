@@ -240,9 +240,18 @@ void foldConstants(Graph graph) {
   for (Operation* op : operationsOf(graph))
     if (Value folded = Builder(op).fold(op))
       replace(op, folded);
+  // Equal operations differ in their origins.
+  llvm::DenseMap<Operation*, std::optional<int64_t>> origins;
+  for (Operation* op : operationsOf(graph)) {
+    origins[op] = originOf(op);
+    forgetOrigin(op);
+  }
   mlir::IRRewriter rewriter(graph.getContext());
   mlir::DominanceInfo dominance;
   mlir::eliminateCommonSubExpressions(rewriter, dominance, graph);
+  for (Operation* op : operationsOf(graph))
+    if (std::optional<int64_t> origin = origins[op])
+      setOrigin(op, *origin);
   eraseUnused(graph);
 }
 

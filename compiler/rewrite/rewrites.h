@@ -6,6 +6,9 @@
 
 namespace wherry::graph {
 
+/// Gives each operation that has no origin one that no other has had.
+void numberValues(Graph graph);
+
 /// Evaluates what is known before the model runs, and merges equal operations.
 void foldConstants(Graph graph);
 

@@ -1,7 +1,7 @@
 // Any bytes are either refused with an Error, or become a graph that the verifier accepts.
 #include "base/error.h"
 #include "compiler/import/tflite/model.h"
-#include "compiler/rewrite/quantized/lower.h"
+#include "compiler/rewrite/quantized/steps.h"
 #include "compiler/rewrite/rewrites.h"
 
 #include <mlir/IR/Verifier.h>
@@ -19,8 +19,10 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
     context.loadDialect<graph::GraphDialect, mlir::func::FuncDialect>();
     mlir::OwningOpRef module = mlir::ModuleOp::create(mlir::UnknownLoc::get(&context));
     Graph graph = importTflite(*module, "model.tflite", {data, size}, {});
-    graph::foldConstants(graph);
-    graph::lowerQuantization(graph);
+    for (auto stage : {graph::foldConstants, graph::postponeDequantize, graph::keepWeightsPacked,
+                       graph::dequantizeConstants, graph::requantize, graph::expandConversions,
+                       graph::hoistZeroPoints})
+      stage(graph);
     if (mlir::failed(mlir::verify(*module)))
       std::abort();
   } catch (const Error&) {

@@ -93,9 +93,15 @@ def assert_within_one_step(actual, expected):
     assert not wrong
 
 
+def lowered(folder):
+    """The lines of the graph that --dump-ir wrote to `folder` once its quantisation was lowered."""
+    newest = max(folder.glob("*-hoist-zero-points.mlir"), key=lambda file: file.stat().st_mtime)
+    return newest.read_text().splitlines()
+
+
 def float_layers(folder):
     """The nodes that compute with floats in the graph that --dump-ir wrote to `folder`."""
-    lines = (folder / "00-import.mlir").read_text().splitlines()
+    lines = lowered(folder)
     found = (
         re.search(r'= graph\.(?!constant).*f(?:16|32|64)[,>].* loc\("(.*)"\)', line)
         for line in lines

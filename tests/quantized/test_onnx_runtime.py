@@ -13,6 +13,7 @@ from harness.quantized import (
     filters,
     float_layers,
     integers,
+    lowered,
 )
 
 X = activations(1, 6, 7, 9)
@@ -95,7 +96,7 @@ def test_operators_with_floats_at_an_end(wherry, tmp_path):
         ),
     ]
     Batch.of(cases, tmp_path / "model.onnx").check(wherry, "--dump-ir", tmp_path / "ir")
-    lines = (tmp_path / "ir/00-import.mlir").read_text().splitlines()
+    lines = lowered(tmp_path / "ir")
     products = [line for line in lines if "graph.matmul" in line or "graph.conv" in line]
     assert len(products) == 5 and not any("f32" in line for line in products)
 

@@ -16,6 +16,7 @@ from harness.quantized import (
     dequantizing,
     filters,
     float_layers,
+    lowered,
     qdq,
 )
 
@@ -203,7 +204,7 @@ def test_float_results_come_from_integer_sums(wherry, tmp_path):
     shared = f"y = {CONV}(x, w, b); y2 = GlobalAveragePool(x); y3 = ArgMax<axis=1>(x); y4 = Abs(x)"
     case = dequantizing("shared", shared, x=X, w=W, b=weights(10))
     Batch.of([case], tmp_path / "model.onnx").check(wherry, "--dump-ir", tmp_path)
-    lines = (tmp_path / "00-import.mlir").read_text().splitlines()
+    lines = lowered(tmp_path)
     sums = [line for line in lines if "graph.conv " in line or "graph.reduce " in line]
     assert len(sums) >= 3 and not any("f32" in line for line in sums)
 

@@ -2,10 +2,9 @@
 // and memrefs is compiled as it is written: its graph has only the inputs and the outputs' shapes.
 #pragma once
 
+#include "base/module/module_info.h"
 #include "base/options/import.h"
 #include "compiler/graph/ops.h"
-#include "compiler/program.h"
-#include "compiler/target/target.h"
 
 namespace wherry {
 
@@ -19,8 +18,5 @@ std::vector<TensorInfo> mlirInputs(const Path& path, std::string_view contents,
 
 /// Whether `graph` only stands for a function that is compiled as it is written.
 bool isHandwritten(Graph graph);
-/// That function, with the entry points that call it. `options` are those that it was imported
-/// with.
-Program lowerHandwritten(Graph graph, const Target& target, const ImportOptions& options);
 
 } // namespace wherry

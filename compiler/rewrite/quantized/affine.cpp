@@ -115,11 +115,22 @@ double termsOf(Operation* op) {
 
 Value rebuilt(Operation* op, ArrayRef<Value> operands, DType type) {
   Operation* copy = mlir::OpBuilder(op).clone(*op);
+  forgetOrigin(copy);
   copy->setOperands(operands);
   Value result = copy->getResult(0);
   result.setType(tensorType(op->getContext(), type, shapeOf(result)));
   Value folded = Builder(copy).fold(copy);
   return folded ? folded : result;
+}
+
+void bypass(Operation* op, Value value) {
+  Operation* successor = value.getDefiningOp();
+  // In another block it would run another number of times.
+  if (std::optional<int64_t> origin = originOf(op); origin && successor && !originOf(successor) &&
+                                                    !isControlFlow(successor) &&
+                                                    successor->getBlock() == op->getBlock())
+    setOrigin(successor, *origin);
+  op->getResult(0).replaceAllUsesWith(value);
 }
 
 } // namespace wherry::graph

@@ -33,7 +33,8 @@ double termsOf(Operation* op);
 
 /// A copy of `op` that reads other operands, and has a result of `type`.
 Value rebuilt(Operation* op, ArrayRef<Value> operands, DType type);
-/// Gives the users of `op` another value. It stays until eraseUnused, so what is known of it holds.
-inline void bypass(Operation* op, Value value) { op->getResult(0).replaceAllUsesWith(value); }
+/// Gives the users and the origin of `op` to `value`. It stays until eraseUnused, so what is known
+/// of it holds.
+void bypass(Operation* op, Value value);
 
 } // namespace wherry::graph

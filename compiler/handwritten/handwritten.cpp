@@ -1,8 +1,7 @@
 // A function that is compiled as it is written, behind the same two entry points as a graph.
 #include "compiler/graph/summary.h"
+#include "compiler/handwritten/lower.h"
 #include "compiler/import/mlir/buffers.h"
-#include "compiler/import/mlir/lower.h"
-#include "compiler/import/mlir/model.h"
 #include "compiler/kernels/entry/entry_function.h"
 #include "compiler/kernels/generate.h"
 #include "compiler/rewrite/builder/builder.h"

@@ -1,4 +1,4 @@
-#include "compiler/import/mlir/lower.h"
+#include "compiler/handwritten/lower.h"
 
 #include "compiler/emit/emitter.h"
 #include "compiler/emit/functions.h"

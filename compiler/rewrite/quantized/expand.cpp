@@ -1,5 +1,4 @@
-#include "compiler/rewrite/quantized/lower.h"
-
+// The conversions that integers cannot stand in for become plain arithmetic.
 #include "compiler/rewrite/quantized/steps.h"
 #include "compiler/rewrite/rewrites.h"
 
@@ -43,15 +42,14 @@ void expand(Graph graph, llvm::function_ref<bool(MapOp)> wanted) {
 
 } // namespace
 
-void lowerQuantization(Graph graph) {
-  if (llvm::any_of(operationsOf<MapOp>(graph), convertsNumbers)) {
-    postponeDequantize(graph);
-    keepWeightsPacked(graph);
-    expand(graph, [](MapOp map) { return constantOf(map.getOperand(0)) != nullptr; });
-    requantize(graph);
-    expand(graph, [](MapOp) { return true; });
-  }
-  hoistZeroPoints(graph);
+bool isQuantized(Graph graph) { return llvm::any_of(operationsOf<MapOp>(graph), convertsNumbers); }
+
+void dequantizeConstants(Graph graph) {
+  expand(graph, [](MapOp map) { return constantOf(map.getOperand(0)) != nullptr; });
+}
+
+void expandConversions(Graph graph) {
+  expand(graph, [](MapOp) { return true; });
 }
 
 } // namespace wherry::graph

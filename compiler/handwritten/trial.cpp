@@ -3,7 +3,7 @@
 // that names an instruction is tried alone, to find the line at fault.
 #include "base/os/descriptor.h"
 #include "compiler/backend/cpu/machine.h"
-#include "compiler/import/mlir/lower.h"
+#include "compiler/handwritten/lower.h"
 
 #include <llvm/IR/Intrinsics.h>
 #include <llvm/IR/Module.h>

@@ -1,7 +1,7 @@
 // The arithmetic runs along whole rows of the frame, with each channel's factor repeated to match,
 // since three channels would fill no vector. The change of layout is then only a view, and that of
 // the channels' order goes into the first convolution's filter where there is one.
-#include "compiler/import/camera.h"
+#include "compiler/rewrite/cameras.h"
 
 #include "compiler/graph/summary.h"
 #include "compiler/rewrite/builder/builder.h"
@@ -192,8 +192,6 @@ std::vector<TensorInfo> withCameras(std::vector<TensorInfo> inputs, const Import
 }
 
 void addCameras(Graph graph, const ImportOptions& options) {
-  if (options.cameras.empty())
-    return;
   forEachCamera(summarize(graph).inputs, options, [&](size_t at, const Conversion& conversion) {
     Builder g(&graph.front().front());
     g.setNodeName(conversion.frame().name);

@@ -35,7 +35,8 @@ Cpu detectCpu(runtime::Text& features, runtime::Text& target) {
 
   target.add(kAndroid ? "android-arm64" : "aarch64-linux");
   if (runtime::listHasAll(features.text(), "dotprod,fullfp16"))
-    target.add(",features=+dotprod,+fullfp16");
+    target.add(",features=+dotprod,+fullfp16",
+               runtime::listHasAll(features.text(), "i8mm") ? ",+i8mm" : "");
   return {.arch = "aarch64",
           .abi = "aapcs64",
           .elfMachine = 183,

@@ -43,6 +43,9 @@ constexpr FeatureBits kCapabilities[] = {
 Cpu detectCpu(runtime::Text& features, runtime::Text& target) {
   uint64_t capabilities = libcAuxiliaryValue(kAuxiliaryCapabilities) |
                           uint64_t{libcAuxiliaryValue(kAuxiliaryCapabilities2)} << 32;
+  // NEON has 32 registers, and a 64-bit kernel never tells a 32-bit program of them.
+  if (capabilities & kNeon)
+    capabilities |= kD32;
   addFeatures(features, capabilities, kCapabilities);
 
   target.add(kAndroid ? "android-armv7" : "armv7-linux");

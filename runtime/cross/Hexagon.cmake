@@ -17,17 +17,18 @@ add_custom_command(OUTPUT ${out}/wherry-device-static DEPENDS ${objects} VERBATI
   COMMAND ${link} -static ${objects} -o ${out}/wherry-device-static)
 
 set(dsp drivers/fastrpc/dsp)
-unity_source(dsp runtime cross/memory.cpp text.cpp thread_pool.cpp ${dsp}/models.cpp
-             ${dsp}/runner.cpp ${dsp}/skeleton.cpp ${dsp}/system.cpp)
+unity_source(dsp runtime cross/memory.cpp text.cpp thread_pool.cpp ${dsp}/clocks.cpp
+             ${dsp}/models.cpp ${dsp}/runner.cpp ${dsp}/skeleton.cpp ${dsp}/system.cpp)
 cross_compile(${work}/dsp.o ${scratch}/dsp.cpp ${hexagon})
 # Qualcomm's own libraries name these two, which the DSP has already loaded.
 stub_library(dsp libc.so)
 stub_library(dsp libgcc.so)
 link_stubs(stubs dsp ${work} ${hexagon})
+# lld leaves .got.plt as zeros, which lazy binding would jump through, hence -z now.
 add_custom_command(OUTPUT ${library} VERBATIM
   DEPENDS ${work}/dsp.o ${stubs} ${here}/../${dsp}/library.ld
   COMMAND ${link} -shared -soname libwherry_hexagon_skel.so -T ${here}/../${dsp}/library.ld
-          -Bsymbolic --hash-style=sysv -z defs -z text -z norelro -z max-page-size=4096
+          -Bsymbolic --hash-style=sysv -z defs -z now -z text -z norelro -z max-page-size=4096
           ${work}/dsp.o ${stubs} -o ${library})
 
 add_custom_target(device-hexagon DEPENDS ${out}/wherry-device-static ${library})

@@ -1,4 +1,4 @@
-# The FastRPC double: libcdsprpc.so, and the DSP's process that it starts under QEMU.
+# The FastRPC mock: libcdsprpc.so, and the DSP's process that it starts under QEMU.
 set(process ${CMAKE_CURRENT_BINARY_DIR}/dsp-process)
 set(built ${PROJECT_BINARY_DIR}/runtime/cross/linux-hexagon-default)
 set(sources dsp/loader.cpp dsp/main.cpp dsp/qurt.cpp)

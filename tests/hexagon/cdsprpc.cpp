@@ -1,10 +1,13 @@
-// A test double of libcdsprpc.so. It runs the library that a URI names under qemu-hexagon, and
-// aborts on any call that breaks a rule of FastRPC's inc/remote.h or inc/rpcmem.h. Its definitions
-// are written from those, apart from the driver's.
+// A mock of libcdsprpc.so. It runs the library that a URI names under qemu-hexagon, and aborts on
+// any call that breaks a rule of FastRPC's inc/remote.h or inc/rpcmem.h. Handles and the domain
+// live and die as in src/fastrpc_apps_user.c, and where releases differ it is the less forgiving
+// one. Its definitions are written from those files, apart from the driver's.
 //
 //   DOUBLE_VERSION   the DSP's version (73), or 0 for a device that lacks the query
-//   DOUBLE_FAULT     refuse-domain, signed-only, no-device, no-memory, or restart (in run 2)
+//   DOUBLE_FAULT     refuse-domain, signed-only, no-device or no-memory
+//   DOUBLE_RESTART   the DSP restarts just before the invocation of this number, from 1
 //   DOUBLE_LACKS     a function that the DSP's system does not have
+//   DOUBLE_FAILS     one that fails once in each domain, after DOUBLE_SPARED calls (0)
 //   DOUBLE_LOG       a file to append events to
 #include "tests/hexagon/wire.h"
 
@@ -15,15 +18,16 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <fstream>
 #include <map>
 #include <mutex>
-#include <set>
 #include <sstream>
 #include <string>
+#include <vector>
 
 union RemoteArg {
   struct {
@@ -37,15 +41,19 @@ namespace {
 
 using namespace wherry::test;
 
-constexpr int kConnectionReset = 104, kConnectionRefused = 0x72, kUnknownRequest = 0x6C;
+constexpr int kConnectionReset = 104, kConnectionRefused = 0x72, kUnknownRequest = 0x6C,
+              kBadParameter = 0x0E, kBadHandle = 0x2C;
 
 struct State {
   std::mutex mutex;
   bool unsignedDomain = false;
   pid_t dsp = 0;
   int line = -1;
-  int runs = 0;
-  std::set<uint64_t> handles;
+  bool loaded = false;
+  int invocations = 0;
+  /// The DSP's own handle for each of ours.
+  std::map<uint64_t, uint64_t> handles;
+  uint64_t lastHandle = 0x1000;
   std::map<const char*, size_t> shared;
 };
 
@@ -65,7 +73,7 @@ bool fault(const char* name) { return setting("DOUBLE_FAULT") == name; }
 void require(bool rule, const char* what) {
   if (rule)
     return;
-  fprintf(stderr, "the FastRPC double requires that %s\n", what);
+  fprintf(stderr, "the FastRPC mock requires that %s\n", what);
   abort();
 }
 
@@ -89,25 +97,48 @@ void startDsp() {
   posix_spawn_file_actions_adddup2(&actions, ends[1], 0);
   posix_spawn_file_actions_addopen(&actions, 1, setting("DOUBLE_LOG", "/dev/null").c_str(),
                                    O_WRONLY | O_APPEND | O_CREAT, 0600);
-  std::string words[] = {"qemu-hexagon", DSP_PROCESS, setting("DOUBLE_LACKS")};
-  char* command[] = {words[0].data(), words[1].data(), words[2].data(), nullptr};
+  std::string words[] = {"qemu-hexagon", DSP_PROCESS, setting("DOUBLE_LACKS"),
+                         setting("DOUBLE_FAILS"), setting("DOUBLE_SPARED", "0")};
+  char* command[std::size(words) + 1] = {};
+  for (size_t at = 0; at < std::size(words); ++at)
+    command[at] = words[at].data();
   require(posix_spawnp(&state().dsp, command[0], &actions, nullptr, command, environ) == 0,
           "qemu-hexagon is installed");
   posix_spawn_file_actions_destroy(&actions);
   close(ends[1]);
   state().line = ends[0];
+  note("domain");
 }
 
+/// domain_deinit.
 void stopDsp() {
-  close(state().line);
+  kill(state().dsp, SIGKILL);
   waitpid(state().dsp, nullptr, 0);
+  close(state().line);
   state().dsp = 0;
+  state().loaded = false;
+  state().handles.clear();
 }
 
-/// As apps_std_fopen_with_env in src/apps_std_imp.c searches.
+/// Where the device's maker has put the DSP's own libraries.
+constexpr const char* kSystemFolder = "/vendor/dsp/cdsp";
+
+/// As apps_std_fopen_with_env in src/apps_std_imp.c has them. In 2019's releases a variable takes
+/// the place of the system's folders.
+std::vector<std::string> searchedFolders() {
+  std::istringstream list(
+      setting("DSP_LIBRARY_PATH", setting("ADSP_LIBRARY_PATH", kSystemFolder).c_str()));
+  std::vector<std::string> folders;
+  for (std::string folder; std::getline(list, folder, ';');)
+    folders.push_back(folder);
+  return folders;
+}
+
 std::string findLibrary(const std::string& name) {
-  std::istringstream folders(setting("DSP_LIBRARY_PATH", setting("ADSP_LIBRARY_PATH").c_str()));
-  for (std::string folder; std::getline(folders, folder, ';');)
+  std::vector<std::string> folders = searchedFolders();
+  if (std::ranges::find(folders, kSystemFolder) == folders.end())
+    return {}; // What it depends on is there.
+  for (std::string& folder : folders)
     if (std::ifstream file{folder.append("/").append(name)})
       return (std::ostringstream() << file.rdbuf()).str();
   return {};
@@ -155,13 +186,14 @@ int loadLibrary(const std::string& uri) {
   return result;
 }
 
-bool isShared(const RemoteArg& argument) {
+/// The block of shared memory in which a buffer starts, or an empty one.
+std::string_view blockOf(const RemoteArg& argument) {
   const auto* data = static_cast<const char*>(argument.buf.pv);
-  auto block = state().shared.upper_bound(data);
-  if (block == state().shared.begin())
-    return false;
-  --block;
-  return data + argument.buf.nLen <= block->first + block->second;
+  auto next = state().shared.upper_bound(data);
+  if (next == state().shared.begin())
+    return {};
+  auto [start, bytes] = *--next;
+  return data < start + bytes ? std::string_view(start, bytes) : std::string_view();
 }
 
 } // namespace
@@ -195,44 +227,59 @@ int remote_handle64_open(const char* uri, uint64_t* handle) {
   require(state().unsignedDomain, "an unsigned domain is asked for before the first open");
   if (fault("refuse-domain") || fault("signed-only") || fault("no-device"))
     return kConnectionRefused;
-  int result = 0;
-  if (!state().dsp) {
+  if (!state().dsp)
     startDsp();
-    result = loadLibrary(uri);
-  }
+  int result = state().loaded ? 0 : loadLibrary(uri);
+  state().loaded = !result;
   int length = static_cast<int>(strlen(uri)) + 1;
   RemoteArg arguments[3] = {{{&length, 4}}, {{const_cast<char*>(uri), strlen(uri) + 1}}};
   result = result ? result : transact(0, 0x00020001, arguments);
   if (!result)
-    state().handles.insert(*handle = arguments[2].h64);
-  else if (state().handles.empty())
+    state().handles[*handle = ++state().lastHandle] = arguments[2].h64;
+  else if (result == kConnectionReset && state().handles.empty())
     stopDsp();
   return result;
 }
 
 int remote_handle64_invoke(uint64_t handle, uint32_t scalars, RemoteArg* arguments) {
   std::scoped_lock lock(state().mutex);
-  require(state().handles.contains(handle), "a handle is open");
+  // A handle that has gone names no domain, which is_process_exiting takes for no error.
+  if (!state().handles.contains(handle))
+    return 0;
   require(scalars >> 29 == 0 && methodOf(scalars) >= 2 && methodOf(scalars) <= 30,
           "a method is numbered from 2 to 30, with no attributes");
   size_t copied = 0;
-  for (uint32_t at = 0; at < inputsOf(scalars) + outputsOf(scalars); ++at)
-    copied += isShared(arguments[at]) ? 0 : arguments[at].buf.nLen;
+  for (uint32_t at = 0; at < inputsOf(scalars) + outputsOf(scalars); ++at) {
+    auto [data, bytes] = arguments[at].buf;
+    std::string_view block = blockOf(arguments[at]);
+    copied += block.empty() ? bytes : 0;
+    require(block.empty() || data == block.data(),
+            "shared memory is passed from its start, as Linux's driver needed until 2025");
+    if (!block.empty() && bytes > block.size())
+      return kBadParameter;
+  }
   note("invoke " + std::to_string(methodOf(scalars)) + " copying " + std::to_string(copied));
-  if (outputsOf(scalars) == 2 && ++state().runs == 2 && fault("restart"))
+  if (std::to_string(++state().invocations) == setting("DOUBLE_RESTART")) {
     kill(state().dsp, SIGKILL);
-  return transact(handle, scalars, arguments);
+    shutdown(state().line, SHUT_RDWR);
+  }
+  return transact(state().handles[handle], scalars, arguments);
 }
 
-/// For the last handle, FastRPC ends the DSP's process without this call to the library. The double
-/// makes it, so that tests see what closing releases.
 int remote_handle64_close(uint64_t handle) {
   std::scoped_lock lock(state().mutex);
-  require(state().handles.erase(handle), "a handle is closed once");
-  RemoteArg argument = {.h64 = handle};
-  int result = transact(0, 0x01000010, &argument);
-  if (state().handles.empty())
+  if (!state().handles.contains(handle))
+    return kBadHandle;
+  // The last handle takes the domain with it, and the library on the DSP is not told.
+  if (state().handles.size() == 1) {
     stopDsp();
+    return 0;
+  }
+  // Any other goes on being counted unless the DSP confirms.
+  RemoteArg argument = {.h64 = state().handles[handle]};
+  int result = transact(0, 0x01000010, &argument);
+  if (!result)
+    state().handles.erase(handle);
   return result;
 }
 

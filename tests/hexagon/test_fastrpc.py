@@ -1,6 +1,5 @@
-"""The real driver, and the real DSP library under QEMU, with a double of FastRPC between them."""
+"""The real driver, and the real DSP library under QEMU, with a mock of FastRPC between them."""
 
-import contextlib
 import os
 import re
 import subprocess
@@ -15,33 +14,47 @@ from harness.shell_devices import AdbHost
 DIGITS = ROOT / "examples/digits/digits.onnx"
 IMAGE = {"image": normal(1, 1, 8, 8) / 4}
 
-# Two instances of one module. It prints each run's best digit, or its error.
+# Three instances of one module, with no limit on threads, one and too many. They take turns, or
+# with a third argument run at once. It prints each run's best digit, and any error or warning.
 APP = r"""
 #include <wherry/runtime.hpp>
 #include <algorithm>
 #include <cstdio>
+#include <thread>
 
-int main(int, char** argv) try {
+void run(wherry::Instance& model) try {
+  model.run();
+  auto scores = model.output<float>("probabilities");
+  std::printf("%d\n", int(std::ranges::max_element(scores) - scores.begin()));
+} catch (const std::exception& error) {
+  std::string what = error.what();
+  std::printf("%s\n", what.substr(0, what.find('\n')).c_str());
+}
+
+int main(int argc, char** argv) try {
   auto module = wherry::Module::load(argv[1]);
-  wherry::Instance first(module, {.threads = 1, .dsp_folder = argv[2]});
-  {
-    wherry::Instance second(module, {.threads = 16, .dsp_folder = argv[2]});
-  }
   std::vector<float> image(64);
   std::fread(image.data(), sizeof(float), 64, stdin);
-  first.set_input("image", image);
-  for (int run = 0; run < 3; ++run)
-    try {
-      first.run();
-      auto scores = first.output<float>("probabilities");
-      std::printf("%d\n", int(std::ranges::max_element(scores) - scores.begin()));
-    } catch (const std::exception& error) {
-      std::printf("%s\n", error.what());
-    }
+  std::vector<wherry::Instance> models;
+  for (unsigned threads : {0, 1, 16}) {
+    wherry::InstanceOptions options = {.threads = threads, .dsp_folder = argv[2]};
+    options.log = [](void*, int32_t level, const char* text) {
+      if (level == WHERRY_LOG_WARNING)
+        std::printf("%s\n", text);
+    };
+    models.emplace_back(module, options).set_input("image", image);
+  }
+  std::vector<std::jthread> threads;
+  for (size_t turn = 0; turn < 2 * models.size() && argc == 3; ++turn)
+    run(models[turn % models.size()]);
+  for (size_t at = 0; at < models.size() && argc > 3; ++at)
+    threads.emplace_back([&, at] { for (int turn = 0; turn < 10; ++turn) run(models[at]); });
 } catch (const std::exception& error) {
   std::printf("%s\n", error.what());
 }
 """
+LOAD, PLAN, RUN, UNLOAD = 2, 3, 4, 6
+CALLS = [LOAD] * 3 + [PLAN, RUN] * 3 + [RUN] * 3 + [UNLOAD] * 3
 
 
 @pytest.fixture(scope="module")
@@ -61,9 +74,9 @@ def app(wherry, module, tmp_path_factory, unsanitized):
     build = "c++ -std=c++20 -w -Iinclude app.cpp lib/libwherry_runtime.a -pthread -ldl -o app"
     subprocess.run(build.split(), cwd=sdk, check=True)
 
-    def run(env, folder=sdk / "lib/dsp"):
+    def run(env, *flags, folder=sdk / "lib/dsp"):
         printed = subprocess.check_output(
-            [sdk / "app", module, folder],
+            [sdk / "app", module, folder, *flags],
             input=IMAGE["image"].tobytes(),
             env=os.environ | env,
             timeout=60,
@@ -86,25 +99,51 @@ def test_one_module_gives_the_same_bits_under_qemu_and_through_fastrpc(wherry, d
 
 
 def test_an_app_makes_one_call_an_inference_and_leaves_nothing(wherry, dsp, module, app, digit):
-    assert app(dsp.env()) == [digit] * 3
+    assert app(dsp.env()) == [digit] * 6
     calls = [[int(n) for n in re.findall(r"\d+", line)] for line in dsp.events("invoke")]
-    assert [method for method, _ in calls] == [2, 2, 3, 4, 4, 4]
+    assert [method for method, _ in calls] == CALLS
     assert max(copied for _, copied in calls) < 600, "only messages lie outside shared memory"
     assert len(dsp.events("rpcmem_alloc")) == len(dsp.events("rpcmem_free"))
     assert dsp.events("dl") == ["dlopenbuf", "dlclose"]
-    assert dsp.events("vote") == ["vote for 100 and 100", "vote for 0 and 0"]
+    votes = CALLS.count(LOAD) + CALLS.count(RUN)
+    assert dsp.events("vote") == ["vote for 100 and 100", "vote for 0 and 0"] * votes
 
-    # One thread for the first instance, and for the second as many as the DSP has vector units.
+    # The DSP has four vector units.
     stated = wherry.json("inspect", module)["stack_bytes"]
     stacks = [int(line.split()[-1]) for line in dsp.events("thread")]
-    assert len(stacks) == len(dsp.events("joined")) == 1 + 4
+    assert len(stacks) == len(dsp.events("joined")) == 4 + 1 + 4
     assert all(stated < stack <= stated + 8320 for stack in stacks)
 
 
-def test_a_run_after_a_restart_of_the_dsp_reconnects(dsp, app, digit):
-    before, error, *_, after = app(dsp.env(fault="restart"))
-    assert "the DSP restarted (FastRPC error 0x68)" in error
-    assert before == after == digit
+@pytest.mark.parametrize("call", [1, 2, 4, 7, 10, 14])
+def test_a_restart_of_the_dsp_costs_only_the_run_that_meets_it(dsp, app, digit, call):
+    lines = app(dsp.env(restart=call))
+    errors = [line for line in lines if line != digit]
+    assert len(lines) == 6 and len(errors) == (CALLS[call - 1] in (PLAN, RUN))
+    assert all("the DSP restarted (FastRPC error 0x68)" in error for error in errors)
+    assert len(dsp.events("domain")) == (1 if CALLS[call - 1] == UNLOAD else 2)
+
+
+def test_instances_on_several_threads_outlast_a_restart(dsp, app, digit):
+    lines = app(dsp.env(restart=12), "at once")
+    errors = [line for line in lines if line != digit]
+    assert len(lines) == 30 and 1 <= len(errors) <= 3
+    assert all("the DSP restarted" in error for error in errors)
+    assert len(dsp.events("domain")) == 2
+
+
+@pytest.mark.parametrize("spared", range(5))
+def test_a_refused_vector_unit_fails_one_run(dsp, app, digit, spared):
+    lines = app(dsp.env(fails="qurt_hvx_lock", spared=spared))
+    (error,) = [line for line in lines if line != digit]
+    assert len(lines) == 6 and "an HVX unit" in error
+    assert len(dsp.events("thread")) == len(dsp.events("joined"))
+
+
+def test_a_refused_vote_for_clocks_is_logged(dsp, app, digit):
+    warning, *answers = app(dsp.env(fails="HAP_power_request"))
+    assert "lowest clock: HAP_power_request failed with -1" in warning
+    assert answers == [digit] * 6
 
 
 def test_a_missing_dsp_library_is_named(dsp, app, tmp_path):
@@ -114,7 +153,7 @@ def test_a_missing_dsp_library_is_named(dsp, app, tmp_path):
 
 
 def test_the_folder_is_found_when_dsp_library_path_is_set(dsp, app, digit):
-    assert app(dsp.env() | {"DSP_LIBRARY_PATH": "/nowhere"}) == [digit] * 3
+    assert app(dsp.env() | {"DSP_LIBRARY_PATH": "/vendor/dsp/cdsp"}) == [digit] * 6
 
 
 @pytest.mark.parametrize(
@@ -168,6 +207,12 @@ def test_threads_share_a_large_product(wherry, dsp, tmp_path):
     outputs = wherry.run(tmp_path / "m.so", inputs, "--threads", 3, env=dsp.env())
     assert_outputs_match(outputs, onnxruntime_outputs(model, inputs))
     assert len(dsp.events("thread")) == 3
+    # The fourth unit is asked for inside the parallel loop, and that part of it goes undone.
+    flags = ["--shape", "x=90x96", "--threads", 3]
+    said = wherry.error(
+        "bench", model, "-t", "hexagon", *flags, env=dsp.env(fails="qurt_hvx_lock", spared=3)
+    )
+    assert "an HVX unit" in said
 
 
 def test_sizes_and_errors_that_depend_on_data_come_back(wherry, dsp, tmp_path):
@@ -197,12 +242,11 @@ def test_doctor_tries_the_dsp_and_explains_a_refusal(wherry, dsp):
 
 def test_adb_places_the_library_and_sets_its_path(wherry, dsp, tmp_path):
     """The device runs Linux, as an RB3 does, since Android's C library cannot be had here."""
-    with contextlib.closing(AdbHost(tmp_path / "adb")) as adb:
-        device = adb.plug(abi="")
-        device.env |= dsp.env(version=68) | {"XDG_CACHE_HOME": str(tmp_path)}
+    with AdbHost(tmp_path / "adb") as adb:
+        device = adb.plug(abi="", env=dsp.env(version=68))
         outputs = wherry.run(DIGITS, IMAGE, "-t", "hexagon", "--on", "adb://", env=adb.env)
         assert_outputs_match(outputs, onnxruntime_outputs(DIGITS, IMAGE))
-        (placed,) = tmp_path.glob("wherry/device/dsp-*/*")
+        (placed,) = device.system.home.glob("dsp-*/*")
         assert placed.read_bytes() == dsp.library.read_bytes()
 
         phone = adb.plug()

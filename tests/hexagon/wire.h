@@ -1,4 +1,4 @@
-// What the two halves of the FastRPC double say over a socket: libcdsprpc.so on this machine, and
+// What the two halves of the FastRPC mock say over a socket: libcdsprpc.so on this machine, and
 // the DSP's process under QEMU.
 #pragma once
 

@@ -1,5 +1,6 @@
 #include "runtime/drivers/fastrpc/library.h"
 
+#include "runtime/drivers/fastrpc/lock.h"
 #include "runtime/drivers/fastrpc/protocol.h"
 #include "runtime/platform/hexagon_version.h"
 #include "runtime/platform/platform.h"
@@ -12,6 +13,10 @@ constexpr const char* kLibraryNames[] = {"libcdsprpc.so", "libcdsprpc.so.1"};
 
 constexpr const char* kUri =
     "file:///" WHERRY_DSP_LIBRARY "?" WHERRY_DSP_ENTRY "&_modver=1.0&_dom=cdsp";
+
+/// FastRPC of 2019 searches its own folders only while ADSP_LIBRARY_PATH is unset.
+constexpr const char* kSystemFolders = "/vendor/dsp/cdsp;/vendor/dsp;/vendor/lib/rfsa/adsp;"
+                                       "/system/lib/rfsa/adsp;/dsp;/usr/lib/rfsa/adsp;/usr/lib/dsp";
 
 constexpr const char* kUseTheCpu = "compile the model for the device's CPU instead";
 
@@ -52,6 +57,24 @@ bool startsWithFolder(const char* list, const char* folder) {
   return !*folder && (!*list || *list == ';');
 }
 
+wherry_status putFirst(const Library& library, const char* name, const char* folder,
+                       runtime::Report& report) {
+  const char* old = library.getenv(name);
+  if (old && startsWithFolder(old, folder))
+    return WHERRY_OK;
+  bool splits = false;
+  for (const char* at = folder; *at; ++at)
+    splits |= *at == ';';
+  char list[4096];
+  list[sizeof list - 2] = 0;
+  runtime::Text(list).add(folder, ";", old && *old ? old : kSystemFolders);
+  if (!splits && !list[sizeof list - 2] && library.setenv(name, list, 1) == 0)
+    return WHERRY_OK;
+  report.hint.add("use a folder with a short name and no semicolon");
+  return report.fail(WHERRY_ERROR_ARGUMENT, "cannot put the folder ", runtime::Quoted{folder},
+                     " in ", name);
+}
+
 } // namespace
 
 wherry_status openLibrary(Library& library, runtime::Report& report) {
@@ -87,22 +110,12 @@ wherry_status openLibrary(Library& library, runtime::Report& report) {
 }
 
 wherry_status addSearchFolder(const Library& library, const char* folder, runtime::Report& report) {
-  // src/apps_std_imp.c reads the second only if the first is not set.
-  const char* name = library.getenv("DSP_LIBRARY_PATH") ? "DSP_LIBRARY_PATH" : "ADSP_LIBRARY_PATH";
-  const char* old = library.getenv(name);
-  if (old && startsWithFolder(old, folder))
-    return WHERRY_OK;
-  bool splits = false;
-  for (const char* at = folder; *at; ++at)
-    splits |= *at == ';';
-  char list[4096];
-  list[sizeof list - 2] = 0;
-  runtime::Text(list).add(folder, old ? ";" : "", old ? old : "");
-  if (!splits && !list[sizeof list - 2] && library.setenv(name, list, 1) == 0)
-    return WHERRY_OK;
-  report.hint.add("use a folder with a short name and no semicolon");
-  return report.fail(WHERRY_ERROR_ARGUMENT, "cannot put the folder ", runtime::Quoted{folder},
-                     " in ", name);
+  static uint32_t changing;
+  Lock lock(changing);
+  // Where the first is set, src/apps_std_imp.c reads it in place of the second.
+  if (library.getenv("DSP_LIBRARY_PATH"))
+    WHERRY_TRY(putFirst(library, "DSP_LIBRARY_PATH", folder, report));
+  return putFirst(library, "ADSP_LIBRARY_PATH", folder, report);
 }
 
 wherry_status openHandle(const Library& library, uint64_t& handle, runtime::Report& report) {

@@ -1,9 +1,11 @@
-// The instance's tensors lie in one block of shared memory, outputs first, and a call passes the
-// two stretches of it. The arena is on the DSP, so the instance is asked for none.
+// The instance's tensors lie in one block of shared memory, outputs first. A call passes it twice:
+// as far as the last input to be read, and as far as the last output to be written. The arena is on
+// the DSP, so the instance is asked for none.
 #include "runtime/drivers/fastrpc/session.h"
 
+#include "runtime/drivers/fastrpc/domain.h"
 #include "runtime/drivers/fastrpc/program.h"
-#include "runtime/drivers/fastrpc/protocol.h"
+#include "runtime/host.h"
 #include "runtime/tensor_check.h"
 
 namespace wherry::fastrpc {
@@ -33,21 +35,26 @@ wherry_status checkOutcome(Reply& reply, Report& report) {
     report.hint.add("take it and the runtime from the same `wherry sdk`");
     return report.fail(WHERRY_ERROR_DEVICE,
                        "the DSP found a " WHERRY_DSP_LIBRARY " of another release");
+  case kNoVectorUnit:
+    report.hint.add("close other programs that use the DSP, and run it again");
+    return report.fail(WHERRY_ERROR_DEVICE, "the DSP refused ", report.subject,
+                       " an HVX unit of 128 bytes");
   default: return WHERRY_OK;
   }
 }
 
 class Session final : public runtime::Driver {
 public:
-  Session(const wherry_module& module, uint32_t threads)
+  Session(const wherry_module& module, const wherry_instance_options& options)
       : module_(module), library_(module.dsp->library), signature_(signatureOf(module)),
-        threads_(threads) {}
+        threads_(options.threads), host_(options), domain_(library_) {}
 
   wherry_status open(const char* folder, Report& report) {
     reply_ = static_cast<Reply*>(platform::allocatePages(messageBytes()));
     if (!reply_)
       return report.outOfMemory(messageBytes());
     request_ = reinterpret_cast<CallRequest*>(reply_->dims() + signature_.outputDims);
+    fetch_ = reinterpret_cast<FetchRequest*>(offsets() + module_.tensorCount());
     if (folder && *folder)
       WHERRY_TRY(addSearchFolder(library_, folder, report));
     return connect(report);
@@ -95,46 +102,78 @@ public:
   }
 
 private:
-  size_t messageBytes() const { return Reply::bytes(signature_) + CallRequest::bytes(signature_); }
+  size_t messageBytes() const {
+    return Reply::bytes(signature_) + CallRequest::bytes(signature_) +
+           FetchRequest::bytes(signature_.outputs + 1);
+  }
   Argument requestArgument() const { return {{request_, CallRequest::bytes(signature_)}}; }
   Argument replyArgument() const { return {{reply_, Reply::bytes(signature_)}}; }
   uint32_t* offsets() const { return request_->offsets(signature_); }
 
   wherry_status connect(Report& report) {
-    if (connected_)
+    if (domain_.joined())
       return WHERRY_OK;
-    WHERRY_TRY(openHandle(library_, handle_, report));
-    connected_ = true;
     const Program& program = *module_.dsp;
     LoadRequest request = {kProtocolVersion, threads_, reinterpret_cast<uintptr_t>(&program),
                            program.stackBytes, signature_};
     Argument arguments[] = {{{&request, sizeof request}},
                             {{program.file.data, program.file.capacity}},
                             {{reply_, sizeof *reply_}}};
-    WHERRY_TRY(invoke(kLoad, arguments, report));
-    if (reply_->status != WHERRY_CALL_OK)
+    request_->session = 0;
+    // The domain that other instances opened may have died since they last used it.
+    for (bool first = true;; first = false) {
+      WHERRY_TRY(domain_.join(report));
+      int code = domain_.invoke(kLoad, arguments, *reply_);
+      if (!code)
+        break;
+      if (disconnect() || !first)
+        return explain(code, "load the model on the DSP", report);
+    }
+    if (reply_->status != WHERRY_CALL_OK) {
       disconnect();
-    return checkOutcome(*reply_, report);
+      return checkOutcome(*reply_, report);
+    }
+    request_->session = fetch_->session = reply_->session;
+    noteClocks();
+    return WHERRY_OK;
   }
 
-  void disconnect() {
-    if (connected_)
-      library_.close(handle_);
-    connected_ = false;
+  /// Whether the domain was alive. FastRPC's codes do not tell, and asking it does.
+  bool disconnect() {
+    if (!domain_.joined())
+      return false;
+    Reply reply;
+    Argument arguments[] = {{{&request_->session, sizeof(uint32_t)}}, {{&reply, sizeof reply}}};
+    bool alive = domain_.invoke(kUnload, arguments, reply) == 0;
+    domain_.leave(/*dead=*/!alive);
+    return alive;
   }
 
   /// After a failure the DSP's state is unknown, so the next call starts afresh.
   wherry_status invoke(uint32_t method, Argument* arguments, Report& report) {
-    int code = library_.invoke(handle_, method, arguments);
-    if (!code)
-      return WHERRY_OK;
-    disconnect();
-    return explain(code, method == kLoad ? "load the model on the DSP" : "run the model on the DSP",
-                   report);
+    if (int code = domain_.invoke(method, arguments, *reply_)) {
+      disconnect();
+      return explain(code, "run the model on the DSP", report);
+    }
+    noteClocks();
+    return WHERRY_OK;
+  }
+
+  void noteClocks() {
+    if (!reply_->voteFailure || warnedOfClocks_)
+      return;
+    warnedOfClocks_ = true;
+    constexpr const char* kSlow = "the DSP may stay at its lowest clock: HAP_power_request ";
+    if (reply_->voteFailure == kNoVote)
+      host_.log(WHERRY_LOG_WARNING, kSlow, "is missing");
+    else
+      host_.log(WHERRY_LOG_WARNING, kSlow, "failed with ", reply_->voteFailure);
   }
 
   /// Gives the reply to the caller as the module itself would have.
   wherry_status deliver(wherry_call& call, int32_t& result, Report& report) {
+    if (reply_->status == kNoVectorUnit)
+      disconnect();
     WHERRY_TRY(checkOutcome(*reply_, report));
     result = reply_->status;
     call.error = *reply_->cause ? reply_->cause : nullptr;
@@ -154,57 +193,59 @@ private:
     return runtime::tensorBytes(info.dtype, {dims, static_cast<size_t>(info.ndim)}, bytes);
   }
 
-  /// The bytes that span `count` tensors from number `first`, whose offsets in them it records.
+  /// The block as far as the end of `count` tensors from number `first`, whose offsets it records.
   Argument stretch(const wherry_call& call, const void* const* tensors, size_t first,
                    size_t count) {
-    auto placeOf = [&](size_t at) -> size_t {
-      return static_cast<const char*>(tensors[at]) - tensors_.data;
-    };
-    size_t begin = tensors_.capacity, end = 0;
-    for (size_t at = 0, bytes = 0; at < count; ++at)
-      if (offsets()[first + at] != kInArena && sizeOf(call, first + at, bytes)) {
-        begin = placeOf(at) < begin ? placeOf(at) : begin;
-        end = placeOf(at) + bytes > end ? placeOf(at) + bytes : end;
-      }
-    for (size_t at = 0; at < count; ++at)
-      if (offsets()[first + at] != kInArena)
-        offsets()[first + at] = placeOf(at) - begin;
-    return begin < end ? Argument{{tensors_.data + begin, end - begin}} : Argument{};
+    size_t end = 0;
+    for (size_t at = 0, bytes = 0; at < count; ++at) {
+      uint32_t& offset = offsets()[first + at];
+      if (offset == kInArena || !sizeOf(call, first + at, bytes))
+        continue;
+      offset = static_cast<const char*>(tensors[at]) - tensors_.data;
+      end = offset + bytes > end ? offset + bytes : end;
+    }
+    return end ? Argument{{tensors_.data, end}} : Argument{};
   }
 
-  wherry_status copyFromDsp(uint32_t source, char* to, size_t bytes, Report& report) {
-    Argument arguments[] = {{{&source, sizeof source}}, {{to, bytes}}};
-    return bytes ? invoke(kFetch, arguments, report) : WHERRY_OK;
+  /// Brings the pieces of `fetch_` into `fetched_`.
+  wherry_status fetchPieces(Report& report) {
+    uint64_t total = 0;
+    for (size_t at = 0; at < fetch_->count; ++at)
+      total += fetch_->pieces()[at].stride();
+    WHERRY_TRY(fetched_.reserve(library_, total, report));
+    Argument arguments[] = {{{fetch_, FetchRequest::bytes(fetch_->count)}},
+                            {{reply_, sizeof *reply_}},
+                            {{fetched_.data, static_cast<size_t>(total)}}};
+    return invoke(kFetch, arguments, report);
   }
 
   /// Shows the layer that has just run to the observer, and says how the run goes on.
   wherry_status observe(const wherry_call& call, Report& report) {
-    if (wherry_status failure = fetched_.reserve(library_, reply_->size, report)) {
+    uint32_t layer = reply_->layer, bytes = reply_->size;
+    fetch_->count = 1;
+    *fetch_->pieces() = {kLayerResult, bytes};
+    if (wherry_status failure = fetchPieces(report)) {
       disconnect();
       return failure;
     }
-    WHERRY_TRY(copyFromDsp(kLayerResult, fetched_.data, reply_->size, report));
-    bool stops = call.after_layer &&
-                 call.after_layer(call.context, reply_->layer, fetched_.data, reply_->size);
+    bool stops = call.after_layer && call.after_layer(call.context, layer, fetched_.data, bytes);
     request_->command = stops ? Command::Stop : Command::Continue;
     return WHERRY_OK;
   }
 
   wherry_status fetchLateOutputs(const wherry_call& call, Report& report) {
-    uint64_t total = 0;
-    for (size_t tensor = signature_.inputs, bytes = 0; tensor < module_.tensorCount(); ++tensor)
-      if (offsets()[tensor] == kInArena && sizeOf(call, tensor, bytes))
-        total += runtime::roundUp(bytes + 1, kTensorAlign);
-    if (!total)
+    fetch_->count = 0;
+    size_t bytes = 0;
+    for (uint32_t output = 0; output < signature_.outputs; ++output)
+      if (size_t tensor = signature_.inputs + output;
+          offsets()[tensor] == kInArena && sizeOf(call, tensor, bytes))
+        fetch_->pieces()[fetch_->count++] = {output, static_cast<uint32_t>(bytes)};
+    if (!fetch_->count)
       return WHERRY_OK;
-    WHERRY_TRY(fetched_.reserve(library_, total, report));
+    WHERRY_TRY(fetchPieces(report));
     char* next = fetched_.data;
-    for (size_t tensor = signature_.inputs, bytes = 0; tensor < module_.tensorCount(); ++tensor)
-      if (offsets()[tensor] == kInArena && sizeOf(call, tensor, bytes)) {
-        WHERRY_TRY(copyFromDsp(tensor - signature_.inputs, next, bytes, report));
-        call.outputs[tensor - signature_.inputs] = next;
-        next += runtime::roundUp(bytes + 1, kTensorAlign);
-      }
+    for (size_t at = 0; at < fetch_->count; next += fetch_->pieces()[at++].stride())
+      call.outputs[fetch_->pieces()[at].source] = next;
     return WHERRY_OK;
   }
 
@@ -212,10 +253,12 @@ private:
   const Library& library_;
   Signature signature_;
   uint32_t threads_;
-  uint64_t handle_ = 0;
-  bool connected_ = false;
+  runtime::Host host_;
+  DomainShare domain_;
+  bool warnedOfClocks_ = false;
   Reply* reply_ = nullptr;
   CallRequest* request_ = nullptr;
+  FetchRequest* fetch_ = nullptr;
   SharedBlock tensors_ = {}, fetched_ = {};
 };
 
@@ -223,7 +266,7 @@ private:
 
 wherry_status openSession(const wherry_module& module, const wherry_instance_options& options,
                           runtime::Driver*& driver, Report& report) {
-  auto* session = runtime::create<Session>(module, options.threads);
+  auto* session = runtime::create<Session>(module, options);
   driver = session;
   return session ? session->open(options.dsp_folder, report) : report.outOfMemory(sizeof(Session));
 }

@@ -26,6 +26,7 @@ enum Tag : uint32_t {
   kRelaBytes = 8,
   kName = 14,
   kJumps = 23,
+  kFlags = 30,
   kTags,
   kHexagonVersion = 0x70000001
 };
@@ -93,9 +94,12 @@ uint32_t elfHash(const char* name) {
 } // namespace
 
 void* loadLibrary(const char* file, size_t bytes) {
+  constexpr uint32_t kBindNow = 8;
   auto* library = static_cast<Library*>(platform::allocatePages(sizeof(Library)));
   bool loaded = place(*library, file, bytes) && relocate(*library, kRela, kRelaBytes) &&
                 relocate(*library, kJumps, kJumpBytes);
+  require(!loaded || !library->tags[kJumpBytes] || library->tags[kFlags] & kBindNow,
+          "a library that lld has linked is bound at once, as its lazy slots hold zeros");
   return loaded ? library : nullptr;
 }
 

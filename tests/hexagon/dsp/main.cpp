@@ -77,7 +77,8 @@ void invoke(Entry entry, uint64_t handle, uint32_t scalars) {
 
 extern "C" int main(int count, char** arguments) {
   using namespace wherry::test;
-  hideSymbol(count > 1 ? arguments[1] : "");
+  require(count == 4, "it is told what the system lacks, what fails, and when");
+  setFaults(arguments[1], arguments[2], arguments[3]);
   for (Entry entry = nullptr;;) {
     Invocation invocation = {};
     get(&invocation, sizeof invocation);

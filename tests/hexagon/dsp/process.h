@@ -1,4 +1,4 @@
-// The DSP's half of the FastRPC double: a protection domain, as a Linux program for QEMU.
+// The DSP's half of the FastRPC mock: a protection domain, as a Linux program for QEMU.
 #pragma once
 
 #include "runtime/platform/platform.h"
@@ -31,7 +31,7 @@ void* librarySymbol(void* library, const char* name);
 
 /// What the DSP's system exports under that name, or null.
 void* systemSymbol(const char* name);
-/// Has the system lack one.
-void hideSymbol(const char* name);
+/// Has the system lack one function, and fail another once after `spared` calls, in decimal.
+void setFaults(const char* lacks, const char* fails, const char* spared);
 
 } // namespace wherry::test

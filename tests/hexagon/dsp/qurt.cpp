@@ -13,9 +13,14 @@ namespace {
 constexpr int kUnits = 4;
 constexpr char kUntouched = 0x5A;
 
-const char* hidden = "";
+const char *hidden, *failing;
+uint32_t callsLeft;
 uint32_t unitsHeld;
 char lastName[64];
+
+bool fails(const char* name) {
+  return runtime::equal(name, failing) && __atomic_fetch_sub(&callsLeft, 1, __ATOMIC_SEQ_CST) == 0;
+}
 
 void* allocate(size_t bytes) {
   auto* block =
@@ -72,6 +77,8 @@ int vectorUnits() { return kUnits << 8; }
 
 int lockVectors(int mode) {
   require(mode == 1, "vectors have 128 bytes");
+  if (fails("qurt_hvx_lock"))
+    return 12;
   require(__atomic_add_fetch(&unitsHeld, 1, __ATOMIC_SEQ_CST) <= kUnits, "a vector unit is free");
   return 0;
 }
@@ -96,6 +103,8 @@ int closeLibrary(void*) {
 const char* loaderError() { return "not laid out as the DSP's libraries are"; }
 
 int requestPower(int clock, int bus, int) {
+  if (fails("HAP_power_request"))
+    return -1;
   note("vote for ", clock, " and ", bus);
   return 0;
 }
@@ -107,7 +116,12 @@ void* address(Function* function) {
 
 } // namespace
 
-void hideSymbol(const char* name) { hidden = name; }
+void setFaults(const char* lacks, const char* fails, const char* spared) {
+  hidden = lacks;
+  failing = fails;
+  for (; *spared; ++spared)
+    callsLeft = callsLeft * 10 + (*spared - '0');
+}
 
 void* systemSymbol(const char* name) {
   const struct {

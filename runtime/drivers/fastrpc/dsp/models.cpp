@@ -6,15 +6,8 @@
 namespace wherry::dsp {
 namespace {
 
-uint32_t loading;
 Model* models;
 uint32_t namesUsed;
-
-/// Without a vote, the DSP stays at its lowest clock.
-void voteForClocks(bool high) {
-  if (requestPower)
-    high ? requestPower(100, 100, 1) : requestPower(0, 0, INT32_MAX);
-}
 
 bool load(Model& model, const fastrpc::Argument& bytes, runtime::Text& cause) {
   char name[40];
@@ -36,16 +29,6 @@ bool load(Model& model, const fastrpc::Argument& bytes, runtime::Text& cause) {
 
 } // namespace
 
-LoadLock::LoadLock() {
-  while (__atomic_exchange_n(&loading, 1, __ATOMIC_ACQUIRE))
-    platform::waitWhileEqual(&loading, 1);
-}
-
-LoadLock::~LoadLock() {
-  __atomic_store_n(&loading, 0, __ATOMIC_RELEASE);
-  platform::wakeAll(&loading);
-}
-
 Model* acquireModel(uint64_t key, const fastrpc::Argument& bytes, runtime::Text& cause) {
   for (Model* model = models; model; model = model->next)
     if (model->key == key) {
@@ -62,8 +45,6 @@ Model* acquireModel(uint64_t key, const fastrpc::Argument& bytes, runtime::Text&
     platform::freePages(model, sizeof *model);
     return nullptr;
   }
-  if (!models)
-    voteForClocks(true);
   return models = model;
 }
 
@@ -76,8 +57,6 @@ void releaseModel(Model* model) {
   *link = model->next;
   closeLibrary(model->library);
   platform::freePages(model, sizeof *model);
-  if (!models)
-    voteForClocks(false);
 }
 
 } // namespace wherry::dsp

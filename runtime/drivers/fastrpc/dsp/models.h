@@ -17,15 +17,9 @@ struct Model {
   Model* next;
 };
 
-/// FastRPC runs each of the CPU's threads' calls on a thread of its own. One of these is held while
+/// FastRPC runs each of the CPU's threads' calls on a thread of its own. A Lock holds this while
 /// models are acquired or released, and while threads are started.
-class LoadLock {
-public:
-  LoadLock();
-  LoadLock(const LoadLock&) = delete;
-  LoadLock& operator=(const LoadLock&) = delete;
-  ~LoadLock();
-};
+inline uint32_t loading;
 
 /// Null, with the reason in `cause`, if the DSP's loader refuses it.
 Model* acquireModel(uint64_t key, const fastrpc::Argument& bytes, runtime::Text& cause);

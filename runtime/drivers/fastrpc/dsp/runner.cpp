@@ -11,10 +11,7 @@ constexpr size_t kOwnStackBytes = 8 << 10;
 
 // A thread holds a vector unit only while it computes. One that waited with a unit in hand could
 // starve the very thread that it waits for, since other programs take units too.
-void takeUnit() {
-  if (lockVectors && unlockVectors)
-    lockVectors(kVectorsOf128Bytes);
-}
+bool takeUnit() { return !lockVectors || !unlockVectors || lockVectors(kVectorsOf128Bytes) == 0; }
 
 void returnUnit() {
   if (lockVectors && unlockVectors)
@@ -30,7 +27,7 @@ size_t unitCount() {
 
 bool Runner::start(const Model& model, size_t threads, size_t stackBytes) {
   model_ = &model;
-  call.threads = threads < unitCount() ? threads : unitCount();
+  call.threads = threads && threads < unitCount() ? threads : unitCount();
   call.context = this;
   call.parallel_for = parallelFor;
   setThreadStack(runtime::roundUp(stackBytes + kOwnStackBytes, fastrpc::kTensorAlign));
@@ -87,11 +84,21 @@ void Runner::await(Turn turn) {
 
 void Runner::serve() {
   for (await(kRunner); order_ != Order::Exit; await(kRunner)) {
-    takeUnit();
+    takeUnitOrQuit();
     status_ = execute();
     returnUnit();
     pass(kCaller);
   }
+}
+
+/// A module cannot be told to stop between two loops, and must not go on with no unit or with a
+/// loop half done. It holds nothing but its stack, so its thread ends where it stands.
+void Runner::takeUnitOrQuit() {
+  if (!__atomic_load_n(&starved_, __ATOMIC_RELAXED) && takeUnit())
+    return;
+  status_ = fastrpc::kNoVectorUnit;
+  pass(kCaller);
+  exitThread(0);
 }
 
 /// Planning takes microseconds, so every run does it, and none depends on an earlier call.
@@ -121,19 +128,22 @@ bool Runner::reserveArena(size_t bytes) {
 }
 
 void Runner::parallelFor(void* self, wherry_task task, void* frame, size_t count) {
+  auto& runner = *static_cast<Runner*>(self);
   struct Loop {
     wherry_task task;
     void* frame;
-  } loop = {task, frame};
+    bool* starved;
+  } loop = {task, frame, &runner.starved_};
   auto withUnit = [](void* opaque, size_t begin, size_t end, size_t worker) {
     auto* inner = static_cast<Loop*>(opaque);
-    takeUnit();
+    if (!takeUnit())
+      return __atomic_store_n(inner->starved, true, __ATOMIC_RELAXED);
     inner->task(inner->frame, begin, end, worker);
     returnUnit();
   };
   returnUnit();
-  runtime::ThreadPool::parallelFor(&static_cast<Runner*>(self)->pool_, withUnit, &loop, count);
-  takeUnit();
+  runtime::ThreadPool::parallelFor(&runner.pool_, withUnit, &loop, count);
+  runner.takeUnitOrQuit();
 }
 
 int32_t Runner::afterLayer(void* self, size_t number, const void* data, size_t bytes) {
@@ -143,7 +153,7 @@ int32_t Runner::afterLayer(void* self, size_t number, const void* data, size_t b
   returnUnit();
   runner.pass(kCaller);
   runner.await(kRunner);
-  takeUnit();
+  runner.takeUnitOrQuit();
   return runner.order_ == Order::Stop;
 }
 

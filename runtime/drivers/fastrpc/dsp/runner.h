@@ -11,10 +11,11 @@ namespace wherry::dsp {
 /// All zeros is a stopped runner. A started one must stay where it is.
 class Runner {
 public:
-  /// Needs the LoadLock. False if there is no room for the threads.
+  /// Needs the lock on `loading`. False if there is no room for the threads.
   bool start(const Model& model, size_t threads, size_t stackBytes);
   void stop();
-  bool started() const { return thread_; }
+  /// Whether it takes orders, which it stops doing after kNoVectorUnit.
+  bool ready() const { return thread_ && status_ != fastrpc::kNoVectorUnit; }
 
   /// Each returns a value for Reply::status. `call` must have its tensors and their sizes.
   int32_t plan();
@@ -45,6 +46,7 @@ private:
   void serve();
   int32_t execute();
   bool reserveArena(size_t bytes);
+  void takeUnitOrQuit();
 
   static void parallelFor(void* self, wherry_task task, void* frame, size_t count);
   static int32_t afterLayer(void* self, size_t number, const void* data, size_t bytes);
@@ -56,6 +58,8 @@ private:
   uint32_t turn_;
   Order order_;
   int32_t status_;
+  /// Some thread was refused a vector unit, and has left its work undone.
+  bool starved_;
 };
 
 } // namespace wherry::dsp

@@ -1,7 +1,9 @@
 // The library's one entry point, which FastRPC calls with the buffers of protocol.h mapped.
 #include "runtime/bytes.h"
+#include "runtime/drivers/fastrpc/dsp/clocks.h"
 #include "runtime/drivers/fastrpc/dsp/runner.h"
 #include "runtime/drivers/fastrpc/dsp/system.h"
+#include "runtime/drivers/fastrpc/lock.h"
 
 namespace wherry::dsp {
 namespace {
@@ -11,7 +13,7 @@ using namespace fastrpc;
 /// The system's own limit on a thread's stack.
 constexpr uint64_t kMostStackBytes = 8 << 20;
 
-/// What a handle stands for.
+/// One instance. Its address is its number.
 struct Session {
   Runner runner;
   Model* model;
@@ -33,13 +35,14 @@ void unload(Session& session) {
   session.runner.stop();
   platform::freePages(session.copies, 0);
   platform::freePages(session.dims, 0);
-  LoadLock lock;
+  Lock lock(loading);
   releaseModel(session.model);
+  platform::freePages(&session, sizeof session);
 }
 
 int32_t start(Session& session, const LoadRequest& request, const Argument& module, Reply& reply) {
   runtime::Text cause(reply.cause);
-  LoadLock lock;
+  Lock lock(loading);
   session.model = acquireModel(request.moduleKey, module, cause);
   if (!session.model)
     return kCannotLoad;
@@ -47,7 +50,7 @@ int32_t start(Session& session, const LoadRequest& request, const Argument& modu
   size_t dimCount = s.inputDims + s.outputDims;
   session.dims = static_cast<int64_t*>(
       platform::allocatePages(8 * dimCount + sizeof(void*) * (s.inputs + s.outputs)));
-  reply.size = request.threads * request.stackBytes;
+  reply.size = request.stackBytes;
   if (!session.dims || request.stackBytes > kMostStackBytes)
     return kOutOfMemory;
   session.pointers = reinterpret_cast<void**>(session.dims + dimCount);
@@ -55,26 +58,48 @@ int32_t start(Session& session, const LoadRequest& request, const Argument& modu
                          .output_dims = session.dims + s.inputDims,
                          .inputs = session.pointers,
                          .outputs = session.pointers + s.inputs};
-  if (session.runner.start(*session.model, request.threads, request.stackBytes))
-    return WHERRY_CALL_OK;
-  return kOutOfMemory;
+  bool started = session.runner.start(*session.model, request.threads, request.stackBytes);
+  reply.size *= session.runner.call.threads;
+  return started ? WHERRY_CALL_OK : static_cast<int32_t>(kOutOfMemory);
 }
 
-/// Answers even a driver of another version, and even with no session.
-Code load(Session* session, Argument* arguments) {
+/// Answers even a driver of another version, and even on a system that lacks an import.
+Code load(Argument* arguments) {
   const auto* request = contents<LoadRequest>(arguments[0]);
   auto* reply = contents<Reply>(arguments[2]);
-  if (!reply || (session && session->model))
+  if (!reply)
     return kBadParameter;
   *reply = {};
   if (!request || request->version != kProtocolVersion) {
     reply->status = kOtherVersion;
-  } else if (!session) {
+    return kSuccess;
+  }
+  if (missingImport()) {
     reply->status = kCannotLoad;
     runtime::Text(reply->cause).add("its system has no ", missingImport());
-  } else {
-    reply->status = start(*session, *request, arguments[1], *reply);
+    return kSuccess;
   }
+  auto* session = static_cast<Session*>(platform::allocatePages(sizeof(Session)));
+  if (!session)
+    return kNoMemory;
+  ClockVote vote;
+  reply->voteFailure = vote.failure;
+  reply->status = start(*session, *request, arguments[1], *reply);
+  if (reply->status == WHERRY_CALL_OK)
+    reply->session = reinterpret_cast<uintptr_t>(session);
+  else
+    unload(*session);
+  return kSuccess;
+}
+
+/// With no session, it only shows that the domain is alive.
+Code unload(Session* session, Argument* arguments) {
+  auto* reply = contents<Reply>(arguments[1]);
+  if (!reply)
+    return kBadParameter;
+  if (session)
+    unload(*session);
+  *reply = {};
   return kSuccess;
 }
 
@@ -135,61 +160,66 @@ Code run(Session& session, Argument* arguments) {
   if (resumes != session.runner.paused() ||
       (resumes && outputs.buffer.bytes != session.copiedOutputBytes))
     return kBadState;
+  ClockVote vote;
   int32_t status = resumes ? session.runner.resume(request->command == Command::Stop)
                            : begin(session, *request, arguments[1], outputs);
   if (session.copies && status == WHERRY_CALL_OK)
     __builtin_memcpy(outputs.buffer.data, session.copies + session.copiedInputBytes,
                      outputs.buffer.bytes);
   answer(session, status, *reply);
+  reply->voteFailure = vote.failure;
   return kSuccess;
+}
+
+/// Null if there is no such piece.
+const void* find(const Session& session, Piece piece) {
+  const Runner& runner = session.runner;
+  if (piece.source == kLayerResult)
+    return runner.paused() && piece.bytes <= runner.layer.bytes ? runner.layer.data : nullptr;
+  void* output =
+      piece.source < session.signature.outputs ? runner.call.outputs[piece.source] : nullptr;
+  return runner.holds(output, piece.bytes) ? output : nullptr;
 }
 
 Code fetch(const Session& session, Argument* arguments) {
-  const auto* source = contents<uint32_t>(arguments[0]);
-  const Runner& runner = session.runner;
-  size_t bytes = arguments[1].buffer.bytes;
-  const void* data = nullptr;
-  if (source && *source == kLayerResult && runner.paused() && bytes <= runner.layer.bytes)
-    data = runner.layer.data;
-  else if (source && *source < session.signature.outputs &&
-           runner.holds(runner.call.outputs[*source], bytes))
-    data = runner.call.outputs[*source];
-  if (!data)
+  auto* request = static_cast<FetchRequest*>(arguments[0].buffer.data);
+  auto* reply = contents<Reply>(arguments[1]);
+  auto [to, room] = arguments[2].buffer;
+  if (!reply || arguments[0].buffer.bytes < sizeof *request ||
+      arguments[0].buffer.bytes != FetchRequest::bytes(request->count))
     return kBadParameter;
-  __builtin_memcpy(arguments[1].buffer.data, data, bytes);
-  return kSuccess;
-}
-
-/// Where the system lacks an import, a handle opens with no session, so that Load can say which.
-constexpr uint64_t kNoSessionHandle = 1;
-
-Session* sessionOf(uint64_t handle) {
-  return handle == kNoSessionHandle ? nullptr : reinterpret_cast<Session*>(handle);
-}
-
-Code open(uint64_t& handle) {
-  handle = missingImport() ? kNoSessionHandle
-                           : reinterpret_cast<uintptr_t>(platform::allocatePages(sizeof(Session)));
-  return handle ? kSuccess : kNoMemory;
-}
-
-Code close(Session* session) {
-  if (session) {
-    unload(*session);
-    platform::freePages(session, sizeof *session);
+  uint64_t offset = 0;
+  for (size_t at = 0; at < request->count; ++at) {
+    Piece piece = request->pieces()[at];
+    const void* data = find(session, piece);
+    if ((piece.bytes && !data) || offset + piece.bytes > room)
+      return kBadParameter;
+    __builtin_memcpy(static_cast<char*>(to) + offset, data, piece.bytes);
+    offset += piece.stride();
   }
+  *reply = {};
   return kSuccess;
 }
 
-Code dispatch(Session* session, uint32_t scalars, Argument* arguments) {
-  bool ready = session && session->runner.started();
+Session* sessionOf(const Argument& request) {
+  return request.buffer.bytes < sizeof(uint32_t) ? nullptr
+                                                 : *static_cast<Session**>(request.buffer.data);
+}
+
+Code dispatch(uint32_t scalars, Argument* arguments) {
+  auto inSession = [&](auto method) {
+    Session* session = sessionOf(arguments[0]);
+    return session && session->runner.ready() ? method(*session, arguments) : kBadState;
+  };
   switch (scalars) {
-  case kOpen: return open(arguments[2].handle);
-  case kClose: return close(sessionOf(arguments[0].handle));
-  case kLoad: return load(session, arguments);
-  case kPlan: return ready ? plan(*session, arguments) : kBadState;
-  case kRun: return ready ? run(*session, arguments) : kBadState;
-  case kFetch: return ready ? fetch(*session, arguments) : kBadState;
+  // The handle stands for nothing, and FastRPC does not even say when the last one is closed.
+  case kOpen: arguments[2].handle = 1; return kSuccess;
+  case kClose: return kSuccess;
+  case kLoad: return load(arguments);
+  case kUnload: return unload(sessionOf(arguments[0]), arguments);
+  case kPlan: return inSession(plan);
+  case kRun: return inSession(run);
+  case kFetch: return inSession(fetch);
   default: return kUnsupported;
   }
 }
@@ -199,8 +229,8 @@ Code dispatch(Session* session, uint32_t scalars, Argument* arguments) {
 [[gnu::visibility("default")]] int invoke(uint64_t handle, uint32_t scalars,
                                           Argument* arguments) asm(WHERRY_DSP_ENTRY);
 
-int invoke(uint64_t handle, uint32_t scalars, Argument* arguments) {
-  Code code = dispatch(sessionOf(handle), scalars, arguments);
+int invoke(uint64_t, uint32_t scalars, Argument* arguments) {
+  Code code = dispatch(scalars, arguments);
   return code == kSuccess ? 0 : static_cast<int>(kFromDsp + code);
 }
 

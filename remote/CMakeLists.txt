@@ -3,16 +3,17 @@ find_package(OpenSSL 1.1.1 REQUIRED)
 # The device's side. It is freestanding: runtime/ and the firmware build the same files for devices.
 wherry_library(device_server
   SOURCES server/core.cpp server/firmware.cpp server/frame.cpp server/gpus.cpp server/hosted.cpp
-          server/module_store.cpp server/wire.cpp
+          server/module_store.cpp server/sha256.cpp server/wire.cpp
   LINKS wherry_abi wherry_runtime)
 target_compile_options(wherry_device_server PRIVATE -fno-exceptions -fno-rtti)
 
 wherry_library(remote
   SOURCES connection.cpp device.cpp module_hash.cpp stream.cpp
-          network/lease_book.cpp network/link.cpp network/socket.cpp network/tls.cpp
-          network/tracker.cpp transports/tcp.cpp
+          network/lease_book.cpp network/link.cpp network/owner.cpp network/socket.cpp
+          network/tls.cpp network/tracker.cpp transports/tcp.cpp
           transports/child.cpp transports/emulator.cpp transports/framed.cpp transports/serial.cpp
-          transports/adb.cpp transports/server_choice.cpp transports/shell.cpp transports/ssh.cpp
+          transports/adb.cpp transports/server_choice.cpp transports/shell.cpp
+          transports/simulator_pty.cpp transports/ssh.cpp
           transports/transport.cpp
   LINKS wherry_base wherry_device_server OpenSSL::SSL)
 wherry_precompile(wherry_remote)

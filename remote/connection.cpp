@@ -1,5 +1,6 @@
 #include "remote/connection.h"
 
+#include <algorithm>
 #include <cstring>
 
 namespace wherry::remote {
@@ -15,6 +16,10 @@ struct [[gnu::packed]] Header {
   uint64_t bodyBytes;
 };
 static_assert(sizeof(Header) == kHeaderBytes);
+
+/// By the number of each Cause.
+constexpr ErrorKind kKindsOfCause[] = {ErrorKind::Device, ErrorKind::Incompatible,
+                                       ErrorKind::Module, ErrorKind::Input};
 
 template <typename T>
 std::span<std::byte> bytesOf(T& value) {
@@ -56,7 +61,9 @@ Message Message::error(const Error& error, bool fatal, std::string_view log) {
   constexpr size_t kMost = kMaxSmallBody / 4;
   Message message(Kind::Error);
   message.text(std::string_view(error.what()).substr(0, kMost)).text(error.hint().substr(0, kMost));
-  message.text(log.substr(0, kMost)).u32(fatal);
+  const ErrorKind* kind = std::ranges::find(kKindsOfCause, error.kind());
+  Cause cause = kind == std::end(kKindsOfCause) ? Cause::Device : Cause(kind - kKindsOfCause);
+  message.text(log.substr(0, kMost)).u32(errorFlags(cause, fatal));
   return message;
 }
 
@@ -65,7 +72,8 @@ Connection::Connection(std::string name, std::unique_ptr<Stream> stream)
 
 Stream& Connection::stream() {
   if (!stream_)
-    throw Error(format("the connection to {} has ended", name_), "connect again");
+    throw Error(ErrorKind::Device, format("the connection to {} has ended", name_),
+                "connect again");
   return *stream_;
 }
 
@@ -76,7 +84,8 @@ Deadline Connection::nextDeadline() const {
 void Connection::fail(const std::string& cause, const std::string& hint) {
   std::string log = stream().takeLog();
   stream_.reset();
-  throw Error(withLog(format("lost the connection to {}: {}", name_, cause), log), hint);
+  throw Error(ErrorKind::Device,
+              withLog(format("lost the connection to {}: {}", name_, cause), log), hint);
 }
 
 void Connection::failSilent() {
@@ -216,12 +225,14 @@ void Connection::finish() {
 
 void Connection::throwRefusal() {
   std::string message = printable(text()), hint = printable(text()), log = text();
-  bool fatal = u32() != 0;
+  uint32_t flags = u32(), cause = flags >> 8;
   finish();
+  if (cause >= std::size(kKindsOfCause))
+    fail("it sent an error of no known kind");
   log += stream().takeLog();
-  if (fatal)
+  if (flags & kFatal)
     stream_.reset();
-  throw Refusal(withLog(format("{}: {}", name_, message), log), hint);
+  throw Refusal(kKindsOfCause[cause], withLog(format("{}: {}", name_, message), log), hint);
 }
 
 void Connection::call(Message& request, const std::function<void(Kind)>& onEvent) {
@@ -240,6 +251,18 @@ void Connection::call(Message& request, const std::function<void(Kind)>& onEvent
       throw;
     }
   }
+}
+
+void Connection::expectOurVersion() {
+  uint32_t version = u32();
+  if (version == kProtocolVersion)
+    return;
+  stream_.reset();
+  throw Error(
+      ErrorKind::Incompatible,
+      format("{} speaks version {} of Wherry's protocol, and this release speaks version {}", name_,
+             version, kProtocolVersion),
+      "use one release at both ends: update the server or tracker, or compile the firmware again");
 }
 
 void Connection::forward(Connection& to) {

@@ -69,8 +69,6 @@ public:
   uint64_t u64() { return number<uint64_t>(); }
   std::string text();
   void bytes(std::span<std::byte> bytes);
-  /// Whether the message goes on, with fields that an older peer would not have sent.
-  bool hasMore() const { return remaining_ > 0; }
   /// Fails unless the message has that many more bytes.
   void expect(uint64_t bytes);
   /// Skips what is left of the message and checks its end. Trust no field before this.
@@ -80,6 +78,9 @@ public:
   /// Refusal for Error.
   void call(Message& request, const std::function<void(Kind)>& onEvent = {});
   void call(Message&& request) { call(request); }
+
+  /// Reads the version that starts the reply to Hello or Greet, and fails unless it is ours.
+  void expectOurVersion();
 
   /// Passes on the message whose header was just received.
   void forward(Connection& to);

@@ -22,8 +22,8 @@ namespace {
 
 void putShape(Message& message, DType type, const Dims& dims) {
   if (dims.size() > WHERRY_MAX_RANK)
-    throw Error(
-        format("a tensor has {} dimensions, and the limit is {}", dims.size(), WHERRY_MAX_RANK));
+    throw Error(ErrorKind::Input, format("a tensor has {} dimensions, and the limit is {}",
+                                         dims.size(), WHERRY_MAX_RANK));
   message.u32(static_cast<uint32_t>(type)).u32(dims.size()).bytes(std::as_bytes(std::span(dims)));
 }
 
@@ -39,7 +39,7 @@ void putTensors(Message& message, const std::vector<DeviceTensor>& tensors) {
   message.u32(tensors.size());
   for (const DeviceTensor& tensor : tensors) {
     if (tensor.handle == 0)
-      throw Error("a tensor of the call was never allocated on the device");
+      throw Error(ErrorKind::Input, "a tensor of the call was never allocated on the device");
     message.u32(tensor.handle);
   }
 }
@@ -48,7 +48,8 @@ Message modelMessage(Kind kind, const DeviceModule& module, const RunOptions& op
   uint64_t cores = 0;
   for (int core : options.cores) {
     if (core < 0 || core >= 64)
-      throw Error(format("cannot choose core {}", core), "cores are numbered from 0 to 63");
+      throw Error(ErrorKind::Usage, format("cannot choose core {}", core),
+                  "cores are numbered from 0 to 63");
     cores |= uint64_t{1} << core;
   }
   Message message(kind);
@@ -121,7 +122,8 @@ public:
   /// Returns the connection at the reply's fields.
   Connection& call(Message& request, bool runs, const std::function<void(Kind)>& onEvent = {}) {
     if (!connection_)
-      throw Error(format("{} starts its board only when firmware is loaded", info.name),
+      throw Error(ErrorKind::Device,
+                  format("{} starts its board only when firmware is loaded", info.name),
                   "load the firmware first");
     connection_->patience = runs ? runLimit_ : std::max<Connection::Duration>(runLimit_, 60s);
     try {
@@ -130,7 +132,7 @@ public:
       std::string message = refusal.what();
       for (const auto& [alias, name] : names_)
         message = renamed(message, alias, name);
-      throw Refusal(message, refusal.hint());
+      throw Refusal(refusal.kind(), message, refusal.hint());
     }
     return *connection_;
   }
@@ -157,7 +159,8 @@ public:
       return findFirmware(file);
     FileContents contents(file);
     if (findProgramNote(contents.text(), WHERRY_NOTE_OWNER, WHERRY_NOTE_MANIFEST))
-      throw Error(format("{} is firmware, which only a board runs", quote(name)),
+      throw Error(ErrorKind::Incompatible,
+                  format("{} is firmware, which only a board runs", quote(name)),
                   "run it with --on qemu and no -t, with --on 'exec:SIMULATOR {elf}', or flash it "
                   "and use --on serial:PATH");
     // A pipe has been read by now, and a name such as /dev/fd/3 means nothing to another process.
@@ -177,7 +180,7 @@ public:
   template <typename Inputs>
   Timing time(const DeviceModule& module, const Inputs& inputs, const TimingOptions& options) {
     if (options.warmUps < 0 || options.leastRuns < 1 || options.mostRuns < options.leastRuns)
-      throw Error("timing needs at least one run, and bounds that are in order");
+      throw Error(ErrorKind::Usage, "timing needs at least one run, and bounds that are in order");
     configure(options.run.gpu);
     auto measure = [&](const TimingOptions& how, bool layers) {
       Message request = callMessage(Kind::Time, module, how.run, inputs, {}, layers);
@@ -203,8 +206,7 @@ private:
   void greet(std::unique_ptr<Stream> stream) {
     connection_.emplace(info.name, std::move(stream));
     Connection& reply = call(Message(Kind::Hello).u32(kProtocolVersion), /*runs=*/false);
-    if (uint32_t version = reply.u32(); version != kProtocolVersion)
-      reply.fail(format("it speaks version {} of the protocol", version), "update Wherry");
+    reply.expectOurVersion();
     capabilities_ = reply.u32();
     info.form = capabilities_ & kLoadsModules ? Form::Module : Form::Firmware;
     for (std::string* field : {&info.target, &info.architecture, &info.abi, &info.features})
@@ -212,9 +214,6 @@ private:
     info.cores = reply.u32();
     info.memoryBytes = reply.u64();
     uint64_t mark = reply.u64();
-    info.gpus.clear();
-    for (uint32_t count = std::min(reply.u32(), 256U); count > 0; --count)
-      info.gpus.push_back(printable(reply.text()));
     reply.finish();
     reply.silenceHint = info.form == Form::Firmware && !info.emulated
                             ? "reset the board; if the model is only slow, raise --timeout"
@@ -231,7 +230,8 @@ private:
     }
     if (uint32_t handle = ask(Message(Kind::Find).bytes(hash)))
       return {handle};
-    throw Error(format("{} runs firmware for another model, or from another release", info.name),
+    throw Error(ErrorKind::Incompatible,
+                format("{} runs firmware for another model, or from another release", info.name),
                 format("flash the board with what `wherry compile MODEL -t {} -o OUT.elf` writes",
                        info.target));
   }
@@ -248,7 +248,7 @@ private:
         layers.resize(std::max(layers.size(), i + 1));
         layers[i].push_back(connection_->u64() / 1e9);
       }
-      if (uint64_t count = connection_->hasMore() ? connection_->u64() : 0)
+      if (uint64_t count = connection_->u64())
         cycles.push_back(count);
     });
     timing.threads = reply.u32();
@@ -285,8 +285,8 @@ Device Device::connect(std::string_view on, const ConnectOptions& options) {
 const DeviceInfo& Device::info() const { return session_->info; }
 
 GpuSearch Device::findGpus(std::string_view api) {
-  if (!(session_->capabilities_ & kFindsGpus))
-    return {.report = {"this server has no GPU drivers"}};
+  if (info().form == Form::Firmware)
+    return {.report = {"a bare board has no GPU drivers"}};
   Connection& reply = session_->call(Message(Kind::FindGpus).text(api), /*runs=*/false);
   GpuSearch found;
   std::istringstream report(reply.text());
@@ -307,8 +307,6 @@ void Device::unload(const DeviceModule& module) {
 }
 
 DeviceVariant Device::variantOf(const DeviceModule& module, const RunOptions& options) {
-  if (!(session_->capabilities_ & kChoosesVariants))
-    return {};
   session_->configure(options.gpu);
   Message request = modelMessage(Kind::Choose, module, options);
   Connection& reply = session_->call(request, /*runs=*/true);
@@ -329,7 +327,8 @@ DeviceTensor Device::allocate(DType type, const Dims& dims) {
 
 void Device::write(const DeviceTensor& tensor, const Tensor& value) {
   if (value.type() != tensor.type || value.dims() != tensor.dims)
-    throw Error(format("cannot write {} {} into a tensor of {} {}", nameOf(value.type()),
+    throw Error(ErrorKind::Input,
+                format("cannot write {} {} into a tensor of {} {}", nameOf(value.type()),
                        toString(value.dims()), nameOf(tensor.type), toString(tensor.dims)));
   std::span<const std::byte> bytes = value.bytes();
   session_->ask(Message(Kind::Write).u32(tensor.handle).u64(0).u64(bytes.size()).bytes(bytes));
@@ -343,7 +342,8 @@ Tensor Device::read(const DeviceTensor& tensor) {
 
 void Device::read(const DeviceTensor& tensor, Tensor& value) {
   if (value.type() != tensor.type || value.dims() != tensor.dims)
-    throw Error(format("cannot read {} {} into a tensor of {} {}", nameOf(tensor.type),
+    throw Error(ErrorKind::Input,
+                format("cannot read {} {} into a tensor of {} {}", nameOf(tensor.type),
                        toString(tensor.dims), nameOf(value.type()), toString(value.dims())));
   Connection& reply = session_->call(
       Message(Kind::Read).u32(tensor.handle).u64(0).u64(value.bytes().size()), /*runs=*/false);
@@ -382,7 +382,7 @@ std::vector<Tensor> Device::run(const DeviceModule& module, const std::vector<Te
 void Device::run(const DeviceModule& module, const std::vector<DeviceTensor>& inputs,
                  const std::vector<DeviceTensor>& outputs, const RunOptions& options) {
   if (outputs.empty())
-    throw Error("the call has no tensors for the model's outputs");
+    throw Error(ErrorKind::Input, "the call has no tensors for the model's outputs");
   session_->configure(options.gpu);
   Message request = callMessage(Kind::Run, module, options, inputs, outputs, /*layers=*/false);
   session_->call(request, /*runs=*/true).finish();

@@ -5,7 +5,8 @@
 //   ... compile for device.info().target, to device.info().form ...
 //   std::vector<Tensor> outputs = device.run(device.load("pose.so"), inputs);
 //
-// Every failure is an Error that names the device and carries what it logged. After the device
+// Every failure is an Error that names the device and carries what it logged. Its kind is Device
+// unless the module (Module, Incompatible) or a tensor (Input) is to blame. After the device
 // refuses a request it stays usable; after a crash, a timeout or a lost link, connect again. One
 // thread uses a Device at a time.
 #pragma once
@@ -86,8 +87,8 @@ struct DeviceModule {
 
 /// Which of a module's variants a device runs.
 struct DeviceVariant {
-  std::string target; ///< Empty if the server knows nothing of variants, and so runs the last.
-  std::string why;    ///< Lines on why it is not a better one.
+  std::string target;
+  std::string why; ///< Lines on why it is not a better one.
 };
 
 /// A tensor in the device's memory. It lives until it is freed or the connection ends.
@@ -148,6 +149,7 @@ public:
   /// if there is one.
   DeviceModule load(const Path& file, const std::string& name = {});
   void unload(const DeviceModule& module);
+  /// Not for firmware, which has no variants.
   DeviceVariant variantOf(const DeviceModule& module, const RunOptions& options = {});
 
   /// Filled with zeros.

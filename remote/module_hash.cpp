@@ -20,6 +20,7 @@ Hash firmwareHash(const Path& file) {
   auto id = findProgramNote(contents.text(), "GNU", NT_GNU_BUILD_ID);
   if (!id)
     throw Error(
+        ErrorKind::Incompatible,
         format("{} is not a firmware image, which is all that a bare board runs",
                quote(file.string())),
         "give the model itself, or what `wherry compile MODEL -t TARGET -o OUT.elf` writes");

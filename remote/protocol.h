@@ -1,9 +1,7 @@
 // The numbers of the device protocol, which docs/protocol.md describes. Both ends include this, so
 // it is freestanding.
 //
-// The protocol grows without a new version: a message may gain fields at its end, which older
-// readers skip, and there may be new requests, which older servers refuse, and new events, which
-// older clients ignore.
+// Both ends must speak the same version, and say so in the first request and its reply.
 #pragma once
 
 #include <stddef.h>
@@ -13,7 +11,7 @@ namespace wherry::remote {
 
 static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "numbers and tensors travel as they lie");
 
-constexpr uint32_t kProtocolVersion = 1;
+constexpr uint32_t kProtocolVersion = 2;
 
 /// A message is kStartMark, its kind, the length of its body as 64 bits, the body, and kEndMark.
 constexpr uint16_t kStartMark = 0x6857; // "Wh"
@@ -56,11 +54,19 @@ enum class Kind : uint16_t {
 constexpr bool endsReply(Kind kind) { return kind == Kind::Ok || kind == Kind::Error; }
 
 enum Capability : uint32_t {
-  kLoadsModules = 1,    ///< Without it, the model is linked into the server.
-  kLoadsPaths = 2,      ///< The server shares the client's files.
-  kFindsGpus = 4,       ///< It knows FindGpus and Configure.
-  kChoosesVariants = 8, ///< It knows Choose.
+  kLoadsModules = 1, ///< Without it, the model is linked into the server.
+  kLoadsPaths = 2,   ///< The server shares the client's files.
 };
+
+/// What an Error message blames. It travels in bits 8 to 15 of the message's flags.
+enum class Cause : uint8_t { Device, Incompatible, Module, Input };
+
+/// In those flags: the sender closes the connection after this message.
+constexpr uint32_t kFatal = 1;
+
+constexpr uint32_t errorFlags(Cause cause, bool fatal) {
+  return static_cast<uint32_t>(cause) << 8 | (fatal ? kFatal : 0);
+}
 
 enum class Service : uint32_t { Device = 1, Tracker = 2 };
 
@@ -86,5 +92,7 @@ constexpr uint64_t maxBodyBytes(Kind kind) {
 
 /// A peer that is silent for this long inside a message, or whose link is dead, has gone.
 constexpr int kStallSeconds = 10;
+/// A registered server reports to its tracker at least this often.
+constexpr int kReportSeconds = 2;
 
 } // namespace wherry::remote

@@ -12,7 +12,8 @@ namespace wherry::remote {
 /// The stream has ended or broken. `what()` is a clause that says how; Connection names the peer.
 class LinkError : public Error {
 public:
-  using Error::Error;
+  explicit LinkError(const std::string& clause, std::string hint = {})
+      : Error(ErrorKind::Device, clause, std::move(hint)) {}
 };
 
 class Stream {

@@ -1,5 +1,7 @@
 #include "remote/network/link.h"
 
+#include "remote/network/owner.h"
+
 #include <fcntl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -56,11 +58,20 @@ Link dial(const std::string& name, const Address& address, Service service,
     stream = token ? token->connect(std::move(socket), deadline)
                    : std::make_unique<DescriptorStream>(std::move(socket));
   } catch (const LinkError& error) {
-    throw Error(format("cannot connect to {}: {}", name, error.what()), error.hint());
+    throw Error(ErrorKind::Device, format("cannot connect to {}: {}", name, error.what()),
+                error.hint());
   }
   Link link = {{name, std::move(stream)}, number, peerAddress(number)};
   link.connection.deadline = deadline;
   link.connection.call(Message(Kind::Greet).u32(kProtocolVersion).u32(static_cast<int>(service)));
+  // Only now is the other end sure to be accepted, and so to have an owner. It has heard no secret.
+  if (!token && !peerIsThisUser(number))
+    throw Error(ErrorKind::Device,
+                format("{} has no token, and is not run by this user on this machine", name),
+                format("start your own `{}` on another port, or give both ends the same token, in "
+                       "WHERRY_TOKEN",
+                       programOf(service)));
+  link.connection.expectOurVersion();
   link.connection.finish();
   link.connection.deadline = kNever;
   return link;
@@ -135,11 +146,19 @@ Link Listener::admit(Descriptor socket) {
       throw Error("this end has no token, so it does not speak TLS");
     if (connection.receive() != Kind::Greet)
       throw Error("the first request must be Greet");
-    uint32_t newest = connection.u32();
+    uint32_t version = connection.u32();
     auto service = static_cast<Service>(connection.u32());
     connection.finish();
-    if (newest < kProtocolVersion || connection.hasBuffered())
-      throw Error("the client does not follow this version of the protocol", "update Wherry");
+    if (!token_ && !peerIsThisUser(number))
+      throw Error("it has no token, so it serves only the user who started it",
+                  "to share it, give both ends the same token, in WHERRY_TOKEN");
+    if (version != kProtocolVersion)
+      throw Error(ErrorKind::Incompatible,
+                  format("it speaks version {} of Wherry's protocol, and the client version {}",
+                         kProtocolVersion, version),
+                  "use one release at both ends");
+    if (connection.hasBuffered())
+      throw Error("the client did not wait for the reply to Greet");
     if (service != service_)
       throw Error(format("what listens there is `{}`", programOf(service_)),
                   service_ == Service::Device ? "reach it with --on tcp://HOST:PORT"

@@ -1,5 +1,6 @@
 // Both ends of a TCP connection's opening: TLS if there is a token, then a greeting that names the
-// service. Nothing else is read from a peer that has not passed both.
+// service. With no token, each end must be the other's own user on the same machine. Nothing else
+// is read from a peer that has not passed all that.
 #pragma once
 
 #include "remote/connection.h"

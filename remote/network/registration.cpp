@@ -29,17 +29,16 @@ void Registration::registerAndReport() {
   std::string name = "tracker://" + terms_.tracker.text();
   Link link = dial(name, terms_.tracker, Service::Tracker, terms_.token);
   Connection& tracker = link.connection;
-  int reported = sessions_;
   Message offer(Kind::Register);
   offer.text(terms_.key).text(terms_.target).text(terms_.server.host).u32(terms_.server.port);
-  tracker.call(offer.u32(reported));
+  tracker.call(offer.u32(sessions_));
   tracker.finish();
   announce(format("registered with {} under {}", name, quote(terms_.key)));
-  while (changed_.wait(link.socket, kNever)) {
-    if (int now = sessions_; std::exchange(reported, now) != now) {
-      tracker.call(Message(Kind::Sessions).u32(now));
-      tracker.finish();
-    }
+  // The kernel keeps the link of a stopped process alive, so only reports show that we still
+  // answer.
+  while (changed_.wait(link.socket, Clock::now() + std::chrono::seconds(kReportSeconds))) {
+    tracker.call(Message(Kind::Sessions).u32(sessions_));
+    tracker.finish();
   }
   tracker.receive(); // Throws with the cause, as a tracker says nothing unasked.
 }

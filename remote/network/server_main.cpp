@@ -22,7 +22,8 @@ constexpr const char* kHelp =
 usage: wherry-server [--listen HOST:PORT] [--tracker HOST:PORT --key KEY] [--device DEVICE]
 
   --listen HOST:PORT   where to listen (default 127.0.0.1:9090; with --tracker, any free port).
-                       Any address but loopback needs a token. Port 0 picks a free one.
+                       Port 0 picks a free one. With no token it listens only on loopback, and
+                       serves only the user who started it.
   --token-file FILE    the secret shared with clients and the tracker (default: $WHERRY_TOKEN)
   --tracker HOST:PORT  register with this tracker,
   --key KEY            under this key

@@ -24,7 +24,8 @@ Candidates resolve(const Address& address) {
   addrinfo wanted = {.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM}, *found = nullptr;
   if (int status =
           getaddrinfo(address.host.c_str(), std::to_string(address.port).c_str(), &wanted, &found))
-    throw Error(format("cannot find the host of {}: {}", address.text(), gai_strerror(status)),
+    throw Error(ErrorKind::Device,
+                format("cannot find the host of {}: {}", address.text(), gai_strerror(status)),
                 "check its spelling, or give its IP address");
   return {found, freeaddrinfo};
 }
@@ -119,7 +120,8 @@ Descriptor connectTo(const Address& address, const std::string& name, const std:
       return link;
     }
   }
-  throw Error(format("cannot connect to {}: {}", name, std::strerror(cause)), hint);
+  throw Error(ErrorKind::Device, format("cannot connect to {}: {}", name, std::strerror(cause)),
+              hint);
 }
 
 Descriptor acceptFrom(int listener) {
@@ -142,7 +144,8 @@ Descriptor bindTo(const Address& address) {
     if (cause == EADDRINUSE)
       break;
   }
-  throw Error(format("cannot listen on {}: {}", address.text(), std::strerror(cause)),
+  throw Error(ErrorKind::Device,
+              format("cannot listen on {}: {}", address.text(), std::strerror(cause)),
               "give --listen an address of this machine and a free port; port 0 picks one");
 }
 
@@ -151,7 +154,8 @@ Address peerAddress(int socket) { return addressOf(socket, getpeername); }
 
 Doorbell::Doorbell() : event_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
   if (!event_)
-    throw Error(format("cannot make an event descriptor: {}", std::strerror(errno)));
+    throw Error(ErrorKind::Device,
+                format("cannot make an event descriptor: {}", std::strerror(errno)));
 }
 
 void Doorbell::ring() { eventfd_write(event_.get(), 1); }

@@ -1,5 +1,6 @@
 // Each registration and each lease is one connection, with a thread that waits on it, so either
-// ends by itself when the process at the other end dies or its link is cut.
+// ends by itself when the process at the other end dies or its link is cut. A registration also
+// ends when its server stops reporting.
 #include "remote/tracker.h"
 
 #include "remote/network/lease_book.h"
@@ -35,7 +36,7 @@ public:
     case Kind::Register: return keepRegistered(link);
     case Kind::Lease: return lend(link);
     case Kind::List: return list(link.connection);
-    default: throw Error("the tracker does not know this request", "update the tracker");
+    default: throw Error("the tracker does not know this request");
     }
   }
 
@@ -70,7 +71,6 @@ private:
     locked([&] { book_.offer(offer); });
     AtExit leave{[&] { locked([&] { book_.withdraw(offer); }); }};
     server.deadline = kNever;
-    server.patience = Connection::Duration::max();
     for (;;) {
       server.send(Message(Kind::Ok));
       if (server.receive() != Kind::Sessions)

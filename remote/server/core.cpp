@@ -6,7 +6,8 @@ namespace wherry::server {
 namespace {
 
 constexpr Failure kMalformed = {"the request lacks a field"};
-constexpr Failure kBadTensor = {"a tensor's type or shape is impossible on this device"};
+constexpr Failure kBadTensor = {"a tensor's type or shape is impossible on this device", nullptr,
+                                Cause::Input};
 constexpr Failure kNoTensor = {"there is no such tensor on the device",
                                "a tensor lasts until it is freed or its connection ends"};
 constexpr Failure kNoModule = {"there is no such module on the device",
@@ -115,7 +116,7 @@ public:
         out.text(failure.message);
         out.text(failure.hint);
         out.text(log);
-        out.u32(fatal);
+        out.u32(remote::errorFlags(failure.cause, fatal));
       });
     }
     channel_.flush();
@@ -149,9 +150,10 @@ private:
   }
 
   Failure hello(Reader& in) {
-    uint32_t newest = in.u32();
-    if (!in.finish() || newest < remote::kProtocolVersion)
-      return {"the client's protocol is older than the device's", "update Wherry"};
+    uint32_t version = in.u32();
+    if (!in.finish() || version != remote::kProtocolVersion)
+      return {"the client speaks another version of the protocol",
+              "use one release of Wherry at both ends", Cause::Incompatible};
     greeted_ = true;
     Description self = machine_.describe();
     sendMessage(channel_, Kind::Ok, [&](Writer& out) {
@@ -164,7 +166,6 @@ private:
       out.u32(self.cores);
       out.u64(self.memoryBytes);
       out.u64(reinterpret_cast<uintptr_t>(&markForCounting));
-      out.u32(0); // FindGpus lists the GPUs, since looking for them loads their drivers.
     });
     return {};
   }
@@ -364,7 +365,7 @@ private:
       return failure;
     if (!outputsAreDistinct(call))
       return {"a tensor is an output of the call, and also an input or another output",
-              "allocate a tensor for each output"};
+              "allocate a tensor for each output", Cause::Input};
     return {};
   }
 

@@ -6,17 +6,19 @@
 
 namespace wherry::server {
 
+using remote::Cause;
+
 /// Why a request failed, in text that lasts until the Machine's next call. Empty means success.
 struct Failure {
   const char* message = nullptr;
   const char* hint = nullptr;
+  Cause cause = Cause::Device;
   explicit operator bool() const { return message != nullptr; }
 };
 
 constexpr Failure kOutOfMemory = {"the device has too little free memory",
                                   "free some tensors, or use a smaller model or input"};
-constexpr Failure kUnknownRequest = {"the device does not know this request",
-                                     "update the device's server"};
+constexpr Failure kUnknownRequest = {"the device does not know this request"};
 
 struct Description {
   uint32_t capabilities;

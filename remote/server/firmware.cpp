@@ -144,7 +144,7 @@ public:
       return {"the firmware runs on one thread of one core", "ask for no more than that"};
     if (call.inputCount != manifest_.input_count ||
         (call.outputs && call.outputCount != manifest_.output_count))
-      return {"the call has the wrong number of tensors for the model"};
+      return {"the call has the wrong number of tensors for the model", nullptr, Cause::Input};
     call.threads = 1;
     call.outputCount = manifest_.output_count;
     call.layerCount = manifest_.layer_count;
@@ -200,7 +200,9 @@ private:
     return reinterpret_cast<const wherry_manifest_tensor*>(at(manifest_.tensors))[index];
   }
 
-  Failure callFailure() const { return {call_.error ? call_.error : "the model failed"}; }
+  Failure callFailure() const {
+    return {call_.error ? call_.error : "the model failed", nullptr, Cause::Input};
+  }
 
   bool allocateArena() {
     pool_.release(arena_);
@@ -247,7 +249,7 @@ private:
 
   Failure bindInputs(const Call& call) {
     constexpr Failure kMisfit = {"an input's type or shape is not what the model takes",
-                                 "`wherry inspect` lists the model's inputs"};
+                                 "`wherry inspect` lists the model's inputs", Cause::Input};
     int64_t* dims = dims_;
     for (uint32_t i = 0; i < call.inputCount; ++i) {
       const View& given = call.inputs[i];
@@ -279,7 +281,7 @@ private:
       if (given.type != due.type || given.rank != due.rank ||
           !sameBytes(given.dims, due.dims, due.rank * sizeof(int64_t)))
         return {"an output's type or shape is not what the model gives",
-                "`wherry inspect` lists the model's outputs"};
+                "`wherry inspect` lists the model's outputs", Cause::Input};
       data = given.data;
     }
     return {};

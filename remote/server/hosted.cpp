@@ -4,6 +4,7 @@
 #include "remote/server/gpus.h"
 #include "remote/server/module_store.h"
 #include "remote/server/pool.h"
+#include "remote/server/sha256.h"
 #include "runtime/cores.h"
 #include "runtime/platform/platform.h"
 #include "runtime/text.h"
@@ -109,6 +110,18 @@ View fromDlpack(const DLTensor& tensor) {
   return view;
 }
 
+Cause causeOf(wherry_status status) {
+  switch (status) {
+  case WHERRY_ERROR_FILE:
+  case WHERRY_ERROR_FORMAT: return Cause::Module;
+  case WHERRY_ERROR_INCOMPATIBLE: return Cause::Incompatible;
+  case WHERRY_ERROR_ARGUMENT:
+  case WHERRY_ERROR_SHAPE:
+  case WHERRY_ERROR_VALUE: return Cause::Input;
+  default: return Cause::Device;
+  }
+}
+
 /// A machine that loads modules through the runtime.
 class HostedMachine final : public Machine {
 public:
@@ -120,7 +133,7 @@ public:
 
   Description describe() override {
     const wherry_device_info& self = *wherry_this_device();
-    uint32_t capabilities = remote::kLoadsModules | remote::kFindsGpus | remote::kChoosesVariants;
+    uint32_t capabilities = remote::kLoadsModules;
     if (options_.local)
       capabilities |= remote::kLoadsPaths;
     return {capabilities,  self.target, self.arch,        self.abi,
@@ -154,7 +167,7 @@ public:
   }
 
   Failure find(const uint8_t* hash, void*& model) override {
-    if (!options_.store)
+    if (!options_.store || !store_.holds(hash))
       return {};
     wherry_module* module = nullptr;
     wherry_status status = wherry_module_load(store_.pathOf(hash).text(), &module, &error_);
@@ -207,7 +220,7 @@ public:
     size_t outputCount = wherry_module_output_count(model.module);
     if (call.inputCount != wherry_module_input_count(model.module) ||
         (call.outputs && call.outputCount != outputCount))
-      return {"the call has the wrong number of tensors for the model"};
+      return {"the call has the wrong number of tensors for the model", nullptr, Cause::Input};
     call.outputCount = outputCount;
     if (Failure failure = instantiate(model, call))
       return failure;
@@ -271,7 +284,7 @@ private:
   };
 
   Failure outcome(wherry_status status) const {
-    return status == WHERRY_OK ? Failure{} : Failure{error_.message, error_.hint};
+    return status == WHERRY_OK ? Failure{} : Failure{error_.message, error_.hint, causeOf(status)};
   }
 
   Failure adopt(wherry_status status, wherry_module* module, void*& model) {
@@ -297,8 +310,8 @@ private:
     void* bytes = size == message.remaining() ? allocate(size) : nullptr;
     if (!bytes)
       return kOutOfMemory;
-    Failure failure = {"the module did not arrive whole"};
-    if (message.bytes(bytes, size) && message.finish()) {
+    Failure failure = kWrongHash;
+    if (message.bytes(bytes, size) && message.finish() && Sha256().add(bytes, size).matches(hash)) {
       FixedText name;
       name.hex(hash, remote::kHashBytes);
       wherry_module* module = nullptr;
@@ -342,7 +355,9 @@ private:
       if (level == WHERRY_LOG_WARNING)
         static_cast<runtime::Text*>(warnings)->add(message, "\n");
     };
-    return outcome(wherry_instance_create(model.module, &options, &model.instance, &error_));
+    wherry_status status = wherry_instance_create(model.module, &options, &model.instance, &error_);
+    // Here a wrong argument is an option, and no tensor.
+    return status == WHERRY_ERROR_ARGUMENT ? Failure{error_.message, error_.hint} : outcome(status);
   }
 
   HostedOptions options_;

@@ -1,5 +1,6 @@
 #include "remote/server/module_store.h"
 
+#include "remote/server/sha256.h"
 #include "runtime/platform/platform.h"
 
 namespace wherry::server {
@@ -38,6 +39,18 @@ FixedText ModuleStore::pathOf(const uint8_t* hash) const {
   FixedText path;
   (path << folder_ << "/").hex(hash, remote::kHashBytes);
   return path;
+}
+
+bool ModuleStore::holds(const uint8_t* hash) const {
+  long file = platform::openToRead(pathOf(hash).text());
+  if (file < 0)
+    return false;
+  Sha256 digest;
+  uint8_t block[1 << 16];
+  for (long got; (got = platform::read(file, block, sizeof block)) > 0;)
+    digest.add(block, got);
+  platform::close(file);
+  return digest.matches(hash);
 }
 
 template <typename Fill>
@@ -98,21 +111,25 @@ Failure ModuleStore::receive(const uint8_t* hash, Reader& message) {
   makeFolders();
   uint64_t bytes = message.remaining();
   long result = replace(pathOf(hash), [&](int file) {
+    Sha256 digest;
     uint8_t block[1 << 16];
     while (message.remaining() > 0) {
       size_t step = message.remaining() < sizeof block ? message.remaining() : sizeof block;
       if (!message.bytes(block, step))
         return kBrokenMessage;
+      digest.add(block, step);
       if (long result = platform::writeWhole(file, block, step); result < 0)
         return result;
     }
     // Boards lose power, and a name that promises these bytes must not outlive them.
-    return message.finish() ? platform::syncFile(file) : kBrokenMessage;
+    return message.finish() && digest.matches(hash) ? platform::syncFile(file) : kBrokenMessage;
   });
   if (result >= 0) {
     makeRoom(hash, bytes);
     return {};
   }
+  if (result == kBrokenMessage)
+    return kWrongHash;
   failure_.clear();
   failure_ << "the device cannot store the module in " << folder_ << ": "
            << platform::errorText(result);

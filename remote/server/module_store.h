@@ -1,5 +1,5 @@
-// Modules kept on the device under their hashes. A file appears there whole or not at all, and the
-// oldest go when there are too many. Several servers may share one folder.
+// Modules kept on the device under their hashes, which it checks. A file appears there whole or not
+// at all, and the oldest go when there are too many. Several servers may share one folder.
 #pragma once
 
 #include "remote/server/core.h"
@@ -19,6 +19,10 @@ private:
   size_t length_ = 0;
 };
 
+constexpr Failure kWrongHash = {
+    "the module that arrived does not have the hash that it was sent under",
+    "check the link and the memory at both ends, and send it again", Cause::Module};
+
 class ModuleStore {
 public:
   static constexpr size_t kMaxFolderLength = 800;
@@ -27,7 +31,10 @@ public:
 
   FixedText pathOf(const uint8_t* hash) const;
 
-  /// Stores the rest of `message`.
+  /// Whether the file under that hash is there, and has it.
+  bool holds(const uint8_t* hash) const;
+
+  /// Stores the rest of `message`, if it has that hash.
   Failure receive(const uint8_t* hash, Reader& message);
 
 private:

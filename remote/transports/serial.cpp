@@ -50,7 +50,8 @@ std::unique_ptr<Stream> openSerial(std::string_view address, const ConnectOption
     throw UsageError("serial: needs the path of a serial port", "for example serial:/dev/ttyACM0");
 
   auto failure = [&](const char* cause, const char* hint) {
-    return Error(format("cannot open the serial port {}: {}", quote(path), cause), hint);
+    return Error(ErrorKind::Device,
+                 format("cannot open the serial port {}: {}", quote(path), cause), hint);
   };
   Descriptor port(open(path.c_str(), O_RDWR | O_NOCTTY | O_NONBLOCK | O_CLOEXEC));
   if (!port)

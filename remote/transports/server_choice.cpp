@@ -55,7 +55,7 @@ std::vector<std::string> knownInterpreters() {
 std::vector<Path> chooseServers(const DeviceFacts& facts, std::string_view device) {
   bool android = !facts.androidAbi.empty();
   if (android && facts.androidApi < kOldestAndroidApi)
-    throw Error(format("{} runs Android API {}", device, facts.androidApi),
+    throw Error(ErrorKind::Device, format("{} runs Android API {}", device, facts.androidApi),
                 format("use a device with Android 7.0 (API {}) or later", kOldestAndroidApi));
 
   const std::string& machine = android ? facts.androidAbi : facts.machine;
@@ -69,6 +69,7 @@ std::vector<Path> chooseServers(const DeviceFacts& facts, std::string_view devic
   }
   if (!first)
     throw Error(
+        ErrorKind::Device,
         format("{} is {} on {}, for which there is no device server", device,
                android ? "Android" : "Linux", quote(machine)),
         "servers exist for x86-64, AArch64, ARMv7 and, on Linux, RISC-V; for any other CPU, "

@@ -33,26 +33,28 @@ constexpr std::string_view kDescribe =
     R"sh(api=$(getprop ro.build.version.sdk 2>/dev/null </dev/null); )sh"
     R"sh(say "$(uname -s)" "$(uname -m)" "${{abi:--}}" "${{api:-0}}" $found)sh";
 
-/// Takes the first folder that is ours alone, and from which a program may run.
+/// Takes the first folder that is ours alone, and from which a program may run. It tries an empty
+/// script, since BusyBox's `[ -x ]` says yes on a noexec mount.
 constexpr std::string_view kFindFolder =
     R"sh(umask 077; cache=${XDG_CACHE_HOME:-$HOME/.cache}/wherry/device; )sh"
     R"sh(spare=${TMPDIR:-/tmp}/wherry-$(id -u); )sh"
     R"sh([ -z "$abi" ] || { cache=${TMPDIR:-/data/local/tmp}/wherry; spare=$cache-$(id -u); }; )sh"
     R"sh(home=; for d in "$cache" "$spare"; do )sh"
     R"sh(mkdir -p "$d" && [ ! -L "$d" ] && [ -O "$d" ] && : >>"$d/may-run" || continue; )sh"
-    R"sh(chmod 700 "$d/may-run" && [ -x "$d/may-run" ] && { home=$d; break; }; done; )sh"
+    R"sh(chmod 700 "$d/may-run" && "$d/may-run" </dev/null && { home=$d; break; }; done; )sh"
     R"sh(say "$home")sh";
 
 constexpr std::string_view kIsThere =
     R"sh(file=$home/{name}; )sh"
     R"sh(if [ -x "$file" ] && [ $(wc -c <"$file") -eq {size} ]; then say yes; else say no; fi)sh";
 
-/// dd takes a byte at a time because nothing else that is everywhere stops at an exact count. If
-/// the disk is full, the second cat still drains it, or the shell would run the rest as commands.
+/// Nothing that is everywhere stops at an exact count, so dd takes what has come until all has. If
+/// the disk is full, tee still passes it on to be counted, or the shell would run the rest.
 constexpr std::string_view kReceive =
-    R"sh(say go; new=$file.$$; )sh"
-    R"sh(if dd bs=1 count={size} 2>/dev/null | {{ cat >"$new"; cat >/dev/null; }} && )sh"
-    R"sh([ $(wc -c <"$new") -eq {size} ] && chmod 700 "$new" && mv -f "$new" "$file"; )sh"
+    R"sh(say go; new=$file.$$; rm -f "$new"; left={size}; while [ $left -gt 0 ]; do )sh"
+    R"sh(got=$(($(dd bs=65536 count=1 2>/dev/null | tee -a "$new" | wc -c))); )sh"
+    R"sh([ $got -gt 0 ] || break; left=$((left - got)); done; )sh"
+    R"sh(if [ $(wc -c <"$new") -eq {size} ] && chmod 700 "$new" && mv -f "$new" "$file"; )sh"
     R"sh(then say yes; else rm -f "$new"; say no; exit 1; fi)sh";
 
 /// The server answers a flag that it does not know with its usage.
@@ -63,19 +65,15 @@ constexpr std::string_view kStarts =
 /// Android may hide its DSP from a listing, so any phone counts. FastRPC's library may also have
 /// been put on LD_LIBRARY_PATH.
 constexpr std::string_view kMayHaveDsp =
-    R"sh(dsp=${abi:+yes}; for f in /dev/fastrpc-cdsp* /dev/adsprpc-smd* )sh"
-    R"sh("${LD_LIBRARY_PATH%%:*}/libcdsprpc.so"; do [ -e "$f" ] && dsp=yes; done; say "$dsp")sh";
+    R"sh(dsp=; may=${abi:+yes}; for f in /dev/fastrpc-cdsp* /dev/adsprpc-smd* )sh"
+    R"sh("${LD_LIBRARY_PATH%%:*}/libcdsprpc.so"; do [ -e "$f" ] && may=yes; done; say "$may")sh";
 
-/// FastRPC reads ADSP_LIBRARY_PATH unless DSP_LIBRARY_PATH is set, and adds the system's folders.
-constexpr std::string_view kAddDspFolder =
-    R"sh(d=$home/{folder}; mkdir -p "$d"; )sh"
-    R"sh(export ADSP_LIBRARY_PATH="$d${{ADSP_LIBRARY_PATH:+;$ADSP_LIBRARY_PATH}}"; )sh"
-    R"sh([ -z "${{DSP_LIBRARY_PATH+set}}" ] || export DSP_LIBRARY_PATH="$d;$DSP_LIBRARY_PATH"; )sh"
-    R"sh(say yes)sh";
+constexpr std::string_view kMakeDspFolder = R"sh(dsp=$home/{folder}; mkdir -p "$dsp"; say yes)sh";
 
 /// Not by exec, since neither ssh nor adb would say which signal ended it.
 constexpr std::string_view kServe =
-    R"sh(say go; "$server" --store "$home/modules"; status=$?; [ $status -le 128 ] || )sh"
+    R"sh(say go; "$server" --store "$home/modules" --dsp "$dsp"; )sh"
+    R"sh(status=$?; [ $status -le 128 ] || )sh"
     R"sh(echo "the server was killed by signal $((status - 128)) ($(kill -l $status))" >&2; )sh"
     R"sh(exit $status)sh";
 
@@ -127,7 +125,7 @@ private:
   }
 
   [[noreturn]] void fail(const std::string& message, const std::string& hint) {
-    throw Error(message + indented(stream_->takeLog()), hint);
+    throw Error(ErrorKind::Device, message + indented(stream_->takeLog()), hint);
   }
 
   void send(std::span<const std::byte> bytes) {
@@ -169,7 +167,8 @@ private:
     bool known = symptom != route_.symptoms.end(), reached = known && symptom->reached;
     if (reached)
       tell("the device is reachable");
-    throw Error(format("cannot {} {}: {}{}", reached ? "log in to" : "reach", route_.device,
+    throw Error(ErrorKind::Device,
+                format("cannot {} {}: {}{}", reached ? "log in to" : "reach", route_.device,
                        error.what(), indented(log)),
                 known ? symptom->hint : route_.otherwise);
   }
@@ -178,7 +177,8 @@ private:
     const std::string& tool = route_.command[0];
     std::optional<std::string> path = findProgram(tool);
     if (!path)
-      throw Error(format("cannot find {}, which is needed to reach {}", tool, route_.device),
+      throw Error(ErrorKind::Device,
+                  format("cannot find {}, which is needed to reach {}", tool, route_.device),
                   format("put it on PATH, or install it: sudo apt install {}", route_.package));
     tell(format("{} is installed: {}", tool, *path));
 
@@ -218,7 +218,8 @@ private:
 
   FileContents read(const Path& file) const {
     if (!std::filesystem::exists(file))
-      throw Error(format("a file for {} is missing: {}", route_.device, quote(file.string())),
+      throw Error(ErrorKind::Device,
+                  format("a file for {} is missing: {}", route_.device, quote(file.string())),
                   "copy share/wherry there from a full build of Wherry");
     return FileContents(file);
   }
@@ -255,7 +256,7 @@ private:
       return tell(format("there is no library for a Hexagon DSP at {}", quote(path.string())));
     FileContents library(path);
     std::string folder = "dsp-" + shortHash(library);
-    ask(format(kAddDspFolder, fmt::arg("folder", folder)));
+    ask(format(kMakeDspFolder, fmt::arg("folder", folder)));
     copy("the library", "a Hexagon DSP", library, folder / path.filename());
   }
 

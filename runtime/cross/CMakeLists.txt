@@ -40,7 +40,8 @@ function(unity_source name folder)
 endfunction()
 unity_source(runtime runtime ${WHERRY_RUNTIME_SOURCES})
 unity_source(no_libc runtime/cross memory.cpp start_without_libc.cpp)
-unity_source(server remote/server core.cpp device_main.cpp gpus.cpp hosted.cpp module_store.cpp wire.cpp)
+unity_source(server remote/server core.cpp device_main.cpp gpus.cpp hosted.cpp module_store.cpp
+             sha256.cpp wire.cpp)
 
 # stub_library(SYSTEM SONAME FUNCTIONS...) says that the system has that library, with those in it.
 function(stub_library system soname)

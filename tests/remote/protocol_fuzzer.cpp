@@ -32,7 +32,7 @@ std::string wellFormed(std::string_view input) {
     append<uint64_t>(stream, body.size());
     append(stream += body, remote::kEndMark);
   };
-  add(1, {"\1\0\0\0", 4});
+  add(1, {reinterpret_cast<const char*>(&remote::kProtocolVersion), 4});
   add(2, std::string(remote::kHashBytes, 0));
   add(6, {"\6\0\0\0\1\0\0\0\1\0\0\0\0\0\0\0", 16});
   while (input.size() >= 2) {

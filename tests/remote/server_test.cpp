@@ -1,6 +1,7 @@
 // wherry-server: its module store, its faults, and what it does with strangers.
 #include "remote/module_hash.h"
 #include "remote/network/link.h"
+#include "remote/server/sha256.h"
 #include "tests/remote/daemon.h"
 #include "tests/remote/wayward.h"
 
@@ -103,6 +104,38 @@ TEST(Store, KeepsNothingOfAModuleThatIsBadOrCutShort) {
   }
   EXPECT_TRUE(eventually([&] { return server->children().empty(); }));
   EXPECT_THAT(storedFiles(*server), testing::IsEmpty());
+}
+
+TEST(Store, TakesNobodysWordForAHash) {
+  auto server = Daemon::server();
+  FileContents module(WAYWARD_MODULE);
+  std::string other = std::string(module.text()) + "other";
+  Hash hash = contentHash(module.bytes());
+  EXPECT_ERROR(
+      session(*server).call(Message(Kind::Load).bytes(hash).bytes(as_bytes(std::span(other)))),
+      "does not have the hash");
+  EXPECT_THAT(storedFiles(*server), testing::IsEmpty());
+
+  EXPECT_TRUE(Device::connect(server->tcp()).load(WAYWARD_MODULE).sent);
+  writeFileAtomically(storedFiles(*server).at(0), other);
+  EXPECT_TRUE(Device::connect(server->tcp()).load(WAYWARD_MODULE).sent);
+  EXPECT_EQ(FileContents(storedFiles(*server).at(0)).text(), module.text());
+}
+
+TEST(Store, HashesAsOpenSslDoes) {
+  std::vector<std::byte> bytes;
+  for (size_t size = 0; size < 300; bytes.push_back(std::byte(size++ * 37))) {
+    Hash hash = contentHash(bytes);
+    auto matches = [&](size_t cut) {
+      return server::Sha256()
+          .add(bytes.data(), cut)
+          .add(bytes.data() + cut, size - cut)
+          .matches(reinterpret_cast<const uint8_t*>(hash.data()));
+    };
+    EXPECT_TRUE(matches(0) && matches(size / 3)) << size;
+    hash[size % kHashBytes] ^= std::byte{1};
+    EXPECT_FALSE(matches(0)) << size;
+  }
 }
 
 class Faults : public testing::TestWithParam<std::string> {
@@ -228,22 +261,41 @@ TEST(Messages, ThatAskTheImpossibleAreRefused) {
   EXPECT_ERROR(device.call(Message(Kind::LoadPath).text(WAYWARD_MODULE)), "not by path");
 }
 
-TEST(Messages, FromALaterReleaseAreUnderstoodOrRefusedCleanly) {
+TEST(Messages, OfAnotherVersionAreRefused) {
   auto server = Daemon::server();
-  Connection device = session(*server);
-  EXPECT_ERROR(device.call(Message(static_cast<Kind>(31)).text("new")), "does not know");
-  device.call(Message(Kind::Hello).u32(kProtocolVersion + 5).text("a new field"));
-  EXPECT_EQ(device.u32(), kProtocolVersion);
+  for (uint32_t version : {kProtocolVersion - 1, kProtocolVersion + 1}) {
+    Connection client("server", std::make_unique<DescriptorStream>(rawSocket(*server)));
+    EXPECT_ERROR(client.call(Message(Kind::Greet).u32(version).u32(1)),
+                 format("and the client version {}", version));
+    EXPECT_ERROR(session(*server).call(Message(Kind::Hello).u32(version)), "another version");
+  }
+  EXPECT_ERROR(session(*server).call(Message(static_cast<Kind>(31))), "does not know");
 }
 
-TEST(Messages, WithAPathForAHashStayInTheStore) {
+TEST(Errors, SayWhatIsToBlame) {
+  auto kindOf = [](const auto& action) {
+    try {
+      action();
+    } catch (const Error& error) {
+      return error.kind();
+    }
+    return ErrorKind::Failure;
+  };
   auto server = Daemon::server();
-  std::string hash = "../escaped;$(touch x)";
-  hash.resize(kHashBytes);
-  FileContents module(WAYWARD_MODULE);
-  session(*server).call(Message(Kind::Load).bytes(as_bytes(std::span(hash))).bytes(module.bytes()));
-  EXPECT_THAT(storedFiles(*server).at(0).filename().string(),
-              testing::MatchesRegex("2e2e2f[0-9a-f]{58}"));
+  auto front = Daemon::server({"--device", server->tcp()});
+  Path notes = server->folder.path() / "notes.so";
+  writeFileAtomically(notes, std::string(5000, 'x'));
+  for (const std::string& on : {std::string("local"), server->tcp(), front->tcp()}) {
+    Device device = Device::connect(on);
+    DeviceModule module = device.load(WAYWARD_MODULE);
+    std::vector<Tensor> inputs = waywardInputs(1, WAYWARD_SPIN);
+    inputs[0] = Tensor(DType::U8, {3});
+    EXPECT_EQ(kindOf([&] { device.load(notes); }), ErrorKind::Module) << on;
+    EXPECT_EQ(kindOf([&] { device.run(module, inputs); }), ErrorKind::Input) << on;
+    EXPECT_EQ(kindOf([&] { device.run({module.handle + 1}, inputs); }), ErrorKind::Device) << on;
+  }
+  server->kill();
+  EXPECT_EQ(kindOf([&] { Device::connect(server->tcp()); }), ErrorKind::Device);
 }
 
 TEST(Address, ReadsAndWritesBothFamilies) {

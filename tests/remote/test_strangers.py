@@ -1,7 +1,9 @@
 """What a server and a tracker do with a peer that has no right to them, or that talks nonsense."""
 
 import contextlib
+import os
 import re
+import signal
 import socket
 import struct
 import subprocess
@@ -12,8 +14,10 @@ from pathlib import Path
 import pytest
 
 from harness import BUILD
+from harness.lab import wait_until
 
-HELLO, WRITE, GREET, OK = 1, 7, 32, 128
+HELLO, WRITE, GREET, OK, ERROR = 1, 7, 32, 128, 129
+VERSION, STRANGER = 2, 60_123
 
 
 @pytest.mark.parametrize("token", ["", "sesamf"])
@@ -70,8 +74,7 @@ def header(kind, length):
 
 def call(link, kind, *numbers):
     """A request as docs/protocol.md spells it, and the body of its reply."""
-    link.sendall(header(kind, 4 * len(numbers)) + struct.pack(f"<{len(numbers)}I", *numbers))
-    link.sendall(b"rry\n")
+    link.sendall(message(kind, *numbers))
     mark, reply, length = struct.unpack("<2sHQ", link.recv(12, socket.MSG_WAITALL))
     body = link.recv(length + 4, socket.MSG_WAITALL)
     assert (mark, reply, body[-4:]) == (b"Wh", OK, b"rry\n")
@@ -80,9 +83,77 @@ def call(link, kind, *numbers):
 
 def open_session(server):
     link = socket.create_connection(("127.0.0.1", server.port), timeout=30)
-    call(link, GREET, 1, 1)
-    call(link, HELLO, 1)
+    call(link, GREET, VERSION, 1)
+    call(link, HELLO, VERSION)
     return link
+
+
+@contextlib.contextmanager
+def as_a_stranger():
+    """The sockets that are made or accepted meanwhile are another user's."""
+    if os.geteuid() != 0:
+        pytest.skip("only root can act as another user")
+    try:
+        os.seteuid(STRANGER)
+    except OSError as error:
+        pytest.skip(f"there is no other user here: {error}")
+    try:
+        yield
+    finally:
+        os.seteuid(0)
+
+
+def message(kind, *numbers):
+    return header(kind, 4 * len(numbers)) + struct.pack(f"<{len(numbers)}I", *numbers) + b"rry\n"
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "::1"])
+@pytest.mark.parametrize(("start", "service"), [("server", 1), ("tracker", 2)])
+def test_with_no_token_only_its_own_user_is_served(lab, host, start, service):
+    try:
+        socket.create_server((host, 0), family=socket.getaddrinfo(host, 0)[0][0]).close()
+    except OSError:
+        pytest.skip(f"this machine has no {host}")
+    daemon = getattr(lab, start)(host=f"[{host}]" if ":" in host else host)
+    with socket.create_connection((host, daemon.port), timeout=30) as own:
+        call(own, GREET, VERSION, service)
+    with as_a_stranger():
+        link = socket.create_connection((host, daemon.port), timeout=30)
+    with link, link.makefile("rb") as replies:
+        link.sendall(message(GREET, VERSION, service))
+        reply = replies.read()
+    assert reply[2] == ERROR and b"serves only the user who started it" in reply
+
+
+def test_a_stranger_who_has_hung_up_is_not_taken_for_root(lab, capfd):
+    server = lab.server()
+    server.process.send_signal(signal.SIGSTOP)
+    with as_a_stranger(), socket.create_connection(("127.0.0.1", server.port)) as link:
+        link.sendall(message(GREET, VERSION, 1))
+    server.process.send_signal(signal.SIGCONT)
+    wait_until(lambda: "serves only the user" in capfd.readouterr().err, seconds=10)
+
+
+@pytest.mark.parametrize(
+    ("user", "version", "due"),
+    [
+        (as_a_stranger, VERSION, "is not run by this user"),
+        (contextlib.nullcontext, 1, "speaks version 1 of Wherry's protocol"),
+    ],
+)
+def test_a_strangers_server_or_an_old_one_is_sent_nothing(wherry, digits, user, version, due):
+    with user():
+        listener = socket.create_server(("127.0.0.1", 0))
+    command = [wherry.path, "check", digits, "--on", f"tcp://127.0.0.1:{listener.getsockname()[1]}"]
+    with listener, subprocess.Popen(command, env=wherry.env, stderr=subprocess.PIPE) as client:
+        listener.settimeout(30)
+        with user():
+            link, _ = listener.accept()
+        with link, link.makefile("rb") as requests:
+            assert requests.read(24) == message(GREET, VERSION, 1)
+            link.sendall(message(OK, version))
+            assert requests.read() == b""
+        assert due in client.communicate(timeout=30)[1].decode()
 
 
 def is_dropped(link, start, trickle=b""):

@@ -108,5 +108,12 @@ install_python_packages() {
   "$venv"/bin/python -m pip list --disable-pip-version-check --format=freeze >"$installed"
 }
 
+install_parts() {
+  local parts
+  mapfile -t parts < <(listed parts)
+  scripts/parts.sh "${parts[@]}"
+}
+
 [ "$1" = torch ] || install_system_packages
 install_python_packages
+[ "$1" = torch ] || [ "$1" = build ] || install_parts

@@ -1,18 +1,20 @@
-"""A board behind a real OpenSSH server, and phones behind a real adb server, all on loopback.
+"""A board behind a real OpenSSH server, and phones that are the real adbd behind the real adb."""
 
-Each has `env`, which points the client at the test's own server and away from the user's settings.
-"""
-
+import contextlib
 import getpass
 import os
 import shlex
 import shutil
 import socket
 import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
 from pathlib import Path
 
-from harness.adb_device import AdbDevice
 from harness.lab import processes, require, wait_until
+from harness.parts import part
+from harness.sandbox import root_with, write_filter_against_vsock
 
 
 def free_port():
@@ -20,9 +22,8 @@ def free_port():
         return listener.getsockname()[1]
 
 
-def accepts(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
+def make_key(path):
+    subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", path], check=True)
 
 
 def write_script(path, text):
@@ -40,12 +41,13 @@ class Userland:
     def __init__(self, tools, home, shell, applets):
         self.tools, self.home, self.shell = tools, home, shell
         write_script(tools / "sh", f'exec {shell} "$@"')
-        for name in ("cat", "chmod", "id", "mkdir", "mv", "rm", "uname", "wc"):
+        for name in ("cat", "chmod", "id", "mkdir", "mv", "rm", "tee", "uname", "wc"):
             write_script(tools / name, f'exec {applets} {name} "$@"')
         write_script(tools / "dd", 'exec busybox dd "$@"')  # Debian's toybox is built without it.
 
     def servers(self):
-        return processes(lambda folder: (folder / "exe").readlink().parent == self.home)
+        programs = list(self.home.glob("wherry-device*"))
+        return processes(lambda folder: any(map((folder / "exe").samefile, programs)))
 
     def with_mounts(self, what, setup):
         """Each login runs `setup` in user and mount namespaces of its own."""
@@ -53,10 +55,11 @@ class Userland:
         script = shlex.quote(f"{setup}; exec {self.shell}")
         write_script(self.tools / "sh", f"exec unshare -rm /bin/sh -ec {script}")
 
-    def shrink_disk(self, kilobytes):
+    def remount(self, options):
+        """Puts `home` on a new disk, mounted with these options."""
         self.home.mkdir(parents=True, exist_ok=True)
         home = shlex.quote(str(self.home))
-        self.with_mounts("a small disk", f"mount -t tmpfs -o size={kilobytes}k small {home}")
+        self.with_mounts("a disk", f"mount -t tmpfs -o {options} disk {home}")
 
     def emulate(self, machine):
         """Has the kernel hand that machine's programs to QEMU, for these logins alone."""
@@ -77,7 +80,8 @@ class Userland:
 class SshBoard:
     """`pi` lets us in; `stranger` lacks our key, `unknown` has a new host key, `off` is not there.
 
-    With a `network`, the board is at its far end.
+    `env` points the client at it, and away from the user's settings. With a `network`, the board
+    is at its far end.
     """
 
     def __init__(self, folder, network=None):
@@ -89,9 +93,7 @@ class SshBoard:
             folder / "tools", self.cache / "wherry/device", "busybox sh", "busybox"
         )
         for key in ("host", "user", "other"):
-            subprocess.run(
-                ["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", folder / key], check=True
-            )
+            make_key(folder / key)
         (folder / "known").write_text("board " + (folder / "host.pub").read_text())
         self.write_client_settings(folder)
         self.env = {"PATH": f"{folder / 'bin'}:{os.environ['PATH']}"}
@@ -135,46 +137,96 @@ class SshBoard:
         self.server.wait()
 
 
-class AdbHost:
-    """An adb server that knows only the doubles that plug() gives it."""
+# Debian's adbd never asks for a key. This does, for ever, as a phone does until its owner agrees.
+LOCKED_PHONE = """
+import socket, struct, sys
+link, _ = socket.create_server(("127.0.0.1", int(sys.argv[1]))).accept()
+packets, auth, token, public_key = link.makefile("rb"), 0x48545541, 1, 3
+while head := packets.read(24):
+    command, kind, _, length = struct.unpack_from("<4I", head)
+    packets.read(length)
+    if (command, kind) != (auth, public_key):
+        link.sendall(struct.pack("<6I", auth, token, 0, 20, 0, auth ^ 0xFFFFFFFF) + bytes(20))
+"""
+
+
+@dataclass
+class Phone:
+    serial: str
+    system: Userland
+
+
+class AdbHost(contextlib.ExitStack):
+    """`env` points a client at this server. Phones may write anywhere in the parent of `folder`.
+
+    adbd gives a shell to whoever connects, on every address and on vsock. So the server and its
+    phones share a network namespace that has only loopback, each phone has a root of its own that
+    is mostly read-only, and a seccomp filter denies it vsock, which no namespace confines. Clients
+    reach the server through a socket in a private folder.
+    """
 
     def __init__(self, folder):
-        self.folder, self.phones = folder, []
+        super().__init__()
+        self.folder, self.adbd, self.next_port = folder, part("adbd"), 6000
+        require("a sandbox", "unshare", "-rn", "bwrap", "--dev-bind", "/", "/", "true")
         folder.mkdir(exist_ok=True)
-        port = free_port()
+        # A socket's path must be short.
+        door = Path(self.enter_context(tempfile.TemporaryDirectory()), "adb")
         self.env = {"HOME": str(folder), "TMPDIR": str(folder), "ANDROID_SERIAL": ""}
-        self.env |= {"ADB_SERVER_SOCKET": f"tcp:localhost:{port}"}
+        self.env |= {"ADB_SERVER_SOCKET": f"localfilesystem:{door}"}
         # Left alone, it would look for phones on USB, on the network and at the emulators' ports.
         self.env |= {"ADB_USB": "0", "ADB_MDNS": "0", "ADB_EMU": "0"}
-        self.server = subprocess.Popen(
-            ["adb", "server", "nodaemon"], env=os.environ | self.env, stderr=subprocess.DEVNULL
-        )
-        wait_until(lambda: accepts(port))
+        serve = "ip link set lo up && exec adb server nodaemon"
+        server = self.start(["unshare", "-rn", "sh", "-c", serve], env=os.environ | self.env)
+        self.network = ["nsenter", "-t", str(server.pid), "-n", "-U", "--preserve-credentials"]
+        self.sockets = Path(f"/proc/{server.pid}/net")
+        wait_until(door.exists)
+
+    def start(self, command, **options):
+        quiet = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.DEVNULL)
+        process = self.enter_context(subprocess.Popen(command, **quiet, **options))
+        self.callback(process.kill)
+        return process
 
     def adb(self, *args):
         return subprocess.check_output(
             ["adb", *args], env=os.environ | self.env, text=True, timeout=30
         )
 
-    def plug(self, abi="x86_64", api=30, authorised=True):
-        """A phone with Android's own shell and tools: mksh and toybox."""
-        root = self.folder / f"phone{len(self.phones)}"
+    def connect(self, state):
+        """To what is starting on the next port. Gives its serial."""
+        port, self.next_port = self.next_port, self.next_port + 1
+        wait_until(lambda: any(f":{port:04X} " in f.read_text() for f in self.sockets.glob("tcp*")))
+        serial = f"127.0.0.1:{port}"
+        self.start(["adb", "connect", serial], env=os.environ | self.env)
+        wait_until(lambda: f"{serial}\t{state}" in self.adb("devices"))
+        return serial
+
+    def plug(self, abi="x86_64", api=30, env=None):
+        """With Android's own shell and tools, mksh and toybox. With no `abi` it runs Linux."""
+        root = self.folder / f"phone{self.next_port}"
+        (root / "data/local/tmp").mkdir(parents=True)
         write_script(
             root / "bin/getprop", f"case $1 in *.abi) echo {abi};; *.sdk) echo {api};; esac"
         )
-        phone = AdbDevice({"PATH": f"{root}/bin:/usr/bin:/bin", "TMPDIR": str(root)}, authorised)
-        phone.system = Userland(root / "bin", root / "wherry", "mksh", "toybox")
-        self.phones.append(phone)
-        with subprocess.Popen(
-            ["adb", "connect", phone.serial], env=os.environ | self.env, stdout=subprocess.DEVNULL
-        ) as connecting:
-            state = "device" if authorised else "unauthorized"
-            wait_until(lambda: f"{phone.serial}\t{state}" in self.adb("devices"))
-            connecting.kill()
-        return phone
+        home = root / ("data/local/tmp/wherry" if abi else "cache/wherry/device")
+        system = Userland(root / "bin", home, "mksh", "toybox")
+        settings = {"PATH": f"{root}/bin:/usr/bin:/bin", "XDG_CACHE_HOME": str(root / "cache")}
+        settings |= {"ADBD_PORT": str(self.next_port)} | (env or {})
+        (libraries,) = self.adbd.glob("usr/lib/*/android")
+        (loader,) = libraries.parents[3].glob("lib/*/ld-linux*")
+        search = f"{libraries}:{libraries.parent}:{loader.parent}"
+        with tempfile.TemporaryFile() as rules:
+            write_filter_against_vsock(rules)
+            sandbox = ["bwrap", "--die-with-parent", "--seccomp", str(rules.fileno())]
+            sandbox += root_with(root / "data", self.folder.parent)
+            adbd = [loader, "--library-path", search, self.adbd / "usr/sbin/adbd"]
+            self.start([*self.network, *sandbox, *adbd], env=settings, pass_fds=[rules.fileno()])
+        return Phone(self.connect("device"), system)
 
-    def close(self):
-        self.server.kill()
-        self.server.wait()
-        for phone in self.phones:
-            phone.unplug()
+    def plug_locked(self):
+        self.start([*self.network, sys.executable, "-c", LOCKED_PHONE, str(self.next_port)])
+        return self.connect("unauthorized")
+
+    def unplug(self, phone):
+        self.adb("disconnect", phone.serial)

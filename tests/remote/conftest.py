@@ -33,7 +33,7 @@ def board(tmp_path):
 
 @pytest.fixture
 def adb(tmp_path):
-    with contextlib.closing(AdbHost(tmp_path / "adb")) as host:
+    with AdbHost(tmp_path / "adb") as host:
         yield host
 
 

@@ -84,12 +84,20 @@ def test_a_board_with_no_usable_home_uses_its_temporary_folder(wherry, board):
     )
 
 
+def test_a_board_whose_home_is_noexec_uses_its_temporary_folder(wherry, board):
+    board.system.remount("noexec")
+    assert (
+        f"was copied to {board.spare}/wherry-"
+        in wherry("doctor", "--on", "ssh://pi", env=board.env).stdout
+    )
+
+
 def test_phones(wherry, adb):
     assert "turn on USB debugging" in diagnose(wherry, "adb://", adb.env)[1]
     assert "`adb devices` lists the serials" in diagnose(wherry, "adb://absent", adb.env)[1]
-    locked, old, sound = adb.plug(authorised=False), adb.plug(api=23), adb.plug()
+    locked, old, sound = adb.plug_locked(), adb.plug(api=23), adb.plug()
     assert "name one as adb://SERIAL" in diagnose(wherry, "adb://", adb.env)[1]
-    held, error = diagnose(wherry, f"adb://{locked.serial}", adb.env)
+    held, error = diagnose(wherry, f"adb://{locked}", adb.env)
     assert held == "the device is reachable"
     assert "allow USB debugging from this computer" in error
     assert "runs Android API 23" in diagnose(wherry, f"adb://{old.serial}", adb.env)[1]
@@ -126,7 +134,7 @@ def test_devices_counts_free_busy_and_waiting(wherry, lab):
     with contextlib.ExitStack() as leases:
         for _ in range(3):
             lease = leases.enter_context(socket.create_connection(("127.0.0.1", tracker.port)))
-            lease.sendall(message(32, struct.pack("<2I", 1, 2)))
+            lease.sendall(message(32, struct.pack("<2I", 2, 2)))
             lease.recv(20, socket.MSG_WAITALL)
             lease.sendall(message(35, struct.pack("<I5sI", 5, b"phone", 60_000)))
         wait_until(lambda: counts() == [("phone", 0, 1, 2), ("pi", 2, 0, 0)])

@@ -4,6 +4,7 @@ import contextlib
 import os
 import signal
 import subprocess
+import time
 
 import pytest
 
@@ -86,11 +87,29 @@ def test_a_killed_client(wherry, spinning, device, recovers):
 def test_an_unplugged_phone(wherry, spinning, adb):
     phone = adb.plug()
     with spin(wherry, spinning, "adb://", adb.env, phone.system.servers) as (client, _):
-        phone.unplug()
+        adb.unplug(phone)
         error = error_of(client, 30)
     assert "lost the connection to adb://" in error
     assert "\nhint: " in error
     wait_until(lambda: not phone.system.servers())
+
+
+@pytest.mark.slow
+def test_a_server_that_stops_answering_leaves_the_list(wherry, check_digits, lab):
+    tracker = lab.tracker()
+    stopped, _ = (lab.server("--tracker", tracker.address, "--key", key) for key in ("a", "b"))
+
+    def keys():
+        return [
+            row["key"] for row in wherry.json("devices", "--on", f"tracker://{tracker.address}")
+        ]
+
+    wait_until(lambda: keys() == ["a", "b"])
+    stopped.process.send_signal(signal.SIGSTOP)
+    wait_until(lambda: time.sleep(0.5) or keys() == ["b"])
+    stopped.process.send_signal(signal.SIGCONT)
+    wait_until(lambda: keys() == ["a", "b"])
+    check_digits("--on", f"tracker://{tracker.address}/a")
 
 
 @pytest.fixture(scope="module")
@@ -113,7 +132,7 @@ def test_a_full_disk_under_a_server(wherry, check_digits, heavy, lab):
     ("kilobytes", "due"), [(8, "cannot copy the server to"), (512, "cannot store the module in")]
 )
 def test_a_full_disk_on_a_board(wherry, heavy, board, kilobytes, due):
-    board.system.shrink_disk(kilobytes)
+    board.system.remount(f"size={kilobytes}k")
     error = wherry.error("check", heavy, "--on", "ssh://pi", env=board.env)
     assert f"{due} {board.system.home}" in error
     assert "make room on the device" in error

@@ -29,7 +29,6 @@ def dynamic_server(emulator):
     ("target", "qemu", "triple"),
     [
         ("aarch64-linux", "aarch64", "aarch64-linux-gnu"),
-        ("armv7-linux", "arm", "arm-linux-gnueabihf"),
         ("armv7-linux,abi=softfp", "arm", "arm-linux-gnueabi"),
         ("riscv64-linux", "riscv64", "riscv64-linux-gnu"),
     ],

@@ -13,7 +13,6 @@ from harness.models import write_model
 
 NATIVE = ["tcp", "tls", "tracker", "ssh", "adb", "fronted"]
 EMULATED = {
-    "ssh-aarch64": "aarch64-linux",
     "ssh-riscv64": "riscv64-linux",
     "adb-aarch64": "android-arm64",
 }

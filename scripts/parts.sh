@@ -1,0 +1,97 @@
+#!/usr/bin/env bash
+# Unpacks, into .venv/parts, the real parts that stand in for devices in the tests. None is installed
+# on the system: they are for other CPUs, or would start a service. A part that cannot be had is left
+# out with a note, and its tests skip.
+#
+#   kernel          Debian's arm64 Linux, and its modules for QEMU's network card
+#   arm64, armhf    BusyBox and Dropbear for those CPUs, with their libraries
+#   adbd            the device's end of adb, from Debian's backports
+#   renode          the simulator, from conda-forge, if micromamba is installed
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+mkdir -p .venv/parts
+parts=$(realpath .venv/parts)
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+
+# apt with the system's sources and keys, but with a state of its own in which nothing is installed.
+use_apt_for() {
+  export APT_CONFIG=$work/$1/apt.conf
+  [ ! -e "$APT_CONFIG" ] || return 0
+  mkdir -p "$work/$1"/{lists/partial,cache/archives/partial}
+  touch "$work/$1/status"
+  cat >"$APT_CONFIG" <<END
+APT::Architecture "$1"; APT::Architectures { "$1"; }; APT::Install-Recommends false;
+APT::Sandbox::User "$(id -un)"; Acquire::Languages none; Debug::NoLocking true;
+Dir::State "$work/$1"; Dir::State::status "$work/$1/status"; Dir::Cache "$work/$1/cache";
+END
+  # One unreachable third-party source fails the update, but leaves Debian's own lists usable.
+  update || true
+}
+
+# The system's hooks would tidy the system's own cache.
+update() {
+  echo '#clear APT::Update::Post-Invoke; #clear APT::Update::Post-Invoke-Success;' >"$work/hooks"
+  apt-get -c "$work/hooks" -qq update "$@"
+}
+
+# unpack FOLDER PACKAGE...: the packages, and all that they depend on.
+unpack() {
+  local archives=${APT_CONFIG%/*}/cache/archives
+  apt-get -qq -y --download-only install "${@:2}" >/dev/null
+  for file in "$archives"/*.deb; do dpkg-deb -x "$file" "$1"; done
+  rm -rf "$archives"/*.deb "$1/usr/share" "$1"/usr/lib/*/gconv
+}
+
+kernel() {
+  use_apt_for arm64
+  local image
+  image=$(apt-cache depends linux-image-cloud-arm64 | sed -n 's/^ *Depends: //p')
+  (cd "$work" && apt-get -qq download "$image" && dpkg-deb -x linux-image-*.deb linux)
+  cp "$work"/linux/boot/vmlinuz-* "$1/vmlinuz"
+  for module in virtio_ring virtio virtio_mmio failover net_failover virtio_net; do
+    find "$work/linux" -name $module.ko -exec cp {} "$1" \;
+  done
+}
+
+userland() {
+  use_apt_for "$1"
+  unpack "$2" busybox dropbear-bin
+}
+arm64() { userland arm64 "$1"; }
+armhf() { userland armhf "$1"; }
+
+adbd() {
+  use_apt_for "$(dpkg --print-architecture)"
+  local mirror
+  # shellcheck disable=SC2016
+  mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Codename: bookworm' 'Origin: Debian' | sed -n 1p)
+  echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror bookworm-backports main" \
+    >"$work/backports.list"
+  local backports=(-o "Dir::Etc::SourceList=$work/backports.list")
+  update "${backports[@]}" -o Dir::Etc::SourceParts=/dev/null --no-list-cleanup
+  cat /etc/apt/sources.list >>"$work/backports.list" 2>/dev/null || true
+  unpack "$1" "${backports[@]}" -t bookworm-backports adbd
+}
+
+renode() {
+  rmdir "$1"
+  micromamba create -q -y -p "$1" --override-channels -c conda-forge 'renode-cli=1.16' >/dev/null
+}
+
+for part in "$@"; do
+  [ ! -e "$parts/$part.done" ] || continue
+  echo "Unpacking $part into .venv/parts"
+  rm -rf "${parts:?}/$part"
+  mkdir "$parts/$part"
+  # Not as a condition, where a failure inside would not stop it.
+  set +e
+  (
+    set -e
+    "$part" "$parts/$part"
+    touch "$parts/$part.done"
+  )
+  set -e
+  [ -e "$parts/$part.done" ] || echo "note: $part cannot be had here, so its tests will skip" >&2
+done

@@ -102,7 +102,7 @@ Grid readRows(std::span<const Cell> lines, const std::optional<Cell>& header) {
   auto endsOpen = [&](const Cell& line) { return split(line.text, grid.separator).back().empty(); };
   // A program that prints "%f," leaves a separator after every row, if not after the last.
   bool trailing = endsOpen(lines[0]);
-  if (trailing)
+  if (trailing && lines.size() == 1)
     grid.doubt = format("line {} ends in a separator", lines[0].line);
   size_t width = 0;
   for (const Cell& line : lines) {
@@ -197,7 +197,8 @@ Grid readGrid(std::string_view text) {
       rows.push_back({line, number});
   }
   if (rows.empty())
-    return {.dims = {0}};
+    throw Error(header ? "it has a heading but no numbers" : "it is empty",
+                "save the file again, or write [] for a tensor with no elements");
   std::string_view first = trimmed(rows[0].text);
   return first.starts_with('[') || first.starts_with('{') ? readBrackets(rows)
                                                           : readRows(rows, header);

@@ -14,6 +14,12 @@ from harness.operator_table import CASES
 from harness.tflite_mutants import originals
 
 LARGEST = 8192
+TABLES = [
+    'a,b\n"1,234.5",2\n,\n3,4e1\n',
+    "sep=;\n1.234,5;-2\r\n",
+    "1\t2\n3 4",
+    "[[1, 2], {3, nan,}];",
+]
 
 
 def models():
@@ -39,12 +45,14 @@ def arrays():
 
 
 def main(folder):
-    for name in "npy", "npz", "onnx", "tflite":
+    for name in "npy", "npz", "table", "onnx", "tflite":
         (folder / name).mkdir(parents=True, exist_ok=True)
     for number, array in enumerate(arrays()):
         np.save(folder / f"npy/{number}.npy", array)
         save = np.savez if number % 3 else np.savez_compressed
         save(folder / f"npz/{number}.npz", array, named=array)
+    for number, text in enumerate(TABLES):
+        (folder / f"table/{number}.csv").write_text(text)
     for number, model in enumerate(models()):
         if model.ByteSize() <= LARGEST:
             (folder / f"onnx/{number}.onnx").write_bytes(model.SerializeToString())

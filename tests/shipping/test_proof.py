@@ -39,7 +39,7 @@ def test_a_dump_is_judged_in_any_form(wherry, network, tmp_path, name, write):
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [("1 2 3", "it has 3 numbers"), ("1 2\nscore: 3", "'score:', on line 2"), ("", "0 numbers")],
+    [("1 2 3", "it has 3 numbers"), ("1 2\nscore: 3", "'score:', on line 2"), ("", "it is empty")],
 )
 def test_a_dump_that_is_no_output_is_refused(wherry, network, tmp_path, text, cause):
     np.save(tmp_path / "x.npy", IMAGE)

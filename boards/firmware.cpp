@@ -184,12 +184,12 @@ extern "C" [[noreturn]] void wherry_firmware_main(int lack) {
   wherry_serve_firmware(&firmware);
 }
 
-/// `cause` is the exception's number on Cortex-M, and mcause on RISC-V.
-extern "C" [[noreturn]] void wherry_firmware_fault(uintptr_t cause) {
+/// `cause` is the exception's number on Cortex-M and mcause on RISC-V, or -1 for misalignment.
+extern "C" [[noreturn]] void wherry_firmware_fault(intptr_t cause) {
   char text[] = "the CPU took exception 0x00";
   for (int digit = 0; digit < 2; ++digit)
     text[sizeof text - 2 - digit] = "0123456789abcdef"[cause >> 4 * digit & 15];
-  wherry_report_fault(send, text);
+  wherry_report_fault(send, cause == -1 ? "the CPU trapped a misaligned access" : text);
   if (host.isOpen())
     host.exit(1);
   wherry_board_restart();

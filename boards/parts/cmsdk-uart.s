@@ -1,6 +1,9 @@
-@ Arm's CMSDK UART at address UART, as on the MPS2 and MPS3 boards.
+@ Arm's CMSDK UART at address UART, as on the MPS2 and MPS3 boards. UART_HERTZ is its clock.
         .syntax unified
         .thumb
+.ifndef UART_HERTZ
+        .set    UART_HERTZ, 25000000
+.endif
         .set    DATA, 0
         .set    STATE, 4                @ bit 0: cannot send yet; bit 1: a byte has arrived
         .set    CONTROL, 8
@@ -10,7 +13,7 @@
         .thumb_func
 wherry_board_open:
         ldr     r1, =UART
-        movs    r0, #217                @ 115200 baud from 25 MHz
+        ldr     r0, =(UART_HERTZ + 57600) / 115200
         str     r0, [r1, #DIVIDER]
         movs    r0, #3                  @ send and receive
         str     r0, [r1, #CONTROL]

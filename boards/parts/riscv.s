@@ -25,6 +25,7 @@ wherry_board_restart:
 2:      lla     sp, wherry_stack_top
         lla     t0, trap
         csrw    mtvec, t0
+        call    start_counters
 .if FPU_BITS
         li      a0, LACKS_FPU
 .if FPU_BITS == 64
@@ -78,14 +79,27 @@ breakpoint:
         srai    zero, zero, 7
         ret
 
-# With no debugger the breakpoint above traps. That call then returns -1; any other trap is fatal.
+# Some cores come out of reset with their counters stopped, and older ones lack this register.
+start_counters:
+        csrw    mcountinhibit, zero
+        ret
+
+# With no debugger the breakpoint above traps, as may that write. Each call then returns -1; any
+# other trap is fatal. Some cores keep only the high bits of mtvec.
+        .balign 256
 trap:
         csrr    a1, mepc
-        lla     t0, breakpoint
-        bne     a1, t0, 1f
         li      a0, -1
-        ret
-1:      csrr    a0, mcause
-        lla     sp, wherry_stack_top
+        lla     t0, breakpoint
+        beq     a1, t0, 1f
+        lla     t0, start_counters
+        bne     a1, t0, 2f
+1:      ret
+2:      csrr    a1, mcause
+        ori     t0, a1, 2               # 4 and 6 are a misaligned load and store
+        li      t1, 6
+        beq     t0, t1, 3f
+        mv      a0, a1
+3:      lla     sp, wherry_stack_top
         tail    wherry_firmware_fault
         .option pop

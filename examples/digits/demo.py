@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Compile the digit reader, run and check it here, then run it on three emulated devices."""
+"""Compile the digit reader, run and check it here, then run it on four emulated devices."""
 
 import json
 import os
@@ -18,6 +18,7 @@ MODEL, PICTURE = "examples/digits/digits.onnx", "examples/digits/seven.png"
 DEVICES = {
     "aarch64-linux": "digits.so",
     "riscv64-linux-rvv": "digits.so",
+    "hexagon-v68": "digits.so",
     "cortex-m4,board=mps2-an386": "digits.elf",
 }
 ROW = "{:28} {:>6}  {:26} {:>9} {:>12}"
@@ -63,7 +64,10 @@ def main() -> int:
     show("check", MODEL, "-i", PICTURE)
     show("bench", module, "-i", PICTURE, "--threads", "1", "--seconds", "0.2")
 
-    print("The same model with `-t TARGET --on qemu`. Size is code and weights.\n")
+    print(
+        "The same model with `-t TARGET --on qemu`, which fails an access that the CPU would trap."
+    )
+    print("Size is code and weights. Hexagon's instructions are packets.\n")
     print(ROW.format("target", "answer", "agrees with the host", "size", "instructions"))
     on_host = probabilities(module, "local")
     with tempfile.TemporaryDirectory() as folder:

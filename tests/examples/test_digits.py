@@ -13,12 +13,17 @@ from harness.models import assert_outputs_match, onnxruntime_outputs
 FOLDER = ROOT / "examples/digits"
 
 
-def test_the_demo_reads_a_seven_here_and_on_three_emulated_devices(wherry):
+def test_the_demo_reads_a_seven_here_and_on_four_emulated_devices(wherry):
     command = [sys.executable, FOLDER / "demo.py"]
     text = subprocess.check_output(command, env=wherry.env, text=True, timeout=300)
     assert re.search(r"probabilities: float32 \[1, 10\]\n +7 ", text)
     rows = re.findall(r"^(\S+) +7 +yes, .* [\d.]+ KiB +[\d,]+$", text, re.MULTILINE)
-    assert rows == ["aarch64-linux", "riscv64-linux-rvv", "cortex-m4,board=mps2-an386"]
+    assert rows == [
+        "aarch64-linux",
+        "riscv64-linux-rvv",
+        "hexagon-v68",
+        "cortex-m4,board=mps2-an386",
+    ]
 
 
 def test_held_out_digits_match_onnxruntime(wherry):

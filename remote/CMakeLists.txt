@@ -8,13 +8,13 @@ wherry_library(device_server
 target_compile_options(wherry_device_server PRIVATE -fno-exceptions -fno-rtti)
 
 wherry_library(remote
-  SOURCES connection.cpp device.cpp module_hash.cpp stream.cpp
+  SOURCES connection.cpp crash.cpp device.cpp module_hash.cpp stream.cpp
           network/lease_book.cpp network/link.cpp network/owner.cpp network/socket.cpp
           network/tls.cpp network/tracker.cpp transports/tcp.cpp
           transports/child.cpp transports/emulator.cpp transports/framed.cpp transports/serial.cpp
           transports/adb.cpp transports/server_choice.cpp transports/shell.cpp
           transports/simulator_pty.cpp transports/ssh.cpp
-          transports/transport.cpp
+          transports/plugin.cpp transports/transport.cpp
   LINKS wherry_base wherry_device_server OpenSSL::SSL)
 wherry_precompile(wherry_remote)
 
@@ -29,11 +29,11 @@ target_link_libraries(wherry-server PRIVATE wherry_remote)
 set_target_properties(wherry-server PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${WHERRY_BIN_DIR})
 
 # QEMU loads this, so it must not need a sanitizer's library.
-add_library(wherry-qemu-count MODULE transports/count_plugin.cpp)
-target_include_directories(wherry-qemu-count PRIVATE ${PROJECT_SOURCE_DIR})
-target_compile_options(wherry-qemu-count PRIVATE -fno-sanitize=all)
-target_link_options(wherry-qemu-count PRIVATE -fno-sanitize=all LINKER:--as-needed)
-set_target_properties(wherry-qemu-count PROPERTIES
+add_library(wherry-qemu MODULE transports/qemu_plugin.cpp)
+target_include_directories(wherry-qemu PRIVATE ${PROJECT_SOURCE_DIR})
+target_compile_options(wherry-qemu PRIVATE -fno-sanitize=all)
+target_link_options(wherry-qemu PRIVATE -fno-sanitize=all LINKER:--as-needed)
+set_target_properties(wherry-qemu PROPERTIES
   PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${WHERRY_LIBEXEC_DIR})
 
-add_dependencies(wherry_remote wherry-worker wherry-qemu-count)
+add_dependencies(wherry_remote wherry-worker wherry-qemu)

@@ -3,6 +3,7 @@
 #include "base/module/elf_note.h"
 #include "base/text.h"
 #include "remote/connection.h"
+#include "remote/crash.h"
 #include "remote/module_hash.h"
 #include "remote/transports/emulator.h"
 #include "remote/transports/transport.h"
@@ -101,7 +102,7 @@ std::string renamed(std::string text, const std::string& alias, const std::strin
 
 class Device::Session {
 public:
-  Session(std::string_view on, const ConnectOptions& options) {
+  Session(std::string_view on, const ConnectOptions& options) : on_(on) {
     info.name = printable(on);
     info.emulated = isEmulator(on);
     runLimit_ = options.timeout.value_or(info.emulated ? 600s : 60s);
@@ -110,6 +111,7 @@ public:
       return;
     }
     emulation_.emplace(on, options);
+    replay_ = {.target = options.target, .timeout = options.timeout};
     if (emulation_->wholeBoard())
       info.form = Form::Firmware;
     else
@@ -188,11 +190,11 @@ public:
       return collectSamples(request.u64(std::chrono::nanoseconds(how.budget).count()));
     };
     Timing timing = measure(options, false);
-    if (InstructionCounter* counter = emulation_ ? emulation_->counter() : nullptr) {
+    if (emulation_ && emulation_->counts()) {
       // With more threads, the count would include however long each happened to spin.
       if (timing.threads > 1)
         measure({.run = {.threads = 1}, .warmUps = 0, .leastRuns = 1, .mostRuns = 1}, false);
-      timing.instructions = counter->lastRun();
+      timing.instructions = emulation_->instructions();
     }
     if (options.layers) {
       TimingOptions warm = options;
@@ -200,6 +202,21 @@ public:
       timing.layerSeconds = measure(warm, true).layerSeconds;
     }
     return timing;
+  }
+
+  /// Does `work`, which runs `module`. If that crashes an emulator, the error names the layer.
+  auto namingLayer(const DeviceModule& module, const std::vector<Tensor>& inputs,
+                   const RunOptions& options, const auto& work) {
+    bool replays = replay_ && !emulation_->crashed();
+    try {
+      return work();
+    } catch (const Error& error) {
+      if (!replays || !emulation_->crashed())
+        throw;
+      Device fresh = connect(on_, *replay_);
+      fresh.session_->replay_.reset();
+      throw withLayerOfCrash(error, std::move(fresh), files_[module.handle], inputs, options);
+    }
   }
 
 private:
@@ -218,8 +235,8 @@ private:
     reply.silenceHint = info.form == Form::Firmware && !info.emulated
                             ? "reset the board; if the model is only slow, raise --timeout"
                             : "if the model is only slow, raise --timeout";
-    if (emulation_ && emulation_->counter())
-      emulation_->counter()->countBetweenCallsOf(mark);
+    if (emulation_)
+      emulation_->greeted(mark);
   }
 
   DeviceModule findFirmware(const Path& file) {
@@ -265,6 +282,9 @@ private:
   }
 
   friend class Device;
+  std::string on_;
+  std::optional<ConnectOptions> replay_; ///< For a second emulator, if this is a first.
+  std::map<uint32_t, Path> files_;       ///< Of modules, by handle.
   std::optional<Emulation> emulation_;
   std::optional<Connection> connection_;
   Connection::Duration runLimit_;
@@ -299,11 +319,14 @@ GpuSearch Device::findGpus(std::string_view api) {
 }
 
 DeviceModule Device::load(const Path& file, const std::string& name) {
-  return session_->load(file, name.empty() ? file.string() : name);
+  DeviceModule module = session_->load(file, name.empty() ? file.string() : name);
+  session_->files_[module.handle] = file;
+  return module;
 }
 
 void Device::unload(const DeviceModule& module) {
   session_->ask(Message(Kind::Unload).u32(module.handle));
+  session_->files_.erase(module.handle);
 }
 
 DeviceVariant Device::variantOf(const DeviceModule& module, const RunOptions& options) {
@@ -360,7 +383,7 @@ std::vector<Tensor> Device::run(const DeviceModule& module, const std::vector<Te
   bool observing = observer != nullptr;
   session_->configure(options.gpu);
   Message request = callMessage(Kind::Run, module, options, inputs, {}, observing);
-  Connection& reply = session_->call(request, /*runs=*/true, [&](Kind kind) {
+  auto onEvent = [&](Kind kind) {
     if (kind != Kind::Layer || !observing)
       return;
     Connection& event = *session_->connection_;
@@ -371,12 +394,15 @@ std::vector<Tensor> Device::run(const DeviceModule& module, const std::vector<Te
     event.bytes(result.bytes());
     event.finish();
     observing = observer(layer, result.bytes());
+  };
+  return session_->namingLayer(module, inputs, options, [&] {
+    Connection& reply = session_->call(request, /*runs=*/true, onEvent);
+    std::vector<Tensor> outputs;
+    for (uint32_t count = std::min(reply.u32(), kMaxTensorsInCall); count > 0; --count)
+      outputs.push_back(takeTensor(reply));
+    reply.finish();
+    return outputs;
   });
-  std::vector<Tensor> outputs;
-  for (uint32_t count = std::min(reply.u32(), kMaxTensorsInCall); count > 0; --count)
-    outputs.push_back(takeTensor(reply));
-  reply.finish();
-  return outputs;
 }
 
 void Device::run(const DeviceModule& module, const std::vector<DeviceTensor>& inputs,
@@ -390,7 +416,8 @@ void Device::run(const DeviceModule& module, const std::vector<DeviceTensor>& in
 
 Timing Device::time(const DeviceModule& module, const std::vector<Tensor>& inputs,
                     const TimingOptions& options) {
-  return session_->time(module, inputs, options);
+  return session_->namingLayer(module, inputs, options.run,
+                               [&] { return session_->time(module, inputs, options); });
 }
 
 Timing Device::time(const DeviceModule& module, const std::vector<DeviceTensor>& inputs,

@@ -78,6 +78,8 @@ int32_t sendLayer(void* channel, size_t layer, const void* data, size_t bytes) {
     out.u64(bytes);
     out.bytes(data, bytes);
   });
+  // If the next layer crashes, the client must know that this one did not.
+  static_cast<Channel*>(channel)->flush();
   return 0;
 }
 

@@ -69,7 +69,7 @@ public:
   /// The end of what has been logged, or null.
   virtual const char* log() { return nullptr; }
 
-  /// Aligned to 16 bytes, or null. `bytes` may be 0.
+  /// Aligned for an array of any type that fills it, or null. `bytes` may be 0.
   virtual void* allocate(size_t bytes) = 0;
   virtual void release(void* memory, size_t bytes) = 0;
 

@@ -14,13 +14,16 @@ extern "C" int main(int argc, char** argv) {
   for (int i = 1; i < argc; ++i) {
     if (is(argv[i], "--local")) {
       options.local = true;
+    } else if (is(argv[i], "--strict")) {
+      options.strict = true;
     } else if (is(argv[i], "--store") && i + 1 < argc) {
       options.store = argv[++i];
     } else if (is(argv[i], "--dsp") && i + 1 < argc) {
       options.dspFolder = argv[++i];
     } else {
-      const char* usage = "usage: wherry-device [--store FOLDER] [--dsp FOLDER] [--local]\n"
-                          "Speaks Wherry's device protocol on its standard streams.\n";
+      const char* usage =
+          "usage: wherry-device [--store FOLDER] [--dsp FOLDER] [--local] [--strict]\n"
+          "Speaks Wherry's device protocol on its standard streams.\n";
       platform::write(platform::kStandardError, usage, server::textLength(usage));
       return 2;
     }

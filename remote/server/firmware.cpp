@@ -2,6 +2,7 @@
 
 #include "remote/server/core.h"
 #include "remote/server/frame.h"
+#include "remote/server/poison.h"
 #include "remote/server/pool.h"
 
 namespace wherry::server {
@@ -204,11 +205,17 @@ private:
     return {call_.error ? call_.error : "the model failed", nullptr, Cause::Input};
   }
 
+  void* allocatePoisoned(size_t bytes) {
+    void* memory = pool_.allocate(bytes);
+    poison(memory, memory ? bytes : 0);
+    return memory;
+  }
+
   bool allocateArena() {
     pool_.release(arena_);
     arena_ = call_.arena_bytes > board_.memory_bytes
                  ? nullptr
-                 : pool_.allocate(call_.arena_bytes + WHERRY_ARENA_ALIGN);
+                 : allocatePoisoned(call_.arena_bytes + WHERRY_ARENA_ALIGN);
     call_.arena = static_cast<uint8_t*>(arena_) +
                   (-reinterpret_cast<uintptr_t>(arena_) & (WHERRY_ARENA_ALIGN - 1));
     return arena_;
@@ -271,7 +278,7 @@ private:
       data = nullptr;
       View due = output(call, i);
       if (!call.outputs) {
-        data = isLate(due) ? nullptr : pool_.allocate(due.bytes);
+        data = isLate(due) ? nullptr : allocatePoisoned(due.bytes);
         if (!data && !isLate(due))
           return kOutOfMemory;
         ++ownedOutputs_;

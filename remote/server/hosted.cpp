@@ -2,6 +2,7 @@
 
 #include "remote/server/core.h"
 #include "remote/server/gpus.h"
+#include "remote/server/guarded_memory.h"
 #include "remote/server/module_store.h"
 #include "remote/server/pool.h"
 #include "remote/server/sha256.h"
@@ -155,14 +156,18 @@ public:
 
   /// Mapping pages would cost a tiny model's call more than its round trip does.
   void* allocate(size_t bytes) override {
-    if (void* memory = bytes <= sizeof small_ / 8 ? pool_.allocate(bytes) : nullptr)
-      return memory;
     if (bytes > wherry_this_device()->memory_bytes)
       return nullptr;
+    if (options_.strict)
+      return allocateGuarded(bytes);
+    if (void* memory = bytes <= sizeof small_ / 8 ? pool_.allocate(bytes) : nullptr)
+      return memory;
     return platform::allocatePages(bytes ? bytes : 1);
   }
 
   void release(void* memory, size_t bytes) override {
+    if (options_.strict)
+      return releaseGuarded(memory, bytes);
     pool_.holds(memory) ? pool_.release(memory) : platform::freePages(memory, bytes ? bytes : 1);
   }
 
@@ -244,6 +249,9 @@ public:
     model.bound = call.outputs != nullptr;
     status = wherry_instance_prepare(model.instance, &error_);
     model.lost = status == WHERRY_ERROR_DEVICE_LOST;
+    if (options_.strict && status == WHERRY_OK && !call.outputs)
+      guarded_.bind(model.instance, outputCount,
+                    [](const DLTensor& output) { return fromDlpack(output).bytes; });
     return outcome(status);
   }
 
@@ -269,7 +277,15 @@ public:
                                           : kUnknownRequest;
   }
 
-  void conclude() override { __atomic_store_n(&running, 0, __ATOMIC_SEQ_CST); }
+  /// The end of the reply has not been sent yet.
+  void conclude() override {
+    __atomic_store_n(&running, 0, __ATOMIC_SEQ_CST);
+    if (guarded_.release())
+      return;
+    const char* complaint = "the module wrote past the end of its arena\n";
+    platform::writeWhole(platform::kStandardError, complaint, textLength(complaint));
+    platform::exitProcess(1);
+  }
 
 private:
   struct Model {
@@ -350,6 +366,12 @@ private:
     if (options_.store && !platform::variable("WHERRY_GPU_CACHE"))
       options.cache_folder = (kernels << options_.store << "/kernels").text();
     options.dsp_folder = options_.dspFolder;
+    if (options_.strict) {
+      options.allocate = [](void*, size_t bytes, size_t alignment) {
+        return allocateGuarded(bytes, alignment);
+      };
+      options.release = [](void*, void* memory, size_t bytes) { releaseGuarded(memory, bytes); };
+    }
     options.context = &warnings_;
     options.log = [](void* warnings, int32_t level, const char* message) {
       if (level == WHERRY_LOG_WARNING)
@@ -364,6 +386,7 @@ private:
   ModuleStore store_;
   alignas(16) uint8_t small_[1 << 19];
   Pool pool_;
+  GuardedOutputs guarded_;
   wherry_error error_;
   GpuChoices gpu_ = {};
   char log_[2048], warningText_[2048];

@@ -9,6 +9,8 @@ struct HostedOptions {
   const char* store = nullptr;
   /// The client started this process on its own machine, and may name modules by path.
   bool local = false;
+  /// Memory starts poisoned and ends at a guard page, so that a module's slips show.
+  bool strict = false;
   /// The folder of our library for a Hexagon DSP. May be null.
   const char* dspFolder = nullptr;
 };

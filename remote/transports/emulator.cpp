@@ -4,11 +4,10 @@
 #include "remote/transports/framed.h"
 
 #include <elf.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <cstring>
+#include <mutex>
+#include <sstream>
 
 namespace wherry {
 
@@ -18,6 +17,8 @@ bool isEmulator(std::string_view on) { return on == "qemu" || on.starts_with(kEx
 
 namespace remote {
 namespace {
+
+using namespace std::chrono_literals;
 
 constexpr std::string_view kPlaceholder = "{elf}";
 
@@ -69,6 +70,36 @@ bool usesHvxFloats(const TargetInfo& target) {
   return std::ranges::any_of(target.features, [](auto& name) { return name.starts_with("hvx-"); });
 }
 
+bool qemuForgivesMisalignment(const TargetInfo& target) {
+  return target.arch == "hexagon" || target.arch.starts_with("riscv") ||
+         std::ranges::count(target.features, "mve") > 0;
+}
+
+/// Newer RISC-V CPUs in QEMU have extensions that it refuses without the one that they extend.
+/// Older releases refuse their names.
+void dropOrphanedExtensions(Command& command) {
+  constexpr struct {
+    const char *without, *drop;
+    std::pair<int, int> since;
+  } kExtensions[] = {{",a=false", ",zawrs=false", {8, 0}}, {",f=false", ",zfa=false", {8, 1}}};
+  auto option = std::ranges::find(command, "-cpu");
+  if (command.end() - option < 2)
+    return;
+  std::optional<std::pair<int, int>> release;
+  for (auto [without, drop, since] : kExtensions) {
+    if (option[1].find(without) == std::string::npos)
+      continue;
+    if (!release) {
+      std::istringstream text(runProcess({command[0], "-version"}, {}, 60s).output);
+      for (std::string word; text >> word && word != "version";) {
+      }
+      (text >> release.emplace().first).ignore() >> release->second;
+    }
+    if (*release >= since)
+      option[1] += drop;
+  }
+}
+
 Command qemuCommand(const TargetInfo& target) {
   const Emulator& emulator = target.emulator;
   if (emulator.program.empty())
@@ -82,6 +113,7 @@ Command qemuCommand(const TargetInfo& target) {
                 format("install the package {0}: sudo apt install {0}", emulator.package));
   Command command = {emulator.program};
   command.insert(command.end(), emulator.arguments.begin(), emulator.arguments.end());
+  dropOrphanedExtensions(command);
   return command;
 }
 
@@ -99,58 +131,97 @@ void checkArchitecture(const Path& firmware, const TargetInfo& target) {
 
 } // namespace
 
-InstructionCounter::InstructionCounter() : file_(memfd_create("wherry-count", MFD_CLOEXEC)) {
-  void* mapping =
-      ftruncate(file_.get(), sizeof *page_) != 0
-          ? MAP_FAILED
-          : mmap(nullptr, sizeof *page_, PROT_READ | PROT_WRITE, MAP_SHARED, file_.get(), 0);
-  if (mapping == MAP_FAILED)
-    throw Error(format("cannot share memory with QEMU: {}", std::strerror(errno)));
-  page_ = static_cast<CountPage*>(mapping);
-}
+/// The stream to the guest, which knows why it has ended where the plugin does.
+class Emulation::Guest final : public Stream {
+public:
+  Guest(Emulation& emulation, std::unique_ptr<Stream> stream)
+      : emulation_(emulation), stream_(std::move(stream)) {}
 
-InstructionCounter::~InstructionCounter() { munmap(page_, sizeof *page_); }
+  size_t read(std::span<std::byte> bytes, Deadline deadline) override {
+    return watch([&] { return stream_->read(bytes, deadline); });
+  }
+  size_t write(std::span<const std::byte> bytes, Deadline deadline) override {
+    return watch([&] { return stream_->write(bytes, deadline); });
+  }
+  std::string takeLog() override { return stream_->takeLog(); }
 
-std::string InstructionCounter::pluginOption() const {
-  std::string plugin = installRoot() / "libexec/wherry/wherry-qemu-count.so";
-  replaceAll(plugin, ",", ",,");
-  return format("file={},page=/proc/{}/fd/{}", plugin, getpid(), file_.get());
-}
+private:
+  size_t watch(const auto& move) {
+    try {
+      return move();
+    } catch (const LinkError&) {
+      emulation_.crashed_ = true;
+      std::string fault = emulation_.plugin_ ? emulation_.plugin_->fault() : "";
+      if (fault.empty())
+        throw;
+      throw LinkError(format("the code made {}, which a real {} traps", printable(fault),
+                             emulation_.target_.name),
+                      "compile the model again with this release; if that does not help, report "
+                      "it with the model");
+    }
+  }
 
-void InstructionCounter::countBetweenCallsOf(uint64_t function) { page_->mark = function; }
-
-std::optional<int64_t> InstructionCounter::lastRun() const {
-  if (page_->atMarkBefore == 0)
-    return std::nullopt;
-  return page_->atLastMark - page_->atMarkBefore;
-}
+  Emulation& emulation_;
+  std::unique_ptr<Stream> stream_;
+};
 
 Emulation::Emulation(std::string_view on, const ConnectOptions& options) : qemu_(on == "qemu") {
   if (!options.target)
     throw UsageError(format("{} needs a target to emulate", quote(on)), "name one with -t");
   target_ = *options.target;
   command_ = qemu_ ? qemuCommand(target_) : simulatorCommand(on.substr(kExecPrefix.size()));
-  if (qemu_ && options.countInstructions)
-    counter_.emplace();
+  if (qemu_)
+    jobs_ = {.counts = options.countInstructions,
+             .checksAlignment = qemuForgivesMisalignment(target_)};
 }
 
-std::unique_ptr<Stream> Emulation::start(const Path& program) const {
+/// Null if QEMU ends before it has loaded the plugin, which it does before the guest starts.
+std::unique_ptr<Stream> Emulation::startWithPlugin(Command command) {
+  command.insert(command.begin() + 1, {"-plugin", plugin_.emplace(jobs_).option()});
+  std::unique_ptr<Stream> stream = remote::startServer(command[0], command);
+  try {
+    std::byte noise[1];
+    for (Deadline limit = Clock::now() + 20s; !plugin_->loaded() && Clock::now() < limit;)
+      stream->read(noise, Clock::now() + 1ms);
+  } catch (const LinkError&) {
+    if (!plugin_->loaded()) {
+      plugin_.reset();
+      return nullptr;
+    }
+  }
+  return stream;
+}
+
+std::unique_ptr<Stream> Emulation::start(const Path& program) {
+  crashed_ = false;
   Command command = command_;
   if (!qemu_) {
     for (std::string& word : command)
       replaceAll(word, kPlaceholder, program.string());
     return remote::startServer(quote(command[0]), command, /*ownGroup=*/true);
   }
-  if (counter_)
-    command.insert(command.end(), {"-plugin", counter_->pluginOption()});
   if (wholeBoard())
     command.insert(command.end(), {"-kernel", program});
   else
-    command.insert(command.end(), {program, "--local"});
-  return remote::startServer(command[0], command);
+    command.insert(command.end(), {program, "--local", "--strict"});
+  std::unique_ptr<Stream> stream = jobs_.any() ? startWithPlugin(command) : nullptr;
+  return stream ? std::move(stream) : remote::startServer(command[0], command);
 }
 
-std::unique_ptr<Stream> Emulation::startServer() const {
+void Emulation::greeted(uint64_t mark) {
+  if (plugin_)
+    return plugin_->countBetweenCallsOf(mark);
+  static std::once_flag said;
+  if (jobs_.any())
+    std::call_once(said, [&] {
+      fmt::print(stderr, "note: this {} takes no plugins, so it cannot {}{}{}\n", command_[0],
+                 jobs_.checksAlignment ? "check alignment" : "",
+                 jobs_.checksAlignment && jobs_.counts ? " or " : "",
+                 jobs_.counts ? "count instructions" : "");
+    });
+}
+
+std::unique_ptr<Stream> Emulation::startServer() {
   Path server = installRoot() / "share/wherry/runtime" /
                 format("{}-{}-{}", target_.system, target_.arch, target_.abi) /
                 "wherry-device-static";
@@ -158,15 +229,13 @@ std::unique_ptr<Stream> Emulation::startServer() const {
     throw Error(format("there is no device server for {}: {} is missing", target_.name,
                        quote(server.string())),
                 "`wherry targets` lists the targets that have one");
-  return start(server);
+  return std::make_unique<Guest>(*this, start(server));
 }
 
 std::unique_ptr<Stream> Emulation::startBoard(const Path& firmware) {
   checkArchitecture(firmware, target_);
-  if (counter_)
-    counter_.emplace();
-  return frameLine(start(std::filesystem::absolute(firmware)),
-                   std::chrono::seconds(qemu_ ? 20 : 60));
+  return std::make_unique<Guest>(
+      *this, frameLine(start(std::filesystem::absolute(firmware)), qemu_ ? 20s : 60s));
 }
 
 } // namespace remote

@@ -1,32 +1,17 @@
 // `qemu` and `exec:`. Where the target has an operating system, the emulator runs our static device
 // server; on bare metal it runs the firmware, with the serial line on its standard streams.
+//
+// QEMU forgives what hardware does not, so `qemu` adds checks. Our plugin stops a misaligned access
+// on Hexagon, RISC-V and Helium; elsewhere QEMU traps what the CPU would. The server poisons its
+// memory, and puts a guard page after each tensor.
 #pragma once
 
 #include "base/os/process.h"
 #include "remote/device.h"
 #include "remote/stream.h"
-#include "remote/transports/count_page.h"
+#include "remote/transports/plugin.h"
 
 namespace wherry::remote {
-
-/// Our end of the page that we share with the QEMU plugin.
-class InstructionCounter {
-public:
-  InstructionCounter();
-  InstructionCounter(const InstructionCounter&) = delete;
-  InstructionCounter& operator=(const InstructionCounter&) = delete;
-  ~InstructionCounter();
-
-  /// The value of QEMU's -plugin.
-  std::string pluginOption() const;
-  /// `function` must not have run yet.
-  void countBetweenCallsOf(uint64_t function);
-  std::optional<int64_t> lastRun() const;
-
-private:
-  Descriptor file_;
-  CountPage* page_;
-};
 
 class Emulation {
 public:
@@ -34,19 +19,29 @@ public:
   Emulation(std::string_view on, const ConnectOptions& options);
 
   bool wholeBoard() const { return target_.system == "none"; }
-  std::unique_ptr<Stream> startServer() const;
+  /// The stream must not outlive this, nor a later start.
+  std::unique_ptr<Stream> startServer();
   std::unique_ptr<Stream> startBoard(const Path& firmware);
+  /// For when the server has answered. It calls the function at `mark` around each timed run.
+  void greeted(uint64_t mark);
 
-  /// Null unless instructions are being counted.
-  InstructionCounter* counter() { return counter_ ? &*counter_ : nullptr; }
+  bool counts() const { return plugin_ && jobs_.counts; }
+  /// Of the last timed run.
+  std::optional<int64_t> instructions() const { return plugin_->lastCount(); }
+  /// Whether the guest has stopped by itself.
+  bool crashed() const { return crashed_; }
 
 private:
-  std::unique_ptr<Stream> start(const Path& program) const;
+  class Guest;
+  std::unique_ptr<Stream> start(const Path& program);
+  std::unique_ptr<Stream> startWithPlugin(Command command);
 
   TargetInfo target_;
   bool qemu_;
   Command command_;
-  std::optional<InstructionCounter> counter_;
+  PluginJobs jobs_;
+  std::optional<Plugin> plugin_; ///< Absent if it has no job, or QEMU does not take it.
+  bool crashed_ = false;
 };
 
 } // namespace wherry::remote

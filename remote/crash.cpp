@@ -1,0 +1,48 @@
+#include "remote/crash.h"
+
+#include "base/module/elf_note.h"
+#include "base/module/module_info.h"
+
+#include <wherry/abi.h>
+#include <wherry/runtime.h>
+
+namespace wherry::remote {
+namespace {
+
+std::vector<LayerInfo> layersOf(const Path& path, const std::string& variant) {
+  FileContents file(path);
+  auto json = findProgramNote(file.text(), WHERRY_NOTE_OWNER, WHERRY_NOTE_DESCRIPTION);
+  const char* text = nullptr;
+  size_t size = 0;
+  if (!json && wherry_read_description(file.bytes().data(), file.bytes().size(), path.c_str(),
+                                       &text, &size, nullptr) == WHERRY_OK)
+    json = {text, size};
+  return json ? variantFor(moduleInfoFromJson(*json), variant).layers : std::vector<LayerInfo>();
+}
+
+} // namespace
+
+Error withLayerOfCrash(const Error& crash, Device fresh, const Path& file,
+                       const std::vector<Tensor>& inputs, const RunOptions& options) {
+  std::vector<LayerInfo> layers;
+  size_t next = 0;
+  try {
+    DeviceModule module = fresh.load(file);
+    layers = layersOf(file, fresh.variantOf(module, options).target);
+    fresh.run(module, inputs, options, [&](size_t layer, std::span<const std::byte>) {
+      next = layer + 1;
+      return true;
+    });
+    return crash;
+  } catch (const Error&) {
+    if (next >= layers.size())
+      return crash;
+  }
+  std::string message = crash.what();
+  message.insert(std::min(message.find('\n'), message.size()),
+                 format("\n  the first layer that did not finish is {} ({})",
+                        quote(layers[next].name), layers[next].operations));
+  return {crash.kind(), message, crash.hint()};
+}
+
+} // namespace wherry::remote

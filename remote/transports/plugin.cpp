@@ -1,0 +1,47 @@
+#include "remote/transports/plugin.h"
+
+#include "base/error.h"
+#include "base/os/file.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cstring>
+
+namespace wherry::remote {
+
+Plugin::Plugin(PluginJobs jobs) : jobs_(jobs), file_(memfd_create("wherry-plugin", MFD_CLOEXEC)) {
+  void* mapping =
+      ftruncate(file_.get(), sizeof *page_) != 0
+          ? MAP_FAILED
+          : mmap(nullptr, sizeof *page_, PROT_READ | PROT_WRITE, MAP_SHARED, file_.get(), 0);
+  if (mapping == MAP_FAILED)
+    throw Error(format("cannot share memory with QEMU: {}", std::strerror(errno)));
+  page_ = static_cast<PluginPage*>(mapping);
+}
+
+Plugin::~Plugin() { munmap(page_, sizeof *page_); }
+
+std::string Plugin::option() const {
+  std::string file;
+  for (char c : (installRoot() / "libexec/wherry/wherry-qemu.so").string())
+    file.append(c == ',' ? 2 : 1, c);
+  return format("file={},page=/proc/{}/fd/{}{}{}", file, getpid(), file_.get(),
+                jobs_.counts ? ",count=on" : "", jobs_.checksAlignment ? ",align=on" : "");
+}
+
+bool Plugin::loaded() const { return __atomic_load_n(&page_->loaded, __ATOMIC_ACQUIRE); }
+
+void Plugin::countBetweenCallsOf(uint64_t function) { page_->mark = function; }
+
+std::optional<int64_t> Plugin::lastCount() const {
+  if (page_->atMarkBefore == 0)
+    return std::nullopt;
+  return page_->atLastMark - page_->atMarkBefore;
+}
+
+std::string Plugin::fault() const {
+  return {page_->fault, strnlen(page_->fault, sizeof page_->fault)};
+}
+
+} // namespace wherry::remote

@@ -51,7 +51,7 @@ bool shortOfMemoryOnCpu(Graph graph, const Job& job) {
 /// Whether the CPU is one whose speed is bound by its caches.
 bool withCaches(Graph, const Job& job) {
   const Processor& processor = job.target.processor;
-  return !job.gpu && !processor.small && processor.integers != Integers::Hvx;
+  return !job.gpu && !processor.small && !instructionSetOf(processor).wide;
 }
 
 void storeAsHalves(Graph graph, const Job& job) { graph::storeAsHalves(graph, !job.gpu); }

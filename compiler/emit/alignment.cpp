@@ -1,6 +1,6 @@
 #include "compiler/emit/alignment.h"
 
-#include "compiler/emit/hvx.h"
+#include "compiler/emit/instructions.h"
 
 #include <mlir/Dialect/SCF/IR/SCF.h>
 #include <mlir/IR/Matchers.h>
@@ -12,6 +12,7 @@ namespace arith = mlir::arith;
 namespace LLVM = mlir::LLVM;
 
 constexpr const char* kAlignedMark = "aligned";
+constexpr int64_t kMostAlignment = 128;
 
 class Divisors {
 public:
@@ -19,7 +20,7 @@ public:
   int64_t of(Value x) {
     if (auto found = known_.find(x); found != known_.end())
       return found->second;
-    int64_t divisor = std::min<int64_t>(find(x), kHvxBytes);
+    int64_t divisor = std::min<int64_t>(find(x), kMostAlignment);
     return known_[x] = divisor;
   }
 
@@ -51,19 +52,22 @@ private:
 
 } // namespace
 
-int64_t usefulAlignment(const Processor& processor) {
-  switch (processor.integers) {
-  case Integers::Hvx: return kHvxBytes;
-  case Integers::ArmDsp: return 4;
-  default: return 1;
-  }
-}
-
 Value aligned(Emitter& k, Value address, int64_t bytes) {
   auto same = LLVM::GEPOp::create(k.builder(), k.pointerType(), k.builder().getI8Type(), address,
                                   ArrayRef<LLVM::GEPArg>{0});
   same->setAttr(kAlignedMark, k.builder().getI64IntegerAttr(bytes));
   return same;
+}
+
+void withStack(Emitter& k, DType type, int lanes, function_ref<void(const Pointer&)> use) {
+  auto top =
+      mlir::ImplicitLocOpBuilder::atBlockBegin(k.builder().getLoc(), k.call().getParentBlock());
+  Value bytes = arith::ConstantIntOp::create(top, k.wordType(), lanes * byteWidth(type));
+  Value room = LLVM::AllocaOp::create(top, k.pointerType(), top.getI8Type(), bytes,
+                                      k.instructions().alignment);
+  LLVM::LifetimeStartOp::create(k.builder(), room);
+  use({k, aligned(k, room, k.instructions().alignment), type});
+  LLVM::LifetimeEndOp::create(k.builder(), room);
 }
 
 int64_t alignmentOf(Value address) { return Divisors().of(address); }

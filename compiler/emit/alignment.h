@@ -7,12 +7,12 @@
 
 namespace wherry {
 
-/// The most alignment that is worth proving for this processor, or 1 if none is.
-int64_t usefulAlignment(const Processor& processor);
-
 /// `address`, with the promise that it is a multiple of `bytes`.
 Value aligned(Emitter& k, Value address, int64_t bytes);
 /// A power of two up to 128 that divides `address`, by such promises and the arithmetic since.
 int64_t alignmentOf(Value address);
+
+/// Lends `use` aligned room on the stack for `lanes` elements.
+void withStack(Emitter& k, DType type, int lanes, function_ref<void(const Pointer&)> use);
 
 } // namespace wherry

@@ -17,7 +17,7 @@ Vector emit(Vector x, DType type) {
 /// LLVM's conversion is undefined out of range, so the limits and NaN are chosen around it.
 Vector floatToInteger(Vector x, DType type) {
   if (x.type() == DType::F32 && byteWidth(type) <= 2 &&
-      x.emitter().processor().integers != Integers::RiscV) {
+      x.emitter().processor().family != Family::RiscV) {
     double low = isSignedInteger(type) ? -std::ldexp(1.0, 8 * byteWidth(type) - 1) : 0;
     Vector inside = clamp(x, low, low + std::ldexp(1.0, 8 * byteWidth(type)) - 1);
     return emit<arith::FPToSIOp>(select(isNan(x), x.like(0), inside), DType::I32).convert(type);

@@ -1,5 +1,6 @@
 #include "compiler/emit/emitter.h"
 
+#include "compiler/emit/instructions.h"
 #include "compiler/emit/outline.h"
 
 #include <wherry/abi.h>
@@ -16,6 +17,8 @@ namespace scf = mlir::scf;
 static_assert(offsetof(wherry_call, error) ==
               static_cast<size_t>(CallField::Error) * sizeof(void*));
 
+constexpr Instructions kPortable;
+
 llvm::SmallVector<Value> valuesOf(const Vectors& vectors) {
   return llvm::map_to_vector(vectors, [](const Vector& vector) { return vector.value(); });
 }
@@ -31,7 +34,7 @@ Vectors withValues(Vectors vectors, mlir::ValueRange values) {
 Emitter::Emitter(mlir::ModuleOp module, llvm::StringRef name, const Processor& processor,
                  const SymbolSlots& symbols)
     : builder_(mlir::UnknownLoc::get(module.getContext()), module.getContext()),
-      processor_(processor), symbols_(symbols) {
+      processor_(processor), instructions_(&kPortable), symbols_(symbols) {
   builder_.setInsertionPointToEnd(module.getBody());
   function_ = mlir::func::FuncOp::create(builder_, name, builder_.getFunctionType({}, {}));
   function_.setPrivate();

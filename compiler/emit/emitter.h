@@ -14,6 +14,7 @@
 namespace wherry {
 
 using llvm::function_ref;
+struct Instructions;
 
 /// The words of a wherry_call.
 enum class CallField {
@@ -46,6 +47,7 @@ public:
 
   mlir::ImplicitLocOpBuilder& builder() { return builder_; }
   const Processor& processor() const { return processor_; }
+  const Instructions& instructions() const { return *instructions_; }
   /// computeType(), but in a function that does its arithmetic in float16.
   DType computedAs(DType type) const {
     return inHalves_ && type == DType::F16 ? type : computeType(type);
@@ -113,6 +115,8 @@ public:
   bool inTask() const { return inTask_; }
 
 protected:
+  /// Without this, all code is portable.
+  void use(const Instructions& instructions) { instructions_ = &instructions; }
   void computeInHalves() { inHalves_ = true; }
 
   /// Runs `emit` at the start of the function, so that what it makes can be used anywhere.
@@ -131,6 +135,7 @@ private:
 
   mlir::ImplicitLocOpBuilder builder_;
   const Processor& processor_;
+  const Instructions* instructions_;
   const SymbolSlots& symbols_;
   mlir::func::FuncOp function_;
   Operation* prologueEnd_;

@@ -6,14 +6,12 @@
 
 namespace wherry {
 
-/// Adds to each lane of `sums` the products of a group of neighbouring lanes of `a` and `b`.
-Vector dot(Vector sums, Vector a, Vector b);
-/// Adds to a 2×2 square of sums the product of two rows of `a` and two columns of `b`, 8 deep.
-Vector dotSquare(Vector sums, Vector a, Vector b);
+/// sums + a × b, whose factors may be narrower.
+Vector multiplyAdd(Vector sums, Vector a, Vector b);
 /// Lane 4i + j is lane i of `rows[j]`, which are up to four vectors of bytes. The rest is anything.
 Vector interleave(ArrayRef<Vector> rows);
 
-/// Bytes plus `added`, as int32 factors for `dot`; or nothing, if converting them is as good.
+/// Bytes plus `added`, as int32 factors for multiplyAdd; or nothing, if converting them is as good.
 Vector widenBytes(Vector bytes, int64_t added = 0);
 
 /// MulHigh, Rescale or RescaleTwice.

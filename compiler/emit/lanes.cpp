@@ -42,6 +42,19 @@ Vector repeated(Vector x, int times) {
   return concatenate(Vectors(times, x));
 }
 
+Vector byRegister(int lanes, ArrayRef<Vector> operands, function_ref<Vector(const Vectors&)> each) {
+  int registers = operands[0].lanes() % lanes == 0 ? operands[0].lanes() / lanes : 1;
+  Vectors results;
+  for (int at = 0; at < registers; ++at) {
+    Vectors parts;
+    for (const Vector& x : operands)
+      parts.push_back(someLanes(x, at * x.lanes() / registers, x.lanes() / registers));
+    if (!results.emplace_back(each(parts)))
+      return {};
+  }
+  return concatenate(results);
+}
+
 Vector intrinsic(llvm::StringRef name, DType type, int lanes, ArrayRef<Vector> operands) {
   Emitter& k = operands[0].emitter();
   auto values = llvm::map_to_vector(operands, [](const Vector& x) { return x.value(); });

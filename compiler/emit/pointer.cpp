@@ -1,7 +1,7 @@
 #include "compiler/emit/pointer.h"
 
 #include "compiler/emit/alignment.h"
-#include "compiler/emit/hvx.h"
+#include "compiler/emit/instructions.h"
 #include "compiler/graph/axes.h"
 
 namespace wherry {
@@ -11,8 +11,13 @@ namespace LLVM = mlir::LLVM;
 namespace {
 
 int64_t alignmentOfAccess(const Emitter& k, Value address, DType type, int lanes) {
-  bool proves = lanes > 1 && usefulAlignment(k.processor()) > 1;
+  bool proves = lanes > 1 && k.instructions().alignment > 1;
   return std::max<int64_t>(proves ? alignmentOf(address) : 1, byteWidth(type));
+}
+
+bool fillsWideUnit(const Emitter& k, DType type, int lanes) {
+  const WideUnit* unit = k.instructions().wide;
+  return unit && isWideType(type) && lanes * byteWidth(type) % unit->lanes == 0;
 }
 
 } // namespace
@@ -98,8 +103,8 @@ Vector Pointer::loadStrided(Lanes lanes, Index stride) const {
 }
 
 Vector Pointer::load(Lanes lanes, Index stride) const {
-  if (!stride.is(0) && fillsHvx(*emitter_, type_, lanes.width))
-    return loadHvx(*emitter_, *this, constant_, lanes, stride);
+  if (!stride.is(0) && fillsWideUnit(*emitter_, type_, lanes.width))
+    return emitter_->instructions().wide->load(*emitter_, *this, constant_, lanes, stride);
   Vector stored = stride.is(0)                       ? loadStored(1)
                   : stride.is(1) || lanes.width == 1 ? loadContiguous(lanes)
                                                      : loadStrided(lanes, stride);
@@ -116,8 +121,8 @@ void Pointer::store(Vector value, Lanes lanes, Index stride) const {
   Vector stored = type_ == emitter_->computedAs(type_) ? value.convert(storedType())
                                                        : narrowFloat(value, type_);
   std::optional<int64_t> count = lanes.count.known();
-  if (fillsHvx(*emitter_, type_, lanes.width)) {
-    storeHvx(*this, stored, lanes, stride);
+  if (fillsWideUnit(*emitter_, type_, lanes.width)) {
+    emitter_->instructions().wide->store(*this, stored, lanes, stride);
   } else if (!stride.is(1) || lanes.width == 1) {
     for (int at = 0; at < lanes.width; ++at)
       emitter_->when(at < lanes.count, [&] { (*this + stride * at).storeStored(stored.lane(at)); });

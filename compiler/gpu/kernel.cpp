@@ -13,7 +13,7 @@ using namespace graph;
 
 namespace {
 
-constexpr Processor kInvocation{.pointerBits = 32, .threads = false};
+const Processor kInvocation{.pointerBits = 32, .threads = false};
 
 const SymbolSlots& noSymbols() {
   static const SymbolSlots none;

@@ -1,7 +1,8 @@
 #include "compiler/kernels/epilogue.h"
 
+#include "compiler/emit/alignment.h"
 #include "compiler/emit/functions.h"
-#include "compiler/kernels/hvx.h"
+#include "compiler/kernels/wide.h"
 
 namespace wherry {
 
@@ -80,8 +81,16 @@ Vector Epilogue::load(size_t view, int64_t axis, Lanes lanes) const {
 }
 
 void Epilogue::store(int64_t axis, Lanes lanes, Vector anchor) const {
-  if (hasHvx(*k_) && lanes.width == kHvxBytes && !mapsSuitHvx(layer_)) {
-    storeInPieces(*k_, *this, axis, lanes, anchor);
+  // Wide sums whose maps need narrower code are finished in pieces.
+  if (k_->isa().wide && lanes.width == k_->isa().wide->lanes && !mapsSuitWideUnit(*k_, layer_)) {
+    withStack(*k_, anchor.type(), lanes.width, [&](const Pointer& room) {
+      room.store(anchor);
+      int step = k_->lanes();
+      k_->loop(0, lanes.count, step, [&](Index first) {
+        Lanes piece(step, step == 1 ? 1 : min(lanes.count - first, step));
+        at(axis, first).store(axis, piece, (room + first).load(step));
+      });
+    });
     return;
   }
   llvm::SmallDenseMap<Value, Vector> values;

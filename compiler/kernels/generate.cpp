@@ -88,19 +88,6 @@ private:
 
 } // namespace
 
-void keepInCache(Graph graph, const Processor& processor) {
-  // A kernel has one width of vector and one precision. In a loop, a result may lie over a carried
-  // value that an earlier part still reads.
-  auto isPlain = [](LayerOp layer) {
-    auto suits = [](Value x) { return byteWidth(dtypeOf(x)) <= 4 && dtypeOf(x) != DType::F16; };
-    return isa<Graph>(layer->getParentOp()) && llvm::all_of(*layer.getBody(), [&](Operation& op) {
-             return llvm::all_of(op.getOperands(), suits);
-           });
-  };
-  fuseAttention(graph, [&](LayerOp layer) { return isPlain(layer) && suitsAttention(layer); });
-  mergeLayers(graph, [&](LayerOp layer) { return matchLines(layer, processor); }, isPlain);
-}
-
 Program generateKernels(Graph graph, const ArenaPlan& arena, const Target& target, Offload* offload,
                         const std::optional<Tuning>& tuning,
                         std::vector<WeightBlock> earlierWeights) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/module/choice.h"
+#include "compiler/isa/isa.h"
 #include "compiler/memory/arena.h"
 #include "compiler/program.h"
 #include "compiler/target/target.h"
@@ -11,7 +12,8 @@ namespace wherry {
 
 /// What the arena, scratch memory and pockets are aligned to.
 inline int64_t arenaAlignmentFor(const Processor& processor) {
-  return processor.integers == Integers::Hvx ? WHERRY_HEXAGON_ARENA_ALIGN : WHERRY_ARENA_ALIGN;
+  const WideUnit* wide = instructionSetOf(processor).wide;
+  return wide ? wide->lanes : WHERRY_ARENA_ALIGN;
 }
 
 /// What buffers and weights are aligned to: a cache line, unless bytes are scarcer than cycles.

@@ -34,8 +34,10 @@ Address addressOf(Value value, WeightPool& weights) {
 
 Kernel::Kernel(mlir::ModuleOp module, llvm::StringRef name, const Processor& processor,
                const SymbolSlots& symbols, WeightPool& weights, LayerOp layer, Choices& choices)
-    : Emitter(module, name, processor, symbols), weights_(weights), choices_(choices),
-      name_(nodeNameOf(layer)), lanes_(lanesFor(layer, processor)) {
+    : Emitter(module, name, processor, symbols), isa_(instructionSetOf(processor)),
+      weights_(weights), choices_(choices), name_(nodeNameOf(layer)),
+      lanes_(lanesFor(layer, processor)) {
+  use(isa_);
   if (layer->hasAttr(kInHalves))
     computeInHalves();
 }
@@ -52,14 +54,14 @@ void Kernel::parallel(Index tasks, double cycles, function_ref<void(Index)> body
 }
 
 int Kernel::narrowLanes() const {
-  bool wideNeon = processor().multiplyByLane && processor().registers > 16;
-  return processor().multiplyByLane ? lanes_ * (wideNeon ? 4 : 2) : lanes_;
+  bool roomy = processor().multiplyByLane && processor().registers > 16;
+  return processor().multiplyByLane ? lanes_ * (roomy ? 4 : 2) : lanes_;
 }
 
 Pointer Kernel::argument(const Address& address, DType type) {
   addresses_.push_back(address);
   Value start = addArgument(pointerType());
-  int64_t bytes = usefulAlignment(processor());
+  int64_t bytes = isa_.alignment;
   if (bytes > 1 && (address.storage == Storage::Weight || address.storage == Storage::Arena)) {
     while (bytes > 1 && !exactDiv(address.bytes, bytes))
       bytes /= 2;
@@ -86,7 +88,7 @@ Pointer Kernel::scratch(DType type, const Size& elements) {
     scratch_ = insertArgument(1, pointerType());
   Size bytes = roundUp(elements * byteWidth(type), Size(arenaAlignmentFor(processor())));
   scratchBytes_ = max(scratchBytes_, bytes);
-  int64_t alignment = usefulAlignment(processor());
+  int64_t alignment = isa_.alignment;
   Value start = alignment > 1 ? aligned(*this, scratch_, alignment) : scratch_;
   return (Pointer(*this, start, DType::U8) + worker() * size(bytes)).as(type);
 }

@@ -2,6 +2,7 @@
 // their weights and buffers come out as equal functions, and share one.
 #pragma once
 
+#include "compiler/isa/isa.h"
 #include "compiler/kernels/choices.h"
 #include "compiler/kernels/view.h"
 #include "compiler/kernels/weight_pool.h"
@@ -24,6 +25,7 @@ public:
   Kernel(mlir::ModuleOp module, llvm::StringRef name, const Processor& processor,
          const SymbolSlots& symbols, WeightPool& weights, graph::LayerOp layer, Choices& choices);
 
+  const InstructionSet& isa() const { return isa_; }
   Choices& choices() const { return choices_; }
   /// As Emitter's, but it is a choice where `cycles` leaves room for doubt.
   // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method)
@@ -56,6 +58,7 @@ public:
 private:
   Pointer argument(const Address& address, DType type);
 
+  InstructionSet isa_;
   WeightPool& weights_;
   Choices& choices_;
   std::string name_;

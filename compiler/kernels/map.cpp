@@ -2,8 +2,8 @@
 // An operand that is contiguous the other way is read in squares and transposed in registers.
 #include "compiler/kernels/map.h"
 
-#include "compiler/kernels/hvx.h"
 #include "compiler/kernels/schedules.h"
+#include "compiler/kernels/wide.h"
 
 namespace wherry {
 namespace {
@@ -64,7 +64,7 @@ std::vector<Axes> mergeAxes(const Axes& axes, ArrayRef<View> views) {
 }
 
 void forEachVector(Kernel& k, const Epilogue& out,
-                   function_ref<void(const Epilogue&, int64_t, Lanes)> body, bool takesHvx) {
+                   function_ref<void(const Epilogue&, int64_t, Lanes)> body, bool mayBeWide) {
   if (product(out.shape()) == 0)
     return;
   Nest nest = chooseNest(k, out);
@@ -72,7 +72,7 @@ void forEachVector(Kernel& k, const Epilogue& out,
     body(out, View::kNoAxis, 1);
     return;
   }
-  int lanes = takesHvx && suitsHvx(out, nest.columns) ? kHvxBytes : k.lanes();
+  int lanes = mayBeWide && suitsWideUnit(k, out, nest.columns) ? k.isa().wide->lanes : k.lanes();
   int64_t axis = nest.columns.back();
   Size rows = product(pick(out.shape(), nest.rows)),
        columns = product(pick(out.shape(), nest.columns));
@@ -134,11 +134,11 @@ void forEachVector(Kernel& k, const Epilogue& out,
 }
 
 std::string scheduleMaps(Kernel& k, const Epilogue& out) {
-  if (transposeInHvx(k, out))
+  if (transposeWide(k, out))
     return "transpose";
   forEachVector(
       k, out, [](const Epilogue& at, int64_t axis, Lanes lanes) { at.store(axis, lanes); },
-      /*takesHvx=*/true);
+      /*mayBeWide=*/true);
   return chooseNest(k, out).transposes ? "transpose" : "map";
 }
 

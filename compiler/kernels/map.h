@@ -8,9 +8,9 @@ namespace wherry {
 std::vector<Axes> mergeAxes(const Axes& axes, ArrayRef<View> views);
 
 /// Visits all of `out` a vector at a time, in the order that suits its views, on several threads.
-/// A `body` that only loads and stores them can take HVX's vectors.
+/// A `body` that only loads and stores them can take a wide unit's vectors.
 void forEachVector(Kernel& k, const Epilogue& out,
                    function_ref<void(const Epilogue& at, int64_t axis, Lanes lanes)> body,
-                   bool takesHvx = false);
+                   bool mayBeWide = false);
 
 } // namespace wherry

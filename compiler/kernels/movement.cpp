@@ -16,7 +16,7 @@ void copyInto(Kernel& k, Epilogue out, const View& source) {
       [&](const Epilogue& at, int64_t axis, Lanes lanes) {
         at.store(axis, lanes, at.load(view, axis, lanes));
       },
-      /*takesHvx=*/true);
+      /*mayBeWide=*/true);
 }
 
 /// Reads indices into an axis. One that is out of range fails the run, and counts as 0 until then.

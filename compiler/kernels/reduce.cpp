@@ -3,9 +3,9 @@
 #include "compiler/emit/functions.h"
 #include "compiler/emit/sums.h"
 #include "compiler/kernels/fold.h"
-#include "compiler/kernels/hvx.h"
 #include "compiler/kernels/map.h"
 #include "compiler/kernels/schedules.h"
+#include "compiler/kernels/wide.h"
 
 namespace wherry {
 
@@ -47,8 +47,8 @@ void reduceAcrossRows(Kernel& k, const Reduction& r, const Epilogue& out) {
   Axes outer(r.kept.begin(), r.kept.end() - 1);
   Size columns = r.countOf({axis});
   int lanes = k.lanes(), width = lanes * accumulatorsFor(k);
-  if (suitsHvx(r.input, axis, columns) && isHvxType(r.type))
-    lanes = width = kHvxBytes;
+  if (suitsWideUnit(r.input, axis, columns) && isWideType(r.type))
+    lanes = width = k.isa().wide->lanes;
   Shape grid{r.countOf(outer), ceilDiv(columns, width)};
   k.parallel(k.size(product(grid)), r.cycles, [&](Index task) {
     std::vector<Index> cell = unflatten(k, grid, task);

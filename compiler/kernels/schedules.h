@@ -47,6 +47,10 @@ std::string scheduleDenseLine(Kernel& k, graph::ConvOp op, const Line& line, con
 /// For a depthwise convolution or a pool.
 std::string scheduleWindowLine(Kernel& k, Operation* op, const Line& line, const Epilogue& out);
 
+/// Along the last axis, the pixels from the first to before the second have their windows inside.
+std::pair<Size, Size> insidePixels(const graph::Window& window, const Size& inputs,
+                                   const Size& outputs);
+
 // The algorithms that a convolution chooses among, beside the direct one.
 
 std::string scheduleDepthwise(Kernel& k, graph::ConvOp op, const Epilogue& out);

@@ -8,9 +8,9 @@
 #include "compiler/emit/integers.h"
 #include "compiler/emit/lanes.h"
 #include "compiler/emit/sums.h"
-#include "compiler/kernels/hvx.h"
 #include "compiler/kernels/products/dot.h"
 #include "compiler/kernels/schedules.h"
+#include "compiler/kernels/wide.h"
 
 namespace wherry {
 
@@ -21,8 +21,8 @@ namespace {
 /// Windows wider than this are walked by a loop, and not unrolled.
 constexpr int64_t kMaxUnrolledTaps = 9;
 constexpr int64_t kMaxTilePixels = 8;
-/// A pixel's sums take four of HVX's registers, and so do a tap's weights.
-constexpr int64_t kHvxTilePixels = 3;
+/// A pixel's sums take four of a wide unit's registers, and so do a tap's weights.
+constexpr int64_t kWideTilePixels = 3;
 constexpr int64_t kRowsInADot = 4;
 
 /// Bytes [channel, 1, row, column] as words [channel, 1, row / 4, column].
@@ -59,10 +59,11 @@ public:
       filter = k.view(op.getFilter());
       return;
     }
-    Dot dot = chooseDot(k, input.data.type(), weights->type(), type, kRowsInADot, 1);
-    byColumns = dot.group == kRowsInADot && dot.lanes > 1 && dot.lanes <= width && last == 1 &&
-                window.taps[0] > 1 && window.taps[0] <= 2 * kRowsInADot &&
-                input.layout.shape[2].range().low > 0 && hasStaticLine(chooseTilePixels());
+    if (type == DType::I32 && last == 1 && window.taps[0] > 1 &&
+        window.taps[0] <= 2 * kRowsInADot && input.layout.shape[2].range().low > 0)
+      byColumns = dotOfColumns(weights->type());
+    if (byColumns && !hasStaticLine(chooseTilePixels()))
+      byColumns = nullptr;
     filter = channelsLast(byColumns ? columnsOf(*weights) : *weights);
     if (fill != 0 && !byColumns)
       ofFill = k.constant(sumsOf(*weights, fill, type));
@@ -76,7 +77,7 @@ public:
     int64_t tile = chooseTilePixels();
     k.parallel(k.size(product(grid)), cycles, [&](Index task) {
       line = unflatten(k, grid, task);
-      if (inHvx() && last == 1)
+      if (isWide() && last == 1)
         fetchNextRows();
       emitLine(out.at(lines, task), tile);
     });
@@ -98,6 +99,20 @@ private:
                            (byColumns ? " by 4" : "");
   }
 
+  /// A micro-kernel whose lanes each take a column of their own from both operands, or null.
+  const MicroKernel* dotOfColumns(DType weights) const {
+    for (const MicroKernel& kernel : k.isa().microKernels)
+      if (kernel.takesLeft(input.data.type()) && kernel.takesRight(weights) && !kernel.loadLeft &&
+          kernel.group == kRowsInADot && kernel.lanes > 1 && kernel.lanes <= width)
+        return &kernel;
+    return nullptr;
+  }
+
+  Vector dot(Vector sums, Vector a, Vector b) const {
+    return byRegister(byColumns->lanes, {sums, a, b},
+                      [&](const Vectors& x) { return byColumns->accumulate(x[0], x[1], x[2]); });
+  }
+
   View moved(const View& from, size_t axis, Index position) const {
     return from.at(2 + axis, axis == 0 && heldRows > 0 ? position % heldRows : position);
   }
@@ -105,18 +120,17 @@ private:
   /// The channels that are worked on together.
   int chooseWidth(Operation* op) const {
     DType stored = input.data.type();
-    if (suitsHvx(input, 1, input.layout.shape[1]) && isHvxType(type))
-      return kHvxBytes;
+    if (suitsWideUnit(input, 1, input.layout.shape[1]) && isWideType(type))
+      return k.isa().wide->lanes;
     if (isFloat(stored) || byteWidth(stored) > 2)
       return k.lanes();
     // Nothing is widened, so a register holds more.
     if (stored == type && op->getBlock()->getOperations().size() == 2 && !k.processor().small)
       return std::max<int>(k.processor().vectorBytes / byteWidth(stored), 1);
-    // Scalar code shares the loops' upkeep among a few channels.
-    return k.lanes() > 1 ? k.narrowLanes() : k.processor().integers == Integers::Plain ? 2 : 4;
+    return k.lanes() > 1 ? k.narrowLanes() : k.isa().scalarChannels;
   }
 
-  bool inHvx() const { return hasHvx(k) && width == kHvxBytes; }
+  bool isWide() const { return k.isa().wide && width == k.isa().wide->lanes; }
 
   /// Asks for the rows of the input that the next line adds to this one's.
   void fetchNextRows() {
@@ -125,8 +139,8 @@ private:
       return;
     Index row = max(line[1] * window.strides[0] - k.size(window.before[0]) + window.span(0), 0);
     Index rows = min(k.size(layout.shape[2]) - row, window.strides[0]);
-    fetchIntoL2(k, input.at(0, line[0]).at(2, row).pointer(),
-                rows * input.stride(2) * byteWidth(input.data.type()));
+    k.isa().wide->fetch(k, input.at(0, line[0]).at(2, row).pointer(),
+                        rows * input.stride(2) * byteWidth(input.data.type()));
   }
 
   View channelsLast(const Tensor& weights) const {
@@ -145,8 +159,8 @@ private:
     int64_t held = fn == Fn::Add ? window.taps[last] : 0;
     int64_t most =
         std::clamp<int64_t>(registers - held - 2, std::min(registers / 2, 4), kMaxTilePixels);
-    if (inHvx())
-      most = kHvxTilePixels;
+    if (isWide())
+      most = kWideTilePixels;
     if (!outputs.isConstant())
       most = std::min<int64_t>(most, 4);
     Dims candidates;
@@ -157,17 +171,9 @@ private:
     return k.choices().pick("pixels", candidates);
   }
 
-  /// The windows of the pixels from the first to before the second lie wholly inside.
-  std::pair<Size, Size> insidePixels() const {
-    Size stride = window.strides[last], before = window.before[last];
-    Size first = min(ceilDiv(before, stride), outputs);
-    return {first,
-            max(min(floorDiv(inputs + before - window.span(last), stride) + 1, outputs), first)};
-  }
-
   /// Whether the few tiles that reach outside are known while compiling.
   bool hasStaticLine(int64_t tile) const {
-    auto [first, end] = insidePixels();
+    auto [first, end] = insidePixels(window, inputs, outputs);
     return tile > 0 && isStatic(Shape{first, end, outputs, inputs, window.before[last]}) &&
            (first + outputs - end).constant() <= 4 * tile;
   }
@@ -180,7 +186,7 @@ private:
       singly(0, k.size(outputs));
       return;
     }
-    auto [first, end] = insidePixels();
+    auto [first, end] = insidePixels(window, inputs, outputs);
     if (!hasStaticLine(tile)) {
       Index stop = k.size(first + floorDiv(end - first, tile) * tile);
       singly(0, k.size(first));
@@ -323,7 +329,7 @@ private:
       return wide;
     if (fill == 0)
       return x;
-    return x.convert(byteWidth(x.type()) == 1 && (k.lanes() > 1 || inHvx()) ? DType::I16 : type) -
+    return x.convert(byteWidth(x.type()) == 1 && (k.lanes() > 1 || isWide()) ? DType::I16 : type) -
            double(fill);
   }
 
@@ -333,7 +339,7 @@ private:
   }
 
   Vector fold(Vector sum, Vector x, Vector weight) const {
-    return weight ? dot(sum, x, weight) : apply(fn, {sum, x.convert(type)});
+    return weight ? multiplyAdd(sum, x, weight) : apply(fn, {sum, x.convert(type)});
   }
 
   Kernel& k;
@@ -347,11 +353,19 @@ private:
   std::optional<View> filter; ///< [channel, 1, taps...]
   int64_t fill = 0, heldRows = 0;
   std::optional<Pointer> ofFill; ///< What a window of nothing but the fill gives, by channel.
-  bool byColumns = false;        ///< The filter holds a word of four rows for each column.
+  /// If not null, the filter holds a word of four rows for each column.
+  const MicroKernel* byColumns = nullptr;
   std::vector<Index> line; ///< The image, and the position along each spatial axis but the last.
 };
 
 } // namespace
+
+std::pair<Size, Size> insidePixels(const Window& window, const Size& inputs, const Size& outputs) {
+  Size stride = window.strides.back(), before = window.before.back(),
+       span = window.span(window.rank() - 1);
+  Size first = min(ceilDiv(before, stride), outputs);
+  return {first, max(min(floorDiv(inputs + before - span, stride) + 1, outputs), first)};
+}
 
 std::string scheduleDepthwise(Kernel& k, ConvOp op, const Epilogue& out) {
   return WindowSchedule(k, op, k.view(op.getInput())).emit(out);

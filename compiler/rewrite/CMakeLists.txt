@@ -6,4 +6,4 @@ wherry_mlir_library(rewrite
           quantized/affine.cpp quantized/expand.cpp quantized/fixed_point.cpp quantized/postpone.cpp
           quantized/reals.cpp quantized/requantize.cpp quantized/softmax.cpp quantized/sums.cpp
           quantized/tables.cpp quantized/weights.cpp quantized/zero_points.cpp
-  LINKS wherry_reference wherry_target)
+  LINKS wherry_isa wherry_reference)

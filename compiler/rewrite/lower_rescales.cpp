@@ -1,19 +1,12 @@
 // rescale(x, m, shift) + zero becomes (mulhigh(x << a, m) + b) >> c, which gives the same bits with
 // no 64-bit lanes. The constants a, b and c are worked out here, once for each channel.
+#include "compiler/isa/isa.h"
 #include "compiler/rewrite/builder/builder.h"
 #include "compiler/rewrite/ranges.h"
 #include "compiler/rewrite/rewrites.h"
 
 namespace wherry::graph {
 namespace {
-
-/// The shift of the processor's own instruction for the high half of a product.
-int highShift(Integers integers) {
-  bool doubles = llvm::is_contained(
-      {Integers::Neon, Integers::NeonDot, Integers::NeonMatrix, Integers::Helium, Integers::Hvx},
-      integers);
-  return doubles ? 31 : 32;
-}
 
 /// The number that the only user of `x` combines it with by `fn`, if it is such a map.
 std::optional<int64_t> soleUse(Value x, Fn fn) {
@@ -81,9 +74,10 @@ void lowerRescales(Graph graph, const Processor& processor) {
   for (MapOp map : operationsOf<MapOp>(graph))
     if (map.getFn() == Fn::Rescale || map.getFn() == Fn::RescaleTwice)
       rescales.push_back(map);
+  int high = instructionSetOf(processor).highShift;
   // Last first, since ranges are tighter for a rescale than for what it becomes.
   for (MapOp map : llvm::reverse(rescales))
-    lower(map, highShift(processor.integers));
+    lower(map, high);
   eraseUnused(graph);
 }
 

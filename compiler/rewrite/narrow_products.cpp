@@ -1,5 +1,6 @@
 // conv(int32(x) - zero, w) becomes conv(x, int8(w)) - zero * sum(w), whose taps outside the input
 // read `zero`; likewise for matrix products, and for the sums of pools and reductions.
+#include "compiler/isa/isa.h"
 #include "compiler/rewrite/builder/builder.h"
 #include "compiler/rewrite/ranges.h"
 #include "compiler/rewrite/rewrites.h"
@@ -60,19 +61,15 @@ std::optional<Centred> centred(Operation* user, Value x, int depth = 0) {
   return Centred{twinOf(op, user, operands, type)->getResult(0), inner->zero};
 }
 
-/// The type in which the processor's best instructions take a left operand.
-DType wantedType(Integers integers, DType left, DType right, bool depthwise) {
-  if (left == DType::I16)
-    return left;
-  bool bytes = right == DType::I8;
-  switch (integers) {
-  case Integers::X86Vnni: return bytes ? DType::U8 : depthwise ? left : DType::I16;
-  case Integers::X86: return depthwise ? left : DType::I16;
-  case Integers::NeonDot:
-  case Integers::NeonMatrix:
-  case Integers::Helium: return bytes ? DType::I8 : left;
-  default: return left;
+/// The type in which the best micro-kernel takes a left operand, among those that are `allowed`.
+DType wantedType(const Processor& processor, DType left, DType right,
+                 function_ref<bool(DType)> allowed) {
+  for (const MicroKernel& kernel : instructionSetOf(processor).microKernels) {
+    DType type = kernel.takesLeft(left) ? left : kernel.lefts[0];
+    if (kernel.takesRight(right) && (type == left || (left != DType::I16 && allowed(type))))
+      return type;
   }
+  return left;
 }
 
 /// `x` as the first of `types` that holds it, or null if none does.
@@ -94,7 +91,7 @@ Value sumOfWeights(Builder& g, Operation* op) {
                    join({1, sizeOf(weights, 0)}, Shape(rank - 2, 1)));
 }
 
-void narrowProduct(Operation* op, Integers integers) {
+void narrowProduct(Operation* op, const Processor& processor) {
   Builder g(op);
   Value result = op->getResult(0);
   Value right = narrowed(g, op->getOperand(1), {DType::I8, DType::I16});
@@ -110,9 +107,12 @@ void narrowProduct(Operation* op, Integers integers) {
   }
   if (left) {
     DType from = dtypeOf(left->narrow);
-    DType to = wantedType(integers, from, dtypeOf(right), conv && isDepthwise(conv));
-    if (storageOffset(from, to) != 0 && (!constantOf(right) || isa<ConvTransposeOp>(op)))
-      to = integers == Integers::X86Vnni ? DType::I16 : from;
+    DType to = wantedType(processor, from, dtypeOf(right), [&](DType type) {
+      // A window would gain nothing by twice the bytes, and a microcontroller has no room for them.
+      if (type == DType::I16)
+        return !processor.small && !(conv && isDepthwise(conv));
+      return constantOf(right) && !isa<ConvTransposeOp>(op);
+    });
     left = {storedAs(left->narrow, to), g.map(Fn::Add, left->zero, storageOffset(from, to))};
   } else {
     left = {narrowed(g, op->getOperand(0), DType::I16), g.scalar(dtypeOf(result), 0)};
@@ -166,7 +166,7 @@ void narrowProducts(Graph graph, const Processor& processor) {
     if ((dtypeOf(x) != DType::I32 && dtypeOf(x) != DType::I64) || constantOf(x) || countOf(x) == 0)
       continue;
     if (op->getNumOperands() == 2)
-      narrowProduct(op, processor.integers);
+      narrowProduct(op, processor);
     else if (dtypeOf(x) == DType::I32 && op->getAttrOfType<FnAttr>("fn").getValue() == Fn::Add)
       sums.push_back(op);
   }

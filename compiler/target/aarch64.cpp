@@ -7,12 +7,6 @@ namespace {
 
 constexpr std::string_view kCheckable[] = {"neon", "fullfp16", "rdm", "dotprod", "i8mm", "bf16"};
 
-Integers integersOf(const Target& target) {
-  if (!target.needs("dotprod"))
-    return Integers::Neon;
-  return target.needs("i8mm") ? Integers::NeonMatrix : Integers::NeonDot;
-}
-
 void resolve(const TargetSpec& spec, Target& target) {
   target.arch = "aarch64";
   target.abi = chooseAbi(spec, "aapcs64", {"aapcs64"});
@@ -31,7 +25,6 @@ void resolve(const TargetSpec& spec, Target& target) {
                       .multiplyByLane = true,
                       .convertsHalves = true,
                       .halfArithmetic = target.needs("fullfp16"),
-                      .integers = integersOf(target),
                       .prefetch = true,
                       .l1Bytes = target.needs("dotprod") ? 64 << 10 : 32 << 10,
                       .l2Bytes = 512 << 10};

@@ -65,12 +65,10 @@ void resolveMicrocontroller(const TargetSpec& spec, Target& target) {
   bool helium = features.has("mve.fp"), fpu = features.has("vfp2sp");
   // Software floats live in the few integer registers that a call preserves.
   int scalarRegisters = fpu ? 32 : 8;
-  Integers scalarIntegers = features.has("dsp") ? Integers::ArmDsp : Integers::Plain;
   target.processor = {.vectorBytes = helium ? 16 : 0,
                       .registers = helium ? 8 : scalarRegisters,
                       .fusedMultiplyAdd = helium,
                       .multiplyByScalar = helium,
-                      .integers = helium ? Integers::Helium : scalarIntegers,
                       .small = true};
 }
 
@@ -107,7 +105,6 @@ void resolveApplicationCore(const TargetSpec& spec, Target& target) {
                       .registers = neon ? 16 : scalarRegisters,
                       .fusedMultiplyAdd = fpu,
                       .multiplyByLane = neon,
-                      .integers = neon ? Integers::Neon : Integers::Plain,
                       .prefetch = neon};
 }
 

@@ -23,6 +23,8 @@ extern const FamilyRules kArmRules;
 extern const FamilyRules kRiscVRules;
 extern const FamilyRules kHexagonRules;
 
+const FamilyRules& rulesOf(Family family);
+
 /// The user's ABI, or else `fallback`. Throws if it is not among `choices`.
 std::string chooseAbi(const TargetSpec& spec, std::string_view fallback,
                       const std::vector<std::string_view>& choices);

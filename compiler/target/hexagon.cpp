@@ -54,8 +54,6 @@ void resolve(const TargetSpec& spec, Target& target) {
                       .fusedMultiplyAdd = floats.empty(),
                       .l1Bytes = 16 << 10,
                       .l2Bytes = 512 << 10};
-  if (hvx)
-    target.processor.integers = Integers::Hvx;
 }
 
 /// QEMU 7.2 knows no other, and runs every version's code on it.

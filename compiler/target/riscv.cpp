@@ -69,12 +69,10 @@ Processor describe(const Target& target) {
     return {.vectorBytes = std::min(target.vectorBits, 256) / 8 * 4,
             .registers = 8,
             .fusedMultiplyAdd = true,
-            .multiplyByScalar = true,
-            .integers = Integers::RiscV};
+            .multiplyByScalar = true};
   // Software floats live in the twelve integer registers that a call preserves, beside pointers.
   return {.registers = target.needs("f") ? 32 : 8,
           .fusedMultiplyAdd = target.needs("f"),
-          .integers = Integers::RiscV,
           .small = target.system == System::BareMetal && target.arch == "riscv32"};
 }
 

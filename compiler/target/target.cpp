@@ -27,19 +27,6 @@ void resolveOther(const TargetSpec& spec, Target& target) {
   target.features = llvm::join(spec.features, ",");
 }
 
-const FamilyRules& rulesOf(Family family) {
-  static const FamilyRules other = {resolveOther, [](const Target&) { return std::string("max"); }};
-  switch (family) {
-  case Family::X86: return kX86Rules;
-  case Family::AArch64: return kAArch64Rules;
-  case Family::Arm: return kArmRules;
-  case Family::RiscV: return kRiscVRules;
-  case Family::Hexagon: return kHexagonRules;
-  case Family::Other: break;
-  }
-  return other;
-}
-
 Family familyOf(const Triple& triple) {
   switch (triple.getArch()) {
   case Triple::x86_64: return Family::X86;
@@ -94,6 +81,8 @@ Target resolve(const TargetSpec& spec) {
                 "use cpu= or features= instead");
   rulesOf(target.family).resolve(spec, target);
   target.processor.pointerBits = triple.isArch64Bit() ? 64 : 32;
+  target.processor.family = target.family;
+  target.processor.features = target.required;
   target.processor.threads = target.system != System::BareMetal;
   return target;
 }
@@ -129,33 +118,20 @@ void replaceHost(TargetSpec& spec) {
   }
 }
 
-Emulator emulatorOf(const Target& target, const std::optional<Board>& board) {
-  // Under an operating system QEMU runs our device server, which only the known families have.
-  if (target.family == Family::Other && !board)
-    return {};
-  std::string cpu = rulesOf(target.family).qemuCpu(target);
-  std::string machine = target.family == Family::X86 ? "x86_64" : target.arch;
-  if (target.family == Family::Hexagon)
-    return {"qemu-hexagon",
-            "qemu-user",
-            {"-cpu", cpu, "-E", "WHERRY_HEXAGON_VERSION=" + target.required[0].substr(1)}};
-  if (target.system != System::BareMetal)
-    return {"qemu-" + machine, "qemu-user", {"-cpu", cpu}};
-  if (!board || board->qemuArguments.empty())
-    return {};
-  Emulator emulator{"qemu-system-" + machine,
-                    target.family == Family::RiscV ? "qemu-system-misc" : "qemu-system-arm",
-                    board->qemuArguments};
-  for (std::string& argument : emulator.arguments)
-    if (argument == "{cpu}")
-      argument = cpu;
-  // Semihosting moves whole blocks, where an emulated UART takes a trip through QEMU for each byte.
-  llvm::append_values(emulator.arguments, "-display", "none", "-monitor", "none", "-serial", "none",
-                      "-semihosting-config", "enable=on,target=native");
-  return emulator;
-}
-
 } // namespace
+
+const FamilyRules& rulesOf(Family family) {
+  static const FamilyRules other = {resolveOther, [](const Target&) { return std::string("max"); }};
+  switch (family) {
+  case Family::X86: return kX86Rules;
+  case Family::AArch64: return kAArch64Rules;
+  case Family::Arm: return kArmRules;
+  case Family::RiscV: return kRiscVRules;
+  case Family::Hexagon: return kHexagonRules;
+  case Family::Other: break;
+  }
+  return other;
+}
 
 std::string chooseAbi(const TargetSpec& spec, std::string_view fallback,
                       const std::vector<std::string_view>& choices) {
@@ -166,6 +142,10 @@ std::string chooseAbi(const TargetSpec& spec, std::string_view fallback,
                        spec.preset ? spec.preset->name : quote(spec.triple), quote(spec.abi)),
                 format("its ABIs are {}", fmt::join(choices, ", ")));
   return spec.abi;
+}
+
+bool Processor::has(std::string_view feature) const {
+  return llvm::is_contained(features, feature);
 }
 
 bool Target::needs(std::string_view feature) const { return llvm::is_contained(required, feature); }
@@ -183,42 +163,6 @@ Target parseTarget(std::string_view text) {
   if (!target.board.empty())
     findBoard(target);
   return target;
-}
-
-TargetInfo describeTarget(const Target& target) {
-  std::optional<Board> board = findBoard(target);
-  const Preset* preset = readSpec(target.name).preset;
-  const char* systems[] = {"linux", "android", "none"};
-  return {.name = target.name,
-          .summary = preset ? std::string(preset->summary) : "",
-          .triple = target.triple,
-          .cpu = target.cpu,
-          .arch = target.arch,
-          .abi = target.abi,
-          .system = systems[static_cast<int>(target.system)],
-          .features = target.required,
-          .vectorBits = target.vectorBits,
-          .board = board ? board->name : "",
-          .emulator = emulatorOf(target, board)};
-}
-
-std::vector<TargetInfo> listPresets() {
-  std::vector<TargetInfo> infos;
-  for (const Preset& preset : presets()) {
-    TargetInfo info = describeTarget(parseTarget(preset.name));
-    info.summary =
-        preset.name == "host" ? "this machine: " + info.name : std::string(preset.summary);
-    if (!preset.alias.empty())
-      info.summary += format(" (also {})", preset.alias);
-    info.name = preset.name;
-    infos.push_back(std::move(info));
-  }
-  for (auto [name, api] : {std::pair("vulkan", "Vulkan 1.0"), std::pair("opencl", "OpenCL 1.2")}) {
-    infos.push_back(describeTarget(parseTarget(name)));
-    infos.back().name = name;
-    infos.back().summary = format("this machine with any {} GPU; or PRESET,gpu={}", api, name);
-  }
-  return infos;
 }
 
 } // namespace wherry

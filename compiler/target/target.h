@@ -9,19 +9,7 @@
 
 namespace wherry {
 
-/// The instructions with which small integers are multiplied and summed.
-enum class Integers {
-  Plain,      ///< Widen, multiply and add.
-  X86,        ///< Pairs of 16-bit values (pmaddwd).
-  X86Vnni,    ///< Those, and four unsigned by four signed bytes.
-  Neon,       ///< Widening multiply-adds.
-  NeonDot,    ///< Those, and four by four signed bytes.
-  NeonMatrix, ///< Those, and 2×8 by 8×2 signed bytes (i8mm).
-  ArmDsp,     ///< Pairs of 16-bit values in a scalar register.
-  Helium,     ///< A vector by a vector, into a scalar register.
-  RiscV,      ///< Widening multiply-adds of a vector by a scalar.
-  Hvx,        ///< Four unsigned by four signed bytes (vrmpy).
-};
+enum class Family { X86, AArch64, Arm, RiscV, Hexagon, Other };
 
 /// What a schedule needs to know about the CPU.
 struct Processor {
@@ -39,9 +27,6 @@ struct Processor {
   bool convertsHalves = false;
   /// Vectors of float16 have arithmetic of their own (Armv8.2).
   bool halfArithmetic = false;
-  Integers integers = Integers::Plain;
-  /// One instruction picks bytes from a table of two whole vectors (AVX-512 VBMI).
-  bool permutesBytes = false;
   /// Prefetch instructions exist and are worth their place.
   bool prefetch = false;
   int l1Bytes = 32 << 10;
@@ -51,9 +36,13 @@ struct Processor {
   bool small = false;
   /// Kernels may be shared among threads. False on bare metal.
   bool threads = true;
+
+  /// The target's, by which compiler/isa/ chooses instructions. No schedule reads them.
+  Family family = Family::Other;
+  std::vector<std::string> features;
+  bool has(std::string_view feature) const;
 };
 
-enum class Family { X86, AArch64, Arm, RiscV, Hexagon, Other };
 enum class System { Linux, Android, BareMetal };
 
 struct Target {

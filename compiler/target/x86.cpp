@@ -12,14 +12,11 @@ constexpr std::string_view kCheckable[] = {
 
 Processor describe(const FeatureSet& has, std::string_view cpu) {
   bool wide = has.has("avx512f");
-  bool vnni = has.has(wide ? "avx512vnni" : "avxvnni");
   int narrowL2 = cpu.starts_with("znver") ? 512 << 10 : 256 << 10;
   return {.vectorBytes = wide ? 64 : (has.has("avx") ? 32 : 16),
           .registers = wide ? 32 : 16,
           .fusedMultiplyAdd = has.has("fma"),
           .convertsHalves = has.has("f16c"),
-          .integers = vnni ? Integers::X86Vnni : Integers::X86,
-          .permutesBytes = has.has("avx512vbmi"),
           .prefetch = true,
           .l2Bytes = wide || has.has("avxvnni") ? 1 << 20 : narrowL2};
 }

@@ -3,11 +3,9 @@
 // so sums stay in registers until the epilogue has had them.
 #include "compiler/kernels/products/contraction.h"
 
-#include "compiler/emit/lanes.h"
 #include "compiler/emit/outline.h"
 #include "compiler/emit/sums.h"
-#include "compiler/kernels/hvx.h"
-#include "compiler/kernels/products/micro_kernel.h"
+#include "compiler/kernels/products/block_weights.h"
 
 #include <numeric>
 
@@ -19,22 +17,28 @@ constexpr int64_t kMaxUnrolledSteps = 24;
 /// A small layer's rows are cut finer than the caches ask, so that threads can share them.
 constexpr int64_t kLeastTasks = 4;
 constexpr int64_t kShortTiles = 3;
+/// Block-quantised weights are unpacked for more rows than the first, and for the second at a time.
+constexpr int64_t kFewRows = 4, kRowsOfAnUnpacking = 256;
 
 class ContractionSchedule {
 public:
-  ContractionSchedule(Kernel& k, const Contraction& c, const Epilogue& out)
-      : k(k), c(c), out(out), batches(product(pick(out.shape(), c.batch))),
+  /// Block-quantised weights that are `direct` are multiplied as they are read, with no panel.
+  ContractionSchedule(Kernel& k, const Contraction& c, const Epilogue& out, bool direct)
+      : k(k), c(c), out(out), direct(direct), batches(product(pick(out.shape(), c.batch))),
         rows(product(pick(out.shape(), c.rows))), columns(out.shape()[c.column]),
-        dot(chooseOperands()), groups{dot.group, c.depth.constant(), c.depth.constant() + c.slack},
+        dot(chooseDot(k, c.leftType, c.right, c.sumType, contiguousRun(), rows.estimate())),
+        groups{dot.group, c.depth.constant(), c.depth.constant() + c.slack},
         depth(ceilDiv(c.depth, dot.group)),
         steps(depth * std::accumulate(c.taps.begin(), c.taps.end(), int64_t{1}, std::multiplies())),
-        tile(chooseTile(k, dot, rows.estimate(), columns.estimate())),
+        tile(direct ? c.blocks->tileFor(rows.isConstant() && !k.processor().small ? rows.constant()
+                                                                                  : 1)
+                    : chooseTile(k, dot, rows.estimate(), columns.estimate())),
         blockRows(chooseBlockRows()) {}
 
   std::string emit() {
-    if (const Tensor* weights = graph::constantOf(c.right))
+    if (const Tensor* weights = graph::constantOf(c.right); weights && !c.blocks)
       packed = k.constant(pack(c.rightLayout.copyFrom(*weights)));
-    else
+    else if (!weights)
       right = k.view(c.right, c.rightLayout);
 
     Shape grid{batches, ceilDiv(rows, blockRows), ceilDiv(columns, tile.columns())};
@@ -51,6 +55,8 @@ public:
 
 private:
   double cycles() const {
+    if (direct)
+      return (tile.rows + 2) / 2.0 * depth.constant() * columns.constant() / tile.lanes;
     return double(batches.estimate()) * (steps.estimate() + out.cost()) *
            cyclesPerStep(tile, rows.estimate(), columns.estimate());
   }
@@ -59,13 +65,6 @@ private:
     return c.leftStride.is(1) && c.depth.isConstant() ? c.depth.constant() : 1;
   }
 
-  Dot chooseOperands() const {
-    Dot best = chooseDot(k, c.leftType, graph::dtypeOf(c.right), c.sumType, contiguousRun(),
-                         rows.estimate());
-    return hasHvx(k) && best.group > 1 ? withHvxWeights(best, graph::constantOf(c.right)) : best;
-  }
-  bool inHvx() const { return hasHvx(k) && dot.group > 1; }
-
   Tensor pack(Tensor weights) const {
     int64_t width = columns.constant();
     if (isFloat(dot.sum))
@@ -73,13 +72,19 @@ private:
     if (dot.group > 1)
       weights = groups.pack(
           weights.reshaped({weights.count() / groups.depth / width, groups.depth, width}));
-    if (inHvx())
-      weights = asHvxWeights(dot, weights);
+    if (dot.stored) {
+      Dims values = weights.toIntegers();
+      for (int64_t& value : values)
+        value += dot.bias;
+      weights = Tensor::fromIntegers(dot.right, weights.dims(), values);
+    }
     return packPanels(weights.reshaped(evaluate(Shape{batches, steps, width * dot.group})),
                       tile.columns() * dot.group, tile.lanes * dot.group);
   }
 
   int64_t chooseBlockRows() const {
+    if (c.blocks)
+      return roundUp(kRowsOfAnUnpacking, int64_t{tile.rows});
     int64_t tiles = ceilDiv(std::max<int64_t>(rows.estimate(), 1), int64_t{tile.rows});
     int64_t weightBytes = steps.estimate() * dot.group * columns.estimate() * byteWidth(dot.right);
     int64_t inputBytes = std::max<int64_t>(c.depth.estimate() * byteWidth(dot.left), 1),
@@ -91,7 +96,8 @@ private:
                                  : processor.l2Bytes / 2 / inputBytes;
     int64_t best = std::max<int64_t>(fitting / tile.rows, 4);
     bool oneTask = tiles <= best && batches * ceilDiv(columns, tile.columns()) == 1;
-    if (oneTask && processor.threads && !k.inTask() && !inHvx() && cycles() >= kLeastParallelCycles)
+    if (oneTask && processor.threads && !k.inTask() && !dot.wide &&
+        cycles() >= kLeastParallelCycles)
       best = ceilDiv(tiles, kLeastTasks);
     int64_t used = std::min(best, tiles);
     Dims candidates;
@@ -105,8 +111,11 @@ private:
   }
 
   void emitTask(Index batch, Index firstRow, Index column, Index width) {
-    Panel panel = packed ? constantPanel(batch, column, width) : runTimePanel(batch, column, width);
-    if (packed && inHvx())
+    Panel panel = direct     ? Panel()
+                  : c.blocks ? c.blocks->unpack(column, width.constant(), tile)
+                  : packed   ? constantPanel(batch, column, width)
+                             : runTimePanel(batch, column, width);
+    if (packed && dot.wide)
       k.when(equal(firstRow, 0), [&] { fetchPanels(panel, column); });
     Epilogue corner = out.at(c.batch, batch).at(c.column, column);
     Index end = min(firstRow + blockRows, k.size(rows));
@@ -121,7 +130,7 @@ private:
           mayBeShort ? ceilDiv(row - firstRow, tile.rows) % tiles : (row - firstRow) / tile.rows;
       if (packed && width.is(tile.columns()) && tiles > 1)
         mine.prefetchNext(k, steps.constant() * dot.group * tile.columns(), number, tiles);
-      emitTile(corner, mine, batch, row, height, height.known().value_or(most), width);
+      emitTile(corner, mine, batch, row, height, height.known().value_or(most), column, width);
     };
     if (exactDiv(rows, tile.rows) || (rows.isConstant() && !k.processor().small)) {
       k.tiles(firstRow, end, rows, tile.rows,
@@ -148,11 +157,12 @@ private:
     int64_t perColumn = steps.constant() * dot.group;
     Index skipped = select(equal(column, 0), 0, tile.columns());
     Index wanted = min(k.size(columns) - column, 2 * tile.columns()) - skipped;
-    fetchIntoL2(k, panel.data + skipped * perColumn, wanted * (perColumn * byteWidth(dot.right)));
+    k.isa().wide->fetch(k, panel.data + skipped * perColumn,
+                        wanted * (perColumn * byteWidth(dot.right)));
   }
 
   void emitTile(const Epilogue& corner, const Panel& panel, Index batch, Index row, Index height,
-                int count, Index width) {
+                int count, Index column, Index width) {
     std::vector<Index> numbers;
     std::vector<Contraction::Row> left;
     for (int r = 0; r < count; ++r) {
@@ -162,7 +172,8 @@ private:
     for (int r = 0; r < count && scattersFar(); ++r)
       prefetchRow(corner.at(c.rows, numbers[r]).views()[0]);
     Tile sums(k, dot.sum, tile, count + (dot.squares && count % 2), width);
-    sums = addTaps(sums, left, panel, {}, 0);
+    sums = direct ? c.blocks->multiplyInto(sums, startsOf(left, {}), c.leftStride, column)
+                  : addTaps(sums, left, panel, {}, 0);
     if (dot.squares)
       sums = unfoldSquares(sums);
     // A repeated row is not stored again, as the result may lie over an operand of the epilogue.
@@ -186,10 +197,11 @@ private:
 
   /// Narrow results are worked on several vectors of sums at a time, where that fills a register.
   void finishRow(const Epilogue& line, ArrayRef<Vector> sums, Index width) {
-    if (inHvx()) {
-      Vectors four = sums.vec();
-      four.resize(4, sums[0].like(0));
-      line.store(c.column, {kHvxBytes, width}, concatenate(four));
+    if (dot.wide) {
+      int lanes = k.isa().wide->lanes;
+      Vectors all = sums.vec();
+      all.resize(lanes / tile.lanes, sums[0].like(0));
+      line.store(c.column, {lanes, width}, concatenate(all));
       return;
     }
     size_t most = dot.isNarrow() ? std::max(k.narrowLanes() / tile.lanes, 1) : 1;
@@ -202,18 +214,17 @@ private:
     }
   }
 
+  static llvm::SmallVector<Pointer> startsOf(ArrayRef<Contraction::Row> left, ArrayRef<Index> tap) {
+    return llvm::map_to_vector(left, [&](const Contraction::Row& row) { return row(tap); });
+  }
+
   /// Loops over the axes of the taps that `tap` has not fixed. `position` is `tap` flattened.
   Tile addTaps(Tile sums, ArrayRef<Contraction::Row> left, const Panel& panel,
                const std::vector<Index>& tap, Index position) {
     if (tap.size() == c.taps.size()) {
-      auto starts =
-          llvm::map_to_vector(left, [&](const Contraction::Row& row) { return row(tap); });
-      Panel part = panel.from(position * k.size(depth));
-      if (inHvx())
-        return multiplyInHvx(k, dot, sums, starts, groups, part);
-      return dot.isNarrow() ? multiplyIntegersInto(k, dot, sums, starts, c.leftStride, c.depth,
-                                                   groups.readable, part)
-                            : multiplyInto(k, sums, starts, c.leftStride, depth, part);
+      auto starts = startsOf(left, tap);
+      return multiplyInto(k, dot, sums, starts, c.leftStride, c.depth, groups.readable,
+                          panel.from(position * k.size(depth)));
     }
     int64_t count = c.taps[tap.size()];
     auto addTap = [&](Index at, Vectors values) {
@@ -250,7 +261,7 @@ private:
     Axes tapAxes = axesBetween(c.batch.size(), depthAxis);
     auto copyGroup = [&](Index tap, Index number) {
       Pointer to = copy + (tap * k.size(depth) + number) * (stride * dot.group);
-      int lanes = inHvx() ? kHvxBytes : tile.lanes;
+      int lanes = dot.wide ? k.isa().wide->lanes : tile.lanes;
       for (int v = 0; v * lanes < stride; ++v)
         (to + v * lanes * dot.group)
             .store(loadGroup(source.at(tapAxes, tap).at(columnAxis, v * lanes), number,
@@ -281,8 +292,10 @@ private:
       members.push_back(step ? source.at(columnAxis - 1, *step).load(columnAxis, lanes)
                              : Vector::constant(k, dot.right, lanes.width, 0));
     }
-    if (inHvx())
-      return asHvxWeights(dot, members);
+    for (Vector& member : members)
+      member = dot.stored ? member.convert(dot.right) + dot.bias : member;
+    if (dot.pack)
+      return dot.pack(members);
     Dims picks;
     for (int at = 0; at < lanes.width * dot.group; ++at)
       picks.push_back(at % dot.group * lanes.width + at / dot.group);
@@ -293,6 +306,7 @@ private:
   Kernel& k;
   const Contraction& c;
   const Epilogue& out;
+  const bool direct;
   const Size batches, rows, columns;
   const Dot dot;
   const Groups groups;
@@ -305,8 +319,22 @@ private:
 
 } // namespace
 
-std::string scheduleContraction(Kernel& k, const Contraction& contraction, const Epilogue& out) {
-  return product(out.shape()) == 0 ? "" : ContractionSchedule(k, contraction, out).emit();
+std::string scheduleContraction(Kernel& k, const Contraction& c, const Epilogue& out) {
+  auto emit = [&](bool direct) { return ContractionSchedule(k, c, out, direct).emit(); };
+  if (product(out.shape()) == 0)
+    return "";
+  if (!c.blocks)
+    return emit(false);
+  // A microcontroller has no room for a panel of floats.
+  Size rows = product(pick(out.shape(), c.rows));
+  if (k.processor().small || Size(kFewRows).isAtLeast(rows))
+    return emit(true);
+  if (rows.isAtLeast(kFewRows + 1))
+    return "tile " + emit(false);
+  std::string few, many;
+  k.when(k.size(rows) < kFewRows, [&] { few = emit(true); });
+  k.when(kFewRows - 1 < k.size(rows), [&] { many = emit(false); });
+  return few + " or tile " + many;
 }
 
 } // namespace wherry

@@ -11,6 +11,8 @@
 
 namespace wherry {
 
+class BlockWeights;
+
 struct Contraction {
   /// The axes of the result.
   Axes batch, rows;
@@ -30,6 +32,8 @@ struct Contraction {
   /// Its axes, in the order batch, taps, depth, column. That of a constant may have several for the
   /// depth.
   Layout rightLayout;
+  /// If not null, these stand for `right`.
+  const BlockWeights* blocks = nullptr;
 };
 
 std::string scheduleContraction(Kernel& k, const Contraction& contraction, const Epilogue& out);

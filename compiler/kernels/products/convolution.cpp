@@ -106,9 +106,8 @@ std::vector<std::pair<Size, Size>> columnsOf(ConvOp op) {
   constexpr int64_t kLeastInside = 16;
   Window window = windowOf(op);
   Shape in = shapeOf(op.getInput());
-  Size all = shapeOf(op).back(), stride = window.strides.back(), before = window.before.back();
-  Size first = ceilDiv(before, stride),
-       end = min(floorDiv(in.back() + before - window.span(window.rank() - 1), stride) + 1, all);
+  Size all = shapeOf(op).back();
+  auto [first, end] = insidePixels(window, in.back(), all);
   if (isFloat(dtypeOf(op)) || !isStatic(Shape{in[1], first, end, all}) ||
       in[1].constant() >= kNarrowChannels || first.constant() < 0 ||
       (end - first).constant() < kLeastInside)

@@ -1,67 +1,38 @@
 #include "compiler/kernels/products/dot.h"
 
-#include "compiler/emit/integer_instructions.h"
+#include "compiler/emit/integers.h"
+#include "compiler/rewrite/ranges.h"
 
 namespace wherry {
-namespace {
-
-/// Those of a scalar processor that are left once a tile's addresses have theirs.
-int integerRegisters(Integers integers) {
-  return integers == Integers::RiscV ? 22 : integers == Integers::ArmDsp ? 10 : 8;
-}
-
-} // namespace
 
 Dot plainDot(const Kernel& k, DType type) {
-  return {type, type, type, k.lanes(), k.processor().registers};
+  return {
+      {.lanes = k.lanes(), .accumulate = multiplyAdd}, type, type, type, k.processor().registers};
 }
 
-Dot chooseDot(const Kernel& k, DType left, DType right, DType sum, int64_t run, int64_t rows) {
-  const Processor& processor = k.processor();
+Dot chooseDot(const Kernel& k, DType left, Value right, DType sum, int64_t run, int64_t rows) {
   Dot dot = plainDot(k, k.computedAs(sum));
   if (left == sum || isFloat(sum))
     return dot;
   dot.left = left;
-  dot.right = right;
-  if (processor.vectorBytes == 0)
-    dot.registers = integerRegisters(processor.integers);
-  if (sum != DType::I32)
-    return dot;
-
-  auto grouped = [&](int group, int lanes) {
-    Dot chosen = dot;
-    chosen.group = group;
-    chosen.lanes = lanes;
-    return chosen;
-  };
-  int lanes = integerLanes(processor);
-  bool byteWeights = right == DType::I8;
-  switch (processor.integers) {
-  case Integers::X86Vnni:
-    if (left == DType::U8 && byteWeights && run >= 2)
-      return grouped(4, lanes);
-    [[fallthrough]];
-  case Integers::X86: return left == DType::I16 && run >= 2 ? grouped(2, lanes) : dot;
-  case Integers::NeonMatrix:
-    if (left == DType::I8 && byteWeights && run >= 16 && rows > 1) {
-      dot.squares = true;
-      return grouped(8, lanes);
-    }
-    [[fallthrough]];
-  case Integers::NeonDot:
-    return left == DType::I8 && byteWeights && run >= 2 ? grouped(4, lanes) : dot;
-  case Integers::Helium:
-    if (run < 8)
-      return dot;
-    return grouped(left == DType::I8 && byteWeights && run >= 16 ? 16 : 8, 1);
-  case Integers::ArmDsp:
-    if (left == DType::I16)
-      return run >= 2 ? grouped(2, 1) : dot;
-    return byteWeights && run >= 4 ? grouped(4, 1) : dot;
-  case Integers::Hvx:
-    return run >= 2 ? grouped(left != DType::I16 && byteWeights ? 4 : 2, lanes) : dot;
-  default: return dot;
+  dot.right = graph::dtypeOf(right);
+  dot.widens = dot.lanes > 1;
+  if (k.processor().vectorBytes == 0)
+    dot.registers = k.isa().scalarRegisters;
+  for (const MicroKernel& kernel : k.isa().microKernels) {
+    if (sum != DType::I32 || !kernel.takesLeft(left) || !kernel.takesRight(dot.right) ||
+        run < kernel.leastRun || (kernel.squares && rows <= 1))
+      continue;
+    Dot chosen{kernel, left, kernel.stored.value_or(dot.right), sum, dot.registers};
+    if (isSignedInteger(chosen.right))
+      return chosen;
+    Range range = dot.right != DType::I8 && graph::constantOf(right) ? graph::rangeOf(right)
+                                                                     : graph::rangeOf(dot.right);
+    chosen.bias = std::max<int64_t>(-range.low, 0);
+    if (range.high + chosen.bias <= graph::rangeOf(chosen.right).high)
+      return chosen;
   }
+  return dot;
 }
 
 std::optional<int64_t> Groups::stepOf(int64_t number, int64_t member) const {

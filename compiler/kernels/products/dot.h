@@ -7,16 +7,12 @@
 
 namespace wherry {
 
-struct Dot {
+/// A micro-kernel, and the operands that it was chosen for.
+struct Dot : MicroKernel {
   DType left, right; ///< As they are in memory.
   DType sum;
-  int lanes;     ///< Of a register of sums.
-  int registers; ///< That can hold sums and operands.
-  int group = 1;
-  /// An instruction takes two rows, and its sums are a square until they are unfolded (i8mm).
-  bool squares = false;
-  /// What is added to each weight where it is stored (HVX).
-  int64_t bias = 0;
+  int registers;    ///< That can hold sums and operands.
+  int64_t bias = 0; ///< What is added to each weight where it is stored.
 
   bool isNarrow() const { return left != sum; }
 };
@@ -25,7 +21,7 @@ struct Dot {
 Dot plainDot(const Kernel& k, DType type);
 
 /// The best for a left operand of which `run` elements along the depth are neighbours in memory.
-Dot chooseDot(const Kernel& k, DType left, DType right, DType sum, int64_t run, int64_t rows);
+Dot chooseDot(const Kernel& k, DType left, Value right, DType sum, int64_t run, int64_t rows);
 
 /// How a run of the depth falls into groups. Nothing beyond `readable` is read, so a last group
 /// that would reach further starts early, with zeros for weights where it repeats the one before.

@@ -1,20 +1,25 @@
+#include "compiler/kernels/products/block_weights.h"
 #include "compiler/kernels/products/contraction.h"
 #include "compiler/kernels/schedules.h"
 
 namespace wherry {
+namespace {
 
-std::string schedule(Kernel& k, graph::MatMulOp op, const Epilogue& out) {
+template <typename Op>
+std::string scheduleProduct(Kernel& k, Op op, const Epilogue& out, const BlockWeights* blocks) {
   int64_t rank = graph::rankOf(op);
   Contraction c{.column = rank - 1,
                 .leftType = graph::dtypeOf(op.getLeft()),
                 .sumType = graph::dtypeOf(op),
-                .depth = graph::sizeOf(op.getRight(), rank - 2),
-                .right = op.getRight()};
+                .depth = graph::shapeOf(op.getRight()).end()[-2],
+                .right = op.getRight(),
+                .blocks = blocks};
   // Matrices that share one right operand are just more rows.
-  for (int64_t axis = 0; axis < rank - 2; ++axis)
-    (graph::sizeOf(op.getRight(), axis) == 1 ? c.rows : c.batch).push_back(axis);
-  c.rows.push_back(rank - 2);
-  c.rightLayout = Kernel::layoutOf(op.getRight()).permuted(join(c.batch, {rank - 2, rank - 1}));
+  for (int64_t axis = 0; axis < rank - 1; ++axis)
+    (blocks || axis == rank - 2 || graph::sizeOf(op.getRight(), axis) == 1 ? c.rows : c.batch)
+        .push_back(axis);
+  if (!blocks)
+    c.rightLayout = Kernel::layoutOf(op.getRight()).permuted(join(c.batch, {rank - 2, rank - 1}));
 
   View left = k.view(op.getLeft(), {out.shape(), Kernel::layoutOf(op.getLeft()).strides});
   c.leftStride = left.stride(rank - 1);
@@ -23,7 +28,18 @@ std::string schedule(Kernel& k, graph::MatMulOp op, const Epilogue& out) {
       return start;
     };
   };
-  return "tile " + scheduleContraction(k, c, out);
+  return scheduleContraction(k, c, out);
+}
+
+} // namespace
+
+std::string schedule(Kernel& k, graph::MatMulOp op, const Epilogue& out) {
+  return "tile " + scheduleProduct(k, op, out, nullptr);
+}
+
+std::string schedule(Kernel& k, graph::ScaledMatMulOp op, const Epilogue& out) {
+  BlockWeights blocks(k, op);
+  return blocks.text() + " " + scheduleProduct(k, op, out, &blocks);
 }
 
 } // namespace wherry

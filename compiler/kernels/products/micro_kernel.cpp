@@ -12,17 +12,15 @@ namespace {
 constexpr int kMaxRows = 8;
 constexpr int kMaxVectors = 8;
 constexpr int kUnroll = 4;
+constexpr int kWideRows = 4;
 
-int registersFor(const Processor& processor, const Dot& dot, int rows, int vectors) {
+int registersFor(const Kernel& k, const Dot& dot, int rows, int vectors) {
+  const Processor& processor = k.processor();
   int accumulators = rows * vectors;
-  if (dot.squares)
-    return accumulators + rows + 2 * vectors;
-  if (dot.isNarrow() && dot.lanes == 1) {
-    // Helium sums into the even scalar registers. Bytes in a word are first spread over two.
-    if (processor.integers == Integers::Helium)
-      return 2 * accumulators;
-    return accumulators + (vectors + 1) * (dot.group == 4 ? 2 : 1) + (dot.group == 1);
-  }
+  if (dot.registersFor)
+    return dot.registersFor(rows, vectors);
+  if (dot.isNarrow() && dot.lanes == 1)
+    return accumulators + vectors + 2;
   if (processor.multiplyByLane)
     return accumulators + rows + std::min(vectors, 4);
   // A scalar core is in order, so the next step's operands are loaded while this one's are in use.
@@ -31,8 +29,7 @@ int registersFor(const Processor& processor, const Dot& dot, int rows, int vecto
   // A row of the right operand stays in registers, unless it is used only once.
   int right = rows == 1 ? 1 : vectors;
   // Beside it: the left operand's element or, where that is a scalar, a mask; and the product.
-  bool fused =
-      dot.isNarrow() && processor.integers == Integers::X86 ? false : processor.fusedMultiplyAdd;
+  bool fused = processor.fusedMultiplyAdd && (!dot.isNarrow() || k.isa().fusesIntegers);
   return accumulators + right + 1 + !fused;
 }
 
@@ -48,6 +45,97 @@ double cyclesOfTile(int64_t rows, int64_t vectors, int lanes) {
          0.15 * vectors;
 }
 
+/// A step is one group of the depth. Where weights are stored with a bias, the tile's sums are
+/// followed by one for each row of the bias alone.
+class Steps {
+public:
+  Steps(Kernel& k, const Dot& d, const Tile& tile, ArrayRef<Pointer> rows, Index stride,
+        const Panel& right)
+      : k(k), d(d), height(tile.rows()), vectors(tile.vectors()), rows(rows), stride(stride),
+        right(right), byLane(k.processor().multiplyByLane && stride.is(1) && d.lanes > 1 &&
+                             (!d.isNarrow() || d.sum == DType::I32)) {}
+
+  /// How many steps a round of the loop takes. By lane, it loads a whole register of each row.
+  int unroll() const {
+    if (!d.isNarrow())
+      return k.processor().small || d.lanes == 1 ? 1 : byLane ? d.lanes : kUnroll;
+    if (byLane)
+      return k.processor().vectorBytes / (d.group * (d.widens ? 2 : byteWidth(d.left)));
+    return d.group > 4 ? 2 : kUnroll;
+  }
+
+  /// Adds `steps` steps, whose rows of the panel start at `first` and whose left elements at
+  /// `start`. A lone step may have only `readable` of those.
+  Vectors add(Vectors sums, Index first, Index start, int steps, int64_t readable) const {
+    Panel panel = right.from(first);
+    if (steps > 1)
+      panel.prefetchAhead(steps);
+    Vectors runs;
+    for (const Pointer& row : byLane&& steps == unroll() ? rows : ArrayRef<Pointer>())
+      runs.push_back(inRegister((row + start).load(steps * d.group)));
+    for (int step = 0; step < steps; ++step) {
+      auto left = [&](int r) {
+        r = std::min<int>(r, rows.size() - 1);
+        if (!runs.empty())
+          return d.squares ? someLanes(runs[r], step * d.group, d.group) : laneOf(runs[r], step);
+        Pointer from = rows[r] + (start + step * d.group) * stride;
+        if (d.loadLeft)
+          return d.loadLeft(from, readable);
+        return repeated(inRegister(from.load({d.group, readable})), d.squares ? 1 : d.lanes);
+      };
+      Vectors w = loadWeights(panel.from(step));
+      for (int r = 0; r < height; r += 1 + d.squares)
+        addRow(sums, r, d.squares ? concatenate({left(r), left(r + 1)}) : left(r), w);
+    }
+    return sums;
+  }
+
+private:
+  Vector inRegister(Vector x) const { return d.widens ? x.convert(DType::I16) : x; }
+
+  Vector laneOf(Vector run, int step) const {
+    if (d.group == 1)
+      return run.lane(step).broadcast(d.lanes);
+    return reinterpret(reinterpret(run, DType::I32).lane(step).broadcast(d.lanes), run.type());
+  }
+
+  Vectors loadWeights(const Panel& panel) const {
+    int width = d.lanes * d.group;
+    // Half a register is widened at a time, which is two vectors of sums.
+    int together = byLane && d.widens ? 2 : 1;
+    Vectors w;
+    for (int v = 0; v < vectors; v += together) {
+      int count = std::min(together, vectors - v);
+      Lanes lanes(count * width, max(min(panel.readable - v * width, count * width), 0));
+      Vector loaded = inRegister((panel.data + v * width).load(lanes));
+      for (int part = 0; part < count; ++part)
+        w.push_back(someLanes(loaded, part * width, width));
+    }
+    return w;
+  }
+
+  /// With squares, this row's sums hold both rows of half the columns, and the next row's the rest.
+  void addRow(Vectors& sums, int r, Vector x, const Vectors& w) const {
+    int parts = 1 + d.squares, width = w[0].lanes() / parts;
+    for (int v = 0; v < vectors; ++v) {
+      for (int part = 0; part < parts; ++part) {
+        Vector& sum = sums[(r + part) * vectors + v];
+        sum = d.accumulate(sum, x, someLanes(w[v], part * width, width));
+      }
+    }
+    if (d.bias != 0)
+      sums[height * vectors + r] = d.accumulate(sums[height * vectors + r], x, w[0].like(d.bias));
+  }
+
+  Kernel& k;
+  const Dot& d;
+  const int height, vectors;
+  ArrayRef<Pointer> rows;
+  Index stride;
+  const Panel& right;
+  bool byLane;
+};
+
 } // namespace
 
 double cyclesPerStep(const TileShape& tile, int64_t rows, int64_t columns) {
@@ -62,10 +150,11 @@ double cyclesPerStep(const TileShape& tile, int64_t rows, int64_t columns) {
 
 std::vector<TileShape> rankTiles(const Kernel& k, const Dot& dot, int64_t rows, int64_t columns) {
   const Processor& processor = k.processor();
-  // Four registers of sums make one of bytes.
-  if (processor.integers == Integers::Hvx && dot.group > 1)
-    return {{int(std::clamp<int64_t>(rows, 1, 4)),
-             int(std::clamp<int64_t>(ceilDiv(columns, int64_t{dot.lanes}), 1, 4)), dot.lanes}};
+  if (dot.wide)
+    return {{int(std::clamp<int64_t>(rows, 1, kWideRows)),
+             int(std::clamp<int64_t>(ceilDiv(columns, int64_t{dot.lanes}), 1,
+                                     k.isa().wide->lanes / dot.lanes)),
+             dot.lanes}};
   // Scalar sums are gathered into vectors for the epilogue, if there are vectors.
   int rowStep = dot.squares ? 2 : 1, vectorStep = dot.lanes == 1 ? k.lanes() : 1;
   rows = roundUp(rows, int64_t{rowStep});
@@ -79,7 +168,7 @@ std::vector<TileShape> rankTiles(const Kernel& k, const Dot& dot, int64_t rows, 
     for (int v = vectorStep;
          v <= std::min<int64_t>(ceilDiv(columns, int64_t{dot.lanes}), kMaxVectors);
          v += vectorStep) {
-      if (registersFor(processor, dot, r, v) <= dot.registers)
+      if (registersFor(k, dot, r, v) <= dot.registers)
         tiles.push_back({r, v, dot.lanes});
     }
   }
@@ -125,45 +214,47 @@ void Panel::prefetchAhead(int rows) const {
     (*ahead + at).prefetch();
 }
 
-Tile multiplyInto(Kernel& k, Tile tile, ArrayRef<Pointer> rows, Index stride, const Size& depth,
-                  const Panel& right) {
-  int lanes = tile.values[0].lanes();
-  bool byLane = k.processor().multiplyByLane && stride.is(1) && lanes > 1;
-
-  auto addSteps = [&](Index first, int steps, Vectors values) {
-    Tile sums = tile.with(std::move(values));
-    Panel panel = right.from(first);
-    if (steps > 1)
-      panel.prefetchAhead(steps);
-    Vectors runs;
-    for (const Pointer& row : byLane&& steps == lanes ? rows : ArrayRef<Pointer>())
-      runs.push_back((row + first).load(lanes));
-    for (int step = 0; step < steps; ++step) {
-      Vectors w;
-      for (int v = 0; v < sums.vectors(); ++v)
-        w.push_back(
-            (panel.from(step).data + v * lanes).load(Lanes::part(lanes, v, panel.readable)));
-      for (int r = 0; r < sums.rows(); ++r) {
-        Vector x = runs.empty() ? (rows[r] + (first + step) * stride).load() : runs[r].lane(step);
-        x = x.broadcast(lanes);
-        for (int v = 0; v < sums.vectors(); ++v)
-          sums(r, v) = fma(x, w[v], sums(r, v));
-      }
-    }
-    return sums.values;
+Tile multiplyInto(Kernel& k, const Dot& dot, const Tile& tile, ArrayRef<Pointer> rows, Index stride,
+                  const Size& depth, int64_t readable, const Panel& right) {
+  Steps steps(k, dot, tile, rows, stride, right);
+  auto add = [&](Index first, int count, Vectors sums) {
+    return steps.add(std::move(sums), first, first * dot.group, count, dot.group);
   };
+  size_t products = tile.values.size();
+  Vectors sums = tile.values;
+  if (dot.bias != 0)
+    sums.resize(products + tile.rows(), sums[0].like(0));
 
-  int unroll = k.processor().small || lanes == 1 ? 1 : byLane ? lanes : kUnroll;
-  Index whole = k.size(floorDiv(depth, unroll) * unroll), rest = k.size(depth) - whole;
-  SumLength length{floorDiv(depth, unroll), unroll};
-  Vectors sums = loopOfSums(k, 0, whole, unroll, length, tile.values, [&](Index at, Vectors sums) {
-    return addSteps(at, unroll, std::move(sums));
-  });
+  Groups groups{dot.group, depth.constant(), readable};
+  Size regular = dot.group == 1 ? depth : groups.regular();
+  int unroll = steps.unroll();
+  Index whole = k.size(floorDiv(regular, unroll) * unroll), rest = k.size(regular) - whole;
+  SumLength length{floorDiv(regular, unroll), unroll};
+  sums = loopOfSums(k, 0, whole, unroll, length, sums,
+                    [&](Index at, Vectors sums) { return add(at, unroll, std::move(sums)); });
   if (rest.known())
-    return tile.with(addSteps(whole, rest.constant(), sums));
-  return tile.with(k.loop(whole, k.size(depth), 1, sums, [&](Index at, Vectors sums) {
-    return addSteps(at, 1, std::move(sums));
-  }));
+    sums = add(whole, rest.constant(), sums);
+  else
+    sums = k.loop(whole, k.size(regular), 1, sums,
+                  [&](Index at, Vectors sums) { return add(at, 1, std::move(sums)); });
+  if (int64_t last = groups.regular(); dot.group > 1 && last < groups.count())
+    sums = steps.add(sums, last, groups.startOf(last), 1, std::min<int64_t>(readable, dot.group));
+
+  for (size_t at = 0; dot.bias != 0 && at < products; ++at)
+    sums[at] = sums[at] - sums[products + at / tile.vectors()];
+  sums.resize(products);
+  return tile.with(sums);
+}
+
+Tile unfoldSquares(Tile sums) {
+  for (int r = 0; r < sums.rows(); r += 2) {
+    for (int v = 0; v < sums.vectors(); ++v) {
+      Vector first = sums(r, v), second = sums(r + 1, v);
+      sums(r, v) = pickLanes(first, second, {0, 1, 4, 5});
+      sums(r + 1, v) = pickLanes(first, second, {2, 3, 6, 7});
+    }
+  }
+  return sums;
 }
 
 void copyPanel(Kernel& k, const View& source, Index width, int lanes, const Pointer& to,

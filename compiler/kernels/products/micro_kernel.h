@@ -57,14 +57,15 @@ struct Panel {
   void prefetchAhead(int rows) const;
 };
 
-/// Adds left × right to `tile`. Element d of left's row r is at `rows[r] + d * stride`.
-Tile multiplyInto(Kernel& k, Tile tile, ArrayRef<Pointer> rows, Index stride, const Size& depth,
-                  const Panel& right);
-
-/// The same for narrow integers, where a row of `right` has a group of the depth for each column.
-/// With groups the depth is constant, and `readable` elements of each of `rows` may be read.
-Tile multiplyIntegersInto(Kernel& k, const Dot& dot, Tile tile, ArrayRef<Pointer> rows,
-                          Index stride, const Size& depth, int64_t readable, const Panel& right);
+/// Adds left × right to `tile`. Element d of left's row r is at `rows[r] + d * stride`, and a row
+/// of `right` has a group of the depth for each column. With groups the depth is constant, and
+/// `readable` elements of each of `rows` may be read.
+Tile multiplyInto(Kernel& k, const Dot& dot, const Tile& tile, ArrayRef<Pointer> rows, Index stride,
+                  const Size& depth, int64_t readable, const Panel& right);
+inline Tile multiplyInto(Kernel& k, const Tile& tile, ArrayRef<Pointer> rows, Index stride,
+                         const Size& depth, const Panel& right) {
+  return multiplyInto(k, plainDot(k, tile.values[0].type()), tile, rows, stride, depth, 0, right);
+}
 /// Sums that were made as squares, by rows.
 Tile unfoldSquares(Tile sums);
 

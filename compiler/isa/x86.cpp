@@ -1,27 +1,24 @@
 // SSE2 to AVX-512. pmaddubsw is never used, since it saturates.
-#include "compiler/emit/integer_instructions.h"
 #include "compiler/graph/axes.h"
+#include "compiler/isa/isa.h"
 
 namespace wherry {
 namespace {
 
-bool fillsARegister(const Vector& words) {
-  return words.lanes() == integerLanes(words.emitter().processor());
+using enum DType;
+
+/// The intrinsics are named for AVX-512 even where AVX-VNNI encodes them.
+Vector vnni(Vector sums, Vector a, Vector b) {
+  std::string name = byteWidth(a.type()) == 1 ? "x86.avx512.vpdpbusd." : "x86.avx512.vpdpwssd.";
+  return intrinsic(name + std::to_string(32 * sums.lanes()), I32, sums.lanes(), {sums, a, b});
 }
 
-Vector dot(Vector sums, Vector a, Vector b) {
-  const Processor& processor = sums.emitter().processor();
-  int lanes = sums.lanes(), group = a.lanes() / lanes;
-  std::string bits = std::to_string(32 * lanes);
-  if (!fillsARegister(sums) || group == 1)
-    return {};
-  if (processor.integers == Integers::X86Vnni)
-    return intrinsic((group == 4 ? "x86.avx512.vpdpbusd." : "x86.avx512.vpdpwssd.") + bits,
-                     DType::I32, lanes, {sums, a, b});
+Vector pmaddwd(Vector sums, Vector a, Vector b) {
+  int lanes = sums.lanes();
   // Only the 128-bit form is sure to exist. LLVM finds a wider one, if there is, in portable code.
   if (lanes == 4)
-    return sums + intrinsic("x86.sse2.pmadd.wd", DType::I32, lanes, {a, b});
-  Vector products = a.convert(DType::I32) * b.convert(DType::I32);
+    return sums + intrinsic("x86.sse2.pmadd.wd", I32, lanes, {a, b});
+  Vector products = a.convert(I32) * b.convert(I32);
   Dims even, odd;
   for (int at = 0; at < lanes; ++at) {
     even.push_back(2 * at);
@@ -31,9 +28,9 @@ Vector dot(Vector sums, Vector a, Vector b) {
 }
 
 /// pmuldq multiplies the even lanes, so it is used twice, and the high halves are merged.
-Vector mulHigh(Vector x, Vector multiplier, int shift) {
+Vector mulHigh(Vector x, Vector multiplier) {
   int lanes = x.lanes();
-  if (shift != 32 || lanes % 4 != 0)
+  if (lanes % 4 != 0)
     return {};
   Dims odd, high;
   for (int at = 0; at < lanes; ++at) {
@@ -41,8 +38,8 @@ Vector mulHigh(Vector x, Vector multiplier, int shift) {
     high.push_back(at % 2 ? lanes + at : at + 1);
   }
   auto multiplyEven = [](Vector a, Vector b) {
-    auto even = [](Vector words) { return (reinterpret(words, DType::I64) << 32) >> 32; };
-    return reinterpret(even(a) * even(b), DType::I32);
+    auto even = [](Vector words) { return (reinterpret(words, I64) << 32) >> 32; };
+    return reinterpret(even(a) * even(b), I32);
   };
   Vector ofEven = multiplyEven(x, multiplier);
   return pickLanes(
@@ -51,7 +48,7 @@ Vector mulHigh(Vector x, Vector multiplier, int shift) {
 
 Vector interleave(ArrayRef<Vector> rows) {
   int lanes = rows[0].lanes();
-  if (!rows[0].emitter().processor().permutesBytes || lanes != 16 || rows.size() == 1)
+  if (lanes != 16 || rows.size() == 1)
     return {};
   Dims picks;
   for (int at = 0; at < 4 * lanes; ++at)
@@ -62,13 +59,13 @@ Vector interleave(ArrayRef<Vector> rows) {
 
 Vector lookup(Vector x, const Pointer& table) {
   int lanes = x.lanes();
-  if (!x.emitter().processor().permutesBytes || lanes > 64)
+  if (lanes > 64)
     return {};
   Dims picks = axesBetween(0, lanes);
   picks.resize(64, -1);
   Vector numbers = pickLanes(x, x, picks);
   auto inHalf = [&](int first) {
-    return intrinsic("x86.avx512.vpermi2var.qi.512", DType::U8, 64,
+    return intrinsic("x86.avx512.vpermi2var.qi.512", U8, 64,
                      {(table + first).load(64), numbers, (table + first + 64).load(64)});
   };
   Vector low = inHalf(0), high = inHalf(128);
@@ -77,6 +74,25 @@ Vector lookup(Vector x, const Pointer& table) {
 
 } // namespace
 
-const IntegerInstructions kX86Integers = {dot, mulHigh, interleave, lookup};
+InstructionSet describeX86(const Processor& processor) {
+  int lanes = processor.vectorBytes / 4;
+  bool hasVnni = processor.has(lanes == 16 ? "avx512vnni" : "avxvnni");
+  InstructionSet set{{.sumLanes = lanes, .mulHigh = mulHigh}};
+  if (hasVnni)
+    set.microKernels.push_back(
+        {.lefts = {U8}, .rights = {I8}, .group = 4, .lanes = lanes, .accumulate = vnni});
+  set.microKernels.push_back({.lefts = {I16},
+                              .group = 2,
+                              .lanes = lanes,
+                              .widens = true,
+                              .accumulate = hasVnni ? vnni : pmaddwd});
+  set.fusesIntegers = hasVnni;
+  // One instruction picks bytes from a table of two whole vectors.
+  if (processor.has("avx512vbmi")) {
+    set.interleave = interleave;
+    set.lookup = lookup;
+  }
+  return set;
+}
 
 } // namespace wherry

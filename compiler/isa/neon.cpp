@@ -1,0 +1,96 @@
+// NEON, on 32- and 64-bit Arm.
+#include "compiler/isa/isa.h"
+
+namespace wherry {
+namespace {
+
+using enum DType;
+
+bool isAArch64(const Vector& x) { return x.emitter().processor().pointerBits == 64; }
+
+/// The form that takes a lane takes it from the last operand.
+Vector sdot(Vector sums, Vector a, Vector b) {
+  return intrinsic("aarch64.neon.sdot", I32, 4, {sums, b, a});
+}
+
+Vector smmla(Vector sums, Vector a, Vector b) {
+  return intrinsic("aarch64.neon.smmla", I32, 4, {sums, a, b});
+}
+
+Vector smlal(Vector sums, Vector a, Vector b) {
+  if (sums.lanes() != 4)
+    return {};
+  return sums + intrinsic(isAArch64(a) ? "aarch64.neon.smull" : "arm.neon.vmulls", I32, 4,
+                          {b.convert(I16), a.convert(I16)});
+}
+
+Vector mulHigh(Vector x, Vector multiplier) {
+  if (x.lanes() != 4)
+    return {};
+  return intrinsic(isAArch64(x) ? "aarch64.neon.sqdmulh" : "arm.neon.vqdmulh", I32, 4,
+                   {x, multiplier});
+}
+
+Vector zip(Vector a, Vector b, int half) {
+  Dims picks;
+  for (int at = 0; at < a.lanes(); ++at)
+    picks.push_back(at % 2 * a.lanes() + half * a.lanes() / 2 + at / 2);
+  return pickLanes(a, b, picks);
+}
+
+Vector interleave(ArrayRef<Vector> rows) {
+  if (rows[0].lanes() != 16)
+    return {};
+  auto row = [&](size_t at) { return rows[std::min(at, rows.size() - 1)]; };
+  Vectors parts;
+  for (int half : {0, 1}) {
+    Vector low = reinterpret(zip(row(0), row(1), half), U16),
+           high = reinterpret(zip(row(2), row(3), half), U16);
+    for (int quarter : {0, 1})
+      parts.push_back(reinterpret(zip(low, high, quarter), rows[0].type()));
+  }
+  return concatenate(parts);
+}
+
+/// An instruction reaches 64 bytes of the table, and leaves the lanes that number others alone.
+Vector lookup(Vector x, const Pointer& table) {
+  if (!isAArch64(x) || (x.lanes() != 4 && x.lanes() != 8 && x.lanes() != 16))
+    return {};
+  Vector numbers = x.lanes() == 4 ? concatenate({x, x}) : x, found = numbers;
+  for (int first = 0; first < 256; first += 64) {
+    Vectors operands{found};
+    for (int at = first; at < first + 64; at += 16)
+      operands.push_back((table + at).load(16));
+    operands.push_back(numbers - first);
+    found = intrinsic("aarch64.neon.tbx4", U8, numbers.lanes(), operands);
+  }
+  return someLanes(found, 0, x.lanes());
+}
+
+} // namespace
+
+InstructionSet describeNeon(const Processor& processor) {
+  InstructionSet set{{.sumLanes = 4,
+                      .multiplyAdd = smlal,
+                      .mulHigh = mulHigh,
+                      .highShift = 31,
+                      .interleave = interleave,
+                      .lookup = lookup}};
+  if (!processor.has("dotprod"))
+    return set;
+  if (processor.has("i8mm"))
+    set.microKernels.push_back(
+        {.lefts = {I8},
+         .rights = {I8},
+         .group = 8,
+         .lanes = 4,
+         .leastRun = 16,
+         .squares = true,
+         .registersFor = [](int rows, int vectors) { return rows * vectors + rows + 2 * vectors; },
+         .accumulate = smmla});
+  set.microKernels.push_back(
+      {.lefts = {I8}, .rights = {I8}, .group = 4, .lanes = 4, .accumulate = sdot});
+  return set;
+}
+
+} // namespace wherry

@@ -13,6 +13,10 @@ Vector sdot(Vector sums, Vector a, Vector b) {
   return intrinsic("aarch64.neon.sdot", I32, 4, {sums, b, a});
 }
 
+Vector usdot(Vector sums, Vector a, Vector b) {
+  return intrinsic("aarch64.neon.usdot", I32, 4, {sums, a, b});
+}
+
 Vector smmla(Vector sums, Vector a, Vector b) {
   return intrinsic("aarch64.neon.smmla", I32, 4, {sums, a, b});
 }
@@ -90,6 +94,10 @@ InstructionSet describeNeon(const Processor& processor) {
          .accumulate = smmla});
   set.microKernels.push_back(
       {.lefts = {I8}, .rights = {I8}, .group = 4, .lanes = 4, .accumulate = sdot});
+  // For unsigned bytes that cannot be stored as signed ones.
+  if (processor.has("i8mm"))
+    set.microKernels.push_back(
+        {.lefts = {U8}, .rights = {I8}, .group = 4, .lanes = 4, .accumulate = usdot});
   return set;
 }
 

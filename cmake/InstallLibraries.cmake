@@ -21,6 +21,8 @@ foreach(library IN LISTS libraries)
   file(REAL_PATH ${library} real)
   file(INSTALL ${real} DESTINATION ${CMAKE_INSTALL_PREFIX}/lib/wherry RENAME ${name})
 endforeach()
+execute_process(COMMAND ${CMAKE_CURRENT_LIST_DIR}/../scripts/rename_libraries.sh
+                        $ENV{DESTDIR}${CMAKE_INSTALL_PREFIX} COMMAND_ERROR_IS_FATAL ANY)
 
 find_program(dpkg dpkg-query)
 if(NOT dpkg)

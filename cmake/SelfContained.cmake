@@ -36,11 +36,6 @@ function(wherry_link_llvm_statically)
 endfunction()
 
 function(wherry_make_self_contained)
-  # These two pass their search path on to the libraries that they load. A program that may load a
-  # GPU's driver must not, or the driver would get our libraries in place of the system's.
-  foreach(program wherry wherry-compiler)
-    target_link_options(${program} PRIVATE LINKER:--disable-new-dtags)
-  endforeach()
   install(CODE "set(build \"${PROJECT_BINARY_DIR}\")")
   install(SCRIPT ${PROJECT_SOURCE_DIR}/cmake/InstallLibraries.cmake)
 endfunction()

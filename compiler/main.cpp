@@ -30,9 +30,12 @@ CompilerReply answerOrExplain(std::string_view request) {
   try {
     return answer(decodeRequest(request));
   } catch (const NeedsValues& error) {
-    return {.error = error.what(), .hint = error.hint(), .neededInputs = error.inputs};
+    return {.error = error.what(),
+            .hint = error.hint(),
+            .kind = error.kind(),
+            .neededInputs = error.inputs};
   } catch (const Error& error) {
-    return {error.what(), error.hint(), dynamic_cast<const UsageError*>(&error) != nullptr};
+    return {error.what(), error.hint(), error.kind()};
   } catch (const std::bad_alloc&) {
     return {"the compiler ran out of memory", "try smaller shapes, or a machine with more"};
   } catch (const std::filesystem::filesystem_error& error) {

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/os/process.h"
 #include "driver/fingerprint.h"
+#include "driver/progress.h"
 #include "io/onnx_external.h"
 
 #include <unistd.h>
@@ -43,34 +44,22 @@ CompilerReply ask(const CompilerRequest& request) {
   if (!result.status.ok())
     failForCrash(request, result);
   CompilerReply reply = decodeReply(result.output);
-  if (reply.wrongUsage)
-    throw UsageError(reply.error, reply.hint);
-  if (!reply.neededInputs.empty())
+  if (reply.kind == ErrorKind::NeedsValues)
     throw NeedsValues(reply.error, reply.hint, reply.neededInputs);
+  if (reply.kind == ErrorKind::Failure && request.action != Action::Evaluate)
+    reply.kind = ErrorKind::Compile;
   if (!reply.error.empty())
-    throw Error(reply.error, reply.hint);
-  fmt::print(stderr, "{}", result.errors);
+    throw Error(reply.kind, reply.error, reply.hint);
+  if (!result.errors.empty())
+    tell(Level::Log, result.errors.substr(0, result.errors.find_last_not_of('\n') + 1));
   return reply;
 }
 
-/// A line on the terminal, if there is one, for as long as it lives.
-class Progress {
-public:
-  explicit Progress(const std::string& text) {
-    if (isatty(STDERR_FILENO))
-      std::fputs(text.c_str(), stderr);
-  }
-  Progress(const Progress&) = delete;
-  Progress& operator=(const Progress&) = delete;
-  ~Progress() {
-    if (isatty(STDERR_FILENO))
-      std::fputs("\r\x1b[K", stderr);
-  }
-};
+std::string nameOf(const Path& model) { return quote(model.filename().string()); }
 
 ModuleInfo compileAfresh(const Path& model, const TargetInfo& target, const CompileOptions& options,
                          Form form, const Path& output) {
-  Progress progress(format("compiling {}...", quote(model.filename().string())));
+  Step step("compiling " + nameOf(model));
   return moduleInfoFromJson(ask({Action::Compile, model, options, target.name, form, output}).json);
 }
 
@@ -116,10 +105,12 @@ TargetInfo describeTarget(const std::string& text) {
 }
 
 std::vector<TensorInfo> describeInputs(const Path& model, const CompileOptions& options) {
+  Step step("reading " + nameOf(model));
   return moduleInfoFromJson(ask({Action::DescribeInputs, model, options}).json).inputs;
 }
 
 ModuleInfo describe(const Path& model, const CompileOptions& options) {
+  Step step("reading " + nameOf(model));
   return moduleInfoFromJson(ask({Action::Describe, model, options}).json);
 }
 
@@ -146,8 +137,7 @@ Compiled compileCached(const Path& model, const TargetInfo& target, const Compil
 
 ModuleInfo compileUncached(const Path& model, const TargetInfo& target,
                            const CompileOptions& options, const Path& output) {
-  return moduleInfoFromJson(
-      ask({Action::Compile, model, options, target.name, Form::Module, output}).json);
+  return compileAfresh(model, target, options, Form::Module, output);
 }
 
 ModuleInfo compile(const Path& model, const TargetInfo& target, const CompileOptions& options,
@@ -162,7 +152,7 @@ ModuleInfo compile(const Path& model, const TargetInfo& target, const CompileOpt
 CompilerReply evaluateReference(const Path& model, const CompileOptions& options,
                                 const std::vector<Tensor>& inputs,
                                 const std::set<int64_t>& origins) {
-  Progress progress("evaluating the reference...");
+  Step step("evaluating the reference");
   CompilerRequest request{Action::Evaluate, model, options};
   request.options.dumpFolder.clear();
   request.inputs = inputs;

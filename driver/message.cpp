@@ -1,7 +1,7 @@
 // Messages are CBOR and not JSON, because paths and names need not be UTF-8, and tensors are large.
 #include "driver/message.h"
 
-#include "base/error.h"
+#include "base/options/table.h"
 
 #include <nlohmann/json.hpp>
 
@@ -35,12 +35,29 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Range, low, high)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Camera, channels, planar, mean, deviation)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Function, symbol, likeInput)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Variant, target, tuning)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CompileOptions, shapes, dims, name, dumpFolder, frozen,
-                                   signature, maxArena, halfPrecision, roundOnce, tuning, variants,
-                                   cameras, states, cutInputs, cutOutputs, functions, selfTest)
+
+/// Shows `derive` each member in the table of options.
+template <typename Visit>
+struct Members {
+  Visit derive;
+  void add(const char*, auto& member, const auto&, const char*) { derive(member); }
+};
+
+void to_json(Json& json, const CompileOptions& options) {
+  auto write = [&](const auto& member) { json.push_back(Json(member)); };
+  Members<decltype(write)> members{write};
+  listCompileOptions(options, members);
+}
+
+void from_json(const Json& json, CompileOptions& options) {
+  auto read = [&, at = 0](auto& member) mutable { json.at(at++).get_to(member); };
+  Members<decltype(read)> members{read};
+  listCompileOptions(options, members);
+}
+
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CompilerRequest, action, model, options, target, form, output,
                                    inputs, origins)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CompilerReply, error, hint, wrongUsage, json, outputs, byOrigin,
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CompilerReply, error, hint, kind, json, outputs, byOrigin,
                                    bindings, neededInputs)
 
 namespace {

@@ -25,7 +25,7 @@ struct CompilerRequest {
 
 struct CompilerReply {
   std::string error, hint; ///< Empty after success.
-  bool wrongUsage = false;
+  ErrorKind kind = ErrorKind::Failure;
   std::string json; ///< A ModuleInfo, a TargetInfo, or a list of those.
   std::vector<Tensor> outputs;
   std::map<int64_t, Tensor> byOrigin;

@@ -7,15 +7,22 @@ endif()
 
 set(package ${PROJECT_BINARY_DIR}/python/wherry)
 nanobind_add_module(wherry_python NB_SUPPRESS_WARNINGS NOMINSIZE NB_DOMAIN wherry
-  native/device.cpp native/native.cpp native/runtime.cpp)
-target_link_libraries(wherry_python PRIVATE wherry_driver wherry_remote wherry_runtime)
+  native/calls.cpp native/device.cpp native/native.cpp native/runtime.cpp native/session.cpp)
+target_link_libraries(wherry_python PRIVATE wherry_runtime wherry_session)
 # Whatever else is in the process, it can neither see our symbols nor stand in for them.
 target_link_options(wherry_python PRIVATE LINKER:--exclude-libs,ALL LINKER:--as-needed
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/native/exports.map)
 set_source_files_properties(native/native.cpp PROPERTIES
   COMPILE_DEFINITIONS WHERRY_VERSION="${PROJECT_VERSION}")
 set_target_properties(wherry_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package})
-add_dependencies(wherry_python wherry)
+
+add_executable(wherry_keywords keywords.cpp)
+target_link_libraries(wherry_keywords PRIVATE wherry_session)
+target_compile_options(wherry_keywords PRIVATE -O0)
+add_custom_command(OUTPUT ${package}/_keywords.py COMMAND wherry_keywords ${package}/_keywords.py
+  DEPENDS wherry_keywords)
+add_custom_target(wherry_python_keywords DEPENDS ${package}/_keywords.py)
+add_dependencies(wherry_python wherry wherry_python_keywords)
 
 file(MAKE_DIRECTORY ${package})
 file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/wherry wherry/*.py*)
@@ -25,6 +32,7 @@ endforeach()
 
 if(SKBUILD)
   install(TARGETS wherry_python LIBRARY DESTINATION .)
+  install(FILES ${package}/_keywords.py DESTINATION .)
   file(GLOB licence ${nanobind_DIR}/../../nanobind-*.dist-info/licenses/LICENSE)
   install(FILES ${licence} DESTINATION share/doc/wherry/third-party RENAME nanobind.txt)
 endif()

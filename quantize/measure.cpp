@@ -1,6 +1,7 @@
 // Each measurement is a model of its own, which reduces the tensors of interest to a few numbers,
 // so that it runs as compiled code and little leaves it.
 #include "driver/compiler.h"
+#include "driver/progress.h"
 #include "io/inputs.h"
 #include "quantize/steps.h"
 #include "remote/device.h"
@@ -75,8 +76,7 @@ void Measurer::run(const Draft& draft, const std::vector<Path>& samples, const c
   std::optional<DeviceModule> fixed, general;
   CompileOptions first;
   for (size_t at = 0; at < samples.size(); ++at) {
-    if (options_.onProgress)
-      options_.onProgress(step, at, samples.size());
+    Step progress(format("{}, sample {} of {}", step, at + 1, samples.size()));
     std::vector<Tensor> inputs = read(samples[at]);
     if (!fixed)
       fixed = load(first = optionsFor(inputs));
@@ -85,7 +85,8 @@ void Measurer::run(const Draft& draft, const std::vector<Path>& samples, const c
     try {
       inputs = device.run(general.value_or(*fixed), inputs);
     } catch (const Error& error) {
-      throw Error(format("{}: {}", quote(samples[at].string()), error.what()), error.hint());
+      throw Error(error.kind(), format("{}: {}", quote(samples[at].string()), error.what()),
+                  error.hint());
     }
     visit(samples[at], std::move(inputs));
   }

@@ -4,7 +4,6 @@
 #include "base/options/compile.h"
 #include "io/picture.h"
 
-#include <functional>
 #include <optional>
 #include <set>
 
@@ -22,8 +21,6 @@ struct Options {
   bool productsOnly = false;
   /// Makes the float32 inputs and outputs int8.
   bool integerIo = false;
-  /// Hears what is being done, and how much of it is.
-  std::function<void(std::string_view step, size_t done, size_t total)> onProgress;
 };
 
 /// real = (int8 - zero) * scale

@@ -73,6 +73,10 @@ def check_types(files: list[Path]) -> bool:
 def compile_commands() -> dict[Path, dict[str, str]]:
     """Each source's first entry: one that is built in several ways is checked once."""
     entries = json.loads((BUILD / "compile_commands.json").read_text())
+    for entry in [entry for entry in entries if "/Unity/" in entry["file"]]:
+        for source in re.findall(r'#include "(.*)"', Path(entry["file"]).read_text()):
+            command = entry["command"].replace(entry["file"], source)
+            entries.append({**entry, "file": source, "command": command})
     return {Path(entry["file"]).resolve(): entry for entry in reversed(entries)}
 
 

@@ -1,47 +1,18 @@
 find_package(CLI11 REQUIRED)
 
 add_executable(wherry
-  bench.cpp
-  camera_flag.cpp
-  check.cpp
-  check_data_set.cpp
-  check_dump.cpp
-  command_line.cpp
-  compare.cpp
-  compile.cpp
-  compile_flags.cpp
-  completion.cpp
-  devices.cpp
-  doctor.cpp
-  findings.cpp
-  gpu_flags.cpp
-  inspect.cpp
-  job.cpp
-  main.cpp
-  own_dsp.cpp
-  picture_flags.cpp
-  probe_model.cpp
-  quantize.cpp
-  report.cpp
-  run.cpp
-  sdk.cpp
-  table.cpp
-  targets.cpp
-  tracker.cpp
-  trial.cpp
-  tune.cpp
-  tuner.cpp
-  tuning_flag.cpp
-)
-target_link_libraries(wherry PRIVATE wherry_driver wherry_io wherry_quantize wherry_remote wherry_tune
-  CLI11::CLI11)
+  command_line.cpp commands/bench.cpp commands/check.cpp commands/compile.cpp commands/devices.cpp
+  commands/doctor.cpp commands/inspect.cpp commands/probe_model.cpp commands/quantize.cpp
+  commands/run.cpp commands/sdk.cpp commands/targets.cpp commands/tracker.cpp commands/tune.cpp
+  completion/completion.cpp main.cpp table.cpp terminal.cpp)
+target_link_libraries(wherry PRIVATE wherry_session CLI11::CLI11)
 target_compile_options(wherry PRIVATE $<$<CONFIG:Release>:-O1>)
-wherry_precompile(wherry)
-set_source_files_properties(main.cpp PROPERTIES COMPILE_DEFINITIONS WHERRY_VERSION="${PROJECT_VERSION}")
+set_target_properties(wherry PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+set_source_files_properties(command_line.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+target_compile_definitions(wherry PRIVATE WHERRY_VERSION="${PROJECT_VERSION}")
 set_target_properties(wherry PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${WHERRY_BIN_DIR})
 
 set(share ${PROJECT_BINARY_DIR}/share)
-configure_file(report.html ${WHERRY_SHARE_DIR}/report.html COPYONLY)
 configure_file(completion/wherry.bash ${share}/bash-completion/completions/wherry COPYONLY)
 configure_file(completion/wherry.zsh ${share}/zsh/site-functions/_wherry COPYONLY)
 configure_file(completion/wherry.fish ${share}/fish/vendor_completions.d/wherry.fish COPYONLY)

@@ -1,12 +1,10 @@
-// One subcommand's arguments: declare each with the variable that receives it, then parse. This
-// keeps CLI11, which is slow to compile, in one file.
+// One subcommand's arguments: add a row for each, then parse. This keeps CLI11, which is slow to
+// compile, in one file.
 #pragma once
 
-#include "base/os/file.h"
-
-#include <optional>
-#include <string>
-#include <vector>
+#include "base/error.h"
+#include "base/options/option.h"
+#include "tools/terminal.h"
 
 namespace CLI {
 class App;
@@ -17,7 +15,7 @@ namespace wherry {
 /// Thrown by parse() once it has answered --help, or completed a flag.
 struct HelpShown {};
 
-class CommandLine {
+class CommandLine : public Options {
 public:
   CommandLine(const std::string& name, const std::string& summary, std::vector<std::string> words);
   ~CommandLine();
@@ -27,40 +25,21 @@ public:
   /// Has parse() print the flags that start with this, and read no words.
   void completeFlag(std::string start) { completing_ = std::move(start); }
 
-  /// `names` is "-o,--output", or "MODEL" for a positional argument. T is std::string, Path,
-  /// std::optional of int or double, or std::vector<std::string> for a flag that may be repeated.
-  template <typename T>
-  void option(const std::string& names, const std::string& placeholder, T& value,
-              const std::string& help, bool required = false);
-  template <typename T>
-  void required(const std::string& names, const std::string& placeholder, T& value,
-                const std::string& help) {
-    option(names, placeholder, value, help, true);
+  /// The positional argument.
+  void addFile(const char* name, Path& file, const char* help) {
+    add(name, file, parse::path(), help).required = true;
   }
-  void flag(const std::string& names, bool& value, const std::string& help);
+  void addJson() { add("--json", json, parse::flag(), "Print JSON"); }
 
   /// Throws a UsageError, or HelpShown.
   void parse();
+
+  bool json = false;
 
 private:
   std::unique_ptr<CLI::App> app_;
   std::vector<std::string> words_;
   std::optional<std::string> completing_;
 };
-
-/// All of `text` as a finite int, int64_t or double. `flag` is for the UsageError if it is not one.
-template <typename Number>
-Number parseNumber(std::string_view text, std::string_view flag);
-
-/// Likewise for numbers with any of `separators` between them.
-template <typename Number>
-std::vector<Number> parseNumbers(std::string_view text, std::string_view flag,
-                                 std::string_view separators = ",");
-
-/// Throws a UsageError if the value was given and is outside these bounds.
-void requireWithin(std::optional<double> value, double low, double high, std::string_view flag);
-
-/// Finds out before any work is done that `output` cannot be written, or is one of `sources`.
-void requireWritable(const Path& output, const std::vector<Path>& sources);
 
 } // namespace wherry

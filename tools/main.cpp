@@ -1,7 +1,7 @@
 // The `wherry` command: the table of subcommands, and the one place where errors are reported.
 #include "base/error.h"
 #include "tools/command_line.h"
-#include "tools/completion.h"
+#include "tools/completion/completion.h"
 #include "tools/table.h"
 
 #include <algorithm>
@@ -10,8 +10,8 @@
 
 namespace wherry {
 
-/// Each is in the file of its name. It declares its arguments, parses them, does its work and
-/// returns the exit status.
+/// Each is in the file of its name in commands/. It declares its arguments, parses them, does its
+/// work and returns the exit status.
 using Subcommand = int(CommandLine&);
 Subcommand compileCommand;
 Subcommand runCommand;
@@ -156,10 +156,8 @@ int dispatchAndReport(std::vector<std::string> words) {
     return status;
   } catch (const HelpShown&) {
     return 0;
-  } catch (const UsageError& error) {
-    return report(error, 2);
   } catch (const Error& error) {
-    return report(error, 1);
+    return report(error, error.kind() == ErrorKind::Usage ? 2 : 1);
   } catch (const std::bad_alloc&) {
     return report(Error("out of memory", "try smaller inputs, or a machine with more"), 1);
   } catch (const std::system_error& error) {

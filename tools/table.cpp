@@ -2,13 +2,16 @@
 
 #include "base/error.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 namespace wherry {
 namespace {
 
-size_t widthOf(std::string_view utf8) {
-  return std::ranges::count_if(utf8, [](char c) { return (c & 0xc0) != 0x80; });
+/// The columns that a terminal gives it, found from how much fmt pads it.
+size_t widthOf(const std::string& text) {
+  return 2 * text.size() - fmt::formatted_size("{:{}}", text, text.size());
 }
 
 } // namespace
@@ -27,39 +30,11 @@ void Table::print() const {
       widths.at(column) = std::max(widths.at(column), widthOf(row[column]));
   for (const auto& row : rows_) {
     std::string line(indent, ' ');
-    for (size_t column = 0; column < row.size(); ++column) {
-      std::string gap(widths[column] - widthOf(row[column]), ' ');
-      line += (layout_[indent + column] == '>' ? gap + row[column] : row[column] + gap) + "  ";
-    }
+    for (size_t column = 0; column < row.size(); ++column)
+      line += format(fmt::runtime(layout_[indent + column] == '>' ? "{:>{}}  " : "{:<{}}  "),
+                     row[column], widths[column]);
     fmt::print("{}\n", line.substr(0, line.find_last_not_of(' ') + 1));
   }
-}
-
-std::string printable(std::string_view text) {
-  std::string quoted = quote(text);
-  return quoted.substr(1, quoted.size() - 2);
-}
-
-std::string formatElement(const Tensor& tensor, int64_t at) {
-  if (isFloat(tensor.type()))
-    return format("{:.6g}", tensor.getDouble(at));
-  int64_t value = tensor.getInteger(at);
-  return tensor.type() == DType::U64 ? std::to_string(uint64_t(value)) : std::to_string(value);
-}
-
-std::string formatBytes(int64_t bytes) {
-  if (bytes < 1 << 10)
-    return format("{} B", bytes);
-  if (bytes < 1 << 20)
-    return format("{:.1f} KiB", bytes / 0x1p10);
-  return format("{:.1f} MiB", bytes / 0x1p20);
-}
-
-std::string formatCount(int64_t count) {
-  std::string text = std::to_string(count);
-  for (int at = static_cast<int>(text.size()) - 3; at > (count < 0); at -= 3)
-    text.insert(at, ",");
-  return text;
 }
 
 } // namespace wherry

@@ -1,43 +1,16 @@
 // The link to a device, and what can be told of a module without loading it. wherry/_device.py
 // holds the lock that keeps one thread at a time in a Link.
-#include "remote/device.h"
-
-#include "base/error.h"
-#include "base/os/interrupt.h"
-#include "driver/compiler.h"
-#include "python/native/native.h"
+#include "python/native/calls.h"
+#include "session/bench.h"
 
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
-#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
 
 namespace wherry::python {
 namespace {
-
-/// Does `work` without the GIL. An Error becomes the exception named `kind`, unless it only shows
-/// that a signal's handler has raised one of its own.
-template <typename Work>
-auto unlocked(const char* kind, Work work) {
-  try {
-    auto result = [&] {
-      restartSignalTimer();
-      nb::gil_scoped_release released;
-      InterruptScope scope(signalled);
-      return work();
-    }();
-    if (PyErr_Occurred())
-      throw nb::python_error();
-    return result;
-  } catch (const Error& error) {
-    if (PyErr_Occurred())
-      throw nb::python_error();
-    raise(dynamic_cast<const UsageError*>(&error) ? "UsageError" : kind, error.what(),
-          error.hint());
-  }
-}
 
 std::string textOf(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 
@@ -67,26 +40,29 @@ nb::object arrayOf(const Tensor& tensor) {
   return array;
 }
 
-/// Threads, the cores that they may use, the GPU's number, validation, and its batches' length.
-using Settings = std::tuple<int, std::vector<int>, int, bool, int>;
+/// How a loaded module runs.
+struct Settings {
+  explicit Settings(const nb::dict& keywords) {
+    Options options = session::optionsOf(run);
+    options.add("--cores", run.cores, session::parseCores(), "");
+    options.given = &given;
+    readKeywords(options, keywords);
+  }
 
-RunOptions optionsOf(const Settings& settings) {
-  const auto& [threads, cores, gpu, validate, batchLength] = settings;
-  return {threads, cores, {gpu, validate, batchLength}};
-}
+  RunOptions run;
+  Given given;
+};
 
 class Link {
 public:
-  Link(const nb::bytes& on, const nb::bytes& target, const nb::bytes& tokenFile,
-       std::optional<double> timeout) {
-    std::string address = textOf(on), spelling = textOf(target);
-    ConnectOptions options{.countInstructions = true, .tokenFile = textOf(tokenFile)};
-    if (timeout)
-      options.timeout = std::chrono::milliseconds(static_cast<int64_t>(*timeout * 1000));
-    device_ = unlocked("DeviceError", [&] {
+  Link(const nb::dict& keywords, const nb::bytes& target) {
+    session::DeviceRequest request;
+    readKeywords(optionsOf(request), keywords);
+    device_ = unlocked("DeviceError", [&, spelling = textOf(target)] {
+      ConnectOptions options{.countInstructions = true};
       if (!spelling.empty())
-        options.target = driver::describeTarget(spelling);
-      return std::make_unique<Device>(Device::connect(address, options));
+        options.target = driver::describeTarget(session::provisionalTarget(spelling));
+      return std::make_unique<Device>(session::connect(request, options));
     });
   }
   Link(const Link&) = delete;
@@ -110,10 +86,14 @@ public:
     return facts;
   }
 
-  /// The devices of that API, and what became of each library that was tried.
-  std::tuple<nb::list, nb::list> findGpus(const std::string& api) {
-    GpuSearch search = ask([&] { return device_->findGpus(api); });
-    nb::list gpus, report;
+  nb::list findGpus(const std::string& api) {
+    GpuSearch search = ask([&] {
+      if (api.empty() || api != session::gpuApiOf(api))
+        throw UsageError(format("there is no GPU API named {}", quote(api)),
+                         "use 'vulkan' or 'opencl'");
+      return device_->findGpus(api);
+    });
+    nb::list gpus;
     for (const DeviceGpu& gpu : search.gpus) {
       nb::dict facts;
       facts["number"] = gpus.size() + 1;
@@ -122,13 +102,20 @@ public:
       facts["preferred"] = gpu.preferred;
       gpus.append(facts);
     }
-    for (const std::string& line : search.report)
-      report.append(decoded(line));
-    return {gpus, report};
+    return gpus;
   }
 
-  uint32_t load(const nb::bytes& path, const nb::bytes& name) {
+  nb::str targetFor(const nb::bytes& wanted, const Settings& settings) {
+    return decoded(ask([&, text = textOf(wanted)] {
+      return session::targetOn(*device_, text, settings.run.gpu.number);
+    }));
+  }
+
+  uint32_t load(const nb::bytes& path, const nb::bytes& name, const ModuleInfo& info,
+                const Settings& settings) {
     return ask([&, file = textOf(path), known = textOf(name)] {
+      session::requireGpuFor(settings.given, session::targetsOf(info));
+      Step step("loading the module");
       return device_->load(file, known).handle;
     });
   }
@@ -152,27 +139,32 @@ public:
   nb::list run(uint32_t module, const nb::list& arrays, const Settings& settings) {
     std::vector<Tensor> inputs = tensorsOf(arrays);
     nb::list outputs;
-    for (const Tensor& output :
-         ask([&] { return device_->run({module}, inputs, optionsOf(settings)); }))
+    for (const Tensor& output : ask([&] {
+           Step step("running");
+           return device_->run({module}, inputs, settings.run);
+         }))
       outputs.append(arrayOf(output));
     return outputs;
   }
   void runResident(uint32_t module, const std::vector<DeviceTensor>& inputs,
                    const std::vector<DeviceTensor>& outputs, const Settings& settings) {
-    tell([&] { device_->run({module}, inputs, outputs, optionsOf(settings)); });
+    tell([&] {
+      Step step("running");
+      device_->run({module}, inputs, outputs, settings.run);
+    });
   }
 
-  /// The threads used, the seconds of each call, and the instructions of one under an emulator.
-  std::tuple<int, std::vector<double>, std::optional<int64_t>>
-  time(uint32_t module, const std::vector<DeviceTensor>& inputs, const Settings& settings,
-       double seconds) {
-    TimingOptions options{.run = optionsOf(settings),
-                          .budget =
-                              std::chrono::milliseconds(static_cast<int64_t>(seconds * 1000))};
-    if (device_->info().emulated)
-      options.warmUps = options.leastRuns = options.mostRuns = 1;
-    Timing timing = ask([&] { return device_->time({module}, inputs, options); });
-    return {timing.threads, timing.seconds, timing.instructions};
+  nb::object time(uint32_t module, const ModuleInfo& info, const std::vector<DeviceTensor>& inputs,
+                  const Settings& settings, double seconds) {
+    std::vector<Dims> dims(inputs.size());
+    std::ranges::transform(inputs, dims.begin(), &DeviceTensor::dims);
+    return objectOf(ask([&] {
+      Step step("timing");
+      const DeviceInfo& device = device_->info();
+      Timing timing =
+          device_->time({module}, inputs, session::timingOptions(device, settings.run, seconds));
+      return toJson(session::summarize(info, device, dims, timing, /*profile=*/false));
+    }));
   }
 
 private:
@@ -209,23 +201,19 @@ std::vector<std::optional<Dims>> outputShapes(const ModuleInfo& info,
 } // namespace
 
 void bindDevice(nb::module_& module) {
-  using nb::arg;
   nb::class_<ModuleInfo>(module, "Description")
       .def("json", [](const ModuleInfo& info) { return toJson(info); })
       .def("output_shapes", outputShapes);
   module.def("describe_module", [](const nb::bytes& path) {
     return unlocked("ModuleError", [file = textOf(path)] { return describeModule(file); });
   });
-  module.def("describe_target", [](const nb::bytes& target) {
-    return unlocked("CompileError",
-                    [text = textOf(target)] { return toJson(driver::describeTarget(text)); });
-  });
   module.def("is_emulator", [](const nb::bytes& on) { return isEmulator(textOf(on)); });
 
   nb::class_<DeviceTensor>(module, "Allocation").def_ro("handle", &DeviceTensor::handle);
+  nb::class_<Settings>(module, "Settings").def(nb::init<const nb::dict&>());
   nb::class_<Link>(module, "Link")
-      .def(nb::init<const nb::bytes&, const nb::bytes&, const nb::bytes&, std::optional<double>>(),
-           arg("on"), arg("target"), arg("token_file"), arg("timeout").none())
+      .def(nb::init<const nb::dict&, const nb::bytes&>())
+      .def("target_for", &Link::targetFor)
       .def("info", &Link::info)
       .def("find_gpus", &Link::findGpus)
       .def("load", &Link::load)

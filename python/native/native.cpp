@@ -97,4 +97,5 @@ NB_MODULE(_native, module) {
   module.def("bfloat16_bits", bfloat16Bits);
   bindRuntime(module);
   bindDevice(module);
+  bindSession(module);
 }

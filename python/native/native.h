@@ -1,5 +1,4 @@
-// What the parts of wherry._native share. The extension holds only what must be in this process:
-// the runtime, and the link to a device. Whatever compiles goes through the `wherry` command.
+// What the parts of wherry._native share: the runtime, the link to a device, and session/.
 #pragma once
 
 #include <nanobind/nanobind.h>
@@ -52,5 +51,6 @@ nb::tuple tupleOf(std::span<const int64_t> dims);
 
 void bindRuntime(nb::module_& module);
 void bindDevice(nb::module_& module);
+void bindSession(nb::module_& module);
 
 } // namespace wherry::python

@@ -6,11 +6,10 @@
     with wherry.connect("adb://") as phone:
         outputs = phone.load("pose.onnx").run(image=image)
 
-A keyword that a function does not name is a flag of the command that it stands for:
+A function's keywords are the flags of the command of its name:
 `max_arena=65536` is `--max-arena 65536`.
 """
 
-from wherry._command import command_path
 from wherry._device import Device, DeviceModule, DeviceTensor, connect
 from wherry._errors import (
     CompileError,
@@ -19,12 +18,13 @@ from wherry._errors import (
     InputError,
     MismatchError,
     ModuleError,
+    NeedsSizesError,
     NeedsValuesError,
     UsageError,
 )
 from wherry._fleet import matrix, tune
 from wherry._instance import GpuTensor, Instance
-from wherry._module import Module, compile, load
+from wherry._module import Module, load
 from wherry._native import VERSION
 from wherry._session import (
     ExecutionMode,
@@ -37,7 +37,8 @@ from wherry._session import (
     get_device,
 )
 from wherry._signature import TensorInfo
-from wherry._tools import bench, check, inspect, quantize, targets
+from wherry._tools import bench, check, compile, inspect, quantize, targets
+from wherry._workspace import command_path
 
 __version__ = VERSION
 
@@ -57,6 +58,7 @@ __all__ = [
     "MismatchError",
     "Module",
     "ModuleError",
+    "NeedsSizesError",
     "NeedsValuesError",
     "NodeArg",
     "RunOptions",

@@ -6,24 +6,19 @@ import os
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, Self, TypeAlias
+from typing import Any, Self, Unpack
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from wherry import _native
 from wherry._arrays import Array, as_array, conform_to, tensor_type
-from wherry._command import StrPath, is_path
 from wherry._errors import DeviceError, InputError, UsageError
-from wherry._instance import gpu_settings, thread_count, whole_number
-from wherry._module import Module, compile, load
+from wherry._keywords import CompileKeywords
+from wherry._module import Module, load
 from wherry._signature import require_fit
-
-#: As targets, these stand for whatever of that kind the device has.
-GPU_APIS = ("vulkan", "opencl")
-OWN_DSP = "hexagon"
-
-_Settings: TypeAlias = tuple[int, list[int], int, bool, int]
+from wherry._tools import compile
+from wherry._workspace import StrPath, is_path
 
 
 def connect(
@@ -44,11 +39,6 @@ def _is_compiled(source: Any) -> bool:
     return isinstance(source, bytes | bytearray | memoryview) and source[:4] == b"\x7fELF"
 
 
-def _emulated(target: str | None) -> str | None:
-    """An emulator has no DSP of its own, so it gets the oldest."""
-    return "hexagon-v66" if target == OWN_DSP else target
-
-
 class Device:
     """Somewhere that runs modules. Threads may share one, and take turns."""
 
@@ -60,12 +50,9 @@ class Device:
         timeout: float | None = None,
         token_file: StrPath | None = None,
     ) -> None:
-        if timeout is not None and not 0.001 <= timeout <= 1e6:
-            raise UsageError(f"timeout cannot be {timeout}", "give seconds, from 0.001 to 1000000")
         self._on, self._target = on, target
-        self._open = functools.partial(
-            _native.Link, os.fsencode(on), token_file=os.fsencode(token_file or ""), timeout=timeout
-        )
+        keywords = {"on": on, "timeout": timeout, "token_file": token_file}
+        self._open = functools.partial(_native.Link, keywords)
         self._link: _native.Link | None = None
         self._closed = False
         self._lock = threading.Lock()
@@ -74,7 +61,7 @@ class Device:
         #: Counts the firmware images loaded. Each starts an emulated board afresh.
         self._boot = 0
         if target or not _native.is_emulator(os.fsencode(on)):
-            self._link = self._open(target=os.fsencode(_emulated(target) or ""))
+            self._link = self._open(os.fsencode(target or ""))
 
     def __enter__(self) -> Self:
         return self
@@ -124,31 +111,14 @@ class Device:
 
     def gpus(self, api: str) -> list[dict[str, Any]]:
         """Its "vulkan" or "opencl" devices, each with `number`, `name`, `target`, `preferred`."""
-        if api not in GPU_APIS:
-            raise UsageError(f"there is no GPU API named {api!r}", 'use "vulkan" or "opencl"')
         with self._turn() as link:
-            return link.find_gpus(api)[0]
+            return link.find_gpus(api)
 
-    def _own(self, kind: str, number: int) -> str:
-        """The `target` of its GPU of that number, of its preferred one, or of its DSP."""
-        with self._turn() as link:
-            found, report = link.find_gpus(kind)
-        for gpu in found:
-            if gpu["number"] == number if number else gpu["preferred"] or kind == OWN_DSP:
-                return str(gpu["target"])
-        what = f"{self._on} has no {kind} device" + (f" {number}" if number else "")
-        lines = [what] if found else [what, *report]
-        raise DeviceError("\n  ".join(lines), f"`wherry doctor --on {self._on}` says what it has")
-
-    def _target_for(self, wanted: str | None, gpu: int) -> str | None:
-        if self._link is None and not self._closed:
-            return _emulated(wanted)
-        own = "host" if self._on == "local" else self.target
-        if wanted in GPU_APIS:
-            return f"{own},gpu={self._own(wanted, gpu)}"
-        if wanted == OWN_DSP:
-            return own if self.info["emulated"] else self._own(wanted, 0)
-        return wanted or own
+    def _emulate(self, target: str) -> None:
+        """An emulator starts once it knows what it is to be."""
+        with self._lock:
+            if self._link is None and not self._closed:
+                self._link = self._open(os.fsencode(target))
 
     def load(
         self,
@@ -160,29 +130,32 @@ class Device:
         gpu: int | None = None,
         validate: bool = False,
         batch_length: int | None = None,
-        **options: Any,
+        dynamic_shapes: Any = None,
+        **options: Unpack[CompileKeywords],
     ) -> "DeviceModule":
         """Sends a module. Anything else is compiled for this device first, as by `compile`.
 
         The keywords that are named here say how it runs, as the flags of `wherry bench` do.
         """
-        on_gpu = gpu_settings(gpu, validate, batch_length)
-        allowed = [whole_number("a core", core, 0, 63) for core in cores]
-        settings = thread_count(threads), allowed, *on_gpu
+        on_gpu = {"gpu": gpu, "validate": validate, "batch_length": batch_length}
+        settings = _native.Settings({"threads": threads, "cores": cores, **on_gpu})
         if not isinstance(model, Module) and not _is_compiled(model):
-            target = self._target_for(options.pop("target", None) or self._target, on_gpu[0])
-            model = compile(model, example_inputs, target=target, **options)
-        elif options or example_inputs is not None:
+            if isinstance(wanted := options.get("target") or self._target or "", str):
+                self._emulate(wanted or "host")
+                with self._turn() as link:
+                    options["target"] = link.target_for(os.fsencode(wanted), settings)
+            model = compile(model, example_inputs, dynamic_shapes=dynamic_shapes, **options)
+        elif options or example_inputs is not None or dynamic_shapes is not None:
             raise UsageError("it is compiled already, so options can do nothing", "give the model")
         module = model if isinstance(model, Module) else load(model)
         file = module._file
-        with self._lock:
-            if self._link is None and not self._closed:
-                self._link = self._open(target=os.fsencode(module.target))
+        self._emulate(module.target)
         with self._turn() as link:
             info = link.info()
             self._boot += info["firmware"] and info["emulated"]
-            handle = link.load(os.fsencode(file.path), os.fsencode(file.name))
+            handle = link.load(
+                os.fsencode(file.path), os.fsencode(file.name), file.description, settings
+            )
             return DeviceModule(self, module, handle, settings, unloads=not info["firmware"])
 
     def zeros(self, shape: int | Sequence[int], dtype: DTypeLike = np.float32) -> "DeviceTensor":
@@ -252,7 +225,7 @@ class DeviceModule(_Held):
     """A module that is loaded on a device."""
 
     def __init__(
-        self, device: Device, module: Module, handle: int, settings: _Settings, unloads: bool
+        self, device: Device, module: Module, handle: int, settings: _native.Settings, unloads: bool
     ) -> None:
         super().__init__(device, lambda link: link.unload(handle) if unloads else None)
         self.module = module
@@ -322,18 +295,8 @@ class DeviceModule(_Held):
         unnamed = inputs if isinstance(inputs, list | tuple) else [inputs]
         given = self._resident(self._bind(unnamed, {}))
         with self.device._turn(self, *given) as link:
-            threads, times, count = link.time(
-                self._handle, _handles(given), self._settings, seconds
-            )
-        milliseconds = np.sort(times) * 1e3
-        return {
-            "median_ms": float(np.median(milliseconds)),
-            "min_ms": float(milliseconds[0]),
-            "p90_ms": float(milliseconds[(len(times) * 9 + 9) // 10 - 1]),
-            "runs": len(times),
-            "threads": threads,
-            **({} if count is None else {"instructions": count}),
-        }
+            info = self.module._file.description
+            return link.time(self._handle, info, _handles(given), self._settings, seconds)
 
 
 def _handles(tensors: list[DeviceTensor]) -> list[_native.Allocation]:

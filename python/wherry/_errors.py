@@ -31,6 +31,10 @@ class CompileError(Error):
     """The model cannot be read, or cannot be compiled as was asked."""
 
 
+class NeedsSizesError(CompileError):
+    """The model compiles only once its free sizes are fixed with `shape=` or `dim=`."""
+
+
 class NeedsValuesError(CompileError):
     """The model compiles only once `inputs` are given values with `freeze=`."""
 

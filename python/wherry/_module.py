@@ -6,17 +6,16 @@ import os
 import shutil
 import tempfile
 import weakref
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from wherry import _native
 from wherry._arrays import Array
-from wherry._command import StrPath, Workspace, is_path, replace_file
 from wherry._errors import ModuleError, UsageError
 from wherry._instance import Instance, gpu_settings, thread_count
 from wherry._signature import Signature
-from wherry._source import Recipe, is_torch_model, model_file
+from wherry._source import Recipe
+from wherry._workspace import StrPath, is_path, replace_file
 
 
 class ModuleFile:
@@ -166,35 +165,3 @@ def load(source: StrPath | bytes) -> Module:
     if not isinstance(source, bytes | bytearray | memoryview):
         raise UsageError(f"a {type(source).__name__} is not a module", "give a path or bytes")
     return Module(ModuleFile(bytes(source), "<bytes>"))
-
-
-def compile(
-    model: Any,
-    example_inputs: Any = None,
-    *,
-    target: str | Sequence[str] | None = None,
-    dynamic_shapes: Any = None,
-    **options: Any,
-) -> Module:
-    """Compiles a path, bytes, an `onnx.ModelProto`, or a PyTorch module with example inputs.
-
-    `dynamic_shapes` is as for `torch.export`. `options` are the flags of `wherry compile`:
-    `shape={"image": (1, 3, 224, 224)}`, `dim={"batch": 1, "seq": (1, 512)}`,
-    `freeze={"axes": array}`, `precision="f16"`, `state={"stateN": "state"}`. Several targets
-    give a module with variants.
-    """
-    if example_inputs is not None and not is_torch_model(model):
-        raise UsageError(
-            "example inputs are for a PyTorch module",
-            "give a target as target=, and fix sizes with shape= or dim=",
-        )
-    # A wrong target is found before a slow export.
-    facts: dict[str, Any] = {}
-    for each in [target] if isinstance(target, str) else target or []:
-        facts = json.loads(_native.describe_target(os.fsencode(each))) if each else {}
-    workspace = Workspace()
-    file = model_file(workspace, model, example_inputs, dynamic_shapes)
-    recipe = Recipe(workspace, file, {"target": target, **options})
-    if facts.get("system") == "none" and facts["arch"] != "hexagon":
-        return Module(None, recipe)
-    return Module(ModuleFile.compiled(recipe, ".so"), recipe)

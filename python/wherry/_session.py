@@ -1,21 +1,22 @@
 """What ordinary scripts use of ONNX Runtime, so that `import wherry as ort` moves one over."""
 
+import contextlib
 import enum
 import functools
-import re
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, Unpack
 
 from wherry._arrays import Array, as_array
-from wherry._command import Workspace
-from wherry._errors import CompileError, Error, InputError, NeedsValuesError
+from wherry._errors import Error, InputError, NeedsSizesError, NeedsValuesError, UsageError
 from wherry._instance import Instance, thread_count
-from wherry._module import Module, compile
-from wherry._signature import TensorInfo
-from wherry._source import model_file
+from wherry._keywords import ModelKeywords
+from wherry._module import Module, ModuleFile
+from wherry._signature import TensorInfo, require_fit
+from wherry._source import Recipe, model_file
+from wherry._workspace import Workspace
 
 PROVIDER = "CPUExecutionProvider"
 #: How many modules a session keeps, if it must compile one for each set of shapes or values.
@@ -80,10 +81,6 @@ def _node_arg(tensor: TensorInfo) -> NodeArg:
     return NodeArg(tensor.name, f"tensor({element})", list(tensor.shape))
 
 
-def _needs_fixed_sizes(error: Error) -> bool:
-    return re.search(r"(with|unless|as in) --(dim|shape)", str(error)) is not None
-
-
 @dataclass
 class _Variant:
     module: Module
@@ -104,56 +101,51 @@ class InferenceSession:
         providers: Any = None,
         provider_options: Any = None,
         disabled_optimizers: Any = None,
-        **options: Any,
+        **options: Unpack[ModelKeywords],
     ) -> None:
         self._settings = sess_options or SessionOptions()
         self._threads = thread_count(self._settings.intra_op_num_threads or None) or None
         self._workspace = Workspace()
         self._model = model_file(self._workspace, path_or_bytes)
-        self._options = options
+        if unknown := options.keys() - ModelKeywords.__annotations__.keys():
+            raise UsageError(f"{min(unknown)!r} is not a keyword of InferenceSession")
+        self._keywords = self._workspace.keywords(options)
         if dims := getattr(self._settings, "_dims", None):
-            options["dim"] = {**dims, **options.get("dim", {})}
+            self._keywords["dim"] = {**dims, **(options.get("dim") or {})}
         self._general: _Variant | None = None
         self._variants: dict[Any, _Variant] = {}
-        self._frozen: list[str] = []
+        #: The inputs whose values some variant holds as constants.
+        self._frozen: set[str] = set()
         self._lock = threading.Lock()
-        try:
-            self._general = self._compile()
-        except NeedsValuesError as error:
-            self._frozen = error.inputs
-        except CompileError as error:
-            if not _needs_fixed_sizes(error):
-                raise
+        with contextlib.suppress(NeedsSizesError, NeedsValuesError):
+            self._general = self._compile({})
 
-    def _compile(self, **more: Mapping[str, Any]) -> _Variant:
-        merged = {key: {**value, **self._options.get(key, {})} for key, value in more.items()}
-        try:
-            return _Variant(compile(self._model, **{**self._options, **merged}))
-        except Error as error:
-            path = str(self._model)
-            error.message = error.message.replace(path, self._workspace.names[path])
-            raise
+    def _compile(self, arrays: Mapping[str, Array]) -> _Variant:
+        workspace = Workspace()
+        workspace.names.update(self._workspace.names)
+        keywords = dict(self._keywords)
+        if arrays:
+            shapes = {name: array.shape for name, array in arrays.items()}
+            keywords["shape"] = shapes | dict(keywords.get("shape") or {})
+        recipe = Recipe(workspace, self._model, keywords, workspace.files(arrays))
+        return _Variant(Module(ModuleFile.compiled(recipe, ".so")))
 
     def _variant_for(self, feed: Mapping[str, Any]) -> _Variant:
-        arrays = {name: as_array(value, f"input {name!r}") for name, value in feed.items()}
-        shapes = {name: arrays[name].shape for name in sorted(arrays)}
+        arrays = {name: as_array(feed[name], f"input {name!r}") for name in sorted(feed)}
+
+        def key() -> tuple[Any, ...]:
+            return tuple(
+                (name, array.shape, name in self._frozen and (array.dtype.name, array.tobytes()))
+                for name, array in arrays.items()
+            )
+
         with self._lock:
-            while True:
-                if missing := [name for name in self._frozen if name not in arrays]:
-                    raise InputError(f"no value was given for {missing[0]!r}")
-                frozen = {name: arrays[name] for name in self._frozen}
-                key = (*shapes.items(), *((a.dtype.name, a.tobytes()) for a in frozen.values()))
-                try:
-                    variant = self._variants.pop(key, None)
-                    self._variants[key] = variant or self._compile(shape=shapes, freeze=frozen)
-                except NeedsValuesError as error:
-                    if set(error.inputs) <= set(self._frozen):
-                        raise
-                    self._frozen = sorted({*self._frozen, *error.inputs})
-                    continue
-                if len(self._variants) > KEPT_VARIANTS:
-                    del self._variants[next(iter(self._variants))]
-                return self._variants[key]
+            variant = self._variants.pop(key(), None) or self._compile(arrays)
+            self._frozen |= arrays.keys() - {tensor.name for tensor in variant.module.inputs}
+            self._variants[key()] = variant
+            if len(self._variants) > KEPT_VARIANTS:
+                del self._variants[next(iter(self._variants))]
+            return variant
 
     def run(
         self,
@@ -162,12 +154,26 @@ class InferenceSession:
         run_options: Any = None,
     ) -> list[Array]:
         """The outputs that are named, or with None all of them, in the model's order."""
-        if self._general:
+        if not self._general:
+            return self._run_fixed(output_names, input_feed)
+        try:
+            return self._run(self._general, output_names, input_feed)
+        except InputError as error:
+            # Code for symbolic sizes may assume more of them than the model does.
+            signature = self._general.module._signature
+            if all(isinstance(size, int) for tensor in signature.inputs for size in tensor.shape):
+                raise
+            for index, value in enumerate(signature.bind((), input_feed)):
+                array = signature.conform(index, value)
+                require_fit("input", signature.inputs[index], array.dtype, array.shape)
             try:
-                return self._run(self._general, output_names, input_feed)
-            except InputError as error:
-                if not _needs_fixed_sizes(error):
-                    raise
+                return self._run_fixed(output_names, input_feed)
+            except Error:
+                raise error from None
+
+    def _run_fixed(
+        self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any]
+    ) -> list[Array]:
         variant = self._variant_for(input_feed)
         taken = variant.module._signature.input_names
         feed = {name: value for name, value in input_feed.items() if name in taken}

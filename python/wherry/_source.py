@@ -1,4 +1,4 @@
-"""A model, however it was given, as a file for the command to read."""
+"""A model, however it was given, as a file for the compiler to read."""
 
 import os
 import sys
@@ -6,8 +6,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from wherry._command import StrPath, Workspace, is_path
+from wherry import _native, _progress
 from wherry._errors import CompileError, UsageError
+from wherry._workspace import Files, StrPath, Workspace, is_path
 
 #: The options that only a library can take.
 SELF_TEST = ("self_test", "mean", "std", "resize", "bgr")
@@ -25,7 +26,11 @@ def model_file(
         from wherry._torch import export
 
         path = workspace.reserve(".onnx", type(model).__name__)
-        export(model, example_inputs, dynamic_shapes, path)
+        _progress.show(f"exporting {type(model).__name__}")
+        try:
+            export(model, example_inputs, dynamic_shapes, path)
+        finally:
+            _progress.show("")
         return path
     if dynamic_shapes is not None:
         raise UsageError("dynamic_shapes is for a PyTorch module", "use dim= or shape=")
@@ -64,10 +69,12 @@ def _serialized(model: Any) -> bytes:
 class Recipe:
     """A model and its options, kept so that it can be compiled again to another form."""
 
-    def __init__(self, workspace: Workspace, model: Path, options: Mapping[str, Any]) -> None:
-        self._workspace, self._model = workspace, model
-        self._flags = workspace.flags({k: v for k, v in options.items() if k not in SELF_TEST})
-        self._self_test = workspace.flags({k: options.get(k) for k in SELF_TEST})
+    def __init__(
+        self, workspace: Workspace, model: Path, keywords: Mapping[str, Any], examples: Files
+    ) -> None:
+        self._workspace, self._model, self._examples = workspace, model, examples
+        self._keywords = {k: v for k, v in keywords.items() if k not in SELF_TEST}
+        self._for_library = dict(keywords)
         self._version = self._version_now()
         self.name = workspace.names[str(model)]
 
@@ -78,17 +85,16 @@ class Recipe:
             return None
         return status.st_size, status.st_mtime_ns
 
-    def _run(self, command: str, *words: str) -> dict[str, Any]:
+    def _unchanged(self) -> Path:
         if self._version_now() != self._version:
             raise CompileError(
                 f"{self.name!r} has changed since this module was compiled", "compile it again"
             )
-        found = self._workspace.json([command, self._model, *self._flags, *words], CompileError)
-        return dict(found)
+        return self._model
 
     def describe(self) -> dict[str, Any]:
-        return self._run("inspect")
+        return _native.inspect(self._workspace, self._unchanged(), self._keywords)
 
     def write(self, output: StrPath) -> None:
-        library = Path(output).suffix in (".a", ".o")
-        self._run("compile", f"--output={os.fspath(output)}", *(self._self_test if library else []))
+        keywords = self._for_library if Path(output).suffix in (".a", ".o") else self._keywords
+        _native.compile(self._workspace, self._unchanged(), keywords, output, self._examples)

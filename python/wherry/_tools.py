@@ -1,68 +1,103 @@
-"""The commands that measure and transform. Each returns what its `--json` prints."""
+"""The calls that the commands make too. All but `compile` return what their `--json` prints."""
 
 import os
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
-from wherry._command import StrPath, Workspace, storable, write_archive
+from wherry import _native
 from wherry._errors import UsageError
-from wherry._module import Module
-from wherry._source import is_torch_model, model_file
+from wherry._keywords import (
+    BenchKeywords,
+    CheckKeywords,
+    CompileKeywords,
+    InspectKeywords,
+    QuantizeKeywords,
+)
+from wherry._module import Module, ModuleFile
+from wherry._source import Recipe, is_torch_model, model_file
+from wherry._workspace import StrPath, Workspace, storable, write_archive
 
 
-def file_words(workspace: Workspace, model: Any, inputs: Any = None) -> list[StrPath]:
-    """FILE, and -i for each input. A PyTorch module is exported with these as its examples."""
+def request(
+    model: Any, options: Mapping[str, Any], inputs: Any = None
+) -> tuple[Workspace, StrPath, dict[str, Any]]:
+    """What each native call starts with. A PyTorch module is exported with `inputs` as examples."""
+    workspace = Workspace()
     if isinstance(model, Module):
-        words: list[StrPath] = [model._file.path]
         workspace.names[model._file.path] = model._file.name
-    else:
-        words = [model_file(workspace, model, inputs if is_torch_model(model) else None)]
-    if isinstance(inputs, Mapping):
-        words += [f"--input={name}={workspace.tensor_file(v, name)}" for name, v in inputs.items()]
-    elif inputs is not None:
-        for index, value in enumerate(inputs if isinstance(inputs, list | tuple) else [inputs]):
-            words.append(f"--input={workspace.tensor_file(value, f'input {index}')}")
-    return words
+        return workspace, model._file.path, workspace.keywords(options)
+    file = model_file(workspace, model, inputs if is_torch_model(model) else None)
+    return workspace, file, workspace.keywords(options)
 
 
-def check(model: Any, inputs: Any = None, *, expect: Any = None, **options: Any) -> dict[str, Any]:
+def compile(
+    model: Any,
+    example_inputs: Any = None,
+    *,
+    dynamic_shapes: Any = None,
+    **options: Unpack[CompileKeywords],
+) -> Module:
+    """Compiles a path, bytes, an `onnx.ModelProto`, or a PyTorch module with example inputs.
+
+    `dynamic_shapes` is as for `torch.export`. `options` are the flags of `wherry compile`:
+    `shape={"image": (1, 3, 224, 224)}`, `dim={"batch": 1, "seq": (1, 512)}`,
+    `freeze={"axes": array}`, `precision="f16"`, `state={"stateN": "state"}`. Several targets
+    give a module with variants.
+    """
+    if example_inputs is not None and not is_torch_model(model):
+        raise UsageError(
+            "example inputs are for a PyTorch module",
+            "give a target as target=, and fix sizes with shape= or dim=",
+        )
+    workspace = Workspace()
+    keywords = workspace.keywords(options)
+    # A wrong keyword or target is found before a slow export.
+    makes_module = _native.makes_module(keywords)
+    file = model_file(workspace, model, example_inputs, dynamic_shapes)
+    recipe = Recipe(workspace, file, keywords, [])
+    return Module(ModuleFile.compiled(recipe, ".so") if makes_module else None, recipe)
+
+
+def check(
+    model: Any, inputs: Any = None, *, expect: Any = None, **options: Unpack[CheckKeywords]
+) -> dict[str, Any]:
     """Compares every layer with the reference, or the outputs with `expect`.
 
     `inputs` is an array, a list of them or a dict, and a path stands for its file. Without any,
     they are seeded. A difference raises `MismatchError`. `options` are the flags of `wherry check`.
     """
-    workspace = Workspace()
+    workspace, file, keywords = request(model, options, inputs)
     if isinstance(expect, Mapping):
-        expect = workspace.archive(expect, "expect")
+        keywords["expect"] = workspace.archive(expect, "expect")
     elif expect is not None:
-        expect = workspace.tensor_file(expect, "expect")
-    flags = workspace.flags({"expect": expect, **options})
-    return dict(workspace.json(["check", *file_words(workspace, model, inputs), *flags]))
+        keywords["expect"] = workspace.tensor_file(expect, "expect")
+    return _native.check(workspace, file, keywords, workspace.files(inputs))
 
 
-def bench(model: Any, inputs: Any = None, **options: Any) -> dict[str, Any]:
+def bench(model: Any, inputs: Any = None, **options: Unpack[BenchKeywords]) -> dict[str, Any]:
     """Times a model or a module. `options` are the flags of `wherry bench`."""
-    workspace = Workspace()
-    flags = workspace.flags(options)
-    return dict(workspace.json(["bench", *file_words(workspace, model, inputs), *flags]))
+    workspace, file, keywords = request(model, options, inputs)
+    return _native.bench(workspace, file, keywords, workspace.files(inputs))
 
 
-def inspect(model: Any, **options: Any) -> dict[str, Any]:
+def inspect(model: Any, **options: Unpack[InspectKeywords]) -> dict[str, Any]:
     """What a model or a module takes, gives and costs. `options` are those of `wherry inspect`."""
-    workspace = Workspace()
-    flags = workspace.flags(options)
-    return dict(workspace.json(["inspect", *file_words(workspace, model), *flags]))
+    return _native.inspect(*request(model, options))
 
 
 def targets() -> list[dict[str, Any]]:
     """The presets that `target=` takes."""
-    return list(Workspace().json(["targets"]))
+    return _native.targets()
 
 
 def quantize(
-    model: Any, output: StrPath, *, calibrate: StrPath | Iterable[Any], **options: Any
+    model: Any,
+    output: StrPath,
+    *,
+    calibrate: StrPath | Iterable[Any],
+    **options: Unpack[QuantizeKeywords],
 ) -> dict[str, Any]:
     """Writes an int8 ONNX model, and returns what each layer and output loses by that.
 
@@ -84,5 +119,5 @@ def quantize(
                 write_archive(file, sample)
             else:
                 np.save(file, storable(sample, f"sample {index}"))
-    flags = workspace.flags({"calibrate": calibrate, "output": output, **options})
-    return dict(workspace.json(["quantize", model_file(workspace, model, example), *flags]))
+    file = model_file(workspace, model, example)
+    return _native.quantize(workspace, file, workspace.keywords(options), calibrate, output)

@@ -37,6 +37,8 @@ class BackendRep(base.BackendRep):
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
         """`inputs` is an array, a list of them or a dict. The result takes names or positions."""
+        if kwargs:
+            raise UsageError(f"{min(kwargs)!r} is not a keyword of run", "give it to prepare")
         if not isinstance(inputs, Mapping):
             values = inputs if isinstance(inputs, list | tuple) else [inputs]
             if len(values) != len(self._inputs):

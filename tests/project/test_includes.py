@@ -85,10 +85,11 @@ def test_a_missing_link_would_be_noticed(targets):
 def test_device_side_code_includes_nothing_of_the_host_side():
     folders = [ROOT / name for name in ("runtime", "boards", "remote/server")]
     files = [f for folder in folders for f in folder.rglob("*") if f.suffix in (".cpp", ".h")]
+    host_side = "base/", "compiler/", "driver/", "io/", "session/", "tools/"
     assert files
     for file in files:
         for text in INCLUDE.findall(file.read_text()):
-            assert not text.startswith(("base/", "compiler/", "driver/", "io/", "tools/")), file
+            assert not text.startswith(host_side), file
 
 
 def test_only_the_compiler_loads_llvm():

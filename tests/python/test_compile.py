@@ -69,7 +69,7 @@ def test_errors_are_typed_and_say_what_the_command_says(command, tmp_path):
     assert f"error: {caught.value}\n" == command.error("compile", model, "-o", tmp_path / "o.so")
     with pytest.raises(wherry.CompileError, match="'<bytes>'"):
         wherry.compile(b"no model")
-    with pytest.raises(wherry.UsageError, match="--colour"):
+    with pytest.raises(wherry.UsageError, match="'colour' is not a keyword"):
         wherry.compile(model, colour="blue")
     with pytest.raises(wherry.Error, match="arm46"):
         wherry.compile(model, target="arm46")

@@ -27,7 +27,7 @@ def test_a_failure_takes_only_its_own_cell(rows):
 
 def test_tuning_goes_on_without_a_device_that_fails(tmp_path):
     model, records = write_network(tmp_path), tmp_path / "records"
-    with ThreadPoolExecutor(2) as executor, pytest.warns(UserWarning, match="without nonsense"):
+    with ThreadPoolExecutor(2) as executor, pytest.warns(RuntimeWarning, match="without nonsense"):
         found = wherry.tune(model, records, on=["local", "nonsense"], budget=1, executor=executor)
     assert found["candidates"] == len(tried_in(records)) > 0
 

@@ -1,0 +1,9 @@
+wherry_library(session
+  SOURCES bench.cpp check/check.cpp check/compare.cpp check/data_set.cpp check/dump.cpp
+          check/findings.cpp compile.cpp device.cpp format.cpp job.cpp model.cpp pictures.cpp
+          quantize.cpp report.cpp run.cpp tune/trial.cpp tune/tune.cpp tuning.cpp
+  LINKS wherry_driver wherry_io wherry_quantize wherry_remote wherry_tune)
+# Its files are small, and would each spend most of their time on the same templates.
+set_target_properties(wherry_session PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 9)
+target_compile_options(wherry_session PRIVATE $<$<CONFIG:Release>:-O1>)
+configure_file(report.html ${WHERRY_SHARE_DIR}/report.html COPYONLY)

@@ -1,0 +1,40 @@
+// `bench`: how long whole calls take on a device, and each layer's share.
+#pragma once
+
+#include "session/job.h"
+
+namespace wherry::session {
+
+struct BenchRequest : JobRequest {
+  double seconds = 1;
+  bool profile = false;
+  Path report, trace;
+};
+
+struct LayerTime {
+  LayerInfo layer;
+  std::string shape;
+  double milliseconds, share, gigaflops;
+};
+
+/// Rates count the operations that the model asks for, even where a kernel gets by with fewer.
+struct BenchResult {
+  std::string target;
+  bool emulated = false;
+  std::vector<std::pair<std::string, Dims>> inputs;
+  int64_t macs = 0;
+  Timing timing;
+  double medianMs = 0, leastMs = 0, p90Ms = 0, gigaflops = 0;
+  std::optional<std::vector<LayerTime>> layers; ///< Of a profile.
+};
+
+Options optionsOf(BenchRequest& request);
+BenchResult bench(const BenchRequest& request);
+std::string toJson(const BenchResult& result);
+
+/// The two halves of `bench`, for a caller that holds a device itself.
+TimingOptions timingOptions(const DeviceInfo& device, const RunOptions& run, double seconds);
+BenchResult summarize(const ModuleInfo& info, const DeviceInfo& device,
+                      const std::vector<Dims>& inputs, const Timing& timing, bool profile);
+
+} // namespace wherry::session

@@ -1,0 +1,167 @@
+#include "session/check/check.h"
+
+#include "base/json.h"
+#include "io/inputs.h"
+#include "session/report.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+namespace wherry::session {
+namespace {
+
+/// More than 1, so that a wrong stride between the items of a batch shows.
+constexpr int64_t kSeededBatch = 2;
+
+Findings compareWithFile(Job& job, const Path& model, const Path& file,
+                         const Tolerance& tolerance) {
+  std::vector<std::optional<Tensor>> expected = readOutputs({file.string()}, job.info.outputs);
+  std::vector<Tensor> outputs = job.device.run(job.module, job.inputs, job.run);
+  Findings findings{.outputs = compareOutputs(job.info.outputs, {outputs.begin(), outputs.end()},
+                                              expected, tolerance, file.string())};
+  if (firstDifference(findings.outputs) && job.options && !job.info.layers.empty()) {
+    Findings own = compareWithReference(job, model, tolerance);
+    findings.layers = own.layers;
+    if (const Finding* output = firstDifference(own.outputs))
+      findings.layers.push_back({output->name, "an output", output->comparison});
+  }
+  return findings;
+}
+
+/// Also times the layers briefly, so that one page shows what is wrong and what is slow.
+Report reportOf(Job& job, const Path& file, const Findings& findings) {
+  Report report{file, job.info, job.bindings, job.device.info()};
+  for (const Finding& layer : findings.layers)
+    if (layer.position)
+      report.layerErrors[*layer.position] = layer.comparison;
+  for (const Finding& output : findings.outputs)
+    report.outputErrors[*output.position] = output.comparison;
+  if (!job.device.info().emulated)
+    report.timing = job.device.time(job.module, job.inputs,
+                                    {.run = job.run,
+                                     .warmUps = 1,
+                                     .leastRuns = 3,
+                                     .budget = std::chrono::milliseconds(200),
+                                     .layers = true});
+  return report;
+}
+
+CheckResult checkRun(const CheckRequest& request) {
+  const Path &file = request.file, &expect = request.expect, &page = request.report;
+  Job job =
+      startJob(request, {.seededBatch = expect.empty() ? std::optional(kSeededBatch) : std::nullopt,
+                         .keepSymbols = true});
+  Tolerance tolerance = toleranceFor(job, request.tolerance);
+  Step step("checking");
+  Findings findings;
+  try {
+    findings = expect.empty() ? compareWithReference(job, file, tolerance)
+                              : compareWithFile(job, file, expect, tolerance);
+  } catch (const Error& error) {
+    failToRun(job, error);
+  }
+  if (!page.empty())
+    writePage(reportOf(job, file, findings), page);
+  const Finding *layer = firstDifference(findings.layers),
+                *output = firstDifference(findings.outputs);
+
+  std::string hint = kAllowIt;
+  if (layer)
+    return {findings,
+            {},
+            Error(ErrorKind::Mismatch,
+                  format("the first layer that differs from the reference is {} ({})\n  {}",
+                         quote(layer->name), layer->detail, layer->comparison.difference),
+                  hint + "; otherwise this is a fault in Wherry or in the device")};
+  if (!output)
+    return {findings};
+  if (!expect.empty() && job.options && !job.info.layers.empty())
+    hint =
+        "every layer matches the reference: was that file made from this model and these inputs?";
+  return {findings,
+          {},
+          Error(ErrorKind::Mismatch,
+                format("the output {} differs from {}\n  {}", quote(output->name),
+                       expect.empty() ? "the reference" : quote(expect.string()),
+                       output->comparison.difference),
+                hint)};
+}
+
+Json jsonOf(const Findings& findings) {
+  const Finding* layer = firstDifference(findings.layers);
+  const Finding* first = layer ? layer : firstDifference(findings.outputs);
+  auto rows = [](const std::vector<Finding>& list) {
+    Json array = Json::array();
+    for (const auto& [name, detail, comparison, position] : list)
+      array.push_back({{"name", name},
+                       {"ok", comparison.agrees()},
+                       {"error", comparison.error},
+                       {"allowed", comparison.allowed}});
+    return array;
+  };
+  return {{"ok", first == nullptr},
+          {"first_difference", first ? Json(first->name) : Json()},
+          {"outputs", rows(findings.outputs)},
+          {"layers", rows(findings.layers)}};
+}
+
+Json jsonOf(const DataSet& set) {
+  Json rows = Json::array();
+  for (const Tally& tally : set.outputs)
+    rows.push_back({{"name", tally.name},
+                    {"ok", tally.agreeing == tally.compared},
+                    {"agreeing", tally.agreeing},
+                    {"same_top", tally.ranked ? Json(tally.sameTop) : Json()},
+                    {"error", tally.worst.error},
+                    {"allowed", tally.worst.allowed},
+                    {"worst_sample", tally.worstSample.string()}});
+  return {{"ok", set.differing.empty()},
+          {"samples", set.samples},
+          {"differing", set.differing},
+          {"outputs", rows}};
+}
+
+} // namespace
+
+Options optionsOf(CheckRequest& request) {
+  auto bound = parse::real<std::optional<double>>(0);
+  Options options = optionsOf(static_cast<JobRequest&>(request));
+  options.add("--expect OUT.npz", request.expect, parse::path(),
+              "Compare the outputs with these instead");
+  options.add("--actual [NAME=]FILE", request.actual, parse::tensors(),
+              "Judge outputs that were dumped elsewhere, and run nothing");
+  options.add("--rtol R", request.tolerance.relative, bound,
+              "Allow R times a tensor's largest magnitude (1e-4)");
+  options.add("--atol A", request.tolerance.absolute, bound,
+              "Allow an error of A, in integers too");
+  options.add("--report OUT.html", request.report, parse::path(),
+              "Draw error and time by layer, and the arena");
+  return options;
+}
+
+std::string toJson(const CheckResult& result) {
+  return toText(result.dataSet ? jsonOf(*result.dataSet) : jsonOf(result.findings));
+}
+
+CheckResult check(const CheckRequest& request) {
+  const Path &file = request.file, &page = request.report;
+  requireDestination(page, "--report", ".html", file);
+  if (request.expect.empty() && isCompiled(file))
+    throw Error(format("{} is a module, and the reference needs a model", quote(file.string())),
+                "give the model, or give inputs with -i and their outputs with --expect");
+
+  auto folder = std::ranges::find_if(request.inputs, [](const std::string& word) {
+    std::error_code ignored;
+    return std::filesystem::is_directory(word, ignored);
+  });
+  bool ofFolder = folder != request.inputs.end();
+  if (std::ranges::count(std::array{!request.actual.empty(), ofFolder, !page.empty()}, true) > 1)
+    throw UsageError("--actual, --report and a folder of inputs do not go together",
+                     "give one of them");
+  if (!request.actual.empty())
+    return checkDump(request);
+  return ofFolder ? checkDataSet(request, *folder) : checkRun(request);
+}
+
+} // namespace wherry::session

@@ -1,0 +1,112 @@
+#include "session/compile.h"
+
+#include "driver/progress.h"
+#include "session/format.h"
+#include "session/report.h"
+
+#include <algorithm>
+
+namespace wherry::session {
+namespace {
+
+constexpr std::pair<std::string_view, Form> kForms[] = {
+    {".so", Form::Module},  {".a", Form::Archive}, {".o", Form::Object}, {".elf", Form::Firmware},
+    {".s", Form::Assembly}, {".ll", Form::LlvmIr}, {".mlir", Form::Mlir}};
+
+Form formOf(const Path& output) {
+  for (auto [extension, form] : kForms)
+    if (output.extension() == extension)
+      return form;
+  throw UsageError(format("cannot tell what to write from the name {}", quote(output.string())),
+                   "end it in .so (a module), .a or .o (with a C header), .elf (firmware), "
+                   "or .s, .ll or .mlir (to read)");
+}
+
+void requireSense(const CompileRequest& request) {
+  if (request.selfTest.empty())
+    refusePictureOptions(request.given, "there is no picture for --self-test",
+                         "to have the module convert its input, use --input u8,mean=...,std=...");
+}
+
+/// A DSP has no system of its own, but its host loads modules into it.
+bool hasLoader(const TargetInfo& target) {
+  return target.system != "none" || target.arch == "hexagon";
+}
+
+} // namespace
+
+bool makesModule(const CompileRequest& request) {
+  requireSense(request);
+  return std::ranges::all_of(request.targets, hasLoader, driver::describeTarget);
+}
+
+Options optionsOf(CompileRequest& request) {
+  Options options;
+  options
+      .add("-o,--output OUT", request.output, parse::path(),
+           "Its extension: .so .a .o .elf .s .ll or .mlir")
+      .required = true;
+  options.add(optionsOf(static_cast<ModelRequest&>(request)));
+  options.add("--self-test [NAME=]INPUT", request.selfTest, parse::tensors(),
+              "Give a .a or .o a test on these inputs");
+  options.add(optionsOf(request.pictures));
+  return options;
+}
+
+ModuleInfo compile(const CompileRequest& request) {
+  const Path &model = request.file, &output = request.output;
+  Form form = formOf(output);
+  requireSense(request);
+  requireModel(model);
+  CompileOptions options = resolveOptions(request);
+  requireWritable(output, {model});
+  TargetInfo target = driver::describeTarget(request.target("host"));
+  if (form == Form::Module && !hasLoader(target) && request.variants().empty())
+    note(format("{} has no operating system to load a .so; a .a or .o links into your firmware, "
+                "and a .elf runs on a board",
+                printable(target.name)));
+  addTargets(request, options, target);
+  if (!request.selfTest.empty())
+    options.selfTest =
+        readTensors(request.selfTest, driver::describeInputs(model, options), request.pictures);
+  if (!request.examples.empty()) {
+    std::vector<TensorInfo> inputs = driver::describeInputs(model, options);
+    driver::Compiled compiled = compileFreezing(
+        model, target, options, form, byName(inputs, readTensors(request.examples, inputs, {})));
+    writeFileAtomically(output, FileContents(compiled.path).text());
+    return compiled.info;
+  }
+  ModuleInfo info = driver::compile(model, target, options, form, output);
+  remarkOn(options, info);
+  return info;
+}
+
+Options optionsOf(InspectRequest& request) {
+  Options options = optionsOf(static_cast<ModelRequest&>(request));
+  options.add("--report OUT.html", request.report, parse::path(),
+              "Draw the work of each layer, and the arena");
+  return options;
+}
+
+ModuleInfo inspect(const InspectRequest& request) {
+  const Path& file = request.file;
+  requireDestination(request.report, "--report", ".html", file);
+  CompileOptions options = resolveOptions(request, {});
+  ModuleInfo info;
+  if (isCompiled(file)) {
+    info = describeModule(file);
+  } else if (request.targets.empty() && request.report.empty() && request.tuning.empty() &&
+             !options.maxArena && !options.halfPrecision && options.dumpFolder.empty() &&
+             options.name.empty()) {
+    info = driver::describe(file, options);
+  } else {
+    TargetInfo target = driver::describeTarget(request.target("host"));
+    addTargets(request, options, target);
+    info = compileFreezing(file, target, options, Form::Module, {}).info;
+  }
+  if (!request.report.empty())
+    writePage({file, info.variants.empty() ? info : info.variants.front()}, request.report);
+  return info;
+}
+
+} // namespace wherry::session

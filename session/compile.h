@@ -1,0 +1,30 @@
+// `compile` and `inspect`, the calls that need no device.
+#pragma once
+
+#include "session/model.h"
+#include "session/pictures.h"
+
+namespace wherry::session {
+
+struct CompileRequest : ModelRequest {
+  Path output;                       ///< Its extension picks the form.
+  std::vector<std::string> selfTest; ///< Each is [NAME=]FILE.
+  PictureOptions pictures;
+  /// A run's inputs, likewise, of which it freezes any that the compiler must know. For a module.
+  std::vector<std::string> examples;
+};
+
+Options optionsOf(CompileRequest& request);
+ModuleInfo compile(const CompileRequest& request);
+/// Whether its targets load modules. Throws if one is unknown, or the options make no sense.
+bool makesModule(const CompileRequest& request);
+
+struct InspectRequest : ModelRequest {
+  Path report;
+};
+
+Options optionsOf(InspectRequest& request);
+/// Compiles a model only if an option asks about its code.
+ModuleInfo inspect(const InspectRequest& request);
+
+} // namespace wherry::session

@@ -1,0 +1,213 @@
+#include "session/job.h"
+
+#include "io/inputs.h"
+#include "session/format.h"
+
+#include <algorithm>
+
+namespace wherry::session {
+namespace {
+
+/// A range in --dim asks for a module that serves all of it, so those sizes stay symbolic.
+CompileOptions specialised(CompileOptions options, const std::vector<TensorInfo>& declared,
+                           const std::vector<Tensor>& inputs) {
+  bool ranges = std::ranges::any_of(options.dims,
+                                    [](auto& dim) { return dim.second.low != dim.second.high; });
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    // State may grow from run to run.
+    if (declared[i].state)
+      continue;
+    // --shape is of the model's own input, and not of a camera's frame.
+    bool byName = ranges || !declared[i].channels.empty();
+    if (!byName && !isStatic(declared[i].shape))
+      options.shapes[declared[i].name] = inputs[i].dims();
+    for (size_t axis = 0; byName && axis < declared[i].shape.size(); ++axis)
+      if (const Size::Atom* symbol = declared[i].shape[axis].asSymbol())
+        options.dims.emplace(symbol->name, Range{inputs[i].dims()[axis], inputs[i].dims()[axis]});
+  }
+  return options;
+}
+
+/// Tries the most general module that is wanted, and gives up generality as the model demands.
+void compileFor(Job& job, const Path& model, CompileOptions options, const TargetInfo& target,
+                const std::vector<TensorInfo>& declared, bool keepSymbols) {
+  std::map<std::string, Tensor> values = byName(declared, job.inputs);
+  Form form = job.device.info().form;
+  CompileOptions fixed = specialised(options, declared, job.inputs);
+  bool canFix = fixed.shapes != options.shapes || fixed.dims.size() > options.dims.size();
+  options = keepSymbols ? options : fixed;
+  try {
+    job.compiled.emplace(compileFreezing(model, target, options, form, values));
+  } catch (const Error& error) {
+    if (!keepSymbols || !canFix ||
+        (error.kind() != ErrorKind::NeedsSizes && error.kind() != ErrorKind::Compile))
+      throw;
+    job.compiled.emplace(compileFreezing(model, target, options = fixed, form, values));
+    note(
+        "the model does not compile with symbolic sizes, so they are fixed to those of the inputs");
+  }
+  job.options = options;
+  job.info = job.compiled->info;
+  job.inputs.clear();
+  for (const TensorInfo& input : declared)
+    if (!options.frozen.contains(input.name))
+      job.inputs.push_back(values[input.name]);
+}
+
+/// Any floats will do for a model, but not any sizes, nor any integers.
+std::string listGuesses(const std::vector<TensorInfo>& declared,
+                        const std::vector<Tensor>& inputs) {
+  std::vector<TensorInfo> guesses;
+  for (size_t i = 0; i < inputs.size(); ++i)
+    if (const Dims& dims = inputs[i].dims();
+        !isStatic(declared[i].shape) || !isFloat(declared[i].type))
+      guesses.push_back({declared[i].name, declared[i].type, {dims.begin(), dims.end()}});
+  return guesses.empty() ? "" : listTensors(guesses);
+}
+
+bool failsWhateverTheInputs(const Path& model, const CompileOptions& options, const Error& error) {
+  if (error.kind() == ErrorKind::Usage || error.kind() == ErrorKind::Crash)
+    return true;
+  try {
+    driver::describe(model, options);
+    return false;
+  } catch (const Error& general) {
+    return general.kind() == ErrorKind::Compile;
+  }
+}
+
+/// All that the job's code might run on, as one text.
+std::string allTargets(const std::optional<ModuleInfo>& module, const JobRequest& request,
+                       const std::optional<TargetInfo>& target) {
+  std::string text = module ? targetsOf(*module) : target ? target->name : "host";
+  for (const std::string& variant : request.variants())
+    text += " and " + driver::describeTarget(variant).name;
+  return text;
+}
+
+void keepToVariant(Job& job) {
+  if (job.info.variants.empty())
+    return;
+  DeviceVariant variant = job.device.variantOf(job.module, job.run);
+  job.info = ModuleInfo(variantFor(job.info, variant.target));
+  std::string why = variant.why.substr(0, variant.why.find_last_not_of('\n') + 1);
+  note(format("{} runs the variant for {}{}{}", job.device.info().name, printable(job.info.target),
+              why.empty() ? "" : "\n", why));
+}
+
+} // namespace
+
+void failToRun(const Job& job, const Error& error) {
+  if (job.madeUp.empty())
+    throw Error(error);
+  throw Error(
+      error.kind(),
+      format("{}\n  there is no -i, so these inputs were made up: {}", error.what(), job.madeUp),
+      format("give real inputs with -i, or their sizes with --shape or --dim{}{}",
+             error.hint().empty() ? "" : "; failing that, ", error.hint()));
+}
+
+Tensor layerValue(const LayerInfo& layer, std::span<const std::byte> memory,
+                  const Bindings& bindings) {
+  int64_t count = memory.size() / byteWidth(layer.type);
+  return Tensor::fromBytes(layer.type, {count}, memory)
+      .strided(evaluate(layer.shape, bindings), evaluate(layer.strides, bindings));
+}
+
+Tolerance toleranceFor(const Job& job, const Tolerance& given) {
+  if (given.relative || given.absolute)
+    return given;
+  bool inHalves = !gpuApiOf(job.info.target).empty() ||
+                  std::ranges::count(job.info.layers, DType::F16, &LayerInfo::type) > 0;
+  // Each layer rounds to 11 bits, and a network has dozens.
+  return job.options && job.options->halfPrecision && inHalves ? Tolerance{.relative = 1e-2}
+                                                               : Tolerance{};
+}
+
+Options optionsOf(JobRequest& request) {
+  auto readInput = [](JobRequest& to, const Argument& argument) {
+    if (isCamera(argument.text()))
+      parse::cameras().read(to.options.cameras, argument);
+    else
+      to.inputs.push_back(argument.text());
+  };
+  Options options = optionsOf(static_cast<ModelRequest&>(request));
+  options.add("-i,--input [NAME=]INPUT", request,
+              {Arity::Many, parse::cameras().annotation, readInput},
+              "A .npy, .npz, .pb, .bin, .txt, PNG or JPEG; or u8,... as for compile");
+  options.add(optionsOf(request.pictures));
+  options.add(optionsOf(request.device));
+  options.add(optionsOf(request.run));
+  return options;
+}
+
+Job startJob(const JobRequest& request, const JobPolicy& policy) {
+  const Path& file = request.file;
+  bool emulated = isEmulator(request.device.on), alone = request.variants().empty();
+  CompileOptions options =
+      emulated ? resolveOptions(request) : resolveOptions(request, {"--shape", "--dim"});
+
+  // Inputs are read first, so that a wrong one costs neither a compile nor a place in a queue.
+  std::optional<ModuleInfo> module;
+  if (isCompiled(file))
+    module = describeModule(file);
+  std::vector<TensorInfo> declared =
+      module ? narrowInputs(module->inputs, options) : driver::describeInputs(file, options);
+  bool seeded = request.inputs.empty() && policy.seededBatch;
+  if (seeded)
+    refusePictureOptions(request.given, "there is no picture", "give one with -i");
+  std::vector<Tensor> inputs = seeded ? makeInputs(declared, *policy.seededBatch)
+                                      : readTensors(request.inputs, declared, request.pictures);
+
+  std::string wanted = request.target();
+  std::optional<TargetInfo> target;
+  if (!wanted.empty())
+    target = driver::describeTarget(provisionalTarget(wanted));
+  else if (emulated)
+    target = driver::describeTarget(module ? module->target : "host");
+  ConnectOptions link{target, policy.countInstructions};
+  std::string running = allTargets(module, request, target);
+  requireGpuFor(request.given, running);
+  // A GPU's driver compiles the kernels in the first run.
+  if (!gpuApiOf(running).empty())
+    link.timeout = std::chrono::minutes(10);
+
+  Job job{.inputs = inputs,
+          .info = module.value_or(ModuleInfo{}),
+          .device = connect(request.device, link),
+          .run = request.run};
+  if (seeded)
+    job.madeUp = listGuesses(declared, inputs);
+  if (!module) {
+    if (alone && !(emulated && wanted.empty()))
+      if (std::string own = targetOn(job.device, wanted, job.run.gpu.number); own != wanted)
+        target = driver::describeTarget(own);
+    addTargets(request, options, target.value(), job.run.threads);
+    if (policy.listChoices)
+      options.tuning = Tuning();
+    try {
+      compileFor(job, file, options, *target, declared, policy.keepSymbols);
+    } catch (const Error& error) {
+      if (job.madeUp.empty() || failsWhateverTheInputs(file, options, error))
+        throw;
+      failToRun(job, error);
+    }
+  }
+  Step step("loading the module");
+  try {
+    job.module = job.device.load(module ? file : job.compiled->path, file.string());
+  } catch (const Error& error) {
+    if (request.device.on != "local" || error.kind() != ErrorKind::Incompatible)
+      throw;
+    throw Error(error.kind(), error.what(),
+                error.hint() + ", or run it with --on qemu or on its own device");
+  }
+  keepToVariant(job);
+
+  std::vector<Dims> dims(job.inputs.size());
+  std::ranges::transform(job.inputs, dims.begin(), &Tensor::dims);
+  job.bindings = bindSymbols(job.info.inputs, dims);
+  return job;
+}
+
+} // namespace wherry::session

@@ -1,0 +1,61 @@
+// What `run`, `check`, `bench` and `tune` share: from a file, inputs and --on to a module that is
+// loaded on a device, compiling on the way if the file is a model.
+#pragma once
+
+#include "driver/progress.h"
+#include "session/check/compare.h"
+#include "session/device.h"
+#include "session/model.h"
+#include "session/pictures.h"
+
+namespace wherry::session {
+
+struct JobRequest : ModelRequest {
+  std::vector<std::string> inputs; ///< Each is [NAME=]FILE.
+  PictureOptions pictures;
+  DeviceRequest device;
+  RunOptions run;
+};
+
+Options optionsOf(JobRequest& request);
+
+struct JobPolicy {
+  /// The batch size of the seeded inputs that stand in where there is no -i. Without it, inputs are
+  /// required.
+  std::optional<int64_t> seededBatch;
+  /// Keep symbolic sizes as `compile` would, if the model allows, rather than fix them to the
+  /// inputs.
+  bool keepSymbols = false;
+  bool countInstructions = false;
+  /// Leave every choice to the cost model, and have each layer say what its choices were.
+  bool listChoices = false;
+};
+
+struct Job {
+  std::vector<Tensor> inputs;
+  /// What the model was compiled with. Nothing if the file was compiled already.
+  std::optional<CompileOptions> options;
+  std::optional<driver::Compiled> compiled;
+  /// Of the variant that the device runs.
+  ModuleInfo info;
+  Bindings bindings;
+  Device device;
+  DeviceModule module;
+  RunOptions run;
+  /// Lists the inputs, if they are seeded ones whose sizes or integers a model might not accept.
+  std::string madeUp;
+};
+
+Job startJob(const JobRequest& request, const JobPolicy& policy = {});
+
+/// What a LayerObserver was shown, as a tensor.
+Tensor layerValue(const LayerInfo& layer, std::span<const std::byte> memory,
+                  const Bindings& bindings);
+
+/// How far a right result of the job may be from the exact one, unless the user has said.
+Tolerance toleranceFor(const Job& job, const Tolerance& given = {});
+
+/// Throws `error`, and says so if it came of running the job on inputs that were made up.
+[[noreturn]] void failToRun(const Job& job, const Error& error);
+
+} // namespace wherry::session

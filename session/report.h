@@ -1,0 +1,33 @@
+// --report and --trace: what a command found, as a page and as a trace for Perfetto.
+#pragma once
+
+#include "base/module/module_info.h"
+#include "base/os/file.h"
+#include "remote/device.h"
+#include "session/check/compare.h"
+
+#include <map>
+
+namespace wherry::session {
+
+struct Report {
+  Path file;
+  ModuleInfo info;
+  /// A symbol that has no value here is drawn at a typical one.
+  Bindings bindings;
+  std::optional<DeviceInfo> device;
+  std::optional<Timing> timing;
+  /// By position in `info.layers`, and in `info.outputs`.
+  std::map<size_t, Comparison> layerErrors, outputErrors;
+};
+
+/// In numbers, unless the data decides them.
+std::string shapeText(const Shape& shape, const Bindings& bindings);
+
+/// One HTML file that needs no other, and no network.
+void writePage(const Report& report, const Path& output);
+
+/// In the JSON trace format. The report must have each layer's time.
+void writeTrace(const Report& report, const Path& output);
+
+} // namespace wherry::session

@@ -1,0 +1,64 @@
+#include "session/bench.h"
+
+#include "tools/command_line.h"
+#include "tools/table.h"
+
+namespace wherry {
+namespace {
+
+void printProfile(const std::vector<session::LayerTime>& layers) {
+  Table table("<<<<>>>");
+  table.add({"layer", "operations", "schedule", "shape", "ms", "share", "GFLOP/s"});
+  for (const session::LayerTime& row : layers)
+    table.add({row.layer.name, row.layer.operations, row.layer.schedule, row.shape,
+               format("{:.4f}", row.milliseconds), format("{:.1f}%", row.share * 100),
+               row.gigaflops > 0 ? format("{:.1f}", row.gigaflops) : "-"});
+  table.print();
+  fmt::print("\n");
+}
+
+void printSummary(const session::BenchResult& result) {
+  const Timing& timing = result.timing;
+  int64_t macs = result.macs;
+  bool emulated = result.emulated;
+  Table table("<<");
+  table.add({"target", result.target});
+  for (const auto& [name, dims] : result.inputs)
+    table.add({"input", format("{} {}", name, toString(dims))});
+  table.add({"threads", std::to_string(timing.threads)});
+  table.add({"runs", std::to_string(timing.seconds.size())});
+  table.add(
+      {"median", format("{:.4g} ms (min {:.4g}, p90 {:.4g}){}", result.medianMs, result.leastMs,
+                        result.p90Ms, emulated ? "; times under emulation mean nothing" : "")});
+  if (!emulated && result.gigaflops > 0)
+    table.add({"rate", format("{:.1f} GFLOP/s", result.gigaflops)});
+  if (std::optional<int64_t> count = timing.instructions)
+    table.add({"instructions",
+               formatCount(*count) +
+                   (macs ? format(" ({:.3f} a multiply-add)", double(*count) / macs) : "")});
+  if (timing.cycles)
+    table.add({"cycles", formatCount(*timing.cycles) +
+                             (emulated ? "; under emulation they mean nothing" : "")});
+  if (timing.stackBytes)
+    table.add({"stack used", formatBytes(*timing.stackBytes)});
+  table.print();
+}
+
+} // namespace
+
+int benchCommand(CommandLine& line) {
+  session::BenchRequest request;
+  line.addFile("FILE", request.file, "A model, or a compiled module");
+  line.add(optionsOf(request));
+  line.addJson();
+  line.parse();
+  session::BenchResult result = attend(session::bench, request);
+  if (line.json)
+    return printJson(toJson(result));
+  if (result.layers)
+    printProfile(*result.layers);
+  printSummary(result);
+  return 0;
+}
+
+} // namespace wherry

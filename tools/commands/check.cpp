@@ -1,0 +1,55 @@
+#include "session/check/check.h"
+
+#include "tools/command_line.h"
+#include "tools/table.h"
+
+#include <algorithm>
+
+namespace wherry {
+namespace {
+
+void print(const session::Findings& findings) {
+  Table table("<>><");
+  table.add({"output", "error", "allowed"});
+  for (const auto& [name, detail, comparison, position] : findings.outputs)
+    table.add({name, format("{:.3g}", comparison.error), format("{:.3g}", comparison.allowed),
+               comparison.agrees() ? "ok" : "differs"});
+  table.print();
+  if (!findings.layers.empty())
+    fmt::print(
+        "{} of {} layers match the reference\n",
+        std::ranges::count_if(findings.layers, [](auto& f) { return f.comparison.agrees(); }),
+        findings.layers.size());
+}
+
+void print(const session::DataSet& set) {
+  Table table("<>>>><");
+  table.add({"output", "agree", "same top class", "largest error", "allowed", "in"});
+  for (const session::Tally& tally : set.outputs)
+    table.add({tally.name, format("{} of {}", tally.agreeing, tally.compared),
+               tally.ranked ? format("{} of {}", tally.sameTop, tally.ranked) : "",
+               format("{:.3g}", tally.worst.error), format("{:.3g}", tally.worst.allowed),
+               tally.worstSample.string()});
+  table.print();
+  fmt::print("{} of {} samples agree\n", set.samples - set.differing.size(), set.samples);
+}
+
+} // namespace
+
+int checkCommand(CommandLine& line) {
+  session::CheckRequest request;
+  line.addFile("FILE", request.file, "A model, or a compiled module");
+  line.add(optionsOf(request));
+  line.addJson();
+  line.parse();
+  session::CheckResult result = attend(session::check, request);
+  if (line.json)
+    printJson(toJson(result));
+  else
+    result.dataSet ? print(*result.dataSet) : print(result.findings);
+  if (result.mismatch)
+    throw Error(*result.mismatch);
+  return 0;
+}
+
+} // namespace wherry

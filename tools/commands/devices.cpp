@@ -1,0 +1,91 @@
+#include "base/error.h"
+#include "base/json.h"
+#include "remote/tracker.h"
+#include "session/device.h"
+#include "tools/command_line.h"
+#include "tools/table.h"
+
+namespace wherry {
+namespace {
+
+void print(const Json& json) { printJson(toText(json)); }
+
+void showKeys(const std::vector<KeyStatus>& keys, bool json) {
+  Json rows = Json::array();
+  Table table("<>>><");
+  table.add({"key", "free", "busy", "waiting", "target"});
+  for (const KeyStatus& key : keys) {
+    rows.push_back({{"key", key.key},
+                    {"free", key.free},
+                    {"busy", key.busy},
+                    {"waiting", key.waiting},
+                    {"targets", key.targets}});
+    std::string targets;
+    for (const std::string& target : key.targets)
+      targets += (targets.empty() ? "" : "; ") + target;
+    table.add(
+        {key.key, formatCount(key.free), formatCount(key.busy), formatCount(key.waiting), targets});
+  }
+  json ? print(rows) : table.print();
+}
+
+void showDevice(Device device, bool json) {
+  const DeviceInfo& info = device.info();
+  std::vector<std::string> names = info.gpus;
+  Json details = Json::array();
+  Table gpus("<><<");
+  gpus.add({"API", "--gpu", "name", "gpu="});
+  for (const char* api : session::kGpuApis) {
+    int number = 0;
+    for (const DeviceGpu& gpu : device.findGpus(api).gpus) {
+      names.push_back(format("{}: {}", api, gpu.name));
+      gpus.add({api, std::to_string(++number), gpu.name, gpu.target});
+      details.push_back({{"api", api},
+                         {"number", number},
+                         {"name", gpu.name},
+                         {"target", gpu.target},
+                         {"preferred", gpu.preferred}});
+    }
+  }
+  if (json)
+    return print(Json::array({{{"name", info.name},
+                               {"target", info.target},
+                               {"architecture", info.architecture},
+                               {"abi", info.abi},
+                               {"features", info.features},
+                               {"cores", info.cores},
+                               {"memory_bytes", info.memoryBytes},
+                               {"gpus", names},
+                               {"gpu_devices", details}}}));
+  Table table("<<<>><");
+  table.add({"device", "architecture", "ABI", "cores", "memory", "target"});
+  table.add({info.name, info.architecture, info.abi, formatCount(info.cores),
+             formatBytes(info.memoryBytes), info.target});
+  table.print();
+  if (names.size() > info.gpus.size()) {
+    fmt::print("\n");
+    gpus.print();
+  }
+}
+
+} // namespace
+
+int devicesCommand(CommandLine& line) {
+  std::string on = "local";
+  Path tokenFile;
+  line.add("--on DEVICE", on, parse::text(),
+           "tracker://HOST:PORT for all of its devices, or one device");
+  line.add("--token-file FILE", tokenFile, parse::path(), "The secret for tcp:// and tracker://");
+  line.addJson();
+  line.parse();
+
+  if (isEmulator(on))
+    throw UsageError("an emulator is whatever -t makes it", "`wherry targets` lists the choices");
+  if (on.starts_with("tracker://"))
+    showKeys(listDevices(on, tokenFile), line.json);
+  else
+    showDevice(session::connect({on, tokenFile}), line.json);
+  return 0;
+}
+
+} // namespace wherry

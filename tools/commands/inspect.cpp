@@ -1,0 +1,84 @@
+#include "session/compile.h"
+#include "tools/command_line.h"
+#include "tools/table.h"
+
+namespace wherry {
+namespace {
+
+std::string formatMacs(const Size& macs) {
+  std::string text = macs.isConstant() ? formatCount(macs.constant()) : macs.text(/*ranges=*/false);
+  return text.size() > 80 ? "depends on the sizes; fix them with --dim" : text;
+}
+
+void printSignature(const ModuleInfo& info) {
+  Table table("<<<<<");
+  auto add = [&](const char* role, const TensorInfo& tensor) {
+    std::string meaning;
+    if (tensor.quantization)
+      meaning = format("scale {}, zero point {}", static_cast<float>(tensor.quantization->scale),
+                       tensor.quantization->zeroPoint);
+    if (tensor.state)
+      meaning += format("{}state, fed by {}", meaning.empty() ? "" : "; ", tensor.state->output);
+    meaning += tensor.channels;
+    table.add(
+        {role, tensor.name, std::string(nameOf(tensor.type)), toString(tensor.shape), meaning});
+  };
+  for (const TensorInfo& input : info.inputs)
+    add("input", input);
+  for (const TensorInfo& output : info.outputs)
+    add("output", output);
+  table.print();
+}
+
+void printCosts(const ModuleInfo& info) {
+  Table table("<<");
+  table.add({"multiply-adds", formatMacs(info.macs)});
+  for (const std::string& function : info.functions)
+    table.add({"calls", function});
+  if (!info.target.empty()) {
+    std::string arena = info.arenaBytes ? formatBytes(*info.arenaBytes) : "depends on the inputs";
+    if (info.scratchBytes > 0)
+      arena += format(", and {} for each further thread", formatBytes(*info.scratchBytes));
+    table.add({"target", info.target});
+    table.add({"weights", formatBytes(info.weightBytes)});
+    table.add({"code", formatBytes(info.codeBytes)});
+    table.add({"arena", arena});
+    table.add({"stack", formatBytes(info.stackBytes)});
+  }
+  fmt::print("\n");
+  table.print();
+}
+
+void printLayers(const ModuleInfo& info) {
+  Table table("<<<<>");
+  table.add({"layer", "operations", "schedule", "shape", "multiply-adds"});
+  for (const LayerInfo& layer : info.layers)
+    table.add({layer.name, layer.operations, layer.schedule, toString(layer.shape),
+               formatMacs(layer.macs)});
+  fmt::print("\n");
+  table.print();
+}
+
+} // namespace
+
+int inspectCommand(CommandLine& line) {
+  session::InspectRequest request;
+  line.addFile("FILE", request.file, "A model, or a compiled module");
+  line.add(optionsOf(request));
+  line.addJson();
+  line.parse();
+  ModuleInfo info = attend(session::inspect, request);
+  if (line.json)
+    return printJson(toJson(info));
+  printSignature(info);
+  std::vector<ModuleInfo> variants = info.variants;
+  variants.push_back(info);
+  for (const ModuleInfo& variant : variants) {
+    printCosts(variant);
+    if (!variant.layers.empty())
+      printLayers(variant);
+  }
+  return 0;
+}
+
+} // namespace wherry

@@ -1,0 +1,23 @@
+#include "base/error.h"
+#include "driver/compiler.h"
+#include "tools/command_line.h"
+#include "tools/table.h"
+
+namespace wherry {
+
+int targetsCommand(CommandLine& line) {
+  line.addJson();
+  line.parse();
+
+  std::vector<TargetInfo> presets = driver::listTargets();
+  if (line.json)
+    return printJson(toJson(presets));
+  Table table("<<<<<");
+  table.add({"preset", "system", "architecture", "ABI", "for"});
+  for (const TargetInfo& preset : presets)
+    table.add({preset.name, preset.system, preset.arch, preset.abi, preset.summary});
+  table.print();
+  return 0;
+}
+
+} // namespace wherry

@@ -1,0 +1,31 @@
+#include "session/tune/tune.h"
+
+#include "tools/command_line.h"
+#include "tools/table.h"
+
+namespace wherry {
+
+int tuneCommand(CommandLine& line) {
+  session::TuneRequest request;
+  line.addFile("MODEL", request.file, "An ONNX, TFLite or MLIR model");
+  line.add(optionsOf(request));
+  line.addJson();
+  line.parse();
+  session::TuneResult result = attend(session::tune, request);
+  if (line.json)
+    return printJson(toJson(result));
+  Table table("<<");
+  table.add({"target", result.setting.target});
+  table.add({"threads", std::to_string(result.setting.threads)});
+  table.add({"tried", format("{} candidates, {}", result.candidates,
+                             result.finished ? "and none is left" : "and more are left")});
+  table.add({"changed", format("{} of {} kernels", result.changed, result.kernels)});
+  table.add({"default", format("{:.4g} ms", result.defaultMs)});
+  table.add(
+      {"tuned", format("{:.4g} ms{}", result.tunedMs, result.verified ? "" : ", by its layers")});
+  table.add({"use it with", format("--tuning {}", request.records.string())});
+  table.print();
+  return 0;
+}
+
+} // namespace wherry

@@ -1,16 +1,13 @@
 #include "base/module/module_info.h"
 
 #include "base/error.h"
+#include "base/json.h"
 #include "base/text.h"
-
-#include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <charconv>
 
 namespace wherry {
-
-using Json = nlohmann::ordered_json;
 
 namespace {
 
@@ -257,9 +254,7 @@ const ModuleInfo& variantFor(const ModuleInfo& info, std::string_view target) {
   return found == info.variants.end() ? info : *found;
 }
 
-std::string toJson(const ModuleInfo& info) {
-  return write(info).dump(-1, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace);
-}
+std::string toJson(const ModuleInfo& info) { return toText(write(info)); }
 
 ModuleInfo moduleInfoFromJson(std::string_view text) {
   try {

@@ -1,12 +1,9 @@
 #include "base/module/target_info.h"
 
 #include "base/error.h"
-
-#include <nlohmann/json.hpp>
+#include "base/json.h"
 
 namespace wherry {
-
-using Json = nlohmann::ordered_json;
 
 namespace {
 
@@ -42,10 +39,6 @@ TargetInfo read(const Json& json) {
           .emulator = {emulator.at("program"), emulator.at("package"), emulator.at("arguments")}};
 }
 
-std::string dump(const Json& json) {
-  return json.dump(-1, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace);
-}
-
 [[noreturn]] void fail(const Json::exception& problem) {
   throw Error(format("the description of a target is damaged: {}", problem.what()),
               "reinstall Wherry, so that its programs come from one release");
@@ -53,13 +46,13 @@ std::string dump(const Json& json) {
 
 } // namespace
 
-std::string toJson(const TargetInfo& info) { return dump(write(info)); }
+std::string toJson(const TargetInfo& info) { return toText(write(info)); }
 
 std::string toJson(const std::vector<TargetInfo>& infos) {
   Json array = Json::array();
   for (const TargetInfo& info : infos)
     array.push_back(write(info));
-  return dump(array);
+  return toText(array);
 }
 
 TargetInfo targetInfoFromJson(std::string_view text) {

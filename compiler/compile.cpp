@@ -38,6 +38,22 @@ void requireGpuCanServe(Graph graph, Form form) {
                 "write it on tensors, or leave gpu= out of the target");
 }
 
+SelfTest planSelfTest(const Path& path, const CompileOptions& options, Graph graph,
+                      const ModuleInfo& info) {
+  Verdict verdict =
+      judge(path, options, {.inputs = options.selfTest, .module = info, .wantsLayers = true});
+  SelfTest test{options.selfTest};
+  for (graph::LayerOp layer : graph::operationsOf<graph::LayerOp>(graph)) {
+    if (graph::countOf(layer) == 0)
+      continue;
+    auto value = verdict.layers.find(test.results.size());
+    // The reference gives only the last round of a loop.
+    bool known = value != verdict.layers.end() && !layer->getParentOfType<graph::LoopOp>();
+    test.results.push_back(known ? std::optional(value->second) : std::nullopt);
+  }
+  return test;
+}
+
 Program lower(const Path& path, Model& model, const Job& job, Form form,
               const std::vector<WeightBlock>& earlierWeights = {}) {
   const CompileOptions& options = job.options;

@@ -12,7 +12,7 @@ namespace wherry {
 namespace {
 
 CompilerReply answer(const CompilerRequest& request) {
-  const auto& [action, model, options, target, form, output, inputs, origins] = request;
+  const auto& [action, model, options, target, form, output, evidence] = request;
   switch (action) {
   case Action::ListTargets: return {.json = toJson(listPresets())};
   case Action::DescribeTarget: return {.json = toJson(describeTarget(parseTarget(target)))};
@@ -22,8 +22,7 @@ CompilerReply answer(const CompilerRequest& request) {
     return {.json = toJson(compile(model, parseTarget(target), options, form, output))};
   case Action::Evaluate: break;
   }
-  ReferenceValues values = evaluateReference(model, options, inputs, origins);
-  return {.outputs = values.outputs, .byOrigin = values.byOrigin, .bindings = values.bindings};
+  return {.verdict = judge(model, options, evidence)};
 }
 
 CompilerReply answerOrExplain(std::string_view request) {

@@ -1,6 +1,7 @@
 // A model once its kernels are generated: all that the back end and the linker need.
 #pragma once
 
+#include "base/compare.h"
 #include "base/module/module_info.h"
 
 #include <mlir/IR/BuiltinOps.h>
@@ -23,7 +24,7 @@ struct WeightBlock {
 struct SelfTest {
   std::vector<Tensor> inputs;
   /// The reference's value for each layer that has one.
-  std::vector<std::optional<Tensor>> results;
+  std::vector<std::optional<Expected>> results;
 };
 
 struct Program {

@@ -149,15 +149,12 @@ ModuleInfo compile(const Path& model, const TargetInfo& target, const CompileOpt
   return compiled.info;
 }
 
-CompilerReply evaluateReference(const Path& model, const CompileOptions& options,
-                                const std::vector<Tensor>& inputs,
-                                const std::set<int64_t>& origins) {
+Verdict judge(const Path& model, const CompileOptions& options, Evidence evidence) {
   Step step("evaluating the reference");
   CompilerRequest request{Action::Evaluate, model, options};
   request.options.dumpFolder.clear();
-  request.inputs = inputs;
-  request.origins = origins;
-  return ask(request);
+  request.evidence = std::move(evidence);
+  return ask(request).verdict;
 }
 
 } // namespace wherry::driver

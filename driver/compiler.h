@@ -34,9 +34,7 @@ ModuleInfo compileUncached(const Path& model, const TargetInfo& target,
 ModuleInfo compile(const Path& model, const TargetInfo& target, const CompileOptions& options,
                    Form form, const Path& output);
 
-/// The reference evaluator's `outputs` and `byOrigin`.
-CompilerReply evaluateReference(const Path& model, const CompileOptions& options,
-                                const std::vector<Tensor>& inputs,
-                                const std::set<int64_t>& origins);
+/// What the reference evaluator says of a run. `options` are those that it was compiled with.
+Verdict judge(const Path& model, const CompileOptions& options, Evidence evidence);
 
 } // namespace wherry::driver

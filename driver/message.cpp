@@ -55,10 +55,20 @@ void from_json(const Json& json, CompileOptions& options) {
   listCompileOptions(options, members);
 }
 
+void to_json(Json& json, const ModuleInfo& info) { json = toJson(info); }
+void from_json(const Json& json, ModuleInfo& info) {
+  info = moduleInfoFromJson(json.get<std::string>());
+}
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Tolerance, relative, absolute)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Expected, value, bounds)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Comparison, error, allowed, difference)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Evidence, inputs, module, results, tolerance, wantsLayers,
+                                   wantsAudit)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Verdict, outputs, layers, comparisons, strayNode, stray)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CompilerRequest, action, model, options, target, form, output,
-                                   inputs, origins)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CompilerReply, error, hint, kind, json, outputs, byOrigin,
-                                   bindings, neededInputs)
+                                   evidence)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CompilerReply, error, hint, kind, json, verdict, neededInputs)
 
 namespace {
 

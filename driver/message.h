@@ -3,10 +3,10 @@
 // format is private and may change.
 #pragma once
 
+#include "base/module/evidence.h"
 #include "base/options/compile.h"
 
 #include <optional>
-#include <set>
 
 namespace wherry {
 
@@ -19,17 +19,14 @@ struct CompilerRequest {
   std::string target;
   Form form = Form::Module;
   Path output;
-  std::vector<Tensor> inputs;
-  std::set<int64_t> origins;
+  Evidence evidence;
 };
 
 struct CompilerReply {
   std::string error, hint; ///< Empty after success.
   ErrorKind kind = ErrorKind::Failure;
   std::string json; ///< A ModuleInfo, a TargetInfo, or a list of those.
-  std::vector<Tensor> outputs;
-  std::map<int64_t, Tensor> byOrigin;
-  Bindings bindings;
+  Verdict verdict;
   std::vector<std::string> neededInputs; ///< If the error is a NeedsValues.
 };
 

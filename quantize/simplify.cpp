@@ -109,9 +109,9 @@ void foldWeights(Draft& draft) {
   constants.setOutputs(names);
   TemporaryFolder folder;
   writeFileAtomically(folder.path() / "constants.onnx", constants.serialized());
-  auto values = driver::evaluateReference(folder.path() / "constants.onnx", {}, {}, {}).outputs;
+  auto values = driver::judge(folder.path() / "constants.onnx", {}, {}).outputs;
   for (size_t at = 0; at < names.size(); ++at)
-    draft.setConstant(names[at], values.at(at));
+    draft.setConstant(names[at], values.at(at).value);
   draft.eraseUnused();
 }
 

@@ -1,6 +1,6 @@
 wherry_library(session
-  SOURCES bench.cpp check/check.cpp check/compare.cpp check/data_set.cpp check/dump.cpp
-          check/findings.cpp compile.cpp device.cpp format.cpp job.cpp model.cpp pictures.cpp
+  SOURCES bench.cpp check/check.cpp check/data_set.cpp check/dump.cpp
+          check/findings.cpp compile.cpp device.cpp job.cpp model.cpp pictures.cpp
           quantize.cpp report.cpp run.cpp tune/trial.cpp tune/tune.cpp tuning.cpp
   LINKS wherry_driver wherry_io wherry_quantize wherry_remote wherry_tune)
 # Its files are small, and would each spend most of their time on the same templates.

@@ -1,7 +1,7 @@
 #include "session/compile.h"
 
+#include "base/format.h"
 #include "driver/progress.h"
-#include "session/format.h"
 #include "session/report.h"
 
 #include <algorithm>

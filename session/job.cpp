@@ -1,7 +1,7 @@
 #include "session/job.h"
 
+#include "base/format.h"
 #include "io/inputs.h"
-#include "session/format.h"
 
 #include <algorithm>
 
@@ -105,23 +105,6 @@ void failToRun(const Job& job, const Error& error) {
       format("{}\n  there is no -i, so these inputs were made up: {}", error.what(), job.madeUp),
       format("give real inputs with -i, or their sizes with --shape or --dim{}{}",
              error.hint().empty() ? "" : "; failing that, ", error.hint()));
-}
-
-Tensor layerValue(const LayerInfo& layer, std::span<const std::byte> memory,
-                  const Bindings& bindings) {
-  int64_t count = memory.size() / byteWidth(layer.type);
-  return Tensor::fromBytes(layer.type, {count}, memory)
-      .strided(evaluate(layer.shape, bindings), evaluate(layer.strides, bindings));
-}
-
-Tolerance toleranceFor(const Job& job, const Tolerance& given) {
-  if (given.relative || given.absolute)
-    return given;
-  bool inHalves = !gpuApiOf(job.info.target).empty() ||
-                  std::ranges::count(job.info.layers, DType::F16, &LayerInfo::type) > 0;
-  // Each layer rounds to 11 bits, and a network has dozens.
-  return job.options && job.options->halfPrecision && inHalves ? Tolerance{.relative = 1e-2}
-                                                               : Tolerance{};
 }
 
 Options optionsOf(JobRequest& request) {

@@ -3,7 +3,6 @@
 #pragma once
 
 #include "driver/progress.h"
-#include "session/check/compare.h"
 #include "session/device.h"
 #include "session/model.h"
 #include "session/pictures.h"
@@ -47,13 +46,6 @@ struct Job {
 };
 
 Job startJob(const JobRequest& request, const JobPolicy& policy = {});
-
-/// What a LayerObserver was shown, as a tensor.
-Tensor layerValue(const LayerInfo& layer, std::span<const std::byte> memory,
-                  const Bindings& bindings);
-
-/// How far a right result of the job may be from the exact one, unless the user has said.
-Tolerance toleranceFor(const Job& job, const Tolerance& given = {});
 
 /// Throws `error`, and says so if it came of running the job on inputs that were made up.
 [[noreturn]] void failToRun(const Job& job, const Error& error);

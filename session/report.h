@@ -1,10 +1,10 @@
 // --report and --trace: what a command found, as a page and as a trace for Perfetto.
 #pragma once
 
+#include "base/compare.h"
 #include "base/module/module_info.h"
 #include "base/os/file.h"
 #include "remote/device.h"
-#include "session/check/compare.h"
 
 #include <map>
 

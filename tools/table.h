@@ -1,7 +1,7 @@
 // Results for people to read, in aligned columns.
 #pragma once
 
-#include "session/format.h"
+#include "base/format.h"
 
 #include <string>
 #include <vector>

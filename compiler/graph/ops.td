@@ -150,7 +150,7 @@ def MapOp : Primitive<"map", (ins Fn:$fn, Variadic<AnyRankedTensor>:$inputs,
 
     Lookup gives the byte of `table` that the bits of an 8-bit operand number. Quantize and
     Dequantize take (x, scale, zero) and mean what ONNX's operators do. They last only until
-    lowerQuantization, at the end of import.
+    the stage expand-conversions.
   }];
 }
 

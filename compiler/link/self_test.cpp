@@ -11,9 +11,6 @@ namespace {
 
 using self_test::kAxes;
 
-/// That of `wherry check`.
-constexpr double kTolerance = 1e-4;
-
 /// Fills in the axes in the order of memory, merged where they can be, and returns that order.
 /// Nothing if they are too many.
 std::optional<Dims> describeAxes(const LayerInfo& layer, self_test::Layer& entry) {
@@ -36,24 +33,35 @@ std::optional<Dims> describeAxes(const LayerInfo& layer, self_test::Layer& entry
   return order;
 }
 
-void describeResult(const LayerInfo& layer, const Tensor& reference, self_test::Layer& entry) {
+/// The signs are random, so the elements' bounds add as squares.
+uint32_t allowedInSum(const Expected& reference, uint32_t exponent) {
+  auto termOf = [&](double x) -> double {
+    return self_test::companded(std::bit_cast<uint32_t>(float(x)), exponent);
+  };
+  double squares = 0;
+  for (int64_t at = 0; at < reference.value.count(); ++at) {
+    double x = std::abs(reference.value.getDouble(at));
+    // Two steps more for the truncation of each side.
+    if (std::isfinite(x))
+      squares += std::pow(termOf(x) - termOf(x - reference.bounds.value().getDouble(at)) + 2, 2);
+  }
+  return std::min(std::sqrt(squares), 0x1p30);
+}
+
+void describeResult(const LayerInfo& layer, const Expected& reference, self_test::Layer& entry) {
   if (!isStatic(layer.shape) || !isStatic(layer.strides) ||
       (isFloat(layer.type) && layer.type != DType::F32) ||
-      product(layer.shape) != reference.count())
+      product(layer.shape) != reference.value.count())
     return;
   std::optional<Dims> order = describeAxes(layer, entry);
   if (!order)
     return;
-  Tensor value = reference.recoded(layer.type).reshaped(evaluate(layer.shape)).transposed(*order);
+  Tensor value =
+      reference.value.recoded(layer.type).reshaped(evaluate(layer.shape)).transposed(*order);
   entry.elementBytes = byteWidth(layer.type);
   if (layer.type == DType::F32) {
-    float largest = std::numeric_limits<float>::min();
-    for (float x : std::span(value.data<float>(), value.count()))
-      largest = std::max(largest, std::isfinite(x) ? std::abs(x) : 0);
-    auto bits = std::bit_cast<uint32_t>(largest);
-    entry.exponent = bits >> 23;
-    entry.allowed = std::lround((kTolerance * self_test::fixedPoint(bits, entry.exponent) + 2) *
-                                std::sqrt(value.count()));
+    entry.exponent = std::max(std::bit_cast<uint32_t>(float(typicalMagnitude(value))) >> 23, 1u);
+    entry.allowed = allowedInSum(reference, entry.exponent);
   }
   self_test::Sum sum(entry);
   for (int64_t at = 0; at < value.count(); ++at)

@@ -37,7 +37,9 @@ Tensor mapOfThree(Fn fn, const Tensor& x, const Tensor& y, const Tensor& z, DTyp
     if (fn == Fn::Quantize) {
       // The quotient is rounded to the operands' type first, which decides what is a tie.
       steps.setDouble(0, x.getDouble(at) / y.getDouble(at));
-      result.setDouble(at, std::nearbyint(steps.getDouble(0)) + z.getDouble(at));
+      // NaN becomes the least value.
+      result.setDouble(at,
+                       std::fmax(std::nearbyint(steps.getDouble(0)) + z.getDouble(at), -INFINITY));
     } else if (fn == Fn::Dequantize) {
       result.setDouble(at, (x.getDouble(at) - z.getDouble(at)) * y.getDouble(at));
     } else {

@@ -1,6 +1,7 @@
 // Runs a whole graph: its order, its control flow and its symbols.
 #include "base/error.h"
 #include "compiler/graph/summary.h"
+#include "compiler/reference/estimate.h"
 #include "compiler/reference/evaluate.h"
 #include "compiler/reference/primitives.h"
 
@@ -10,7 +11,8 @@ using namespace graph;
 
 namespace {
 
-using Tensors = std::vector<Tensor>;
+using Estimates = std::vector<Estimate>;
+using Observer = llvm::function_ref<void(Operation*, Estimate&)>;
 
 Bindings bindInputs(Graph graph, const std::vector<Tensor>& inputs) {
   std::vector<TensorInfo> due = summarize(graph).inputs;
@@ -30,12 +32,24 @@ Bindings bindInputs(Graph graph, const std::vector<Tensor>& inputs) {
   return bindings;
 }
 
+Estimate stacked(const Estimates& slices, DType type, const Dims& dims) {
+  if (slices.empty())
+    return {Tensor(type, dims)};
+  std::vector<Tensor> values, errors;
+  for (const Estimate& slice : slices) {
+    values.push_back(slice.value.reshaped(join({1}, slice.value.dims())));
+    errors.push_back(errorOf(slice).reshaped(values.back().dims()));
+  }
+  return {concat(values, 0, dims), concat(errors, 0, dims),
+          llvm::any_of(slices, [](const Estimate& slice) { return slice.tied; })};
+}
+
 class Interpreter {
 public:
-  Interpreter(Bindings& bindings, llvm::function_ref<void(Operation*, const Tensor&)> observe)
-      : bindings_(bindings), observe_(observe) {}
+  Interpreter(Bindings& bindings, const Arithmetic& arithmetic, Observer observe)
+      : bindings_(bindings), arithmetic_(arithmetic), observe_(observe) {}
 
-  Tensors run(mlir::Block& block, const Tensors& arguments) {
+  Estimates run(mlir::Block& block, const Estimates& arguments) {
     define(block.getArguments(), arguments);
     for (Operation& op : block.without_terminator()) {
       if (auto require = dyn_cast<RequireOp>(op)) {
@@ -44,7 +58,7 @@ public:
             throw Error(require.getMessage().str());
       } else if (auto measure = dyn_cast<MeasureOp>(op)) {
         Shape symbols = measure.getDefines();
-        Dims values = take(op)[0].toIntegers();
+        Dims values = take(op)[0].value.toIntegers();
         for (auto [symbol, value] : llvm::zip(symbols, values))
           valueOf(symbol) = std::clamp(value, symbol.range().low, symbol.range().high);
       } else if (auto branch = dyn_cast<IfOp>(op)) {
@@ -60,20 +74,20 @@ public:
 
 private:
   struct Live {
-    Tensor value;
+    Estimate value;
     unsigned usesLeft;
   };
 
   int64_t& valueOf(const Size& symbol) { return bindings_[symbol.asSymbol()->name]; }
 
-  void define(mlir::ValueRange values, const Tensors& tensors) {
+  void define(mlir::ValueRange values, const Estimates& tensors) {
     for (auto [value, tensor] : llvm::zip_equal(values, tensors))
       live_[value] = {tensor, value.getNumUses()};
   }
 
   /// A use from inside control flow may come again, so only the others bring a tensor's end nearer.
-  Tensors take(Operation& op) {
-    Tensors operands;
+  Estimates take(Operation& op) {
+    Estimates operands;
     for (Value operand : op.getOperands()) {
       operands.push_back(live_[operand].value);
       if (operand.getParentBlock() == op.getBlock() && --live_[operand].usesLeft == 0)
@@ -82,10 +96,10 @@ private:
     return operands;
   }
 
-  Tensor runPrimitive(Operation& op) {
-    Tensor result;
+  Estimate runPrimitive(Operation& op) {
+    Estimate result;
     try {
-      result = evaluate(&op, take(op), bindings_);
+      result = estimate(&op, take(op), bindings_, arithmetic_);
     } catch (const Error& error) {
       throw Error(format("node {}: {}", quote(nodeNameOf(&op)), error.what()), error.hint());
     }
@@ -102,47 +116,60 @@ private:
     }
   }
 
-  Tensors runBranch(IfOp op) {
-    mlir::Block& block = op->getRegion(take(*op)[0].getInteger(0) ? 0 : 1).front();
-    Tensors results = run(block, {});
+  Estimates runBranch(IfOp op) {
+    mlir::Block& block = op->getRegion(take(*op)[0].value.getInteger(0) ? 0 : 1).front();
+    Estimates results = run(block, {});
     assign(op, block.getTerminator()->getOperands());
     return results;
   }
 
-  Tensors runLoop(LoopOp op) {
-    Tensors carried = take(*op);
+  Estimates runLoop(LoopOp op) {
+    Estimates carried = take(*op);
     size_t count = carried.size();
-    std::vector<Tensors> stacks(op.getNumResults() - count);
+    std::vector<Estimates> stacks(op.getNumResults() - count);
     for (const Size& symbol : op.getDefines())
       valueOf(symbol) = 0;
     assign(op, op.getInitial());
     int64_t trips = op.getTrips()[0].evaluate(bindings_);
-    for (int64_t round = 0; round < trips && (!op.getConditional() || carried[0].getInteger(0));) {
+    for (int64_t round = 0;
+         round < trips && (!op.getConditional() || carried[0].value.getInteger(0));) {
       carried = run(*op.getBody(), carried);
       for (auto [stack, slice] : llvm::zip(stacks, llvm::drop_begin(carried, count)))
-        stack.push_back(slice.reshaped(join({1}, slice.dims())));
+        stack.push_back(slice);
       carried.resize(count);
       assign(op, op.getBody()->getTerminator()->getOperands(), round > 0);
       valueOf(op.getRound()) = ++round;
     }
-    for (auto [stack, result] : llvm::zip(stacks, op.getResults().drop_front(count))) {
-      Dims dims = wherry::evaluate(shapeOf(result), bindings_);
-      carried.push_back(stack.empty() ? Tensor(dtypeOf(result), dims) : concat(stack, 0, dims));
-    }
+    for (auto [stack, result] : llvm::zip(stacks, op.getResults().drop_front(count)))
+      carried.push_back(
+          stacked(stack, dtypeOf(result), wherry::evaluate(shapeOf(result), bindings_)));
     return carried;
   }
 
   Bindings& bindings_;
-  llvm::function_ref<void(Operation*, const Tensor&)> observe_;
+  Arithmetic arithmetic_;
+  Observer observe_;
   llvm::DenseMap<Value, Live> live_;
 };
 
 } // namespace
 
-Tensors evaluate(Graph graph, const Tensors& inputs, Bindings& bindings,
-                 llvm::function_ref<void(Operation*, const Tensor&)> observe) {
-  bindings = bindInputs(graph, inputs);
-  return Interpreter(bindings, observe).run(graph.front(), inputs);
+Estimates estimate(Graph graph, const std::vector<Tensor>& inputs, Bindings& bindings,
+                   const Arithmetic& arithmetic, Observer observe) {
+  bindings.merge(bindInputs(graph, inputs));
+  Estimates arguments(inputs.size());
+  for (auto [argument, input] : llvm::zip(arguments, inputs))
+    argument.value = input;
+  return Interpreter(bindings, arithmetic, observe).run(graph.front(), arguments);
+}
+
+std::vector<Tensor> evaluate(Graph graph, const std::vector<Tensor>& inputs, Bindings& bindings,
+                             llvm::function_ref<void(Operation*, const Tensor&)> observe) {
+  std::vector<Tensor> outputs;
+  for (const Estimate& output : estimate(graph, inputs, bindings, {},
+                                         [&](Operation* op, Estimate& x) { observe(op, x.value); }))
+    outputs.push_back(output.value);
+  return outputs;
 }
 
 } // namespace wherry::reference

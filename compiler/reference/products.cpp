@@ -6,10 +6,10 @@
 namespace wherry::reference {
 namespace {
 
-/// One term of a window: the positions, within a channel, of a window, its tap, and what that
-/// reads.
+/// One term of each of `count` windows in a row: the positions, within a channel, of the first
+/// window, its tap, and what that reads. Each next window reads `step` elements further on.
 struct Visit {
-  int64_t window, tap, element;
+  int64_t window, tap, element, count, step;
 };
 
 Dims spatial(const Dims& dims) { return {dims.begin() + 2, dims.end()}; }
@@ -31,7 +31,13 @@ std::vector<Visit> visitsOf(const graph::Window& window, const Dims& windows,
         if (element[axis] < 0 || element[axis] >= elements[axis])
           return;
       }
-      visits.push_back({windowAt, tapAt, positionOf(element, elements)});
+      int64_t at = positionOf(element, elements), step = window.strides.back();
+      Visit* last = visits.empty() ? nullptr : &visits.back();
+      if (last && last->tap == tapAt && last->window + last->count == windowAt &&
+          last->element + last->count * step == at)
+        ++last->count;
+      else
+        visits.push_back({windowAt, tapAt, at, 1, step});
     });
   });
   return visits;
@@ -91,8 +97,11 @@ Tensor conv(const Tensor& input, const Tensor& filter, const graph::Window& wind
     const double* from = x.data() + (n * input.dims()[1] + c) * area(input.dims());
     const double* taps = w.data() + (m * depth + index[2]) * area(filter.dims());
     double* to = result.data<double>() + (n * dims[1] + m) * area(dims);
-    for (const Visit& visit : visits)
-      to[visit.window] += from[visit.element] * taps[visit.tap];
+    for (auto [window, tap, element, count, step] : visits) {
+      double weight = taps[tap];
+      for (int64_t at = 0; at < count; ++at)
+        to[window + at] += from[element + at * step] * weight;
+    }
   });
   return result.converted(input.type());
 }
@@ -108,8 +117,9 @@ Tensor convTranspose(const Tensor& input, const Tensor& filter, const graph::Win
     const double* from = x.data() + (n * channels + c) * area(input.dims());
     const double* taps = w.data() + (c * width + index[2]) * area(filter.dims());
     double* to = result.data<double>() + (n * dims[1] + m) * area(dims);
-    for (const Visit& visit : visits)
-      to[visit.element] += from[visit.window] * taps[visit.tap];
+    for (auto [window, tap, element, count, step] : visits)
+      for (int64_t at = 0; at < count; ++at)
+        to[element + at * step] += from[window + at] * taps[tap];
   });
   return result.converted(input.type());
 }
@@ -121,8 +131,9 @@ Tensor pool(Fn fn, const Tensor& input, const graph::Window& window, const Dims&
   for (int64_t channel = 0; channel < dims[0] * dims[1]; ++channel) {
     const double* from = x.data() + channel * area(input.dims());
     double* to = result.data<double>() + channel * area(dims);
-    for (const Visit& visit : visits)
-      to[visit.window] = apply(fn, to[visit.window], from[visit.element]);
+    for (auto [window, tap, element, count, step] : visits)
+      for (int64_t at = 0; at < count; ++at)
+        to[window + at] = apply(fn, to[window + at], from[element + at * step]);
   }
   return result.converted(input.type());
 }

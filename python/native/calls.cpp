@@ -14,8 +14,8 @@ namespace {
 constexpr std::pair<ErrorKind, const char*> kExceptions[] = {
     {ErrorKind::Usage, "UsageError"},
     {ErrorKind::NeedsSizes, "NeedsSizesError"},
+    {ErrorKind::Crash, "CompilerCrashError"},
     {ErrorKind::Compile, "CompileError"},
-    {ErrorKind::Crash, "CompileError"},
     {ErrorKind::Module, "ModuleError"},
     {ErrorKind::Input, "InputError"},
     {ErrorKind::Device, "DeviceError"},

@@ -13,6 +13,7 @@ A function's keywords are the flags of the command of its name:
 from wherry._device import Device, DeviceModule, DeviceTensor, connect
 from wherry._errors import (
     CompileError,
+    CompilerCrashError,
     DeviceError,
     Error,
     InputError,
@@ -44,6 +45,7 @@ __version__ = VERSION
 
 __all__ = [
     "CompileError",
+    "CompilerCrashError",
     "Device",
     "DeviceError",
     "DeviceModule",

@@ -31,6 +31,10 @@ class CompileError(Error):
     """The model cannot be read, or cannot be compiled as was asked."""
 
 
+class CompilerCrashError(CompileError):
+    """The compiler died. That is a fault in Wherry, whatever the model."""
+
+
 class NeedsSizesError(CompileError):
     """The model compiles only once its free sizes are fixed with `shape=` or `dim=`."""
 

@@ -10,7 +10,14 @@ from types import SimpleNamespace
 from typing import Any, Unpack
 
 from wherry._arrays import Array, as_array
-from wherry._errors import Error, InputError, NeedsSizesError, NeedsValuesError, UsageError
+from wherry._errors import (
+    CompilerCrashError,
+    Error,
+    InputError,
+    NeedsSizesError,
+    NeedsValuesError,
+    UsageError,
+)
 from wherry._instance import Instance, thread_count
 from wherry._keywords import ModelKeywords
 from wherry._module import Module, ModuleFile
@@ -168,6 +175,8 @@ class InferenceSession:
                 require_fit("input", signature.inputs[index], array.dtype, array.shape)
             try:
                 return self._run_fixed(output_names, input_feed)
+            except CompilerCrashError:
+                raise
             except Error:
                 raise error from None
 

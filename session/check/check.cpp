@@ -1,7 +1,6 @@
 #include "session/check/check.h"
 
 #include "base/json.h"
-#include "io/inputs.h"
 #include "session/report.h"
 
 #include <algorithm>
@@ -16,15 +15,17 @@ constexpr int64_t kSeededBatch = 2;
 
 Findings compareWithFile(Job& job, const Path& model, const Path& file,
                          const Tolerance& tolerance) {
-  std::vector<std::optional<Tensor>> expected = readOutputs({file.string()}, job.info.outputs);
   std::vector<Tensor> outputs = job.device.run(job.module, job.inputs, job.run);
+  Expectations expected =
+      readExpected(file, model, job.options, {job.inputs, job.info, {}, tolerance});
   Findings findings{.outputs = compareOutputs(job.info.outputs, {outputs.begin(), outputs.end()},
                                               expected, tolerance, file.string())};
   if (firstDifference(findings.outputs) && job.options && !job.info.layers.empty()) {
     Findings own = compareWithReference(job, model, tolerance);
-    findings.layers = own.layers;
     if (const Finding* output = firstDifference(own.outputs))
-      findings.layers.push_back({output->name, "an output", output->comparison});
+      own.layers.push_back({output->name, "an output", output->comparison});
+    own.outputs = findings.outputs;
+    return own;
   }
   return findings;
 }
@@ -52,7 +53,7 @@ CheckResult checkRun(const CheckRequest& request) {
   Job job =
       startJob(request, {.seededBatch = expect.empty() ? std::optional(kSeededBatch) : std::nullopt,
                          .keepSymbols = true});
-  Tolerance tolerance = toleranceFor(job, request.tolerance);
+  const Tolerance& tolerance = request.tolerance;
   Step step("checking");
   Findings findings;
   try {
@@ -63,34 +64,20 @@ CheckResult checkRun(const CheckRequest& request) {
   }
   if (!page.empty())
     writePage(reportOf(job, file, findings), page);
-  const Finding *layer = firstDifference(findings.layers),
-                *output = firstDifference(findings.outputs);
-
-  std::string hint = kAllowIt;
-  if (layer)
-    return {findings,
-            {},
-            Error(ErrorKind::Mismatch,
-                  format("the first layer that differs from the reference is {} ({})\n  {}",
-                         quote(layer->name), layer->detail, layer->comparison.difference),
-                  hint + "; otherwise this is a fault in Wherry or in the device")};
-  if (!output)
-    return {findings};
-  if (!expect.empty() && job.options && !job.info.layers.empty())
-    hint =
-        "every layer matches the reference: was that file made from this model and these inputs?";
+  bool onlyTheFileDiffers = !expect.empty() && findings.layersNotCompared;
   return {findings,
           {},
-          Error(ErrorKind::Mismatch,
-                format("the output {} differs from {}\n  {}", quote(output->name),
-                       expect.empty() ? "the reference" : quote(expect.string()),
-                       output->comparison.difference),
-                hint)};
+          mismatchOf(findings, expect,
+                     onlyTheFileDiffers ? "every layer matches the reference: was that file made "
+                                          "from this model and these inputs?"
+                                        : kAllowIt)};
 }
 
 Json jsonOf(const Findings& findings) {
   const Finding* layer = firstDifference(findings.layers);
-  const Finding* first = layer ? layer : firstDifference(findings.outputs);
+  const Finding* first = layer               ? layer
+                         : findings.lowering ? &*findings.lowering
+                                             : firstDifference(findings.outputs);
   auto rows = [](const std::vector<Finding>& list) {
     Json array = Json::array();
     for (const auto& [name, detail, comparison, position] : list)
@@ -103,7 +90,10 @@ Json jsonOf(const Findings& findings) {
   return {{"ok", first == nullptr},
           {"first_difference", first ? Json(first->name) : Json()},
           {"outputs", rows(findings.outputs)},
-          {"layers", rows(findings.layers)}};
+          {"layers", rows(findings.layers)},
+          {"layers_not_compared",
+           findings.layersNotCompared ? Json(*findings.layersNotCompared) : Json()},
+          {"lowering", findings.lowering ? rows({*findings.lowering})[0] : Json()}};
 }
 
 Json jsonOf(const DataSet& set) {
@@ -132,7 +122,7 @@ Options optionsOf(CheckRequest& request) {
   options.add("--actual [NAME=]FILE", request.actual, parse::tensors(),
               "Judge outputs that were dumped elsewhere, and run nothing");
   options.add("--rtol R", request.tolerance.relative, bound,
-              "Allow R times a tensor's largest magnitude (1e-4)");
+              "Allow R times each value, or its tensor's median");
   options.add("--atol A", request.tolerance.absolute, bound,
               "Allow an error of A, in integers too");
   options.add("--report OUT.html", request.report, parse::path(),

@@ -7,15 +7,12 @@
 namespace wherry::session {
 namespace {
 
-using Values = std::vector<std::optional<Tensor>>;
-
 void count(Tally& tally, const Tensor& actual, const Tensor& expected, const Comparison& comparison,
            const Path& sample) {
   auto& [name, compared, agreeing, ranked, sameTop, worst, worstSample] = tally;
   ++compared;
   agreeing += comparison.agrees();
-  if (compared == 1 ||
-      std::pair(!comparison.agrees(), comparison.error) > std::pair(!worst.agrees(), worst.error))
+  if (compared == 1 || comparison.isWorseThan(worst))
     std::tie(worst, worstSample) = std::pair(comparison, sample);
   if (actual.dims() != expected.dims() || actual.count() < 2 ||
       std::ranges::max(actual.dims()) != actual.count())
@@ -47,7 +44,6 @@ CheckResult checkDataSet(const CheckRequest& request, const Path& folder) {
     return own;
   };
   Job job = startJob(requestFor(samples[0]), {.keepSymbols = true});
-  Tolerance tolerance = toleranceFor(job, request.tolerance);
   std::vector<Tally> tallies(job.info.outputs.size());
   std::vector<std::string> differing;
   for (const Path& sample : samples) {
@@ -55,22 +51,20 @@ CheckResult checkDataSet(const CheckRequest& request, const Path& folder) {
     std::vector<Tensor> inputs =
         readInputs(requestFor(sample).inputs, job.info.inputs, request.pictures);
     std::vector<Tensor> actual = job.device.run(job.module, inputs, job.run);
-    Values expected;
-    if (request.expect.empty())
-      std::ranges::copy(
-          driver::evaluateReference(request.file, job.options.value(), inputs, {}).outputs,
-          std::back_inserter(expected));
-    else
-      expected =
-          readOutputs({answerFor(sample, folder, request.expect).string()}, job.info.outputs);
-    std::vector<Finding> findings =
-        compareOutputs(job.info.outputs, {actual.begin(), actual.end()}, expected, tolerance, "");
-    for (const Finding& finding : findings) {
+    Evidence evidence{inputs, job.info, {}, request.tolerance};
+    Findings findings;
+    Expectations expected =
+        request.expect.empty() ? askReference(request.file, job.options.value(), evidence, findings)
+                               : readExpected(answerFor(sample, folder, request.expect),
+                                              request.file, job.options, evidence);
+    findings.outputs = compareOutputs(job.info.outputs, {actual.begin(), actual.end()}, expected,
+                                      request.tolerance, "");
+    for (const Finding& finding : findings.outputs) {
       size_t at = finding.position.value();
       tallies[at].name = finding.name;
-      count(tallies[at], actual[at], expected[at].value(), finding.comparison, sample);
+      count(tallies[at], actual[at], expected[at].value().value, finding.comparison, sample);
     }
-    if (firstDifference(findings))
+    if (findings.lowering || firstDifference(findings.outputs))
       differing.push_back(sample.string());
   }
   std::erase_if(tallies, [](const Tally& tally) { return tally.compared == 0; });

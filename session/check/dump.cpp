@@ -4,19 +4,18 @@
 namespace wherry::session {
 namespace {
 
-using Values = std::vector<std::optional<Tensor>>;
-
-Values expectedOutputs(const CheckRequest& request, const CompileOptions& options,
-                       const ModuleInfo& info) {
-  if (!request.expect.empty())
-    return readOutputs({request.expect.string()}, info.outputs);
-  if (request.inputs.empty() && !info.inputs.empty())
+Expectations expectedOutputs(const CheckRequest& request, const CompileOptions& options,
+                             const ModuleInfo& info, Findings& findings) {
+  bool hasInputs = !request.inputs.empty() || info.inputs.empty();
+  if (!hasInputs && request.expect.empty())
     throw UsageError("--actual needs something to be compared with",
                      "give the inputs that it came of with -i, or the right outputs with --expect");
-  std::vector<Tensor> inputs = readInputs(request.inputs, info.inputs, request.pictures);
-  std::vector<Tensor> outputs =
-      driver::evaluateReference(request.file, options, inputs, {}).outputs;
-  return {outputs.begin(), outputs.end()};
+  Evidence evidence{.module = info, .tolerance = request.tolerance};
+  if (!hasInputs || isCompiled(request.file))
+    return readExpected(request.expect, request.file, std::nullopt, evidence);
+  evidence.inputs = readInputs(request.inputs, info.inputs, request.pictures);
+  return request.expect.empty() ? askReference(request.file, options, evidence, findings)
+                                : readExpected(request.expect, request.file, options, evidence);
 }
 
 } // namespace
@@ -29,33 +28,30 @@ CheckResult checkDump(const CheckRequest& request) {
          "--actual compiles and runs nothing", "leave it out");
   CompileOptions options = resolveOptions(request);
   ModuleInfo info = isCompiled(file) ? describeModule(file) : driver::describe(file, options);
-  Values expected = expectedOutputs(request, options, info);
+  Findings findings;
+  Expectations expected = expectedOutputs(request, options, info, findings);
   // A dump of bare elements takes its shape from these.
   for (size_t i = 0; i < expected.size(); ++i)
-    if (const std::optional<Tensor>& due = expected[i])
-      info.outputs[i].shape = {due->dims().begin(), due->dims().end()};
-  Values actual = readOutputs(request.actual, info.outputs);
-  for (size_t i = 0; i < expected.size(); ++i)
-    if (auto &got = actual[i], &due = expected[i];
-        got && due && got->rank() == 1 && got->count() == due->count())
-      got = got->reshaped(due->dims());
+    if (const std::optional<Expected>& due = expected[i])
+      info.outputs[i].shape = {due->value.dims().begin(), due->value.dims().end()};
+  std::vector<std::optional<Tensor>> actual = readOutputs(request.actual, info.outputs);
+  for (size_t i = 0; i < expected.size(); ++i) {
+    std::optional<Tensor>& got = actual[i];
+    if (const auto& due = expected[i];
+        got && due && got->rank() == 1 && got->count() == due->value.count())
+      got = got->reshaped(due->value.dims());
+  }
 
-  Findings findings{
-      .outputs = compareOutputs(info.outputs, actual, expected, request.tolerance,
-                                request.expect.empty() ? "--actual" : "--actual or --expect")};
+  findings.outputs = compareOutputs(info.outputs, actual, expected, request.tolerance,
+                                    request.expect.empty() ? "--actual" : "--actual or --expect");
   if (findings.outputs.empty())
     throw Error("--actual and --expect have no output in common", "give each the same outputs");
-  if (const Finding* output = firstDifference(findings.outputs))
-    return {findings,
-            {},
-            Error(ErrorKind::Mismatch,
-                  format("the output {} differs from {}\n  {}", quote(output->name),
-                         request.expect.empty() ? "the reference" : quote(request.expect.string()),
-                         output->comparison.difference),
-                  format("check that the device had this very input, and printed enough digits; "
-                         "`compile --self-test` finds the layer; {}",
-                         kAllowIt))};
-  return {findings};
+  return {findings,
+          {},
+          mismatchOf(findings, request.expect,
+                     format("check that the device had this very input, and printed enough digits; "
+                            "`compile --self-test` finds the layer; {}",
+                            kAllowIt))};
 }
 
 } // namespace wherry::session

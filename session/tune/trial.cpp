@@ -61,7 +61,7 @@ std::map<size_t, Tensor> TestBench::resultsOf(const DeviceModule& module) {
   std::map<size_t, Tensor> results;
   auto observe = [&](size_t index, std::span<const std::byte> memory) {
     const LayerInfo& layer = job_.info.layers.at(index);
-    if (!isLate(layer.shape) && !isLate(layer.strides))
+    if (!hasLateLayout(layer))
       results.insert_or_assign(index, layerValue(layer, memory, job_.bindings));
     return true;
   };
@@ -69,6 +69,17 @@ std::map<size_t, Tensor> TestBench::resultsOf(const DeviceModule& module) {
   for (Tensor& output : job_.device.run(module, job_.inputs, job_.run, observe))
     results.emplace(position++, std::move(output));
   return results;
+}
+
+std::optional<Tensor> TestBench::boundsOf(size_t position) {
+  // Most variants give the default's very bits, so the reference is asked only when one does not.
+  if (!verdict_)
+    verdict_ = driver::judge(model_, job_.options.value(),
+                             {.inputs = job_.inputs, .module = job_.info, .wantsLayers = true});
+  if (position >= job_.info.layers.size())
+    return verdict_->outputs.at(position - job_.info.layers.size()).bounds;
+  auto layer = verdict_->layers.find(position);
+  return layer == verdict_->layers.end() ? std::nullopt : layer->second.bounds;
 }
 
 Timing TestBench::time(const DeviceModule& module) {
@@ -108,7 +119,11 @@ ModuleInfo TestBench::prepare(const Tuning& tuning) {
       throw Error("it runs a layer that the default does not");
     if (std::ranges::equal(actual.bytes(), expected->second.bytes()))
       continue;
-    if (Comparison found = compare(actual, expected->second, toleranceFor(job_)); !found.agrees())
+    // Floats that are no value of the model's are judged by the layers that read them.
+    std::optional<Tensor> bounds = boundsOf(position);
+    if (!bounds && isFloat(actual.type()))
+      continue;
+    if (Comparison found = compare(actual, {expected->second, bounds}); !found.agrees())
       throw Error(
           format("{} differs from the default's: {}",
                  position < info.layers.size() ? quote(info.layers[position].name) : "an output",

@@ -62,12 +62,15 @@ private:
   Contest race(int turns);
   /// By the layers' positions, and then the outputs.
   std::map<size_t, Tensor> resultsOf(const DeviceModule& module);
+  /// How far the reference lets such a result move, if it has that value.
+  std::optional<Tensor> boundsOf(size_t position);
   Timing time(const DeviceModule& module);
 
   Path model_;
   Job job_;
   TargetInfo target_;
   std::map<size_t, Tensor> expected_;
+  std::optional<Verdict> verdict_;
   Timing timing_;
   TemporaryFolder folder_;
   std::optional<DeviceModule> variant_;

@@ -49,7 +49,8 @@ public:
         usual_ = bench({});
         first_ = bench;
       } catch (const Error& error) {
-        if (devices_.size() == 1 || error.kind() == ErrorKind::Cancelled)
+        if (devices_.size() == 1 || error.kind() == ErrorKind::Cancelled ||
+            error.kind() == ErrorKind::Crash)
           throw;
         goOnWithout(devices_[0], error);
         devices_.erase(devices_.begin());
@@ -75,6 +76,8 @@ public:
         threads.emplace_back([&, i] { work(devices_[i], benches[i]); });
       relay();
     }
+    if (crash_)
+      throw Error(*crash_);
     if (cancelled_)
       throw Error(ErrorKind::Cancelled,
                   format("tuning was interrupted after {} trials", result_.trials), resumeHint());
@@ -242,8 +245,9 @@ private:
         return bench;
       } catch (const Error& error) {
         std::lock_guard lock(mutex_);
-        if (error.kind() == ErrorKind::Usage || Clock::now() > start + kPatience ||
-            result_.finished || secondsSince(start_) > request_.budget)
+        if (stopsForCrash(error) || error.kind() == ErrorKind::Usage ||
+            Clock::now() > start + kPatience || result_.finished ||
+            secondsSince(start_) > request_.budget)
           throw;
       }
       std::this_thread::sleep_for(std::chrono::milliseconds(500));
@@ -268,6 +272,15 @@ private:
     return {};
   }
 
+  /// A candidate that kills the compiler is a fault of ours, which leaving it out would hide.
+  bool stopsForCrash(const Error& error) {
+    if (error.kind() == ErrorKind::Crash) {
+      crash_ = error;
+      cancelled_ = true;
+    }
+    return crash_.has_value();
+  }
+
   bool attempt(const Bench& bench, const Trial& trial) {
     Clock::time_point start = Clock::now();
     try {
@@ -289,7 +302,7 @@ private:
     } catch (const Error& error) {
       std::lock_guard lock(mutex_);
       const auto& [kernel, answers] = *trial.tuning.begin();
-      if (!cancelled_ && search_->fail(trial.tuning))
+      if (!cancelled_ && !stopsForCrash(error) && search_->fail(trial.tuning))
         news_.emplace_back(Level::Warning, format("leaving out {} for {}: {}", tune::spell(answers),
                                                   kernel, error.what()));
       return false;
@@ -298,6 +311,7 @@ private:
 
   const TuneRequest& request_;
   std::vector<std::string> devices_;
+  std::optional<Error> crash_;
   Clock::time_point start_ = Clock::now();
   Bench first_;
   Measurement usual_; ///< Of the default.

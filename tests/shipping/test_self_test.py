@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from harness import ROOT
-from harness.models import normal
+from harness.models import normal, write_model
 from harness.toolchains import QUICK, run
 
 FIRMWARE = r"""
@@ -71,3 +71,14 @@ def test_a_module_has_none(wherry, network, tmp_path):
     np.save(tmp_path / "x.npy", IMAGE)
     flags = ["--self-test", tmp_path / "x.npy", "-o", tmp_path / "m.so"]
     assert "write a .a or .o" in wherry.error("compile", network, *flags, status=2)
+
+
+def test_a_huge_element_hides_no_other(wherry, tmp_path):
+    graph = "g (float[64] x) => (float[64] y) { y = Mul (x, x) }"
+    x = normal(64)
+    x[9] = 1e9
+    np.save(tmp_path / "x.npy", x)
+    model = write_model(tmp_path / "m.onnx", graph)
+    firmware = Firmware(wherry, tmp_path, QUICK[0], model, "--self-test", tmp_path / "x.npy")
+    assert firmware.verdict() == "right"
+    assert firmware.verdict(x[20].tobytes(), (x[20] + 0.1).tobytes()) == "y"

@@ -41,7 +41,7 @@ def test_expect_holds_the_outputs_to_the_tolerance(wherry, small, tmp_path, kind
     np.savez(due, scores=scores)
     wherry(*command)
 
-    offset = 1e-3 * np.abs(scores).max()
+    offset = 1e-3 * max(abs(scores[0, 3]), np.median(np.abs(scores)))
     np.savez(due, scores=scores + offset * np.eye(1, 5, 3, dtype=np.float32))
     message = wherry(*command, status=1).stderr
     assert "the output 'scores' differs" in message

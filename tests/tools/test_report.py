@@ -125,7 +125,7 @@ def test_a_browser_draws_the_four_charts_and_the_layer_at_fault(visit, chain, tm
     np.testing.assert_allclose(np.divide(heights, heights[0]), [1, 3, 2], rtol=0.01)
     limit = tab.locator("#error .limit").bounding_box()["y"]
     above = [dot.bounding_box()["y"] < limit for dot in tab.locator("#error .mark").all()]
-    assert above == [False, True, True]
+    assert above == [False, True, False]
     assert tab.locator("#summary .bad").inner_text() == "second"
 
     def names():

@@ -15,16 +15,16 @@ void print(const session::Findings& findings) {
     table.add({name, format("{:.3g}", comparison.error), format("{:.3g}", comparison.allowed),
                comparison.agrees() ? "ok" : "differs"});
   table.print();
-  if (!findings.layers.empty())
+  if (findings.layersNotCompared)
     fmt::print(
-        "{} of {} layers match the reference\n",
+        "{} of {} layers match the reference, and {} more could not be compared\n",
         std::ranges::count_if(findings.layers, [](auto& f) { return f.comparison.agrees(); }),
-        findings.layers.size());
+        findings.layers.size(), *findings.layersNotCompared);
 }
 
 void print(const session::DataSet& set) {
   Table table("<>>>><");
-  table.add({"output", "agree", "same top class", "largest error", "allowed", "in"});
+  table.add({"output", "agree", "same top class", "worst error", "allowed", "in"});
   for (const session::Tally& tally : set.outputs)
     table.add({tally.name, format("{} of {}", tally.agreeing, tally.compared),
                tally.ranked ? format("{} of {}", tally.sameTop, tally.ranked) : "",

@@ -64,7 +64,8 @@ std::unique_ptr<llvm::Module> lowerToLlvm(mlir::ModuleOp code, Machine& machine)
     module = mlir::translateModuleToLLVMIR(code, machine.context(), "model");
   }
   if (!module)
-    throw Error(format("the generated code cannot be lowered to LLVM: {}", problem),
+    throw Error(ErrorKind::Crash,
+                format("the generated code cannot be lowered to LLVM: {}", problem),
                 "this is a fault in Wherry; please report it with the output of --dump-ir");
   for (const std::string& name : kept)
     module->getFunction(name)->addFnAttr(llvm::Attribute::NoInline);

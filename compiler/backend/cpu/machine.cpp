@@ -122,7 +122,8 @@ void record(const llvm::DiagnosticInfo& diagnostic, Object& object, std::string&
 
 void checkGenerated(const std::string& errors, const Target& target) {
   if (!errors.empty())
-    throw Error(format("LLVM cannot generate code for {}: {}", target.name, errors),
+    throw Error(ErrorKind::Crash,
+                format("LLVM cannot generate code for {}: {}", target.name, errors),
                 "this is a fault in Wherry; please report it with the output of --dump-ir");
 }
 

@@ -21,7 +21,7 @@ struct Layer {
   uint32_t weightsEnd, weightsHash;
   /// 0 if its result is not checked.
   uint32_t elementBytes;
-  /// Of a float32 result, the exponent field of its largest finite element. 0 for integers.
+  /// Of a float32 result, the exponent field of its typical element. 0 for integers.
   uint32_t exponent;
   uint32_t sum, allowed;
   uint32_t dims[kAxes], strides[kAxes];
@@ -33,14 +33,17 @@ inline uint32_t hash(const uint8_t* bytes, size_t count, uint32_t value = 216613
   return value;
 }
 
-/// A float as an integer, in which the layer's largest element has 20 bits.
-inline int32_t fixedPoint(uint32_t bits, uint32_t largestExponent) {
-  uint32_t exponent = bits >> 23 & 255, shift = largestExponent + 4 - exponent;
-  int32_t magnitude = exponent > largestExponent + 1 || exponent == 255 ? 1 << 22
+/// A float as an integer that grows in proportion up to the typical element, which has 20 bits, and
+/// as a logarithm from there on. So a huge element weighs no more in a sum than the others.
+inline int32_t companded(uint32_t bits, uint32_t typicalExponent) {
+  uint32_t size = bits & 0x7fffffff, exponent = size >> 23, shift = typicalExponent + 3 - exponent;
+  // A NaN's sign and payload mean nothing.
+  if (size > 0x7f800000)
+    return 1 << 29;
+  int32_t magnitude = exponent >= typicalExponent    ? (size - ((typicalExponent - 1) << 23)) >> 3
                       : shift >= 24 || exponent == 0 ? 0
-                                                     : ((bits & 0x7fffff) | 0x800000) >> shift;
-  // The sign of a NaN means nothing.
-  return bits >> 31 && (bits & 0x7fffffff) <= 0x7f800000 ? -magnitude : magnitude;
+                                                     : ((size & 0x7fffff) | 0x800000) >> shift;
+  return bits >> 31 ? -magnitude : magnitude;
 }
 
 class Sum {
@@ -53,7 +56,7 @@ public:
       return;
     }
     uint32_t bits = element[0] | element[1] << 8 | element[2] << 16 | uint32_t{element[3]} << 24;
-    int32_t term = fixedPoint(bits, layer_.exponent);
+    int32_t term = companded(bits, layer_.exponent);
     random_ = random_ * 1664525 + 1013904223;
     value += random_ >> 31 ? term : -term;
   }

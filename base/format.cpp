@@ -1,4 +1,4 @@
-#include "session/format.h"
+#include "base/format.h"
 
 #include "base/error.h"
 

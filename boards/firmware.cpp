@@ -22,10 +22,9 @@ extern const struct {
 } wherry_board;
 extern uint32_t wherry_stack_bottom[], wherry_data_start[], wherry_data_end[], wherry_bss_end[];
 extern const uint32_t wherry_data_image[], wherry_build_id[];
-extern const char wherry_manifest_note[];
+extern const wherry_firmware_method wherry_methods[];
+extern const size_t wherry_method_count;
 extern char wherry_memory_start[], wherry_memory_end[];
-int32_t wherry_plan(wherry_call* call);
-int32_t wherry_run(wherry_call* call);
 
 } // extern "C"
 
@@ -129,13 +128,13 @@ uint64_t nanoseconds() {
 }
 
 /// Paints the free stack, and afterwards looks for the deepest word that has changed.
-int32_t runMeasuringStack(wherry_call* call, size_t* bytes) {
+int32_t runMeasuringStack(wherry_entry run, wherry_call* call, size_t* bytes) {
   constexpr uint32_t kPaint = 0xC5AC5AC5;
   volatile uint32_t* top = wherry_board_stack_pointer();
   volatile uint32_t* word = wherry_stack_bottom;
   for (; word < top; ++word)
     *word = kPaint;
-  int32_t status = wherry_run(call);
+  int32_t status = run(call);
   for (word = wherry_stack_bottom; word < top && *word == kPaint;)
     ++word;
   *bytes = (top - word) * sizeof *word;
@@ -168,11 +167,9 @@ extern "C" [[noreturn]] void wherry_firmware_main(int lack) {
   if (lack)
     refuseEveryone(lack == 1 ? "its CPU lacks the FPU that -t promised"
                              : "its CPU lacks vector registers as long as -t promised");
-  constexpr size_t kNoteHeaderBytes = 20;
   const wherry_firmware firmware = {
-      .manifest = reinterpret_cast<const wherry_manifest*>(wherry_manifest_note + kNoteHeaderBytes),
-      .plan = wherry_plan,
-      .run = wherry_run,
+      .methods = wherry_methods,
+      .method_count = wherry_method_count,
       .build_id_note = wherry_build_id,
       .memory = wherry_memory_start,
       .memory_bytes = static_cast<size_t>(wherry_memory_end - wherry_memory_start),

@@ -43,7 +43,7 @@ add_subdirectory(gpu)
 add_subdirectory(handwritten)
 add_subdirectory(link)
 
-wherry_mlir_library(compiler SOURCES compile.cpp evaluate.cpp pipeline.cpp
+wherry_mlir_library(compiler SOURCES compile.cpp evaluate.cpp methods.cpp pipeline.cpp
   LINKS wherry_gpu wherry_handwritten wherry_import wherry_kernels wherry_link)
 
 wherry_mlir_library(opt SOURCES opt.cpp LINKS wherry_compiler)

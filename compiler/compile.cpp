@@ -1,33 +1,35 @@
 // A model becomes a file, with code for one target or for several.
 #include "compiler/compile.h"
 
-#include "base/module/state.h"
 #include "compiler/evaluate.h"
-#include "compiler/graph/summary.h"
-#include "compiler/import/common/functions.h"
+#include "compiler/graph/sharing.h"
 #include "compiler/import/import.h"
 #include "compiler/import/mlir/model.h"
 #include "compiler/link/variants.h"
+#include "compiler/memory/state.h"
+#include "compiler/methods.h"
 #include "compiler/pipeline.h"
 #include "compiler/rewrite/cameras.h"
+
+#include <deque>
 
 namespace wherry {
 namespace {
 
-/// Its inputs and outputs, with what only `options` say of them.
-ModuleInfo signatureOf(Graph graph, const CompileOptions& options) {
-  ModuleInfo info = graph::summarize(graph);
-  tieStates(info, options.states);
-  info.functions = functionsOf(options);
-  llvm::SmallVector<graph::CustomOp> calls = graph::operationsOf<graph::CustomOp>(graph);
-  for (const auto& [name, function] : options.functions) {
-    uint64_t number = numberOf(function, options);
-    if (llvm::none_of(calls, [&](graph::CustomOp op) { return op.getFunction() == number; }))
-      throw Error(format("--custom names the operator {}, which no output depends on", quote(name)),
-                  "spell it as the model does, without its domain");
+/// Each method's model, as imported.
+struct Imported {
+  Imported(const std::vector<MethodSource>& sources, const Path& dumpFolder, bool byRows) {
+    std::vector<Graph> graphs;
+    for (const MethodSource& source : sources) {
+      Path own = dumpFolder.empty() || sources.size() == 1 ? dumpFolder : dumpFolder / source.name;
+      graphs.push_back(models.emplace_back(source.model, source.options, own).graph());
+    }
+    signatures = describeMethods(sources, graphs, byRows);
   }
-  return info;
-}
+
+  std::deque<Model> models;
+  std::vector<ModuleInfo> signatures;
+};
 
 void requireGpuCanServe(Graph graph, Form form) {
   if (form == Form::Archive || form == Form::Object || form == Form::Firmware)
@@ -54,56 +56,104 @@ SelfTest planSelfTest(const Path& path, const CompileOptions& options, Graph gra
   return test;
 }
 
-Program lower(const Path& path, Model& model, const Job& job, Form form,
-              const std::vector<WeightBlock>& earlierWeights = {}) {
+/// A library has no free size but a state's length, so the others are fixed to what was inferred.
+void fixStateSizes(std::vector<MethodSource>& sources) {
+  std::vector<ModuleInfo> methods = Imported(sources, {}, /*byRows=*/false).signatures;
+  for (auto [source, method] : llvm::zip(sources, methods))
+    for (const StateInfo& state : method.states) {
+      const TensorInfo* input = state.input ? &method.inputs[*state.input] : nullptr;
+      for (int64_t axis = 0; input && axis < std::ssize(input->shape); ++axis) {
+        const Size::Atom* symbol = input->shape[axis].asSymbol();
+        const Size& first = input->state.value().firstShape[axis];
+        if (symbol && axis != state.axis && first.isConstant() && first != 0)
+          source.options.dims[symbol->name] = {first.constant(), first.constant()};
+      }
+    }
+}
+
+void requireSelfTestCanServe(const std::vector<ModuleInfo>& methods) {
+  auto grows = [](const StateInfo& state) { return state.axis.has_value(); };
+  if (methods.size() > 1 || llvm::any_of(methods[0].states, grows))
+    throw UsageError("--self-test is for one method, with no state that grows",
+                     "leave it out, and hold each model to `wherry check`");
+}
+
+Program lower(const MethodSource& source, Model& model, const ModuleInfo& signature, const Job& job,
+              const std::vector<WeightBlock>& earlierWeights) {
   const CompileOptions& options = job.options;
   Graph graph = model.graph();
-  if (job.gpu)
-    requireGpuCanServe(graph, form);
-  if (isHandwritten(graph) &&
-      (!options.variants.empty() || !options.states.empty() || !options.selfTest.empty()))
-    throw Error("a function on scalars and memrefs is compiled as it is written, for one target",
-                "write it on tensors, or leave out --state, --self-test and any second -t");
-  ModuleInfo signature = signatureOf(graph, options);
+  if (isHandwritten(graph) && (!options.variants.empty() || !options.states.empty() ||
+                               !options.selfTest.empty() || !options.methods.empty()))
+    throw Error(
+        "a function on scalars and memrefs is compiled as it is written, for one target",
+        "write it on tensors, or leave out --state, --method, --self-test and any second -t");
   Program program = model.lower(job, earlierWeights);
-  program.info.inputs = signature.inputs;
-  program.info.functions = signature.functions;
+  ModuleInfo& info = program.info;
+  info.method = signature.method;
+  info.inputs = signature.inputs;
+  info.functions = signature.functions;
+  info.states = signature.states;
+  for (StateInfo& state : info.states)
+    state.inPlace = state.output && graph::inputExtendedBy(graph, *state.output);
   if (!options.selfTest.empty())
-    program.selfTest = planSelfTest(path, options, graph, program.info);
+    program.selfTest = planSelfTest(source.model, options, graph, info);
   // The program holds the packed weights, and the linker will need the memory of the others.
   graph::weightsOf(graph.getContext()).keepOnly({});
   return program;
 }
 
-ModuleInfo compileOne(const Path& path, const Target& target, const CompileOptions& options,
-                      Form form, const Path& output) {
-  Model model(path, options, options.dumpFolder);
-  return writeProgram(lower(path, model, {target, options}, form), target, options, form, output);
-}
+/// The code of one target. It lasts as long as this does.
+struct Lowered {
+  Lowered(const std::vector<MethodSource>& sources, const Target& target,
+          const CompileOptions& options, Form form, const std::vector<WeightBlock>& earlierWeights)
+      // A DSP's driver copies the state, and a board's server sends it as it lies.
+      : imported(sources, options.dumpFolder,
+                 form != Form::Firmware &&
+                     (form != Form::Module || target.family != Family::Hexagon)) {
+    if (!options.selfTest.empty())
+      requireSelfTestCanServe(imported.signatures);
+    for (auto [source, model, signature] :
+         llvm::zip(sources, imported.models, imported.signatures)) {
+      CompileOptions own = source.options;
+      own.tuning = options.tuning;
+      Job job{target, own};
+      if (job.gpu)
+        requireGpuCanServe(model.graph(), form);
+      if (sources.size() > 1)
+        graph::shareWeights(model.graph());
+      methods.push_back(lower(source, model, signature, job,
+                              methods.empty() ? earlierWeights : methods.back().weights));
+    }
+  }
 
-ModuleInfo compileVariants(const Path& path, const Target& first, const CompileOptions& options,
-                           const Path& output) {
+  Imported imported;
+  Methods methods;
+};
+
+ModuleInfo compileModule(const std::vector<MethodSource>& sources, const Target& first,
+                         const CompileOptions& options, const Path& output) {
   std::vector<Target> targets{first};
   std::map<std::string, std::optional<Tuning>> tunings{{first.name, options.tuning}};
   for (const Variant& variant : options.variants)
     tunings.emplace(targets.emplace_back(parseTarget(variant.target)).name, variant.tuning);
-  targets = orderVariants(targets);
+  if (targets.size() > 1)
+    targets = orderVariants(targets);
 
   VariantLinker linker;
   for (auto [number, target] : llvm::enumerate(targets)) {
     CompileOptions own = options;
     own.tuning = tunings[target.name];
-    if (!own.dumpFolder.empty())
+    if (!own.dumpFolder.empty() && !options.variants.empty())
       own.dumpFolder /= format("variant{}", number);
     if (target.family == Family::Hexagon && number + 1 < targets.size()) {
       TemporaryFolder folder;
       Path module = folder.path() / "dsp.so";
-      linker.addModule(module, compileOne(path, target, own, Form::Module, module));
+      own.variants.clear();
+      linker.addModule(module, compileModule(sources, target, own, module));
       continue;
     }
-    Model model(path, own, own.dumpFolder);
-    linker.add(lower(path, model, {target, own}, Form::Module, linker.weights()), target,
-               own.dumpFolder);
+    Lowered lowered(sources, target, own, Form::Module, linker.weights());
+    linker.add(std::move(lowered.methods), target, own.dumpFolder);
   }
   return linker.write(options, output);
 }
@@ -112,22 +162,36 @@ ModuleInfo compileVariants(const Path& path, const Target& first, const CompileO
 
 ModuleInfo compile(const Path& path, const Target& target, const CompileOptions& options, Form form,
                    const Path& output) {
-  if (options.variants.empty())
-    return compileOne(path, target, options, form, output);
-  if (form != Form::Module)
+  std::vector<MethodSource> sources = methodsOf(path, options);
+  if (form == Form::Module)
+    return compileModule(sources, target, options, output);
+  if (!options.variants.empty())
     throw UsageError("only a module can hold code for several targets",
                      "write a .so, or give -t once");
-  return compileVariants(path, target, options, output);
+  if ((form == Form::Archive || form == Form::Object) && !options.states.empty())
+    fixStateSizes(sources);
+  Lowered lowered(sources, target, options, form, {});
+  return writeProgram(std::move(lowered.methods), target, options, form, output);
 }
 
 ModuleInfo describe(const Path& path, const CompileOptions& options) {
-  return signatureOf(Model(path, options).graph(), options);
+  return describeWhole(Imported(methodsOf(path, options), {}, /*byRows=*/false).signatures);
 }
 
 std::vector<TensorInfo> describeInputs(const Path& path, const CompileOptions& options) {
+  std::vector<TensorInfo> inputs;
   // The first shape of a state depends on its output's.
-  return options.states.empty() ? withCameras(importInputs(path, options), options)
-                                : describe(path, options).inputs;
+  if (!options.states.empty() && options.methods.empty())
+    return describe(path, options).inputs;
+  for (const MethodSource& source : methodsOf(path, options))
+    for (TensorInfo input :
+         withCameras(importInputs(source.model, source.options), source.options)) {
+      inputs.push_back(input);
+      input.name = format("{}:{}", source.name, input.name);
+      if (options.methods.size() > 1)
+        inputs.push_back(input);
+    }
+  return inputs;
 }
 
 } // namespace wherry

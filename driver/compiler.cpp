@@ -69,7 +69,13 @@ std::string cacheKey(const Path& model, const TargetInfo& target, CompileOptions
   Fingerprint key;
   options.dumpFolder.clear();
   key.addText(encode(CompilerRequest{Action::Compile, {}, options, target.name, form}));
-  key.addContents(model);
+  for (const Path& file : modelsOf(model, options)) {
+    key.addContents(file);
+    for (const Path& weights : externalDataFiles(file)) {
+      key.addText(weights.filename().string());
+      key.addContents(weights);
+    }
+  }
   key.addVersion(compilerProgram());
   key.addVersion(installRoot() / "share/wherry");
   if (std::error_code ignored; fs::is_directory(target.board, ignored))
@@ -95,6 +101,14 @@ Compiled openEntry(CacheEntry entry, std::string_view name) {
 }
 
 } // namespace
+
+std::vector<Path> modelsOf(const Path& model, const CompileOptions& options) {
+  std::vector<Path> models{model};
+  for (const std::string& word : options.methods)
+    if (Path own = splitMethod(word).second; !own.empty())
+      models.push_back(own);
+  return models;
+}
 
 std::vector<TargetInfo> listTargets() {
   return targetInfosFromJson(ask({Action::ListTargets}).json);

@@ -9,6 +9,9 @@
 
 namespace wherry::driver {
 
+/// `model`, and those that --method names.
+std::vector<Path> modelsOf(const Path& model, const CompileOptions& options);
+
 std::vector<TargetInfo> listTargets();
 /// `text` is as for -t.
 TargetInfo describeTarget(const std::string& text);

@@ -3,14 +3,13 @@
 #include "base/error.h"
 #include "base/module/elf_note.h"
 
-#include <wherry/abi.h>
 #include <wherry/runtime.h>
 
 namespace wherry {
 namespace {
 
 std::string_view descriptionOf(const FileContents& file, const Path& path) {
-  if (auto ofFirmware = findProgramNote(file.text(), WHERRY_NOTE_OWNER, WHERRY_NOTE_DESCRIPTION))
+  if (auto ofFirmware = findFirmwareDescription(file.text()))
     return *ofFirmware;
   const char* json = nullptr;
   size_t size = 0;

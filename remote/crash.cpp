@@ -3,32 +3,33 @@
 #include "base/module/elf_note.h"
 #include "base/module/module_info.h"
 
-#include <wherry/abi.h>
 #include <wherry/runtime.h>
 
 namespace wherry::remote {
 namespace {
 
-std::vector<LayerInfo> layersOf(const Path& path, const std::string& variant) {
+std::vector<LayerInfo> layersOf(const Path& path, size_t method, const std::string& variant) {
   FileContents file(path);
-  auto json = findProgramNote(file.text(), WHERRY_NOTE_OWNER, WHERRY_NOTE_DESCRIPTION);
+  auto json = findFirmwareDescription(file.text());
   const char* text = nullptr;
   size_t size = 0;
   if (!json && wherry_read_description(file.bytes().data(), file.bytes().size(), path.c_str(),
                                        &text, &size, nullptr) == WHERRY_OK)
     json = {text, size};
-  return json ? variantFor(moduleInfoFromJson(*json), variant).layers : std::vector<LayerInfo>();
+  ModuleInfo info = json ? moduleInfoFromJson(*json) : ModuleInfo();
+  return variantFor(method < info.methods.size() ? info.methods[method] : info, variant).layers;
 }
 
 } // namespace
 
-Error withLayerOfCrash(const Error& crash, Device fresh, const Path& file,
+Error withLayerOfCrash(const Error& crash, Device fresh, const Path& file, uint32_t method,
                        const std::vector<Tensor>& inputs, const RunOptions& options) {
   std::vector<LayerInfo> layers;
   size_t next = 0;
   try {
     DeviceModule module = fresh.load(file);
-    layers = layersOf(file, fresh.variantOf(module, options).target);
+    module.method = method;
+    layers = layersOf(file, method, fresh.variantOf(module, options).target);
     fresh.run(module, inputs, options, [&](size_t layer, std::span<const std::byte>) {
       next = layer + 1;
       return true;

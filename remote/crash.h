@@ -8,7 +8,7 @@
 namespace wherry::remote {
 
 /// `crash`, which came of running `file` on `inputs`, with the layer's name if it comes again.
-Error withLayerOfCrash(const Error& crash, Device fresh, const Path& file,
+Error withLayerOfCrash(const Error& crash, Device fresh, const Path& file, uint32_t method,
                        const std::vector<Tensor>& inputs, const RunOptions& options);
 
 } // namespace wherry::remote

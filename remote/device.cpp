@@ -54,32 +54,46 @@ Message modelMessage(Kind kind, const DeviceModule& module, const RunOptions& op
     cores |= uint64_t{1} << core;
   }
   Message message(kind);
-  message.u32(module.handle).u32(options.threads).u64(cores);
+  message.u32(module.handle).u32(module.method).u32(options.threads).u64(cores);
   return message;
 }
 
 /// The fields that Run and Time share.
 template <typename Inputs>
 Message callMessage(Kind kind, const DeviceModule& module, const RunOptions& options,
-                    const Inputs& inputs, const std::vector<DeviceTensor>& outputs, bool layers) {
+                    const Inputs& inputs, const std::vector<DeviceTensor>& outputs,
+                    uint32_t flags) {
   Message message = modelMessage(kind, module, options);
   putTensors(message, inputs);
   putTensors(message, outputs);
-  message.u32(layers);
+  message.u32(flags);
   return message;
 }
 
-Tensor takeTensor(Connection& connection) {
+std::pair<DType, Dims> takeShape(Connection& connection) {
   std::optional<DType> type = dtypeNumbered(connection.u32());
   uint32_t rank = connection.u32();
   if (!type || rank > WHERRY_MAX_RANK)
     connection.fail("it sent a tensor of no known type");
   Dims dims(rank);
   connection.bytes(std::as_writable_bytes(std::span(dims)));
-  connection.expect(checkedByteSize(*type, dims));
-  Tensor tensor(*type, std::move(dims));
+  return {*type, dims};
+}
+
+Tensor takeTensor(Connection& connection) {
+  auto [type, dims] = takeShape(connection);
+  connection.expect(checkedByteSize(type, dims));
+  Tensor tensor(type, std::move(dims));
   connection.bytes(tensor.bytes());
   return tensor;
+}
+
+std::vector<Tensor> takeOutputs(Connection& reply) {
+  std::vector<Tensor> outputs;
+  for (uint32_t count = std::min(reply.u32(), kMaxTensorsInCall); count > 0; --count)
+    outputs.push_back(takeTensor(reply));
+  reply.finish();
+  return outputs;
 }
 
 double median(std::vector<double> values) {
@@ -160,7 +174,7 @@ public:
     if (info.form == Form::Firmware)
       return findFirmware(file);
     FileContents contents(file);
-    if (findProgramNote(contents.text(), WHERRY_NOTE_OWNER, WHERRY_NOTE_MANIFEST))
+    if (findFirmwareDescription(contents.text()))
       throw Error(ErrorKind::Incompatible,
                   format("{} is firmware, which only a board runs", quote(name)),
                   "run it with --on qemu and no -t, with --on 'exec:SIMULATOR {elf}', or flash it "
@@ -185,7 +199,8 @@ public:
       throw Error(ErrorKind::Usage, "timing needs at least one run, and bounds that are in order");
     configure(options.run.gpu);
     auto measure = [&](const TimingOptions& how, bool layers) {
-      Message request = callMessage(Kind::Time, module, how.run, inputs, {}, layers);
+      Message request =
+          callMessage(Kind::Time, module, how.run, inputs, {}, layers ? kSendsLayers : 0U);
       request.u32(how.warmUps).u32(how.leastRuns).u32(how.mostRuns);
       return collectSamples(request.u64(std::chrono::nanoseconds(how.budget).count()));
     };
@@ -215,7 +230,8 @@ public:
         throw;
       Device fresh = connect(on_, *replay_);
       fresh.session_->replay_.reset();
-      throw withLayerOfCrash(error, std::move(fresh), files_[module.handle], inputs, options);
+      throw withLayerOfCrash(error, std::move(fresh), files_[module.handle], module.method, inputs,
+                             options);
     }
   }
 
@@ -382,7 +398,8 @@ std::vector<Tensor> Device::run(const DeviceModule& module, const std::vector<Te
                                 const RunOptions& options, const LayerObserver& observer) {
   bool observing = observer != nullptr;
   session_->configure(options.gpu);
-  Message request = callMessage(Kind::Run, module, options, inputs, {}, observing);
+  Message request =
+      callMessage(Kind::Run, module, options, inputs, {}, observing ? kSendsLayers : 0U);
   auto onEvent = [&](Kind kind) {
     if (kind != Kind::Layer || !observing)
       return;
@@ -396,12 +413,7 @@ std::vector<Tensor> Device::run(const DeviceModule& module, const std::vector<Te
     observing = observer(layer, result.bytes());
   };
   return session_->namingLayer(module, inputs, options, [&] {
-    Connection& reply = session_->call(request, /*runs=*/true, onEvent);
-    std::vector<Tensor> outputs;
-    for (uint32_t count = std::min(reply.u32(), kMaxTensorsInCall); count > 0; --count)
-      outputs.push_back(takeTensor(reply));
-    reply.finish();
-    return outputs;
+    return takeOutputs(session_->call(request, /*runs=*/true, onEvent));
   });
 }
 
@@ -410,8 +422,61 @@ void Device::run(const DeviceModule& module, const std::vector<DeviceTensor>& in
   if (outputs.empty())
     throw Error(ErrorKind::Input, "the call has no tensors for the model's outputs");
   session_->configure(options.gpu);
-  Message request = callMessage(Kind::Run, module, options, inputs, outputs, /*layers=*/false);
+  Message request = callMessage(Kind::Run, module, options, inputs, outputs, kKeepsState);
   session_->call(request, /*runs=*/true).finish();
+}
+
+std::vector<Tensor> Device::step(const DeviceModule& module,
+                                 const std::vector<std::optional<Tensor>>& inputs,
+                                 const std::vector<bool>& wanted, const RunOptions& options) {
+  session_->configure(options.gpu);
+  Message request = modelMessage(Kind::Run, module, options);
+  request.u32(inputs.size());
+  for (const std::optional<Tensor>& input : inputs) {
+    request.u32(input ? 0 : kInState);
+    if (input) {
+      putShape(request, input->type(), input->dims());
+      request.bytes(input->bytes());
+    }
+  }
+  request.u32(wanted.size());
+  for (bool sent : wanted)
+    request.u32(sent ? 0 : kInState);
+  return takeOutputs(session_->call(request.u32(kKeepsState), /*runs=*/true));
+}
+
+Dims Device::stateShape(const DeviceModule& module, uint32_t state, const RunOptions& options) {
+  session_->configure(options.gpu);
+  Connection& reply =
+      session_->call(modelMessage(Kind::Shape, module, options).u32(state), /*runs=*/true);
+  Dims dims = takeShape(reply).second;
+  reply.finish();
+  return dims;
+}
+
+Tensor Device::saveState(const DeviceModule& module, uint32_t state, const RunOptions& options) {
+  session_->configure(options.gpu);
+  Connection& reply =
+      session_->call(modelMessage(Kind::Save, module, options).u32(state), /*runs=*/true);
+  Tensor value = takeTensor(reply);
+  reply.finish();
+  return value;
+}
+
+void Device::restoreState(const DeviceModule& module, uint32_t state,
+                          const std::optional<Tensor>& value, const RunOptions& options) {
+  session_->configure(options.gpu);
+  Message request = modelMessage(Kind::Restore, module, options);
+  std::vector<Tensor> values(value ? 1 : 0, value.value_or(Tensor()));
+  putTensors(request.u32(state), values);
+  session_->ask(request);
+}
+
+void Device::rewind(const DeviceModule& module, std::optional<uint32_t> state, uint32_t length,
+                    const RunOptions& options) {
+  session_->configure(options.gpu);
+  session_->ask(
+      modelMessage(Kind::Rewind, module, options).u32(state.value_or(kAllStates)).u32(length));
 }
 
 Timing Device::time(const DeviceModule& module, const std::vector<Tensor>& inputs,

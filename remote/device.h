@@ -83,6 +83,8 @@ struct DeviceModule {
   uint32_t handle = 0;
   /// Its bytes had to be sent, because the device had not seen them before.
   bool sent = false;
+  /// Which of its methods a call runs.
+  uint32_t method = 0;
 };
 
 /// Which of a module's variants a device runs.
@@ -96,6 +98,9 @@ struct DeviceTensor {
   uint32_t handle = 0;
   DType type = DType::F32;
   Dims dims;
+
+  /// Stands for an input or an output that is state, and is left to that.
+  static DeviceTensor inState() { return {UINT32_MAX}; }
 };
 
 struct RunOptions {
@@ -166,6 +171,20 @@ public:
   /// Likewise, with tensors that stay on the device.
   void run(const DeviceModule& module, const std::vector<DeviceTensor>& inputs,
            const std::vector<DeviceTensor>& outputs, const RunOptions& options = {});
+
+  /// As the first, on the module's state. An input that is left out reads that, and only the
+  /// outputs that are `wanted` come back.
+  std::vector<Tensor> step(const DeviceModule& module,
+                           const std::vector<std::optional<Tensor>>& inputs,
+                           const std::vector<bool>& wanted, const RunOptions& options = {});
+
+  // The module's states, by number, as in runtime.h.
+  Dims stateShape(const DeviceModule& module, uint32_t state, const RunOptions& options = {});
+  Tensor saveState(const DeviceModule& module, uint32_t state, const RunOptions& options = {});
+  void restoreState(const DeviceModule& module, uint32_t state, const std::optional<Tensor>& value,
+                    const RunOptions& options = {});
+  void rewind(const DeviceModule& module, std::optional<uint32_t> state, uint32_t length,
+              const RunOptions& options = {});
 
   /// Times whole calls on the device itself, so the link's speed plays no part.
   Timing time(const DeviceModule& module, const std::vector<Tensor>& inputs,

@@ -36,6 +36,10 @@ enum class Kind : uint16_t {
   FindGpus = 12,
   Configure = 13,
   Choose = 14,
+  Shape = 15,
+  Save = 16,
+  Restore = 17,
+  Rewind = 18,
   // The first request on a TCP connection.
   Greet = 32,
   // Requests to a tracker.
@@ -68,6 +72,16 @@ constexpr uint32_t errorFlags(Cause cause, bool fatal) {
   return static_cast<uint32_t>(cause) << 8 | (fatal ? kFatal : 0);
 }
 
+/// In a call, in place of a tensor's handle: an end of a state, which stays on the device.
+constexpr uint32_t kInState = UINT32_MAX;
+/// In place of a state's number, for Rewind.
+constexpr uint32_t kAllStates = UINT32_MAX;
+
+enum CallFlag : uint32_t {
+  kSendsLayers = 1,
+  kKeepsState = 2, ///< Without it, a board need not spend memory on the state.
+};
+
 enum class Service : uint32_t { Device = 1, Tracker = 2 };
 
 constexpr size_t kHashBytes = 32;
@@ -81,6 +95,7 @@ constexpr uint64_t maxBodyBytes(Kind kind) {
   switch (kind) {
   case Kind::Load: return kMaxModuleBody;
   case Kind::Write:
+  case Kind::Restore:
   case Kind::Run:
   case Kind::Time:
   case Kind::Ok:

@@ -8,7 +8,9 @@ find_path(WHERRY_OPENCL_DIR CL/cl.h REQUIRED)
 find_package(Threads REQUIRED)
 
 set(WHERRY_RUNTIME_SOURCES
-  cores.cpp create.cpp device.cpp element_type.cpp elf_file.cpp image.cpp instance.cpp manifest.cpp
+  cores.cpp create.cpp device.cpp element_type.cpp instance.cpp instance_state.cpp load.cpp
+  format/checksum.cpp format/elf_file.cpp format/image.cpp format/manifest.cpp
+  format/module_file.cpp format/old_formats.cpp
   module.cpp state.cpp tensor_check.cpp
   text.cpp thread_pool.cpp platform/cpu_aarch64.cpp platform/cpu_arm.cpp platform/cpu_riscv.cpp
   platform/cpu_hexagon.cpp platform/cpu_x86.cpp platform/libraries.cpp

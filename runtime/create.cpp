@@ -5,23 +5,14 @@
 namespace wherry::runtime {
 namespace {
 
-/// Fills `known`, which starts as zeros, from a structure of any release's size.
-wherry_status readOptions(const wherry_instance_options* options, wherry_instance_options& known,
-                          Report& report) {
-  if (options && options->size < offsetof(wherry_instance_options, gpu)) {
-    report.hint.add("set it to sizeof(wherry_instance_options)");
-    return report.fail(WHERRY_ERROR_ARGUMENT, "the options' size is ", options->size,
-                       ", which is too small");
+wherry_status checkOptions(const wherry_instance_options& known, Report& report) {
+  if (known.size != sizeof known) {
+    report.hint.add("set it to sizeof(wherry_instance_options), with this runtime's header");
+    return report.fail(WHERRY_ERROR_ARGUMENT, "the options' size is ", known.size, ", and must be ",
+                       sizeof known);
   }
-  // A program built for a later runtime is welcome as long as it leaves the later options alone.
-  for (size_t at = sizeof *options; options && at < options->size; ++at)
-    if (reinterpret_cast<const char*>(options)[at])
-      return report.fail(WHERRY_ERROR_ARGUMENT, "an option is set that needs a later runtime");
-  if (options)
-    __builtin_memcpy(&known, options, options->size < sizeof known ? options->size : sizeof known);
-  if (known.reserved || known.reserved_too ||
-      known.gpu_flags & ~(WHERRY_GPU_VALIDATE | WHERRY_GPU_ONE_KERNEL_A_SUBMIT))
-    return report.fail(WHERRY_ERROR_ARGUMENT, "an option is set that needs a later runtime");
+  if (known.gpu_flags & ~(WHERRY_GPU_VALIDATE | WHERRY_GPU_ONE_KERNEL_A_SUBMIT))
+    return report.fail(WHERRY_ERROR_ARGUMENT, "gpu_flags has a bit that means nothing");
   if (known.gpu_batch_length > WHERRY_MAX_BATCH_LENGTH)
     return report.fail(WHERRY_ERROR_ARGUMENT, "batches of ", known.gpu_batch_length,
                        " kernels were asked for, and the most is ", WHERRY_MAX_BATCH_LENGTH);
@@ -40,12 +31,27 @@ wherry_status readOptions(const wherry_instance_options* options, wherry_instanc
   return WHERRY_OK;
 }
 
-wherry_instance* allocateInstance(wherry_module& module, const wherry_instance_options& options) {
+void loopOnFirst(void* instance, wherry_task task, void* frame, size_t count) {
+  ThreadPool::parallelFor(static_cast<wherry_instance*>(instance)->first, task, frame, count);
+}
+
+size_t functionCountOf(const wherry_module& method) {
+  size_t count = 0;
+  Item name = {};
+  for (const char* list = method.text(method.manifest->functions); takeItem(list, name);)
+    ++count;
+  return count;
+}
+
+/// Without `first`, it is the first.
+wherry_instance* allocateMethod(wherry_module& module, const wherry_instance_options& options,
+                                wherry_instance* first) {
   size_t dimsAt = sizeof(wherry_instance), dimBytes = module.dimCount * sizeof(int64_t);
-  size_t keptAt = dimsAt + 2 * dimBytes, slotsAt = keptAt + module.stateCount * sizeof(Kept);
+  size_t statesAt = dimsAt + 2 * dimBytes, stateCount = first ? 0 : module.stateCount();
+  size_t slotsAt = statesAt + stateCount * sizeof(State);
   size_t pointersAt = slotsAt + module.tensorCount() * sizeof(Slot);
   size_t functionsAt = pointersAt + module.tensorCount() * sizeof(void*);
-  size_t bytes = functionsAt + module.functionCount * sizeof(wherry_function);
+  size_t bytes = functionsAt + functionCountOf(module) * sizeof(wherry_function);
   Host host(options);
   char* memory = host.allocate(bytes);
   if (!memory)
@@ -53,7 +59,8 @@ wherry_instance* allocateInstance(wherry_module& module, const wherry_instance_o
 
   __builtin_memset(memory, 0, bytes);
   auto* instance = reinterpret_cast<wherry_instance*>(memory);
-  __atomic_add_fetch(&module.references, 1, __ATOMIC_RELAXED);
+  __atomic_add_fetch(&module.first->references, 1, __ATOMIC_RELAXED);
+  instance->first = first ? first : instance;
   instance->allocatedBytes = bytes;
   instance->host = host;
   instance->module = &module;
@@ -61,14 +68,22 @@ wherry_instance* allocateInstance(wherry_module& module, const wherry_instance_o
   instance->pointers = reinterpret_cast<void**>(memory + pointersAt);
   instance->dims = reinterpret_cast<int64_t*>(memory + dimsAt);
   instance->boundDims = instance->dims + module.dimCount;
-  instance->kept = reinterpret_cast<Kept*>(memory + keptAt);
+  instance->states = first ? first->states : reinterpret_cast<State*>(memory + statesAt);
+  for (size_t index = 0; index < module.stateCount(); ++index) {
+    const wherry_manifest_state& use = module.state(index);
+    instance->states[index].open(use, *module.manifest, module.stateInfo(index).dtype.bits / 8);
+    if (use.input >= 0)
+      instance->slots[use.input].state = true;
+    if (use.output >= 0)
+      instance->slots[module.inputCount() + use.output].state = true;
+  }
   __builtin_memcpy(instance->dims, module.dims, dimBytes);
   instance->call = {.input_dims = instance->dims,
                     .output_dims = instance->dims + module.firstDim(module.inputCount()),
                     .inputs = instance->pointers,
                     .outputs = instance->pointers + module.inputCount(),
                     .context = instance,
-                    .parallel_for = ThreadPool::parallelFor,
+                    .parallel_for = first ? loopOnFirst : ThreadPool::parallelFor,
                     .functions = reinterpret_cast<wherry_function*>(memory + functionsAt),
                     .function_context = options.context};
   wherry_instance_set_observer(instance, nullptr, nullptr);
@@ -79,16 +94,17 @@ wherry_status bindFunctions(wherry_instance& instance, const wherry_instance_opt
                             Report& report) {
   const wherry_module& module = *instance.module;
   auto* table = const_cast<wherry_function*>(instance.call.functions);
-  for (size_t at = 0; at < module.functionCount; ++at) {
+  Item wanted = {};
+  for (const char* list = module.text(module.manifest->functions); takeItem(list, wanted);
+       ++table) {
     for (size_t given = 0; options.functions && given < options.function_count; ++given)
-      if (const char* name = options.functions[given].name;
-          name && equal(name, module.functions[at]))
-        table[at] = options.functions[given].function;
-    if (!table[at]) {
+      if (const char* name = options.functions[given].name; name && listHas(name, wanted))
+        *table = options.functions[given].function;
+    if (!*table) {
       report.hint.add("run it from a program that lists the function in "
                       "wherry_instance_options::functions");
-      return report.fail(WHERRY_ERROR_ARGUMENT, report.subject, " calls the function ",
-                         Quoted{module.functions[at]}, ", which it was not given");
+      return report.fail(WHERRY_ERROR_ARGUMENT, report.subject, " calls the function '", wanted,
+                         "', which it was not given");
     }
   }
   return WHERRY_OK;
@@ -112,21 +128,28 @@ wherry_status startThreads(wherry_instance& instance, const wherry_instance_opti
   uint64_t nanoseconds = spin == WHERRY_NEVER_SPIN ? 0
                          : spin                    ? uint64_t{spin} * 1000
                                                    : ThreadPool::kSpinNanoseconds;
-  instance.call.threads = threads;
+  for (wherry_instance* method = &instance; method; method = method->next)
+    method->call.threads = threads;
   if (instance.pool.start(threads, cores, nanoseconds, {options.parallel, options.context}))
     return WHERRY_OK;
   report.hint.add("ask for fewer");
   return report.fail(WHERRY_ERROR_RESOURCES, "cannot start ", threads, " threads");
 }
 
-wherry_status createInstance(wherry_module& module, const wherry_instance_options& options,
-                             wherry_instance*& result, Report& report) {
-  wherry_instance* made = allocateInstance(module, options);
-  if (!made)
-    return report.outOfMemory(sizeof *made);
-  wherry_status status = bindFunctions(*made, options, report);
-  if (status == WHERRY_OK)
-    status = openDriver(module, options, made->driver, report);
+/// `module` is a variant's first method, and `result` stands for method `number`.
+wherry_status createInstance(wherry_module& module, size_t number,
+                             const wherry_instance_options& options, wherry_instance*& result,
+                             Report& report) {
+  wherry_instance *made = nullptr, **link = &made;
+  wherry_status status = WHERRY_OK;
+  for (wherry_module* method = &module; method && status == WHERRY_OK; method = method->next) {
+    wherry_instance* own = *link = allocateMethod(*method, options, made);
+    status = own ? bindFunctions(*own, options, report) : report.outOfMemory(sizeof *own);
+    if (status == WHERRY_OK) {
+      status = openDriver(*method, options, own->driver, report);
+      link = &own->next;
+    }
+  }
   if (status == WHERRY_OK)
     status = startThreads(*made, options, report);
   if (status != WHERRY_OK) {
@@ -135,7 +158,7 @@ wherry_status createInstance(wherry_module& module, const wherry_instance_option
   }
   made->host.log(WHERRY_LOG_INFO, report.subject, " runs its code for ", module.target, " on ",
                  made->call.threads, made->call.threads == 1 ? " thread" : " threads");
-  result = made;
+  result = wherry_instance_method(made, number);
   return WHERRY_OK;
 }
 
@@ -150,15 +173,20 @@ wherry_status wherry_instance_create(wherry_module* module, const wherry_instanc
   if (!module || !instance)
     return report.fail(WHERRY_ERROR_ARGUMENT, "the module or the place for the instance is null");
   *instance = nullptr;
-  wherry_instance_options known = {};
-  WHERRY_TRY(runtime::readOptions(options, known, report));
+  wherry_instance_options known = {sizeof known};
+  known.size = options ? options->size : known.size;
+  if (options && options->size == sizeof known)
+    known = *options;
+  WHERRY_TRY(runtime::checkOptions(known, report));
+  size_t number = module->number;
+  module = module->first;
   runtime::Host host(known);
   if (module->passedOver[0])
     host.log(WHERRY_LOG_WARNING, "not using the DSP: ", module->passedOver);
   for (; module->fallback; module = module->fallback) {
     wherry_error failure;
     runtime::Report attempt(&failure, module->name);
-    wherry_status status = runtime::createInstance(*module, known, *instance, attempt);
+    wherry_status status = runtime::createInstance(*module, number, known, *instance, attempt);
     if (status == WHERRY_OK)
       return status;
     if (!runtime::meansNoSuchDevice(status)) {
@@ -167,22 +195,33 @@ wherry_status wherry_instance_create(wherry_module* module, const wherry_instanc
     }
     host.log(WHERRY_LOG_WARNING, "not using ", module->target, ": ", failure.message);
   }
-  return runtime::createInstance(*module, known, *instance, report);
+  return runtime::createInstance(*module, number, known, *instance, report);
 }
 
 void wherry_instance_destroy(wherry_instance* instance) {
-  if (!instance)
-    return;
-  runtime::Host host = instance->host;
-  instance->pool.stop();
-  if (instance->driver)
-    instance->driver->close();
-  else
-    host.release(instance->memory, instance->memoryBytes);
-  for (size_t at = 0; at < instance->module->stateCount; ++at)
-    host.release(instance->kept[at].memory, instance->kept[at].capacity);
-  wherry_module_release(instance->module);
-  host.release(instance, instance->allocatedBytes);
+  instance = instance ? instance->first : nullptr;
+  if (instance)
+    instance->pool.stop();
+  for (wherry_instance* method = instance; method; method = method->next)
+    runtime::closeStates(*method);
+  while (instance) {
+    runtime::Host host = instance->host;
+    wherry_instance* next = instance->next;
+    if (instance->driver)
+      instance->driver->close();
+    else
+      host.release(instance->memory, instance->memoryBytes);
+    wherry_module_release(instance->module);
+    host.release(instance, instance->allocatedBytes);
+    instance = next;
+  }
+}
+
+wherry_instance* wherry_instance_method(wherry_instance* instance, size_t index) {
+  wherry_instance* method = instance->first;
+  while (method && method->module->number != index)
+    method = method->next;
+  return method;
 }
 
 const char* wherry_instance_target(const wherry_instance* instance) {

@@ -44,7 +44,7 @@ wherry_status checkPlacement(const wherry_instance& instance, Report& report) {
     const Slot& slot = instance.slots[tensor];
     const char* role = roleOf(module, tensor);
     Quoted name = {module.tensors[tensor].name};
-    if (!slot.given && tensor < module.inputCount())
+    if (!slot.given && !slot.state && tensor < module.inputCount())
       return report.fail(WHERRY_ERROR_ARGUMENT, "input ", name, " has not been set");
     if (!slot.given)
       continue;
@@ -65,6 +65,10 @@ wherry_status checkPlacement(const wherry_instance& instance, Report& report) {
 wherry_status reserve(wherry_instance& instance, uint64_t bytes, Report& report) {
   if (instance.memory && bytes <= instance.memoryBytes)
     return WHERRY_OK;
+  // What depends on a state's length would otherwise move at every step.
+  if (uint64_t more = uint64_t{instance.memoryBytes} * 3 / 2;
+      instance.module->stateCount() && bytes < more && more <= INT32_MAX / 2)
+    bytes = more;
   if (!instance.driver)
     instance.host.release(instance.memory, instance.memoryBytes);
   instance.call.arena = instance.memory = nullptr;
@@ -84,7 +88,7 @@ wherry_status reserve(wherry_instance& instance, uint64_t bytes, Report& report)
 
 /// Whether the module sees a copy of the caller's tensor, in the instance's own memory.
 bool isCopied(const wherry_instance& instance, const Slot& slot) {
-  return instance.driver && slot.given && !slot.buffer;
+  return slot.state ? copiesStates(instance) : instance.driver && slot.given && !slot.buffer;
 }
 
 wherry_status planShapes(wherry_instance& instance, Report& report) {
@@ -110,8 +114,10 @@ wherry_status planShapes(wherry_instance& instance, Report& report) {
     if (!late && !tensorBytes(module.tensors[output].dtype, shape, bytes))
       return report.fail(WHERRY_ERROR_SHAPE, "output ", Quoted{module.tensors[output].name},
                          " would have the impossible shape ", shape);
-    instance.slots[output].offset = roundUp(end, WHERRY_ARENA_ALIGN);
-    end = uint64_t{instance.slots[output].offset} + bytes;
+    Slot& slot = instance.slots[output];
+    slot.watched = false;
+    slot.offset = roundUp(end, WHERRY_ARENA_ALIGN);
+    end = uint64_t{slot.offset} + (slot.state && !copiesStates(instance) ? 0 : bytes);
   }
   for (size_t input = 0; input < module.inputCount() && end <= PTRDIFF_MAX; ++input) {
     Slot& slot = instance.slots[input];
@@ -127,10 +133,7 @@ wherry_status planShapes(wherry_instance& instance, Report& report) {
   return status;
 }
 
-wherry_status prepare(wherry_instance& instance, Report& report) {
-  WHERRY_TRY(feedStates(instance, report));
-  if (instance.prepared)
-    return WHERRY_OK;
+wherry_status placeTensors(wherry_instance& instance, Report& report) {
   const wherry_module& module = *instance.module;
   WHERRY_TRY(checkPlacement(instance, report));
   if (!instance.planned)
@@ -158,13 +161,23 @@ wherry_status prepare(wherry_instance& instance, Report& report) {
   return WHERRY_OK;
 }
 
+wherry_status prepare(wherry_instance& instance, Report& report) {
+  bool stateful = instance.module->stateCount();
+  instance.ran = false;
+  if (stateful)
+    WHERRY_TRY(shapeStates(instance, report));
+  if (!instance.prepared)
+    WHERRY_TRY(placeTensors(instance, report));
+  return stateful ? placeStates(instance, report) : WHERRY_OK;
+}
+
 /// Copies the inputs in and, if the module succeeds, the outputs out.
 wherry_status runOnDriver(wherry_instance& instance, int32_t& result, Report& report) {
   const wherry_module& module = *instance.module;
   Driver& driver = *instance.driver;
   for (size_t input = 0; input < module.inputCount(); ++input) {
     const Slot& slot = instance.slots[input];
-    if (!isCopied(instance, slot))
+    if (slot.state || !isCopied(instance, slot))
       continue;
     __builtin_memcpy(instance.pointers[input], slot.data, slot.bytes);
     WHERRY_TRY(driver.publish(instance.pointers[input], slot.bytes, report));
@@ -177,7 +190,7 @@ wherry_status runOnDriver(wherry_instance& instance, int32_t& result, Report& re
        output < module.tensorCount() && result == WHERRY_CALL_OK; ++output) {
     const Slot& slot = instance.slots[output];
     size_t bytes = 0;
-    if ((slot.given && slot.buffer) ||
+    if (slot.state || (slot.given && slot.buffer) ||
         !tensorBytes(module.tensors[output].dtype, shapeIn(instance.dims, module, output), bytes))
       continue;
     WHERRY_TRY(driver.fetch(instance.pointers[output], bytes, report));
@@ -187,16 +200,9 @@ wherry_status runOnDriver(wherry_instance& instance, int32_t& result, Report& re
   return WHERRY_OK;
 }
 
-wherry_status checkIndex(size_t index, size_t count, const char* role, Report& report) {
-  if (index < count)
-    return WHERRY_OK;
-  return report.fail(WHERRY_ERROR_ARGUMENT, report.subject, " has no ", role, " ", index,
-                     ": it has ", count, ", numbered from 0");
-}
-
 int32_t afterLayer(void* context, size_t layer, const void* data, size_t bytes) {
   auto& instance = *static_cast<wherry_instance*>(context);
-  if (__atomic_load_n(&instance.cancelled, __ATOMIC_RELAXED))
+  if (__atomic_load_n(&instance.first->cancelled, __ATOMIC_RELAXED))
     return 1;
   if (!instance.observer)
     return 0;
@@ -207,14 +213,13 @@ int32_t afterLayer(void* context, size_t layer, const void* data, size_t bytes) 
 }
 
 wherry_status checkCancelled(wherry_instance& instance, Report& report) {
-  if (!__atomic_load_n(&instance.cancelled, __ATOMIC_RELAXED))
+  if (!__atomic_load_n(&instance.first->cancelled, __ATOMIC_RELAXED))
     return WHERRY_OK;
-  __atomic_store_n(&instance.cancelled, 0, __ATOMIC_RELAXED);
+  __atomic_store_n(&instance.first->cancelled, 0, __ATOMIC_RELAXED);
   return report.fail(WHERRY_ERROR_CANCELLED, "the run was cancelled");
 }
 
-} // namespace
-
+/// Checks a tensor, and records where it is and, in `table`, its shape.
 wherry_status adopt(wherry_instance& instance, size_t tensor, const DLTensor& given, int64_t* table,
                     Report& report) {
   const wherry_module& module = *instance.module;
@@ -245,6 +250,15 @@ wherry_status adopt(wherry_instance& instance, size_t tensor, const DLTensor& gi
   return WHERRY_OK;
 }
 
+} // namespace
+
+wherry_status checkIndex(size_t index, size_t count, const char* role, Report& report) {
+  if (index < count)
+    return WHERRY_OK;
+  return report.fail(WHERRY_ERROR_ARGUMENT, report.subject, " has no ", role, " ", index,
+                     ": it has ", count, ", numbered from 0");
+}
+
 } // namespace wherry::runtime
 
 namespace runtime = wherry::runtime;
@@ -253,11 +267,12 @@ wherry_status wherry_instance_set_input(wherry_instance* instance, size_t index,
                                         const DLTensor* tensor, wherry_error* error) {
   runtime::Report report(error, instance->module->name);
   WHERRY_TRY(runtime::checkIndex(index, instance->module->inputCount(), "input", report));
-  if (!tensor)
+  if (tensor)
+    return runtime::adopt(*instance, index, *tensor, instance->dims, report);
+  if (!instance->slots[index].state)
     return report.fail(WHERRY_ERROR_ARGUMENT, "the tensor for input ", index, " is null");
-  WHERRY_TRY(runtime::adopt(*instance, index, *tensor, instance->dims, report));
-  for (size_t at = 0; at < instance->module->stateCount; ++at)
-    instance->kept[at].takenOver |= instance->module->states[at].ends.input == index;
+  instance->prepared &= !instance->slots[index].given;
+  instance->slots[index].given = false;
   return WHERRY_OK;
 }
 
@@ -266,6 +281,7 @@ wherry_status wherry_instance_bind_output(wherry_instance* instance, size_t inde
   runtime::Report report(error, instance->module->name);
   WHERRY_TRY(runtime::checkIndex(index, instance->module->outputCount(), "output", report));
   size_t output = instance->module->inputCount() + index;
+  instance->slots[output].watched &= !tensor;
   if (tensor)
     return runtime::adopt(*instance, output, *tensor, instance->boundDims, report);
   instance->prepared &= !instance->slots[output].given;
@@ -283,14 +299,21 @@ wherry_status wherry_instance_run(wherry_instance* instance, wherry_error* error
   for (;;) {
     WHERRY_TRY(runtime::checkCancelled(*instance, report));
     WHERRY_TRY(runtime::prepare(*instance, report));
+    bool stateful = instance->module->stateCount();
+    if (stateful)
+      WHERRY_TRY(runtime::fillStates(*instance, report));
     instance->call.error = nullptr;
     int32_t result = WHERRY_CALL_OK;
     if (instance->driver)
       WHERRY_TRY(runtime::runOnDriver(*instance, result, report));
     else
       result = instance->module->entries.run(&instance->call);
-    if (result == WHERRY_CALL_OK)
-      return runtime::keepStates(*instance, report);
+    if (result == WHERRY_CALL_OK) {
+      if (stateful)
+        WHERRY_TRY(runtime::commitStates(*instance, report));
+      instance->ran = true;
+      return WHERRY_OK;
+    }
     if (result == WHERRY_CALL_STOPPED)
       WHERRY_TRY(runtime::checkCancelled(*instance, report));
     if (result != WHERRY_CALL_NEEDS_ARENA)
@@ -316,7 +339,7 @@ wherry_status wherry_instance_get_output(const wherry_instance* instance, size_t
                        " has no shape yet");
   }
   const runtime::Slot& slot = instance->slots[output];
-  if (slot.late && !instance->pointers[output]) {
+  if (slot.late && !instance->ran) {
     report.hint.add("run the instance first");
     return report.fail(WHERRY_ERROR_ARGUMENT, "the shape of output ", runtime::Quoted{info.name},
                        " depends on the inputs' values");
@@ -329,6 +352,9 @@ wherry_status wherry_instance_get_output(const wherry_instance* instance, size_t
              .dtype = info.dtype,
              .shape =
                  (slot.given ? instance->boundDims : instance->dims) + module.firstDim(output)};
+  if (slot.state && !slot.given)
+    return runtime::copyOutState(const_cast<wherry_instance&>(*instance), output, tensor->data,
+                                 report);
   if (slot.given && slot.buffer) {
     tensor->data = slot.buffer;
     tensor->device = wherry_buffer_device(slot.buffer);
@@ -346,7 +372,7 @@ void wherry_instance_set_observer(wherry_instance* instance, wherry_observer obs
 }
 
 void wherry_instance_cancel(wherry_instance* instance) {
-  __atomic_store_n(&instance->cancelled, 1, __ATOMIC_RELAXED);
+  __atomic_store_n(&instance->first->cancelled, 1, __ATOMIC_RELAXED);
 }
 
 wherry_status wherry_instance_time_layers(wherry_instance* instance, uint64_t* nanoseconds,

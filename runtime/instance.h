@@ -1,4 +1,6 @@
-// An instance has two allocations, beside those of any state. One holds it and its tables. The
+// An instance is a list of these, one for each method, of which the first holds what they share.
+//
+// Each has two allocations, beside those of any state. One holds it and its tables. The
 // other holds the arena and then the outputs; it is made when the shapes are known, and replaced
 // only to grow. A module whose sizes depend on data may ask for that in the middle of a run, which
 // then starts again.
@@ -9,6 +11,7 @@
 
 #include "runtime/drivers/driver.h"
 #include "runtime/host.h"
+#include "runtime/state.h"
 #include "runtime/tensor_check.h"
 #include "runtime/thread_pool.h"
 
@@ -27,17 +30,13 @@ struct Slot {
   size_t offset;
   /// An output whose shape depends on data, and which a run leaves somewhere in the arena.
   bool late;
-};
-
-/// Where the instance keeps the value of one state.
-struct Kept {
-  int64_t dims[WHERRY_MAX_RANK];
-  char* memory;
-  size_t capacity;
-  /// It holds the result of a run, and not the first value.
-  bool fed;
-  /// The caller has set that input.
-  bool takenOver;
+  /// One end of a state. The method then uses the state's memory, and not the caller's.
+  bool state;
+  /// For such an output, the copy that the caller has asked for, and whether runs must renew it.
+  Block copy;
+  bool watched;
+  /// The state no longer holds what this output last was.
+  bool outdated;
 };
 
 } // namespace wherry::runtime
@@ -45,9 +44,10 @@ struct Kept {
 struct wherry_instance {
   /// First, so that the one context of a wherry_call is both the pool and the instance.
   wherry::runtime::ThreadPool pool;
+  wherry_instance *first, *next;
   size_t allocatedBytes;
   wherry::runtime::Host host;
-  /// The variant that it runs.
+  /// Its method, of the variant that it runs.
   wherry_module* module;
   wherry_call call;
   /// Null for a module that runs on the CPU alone.
@@ -58,8 +58,8 @@ struct wherry_instance {
   void** pointers;
   int64_t* dims;
   int64_t* boundDims;
-  /// One for each of the module's states.
-  wherry::runtime::Kept* kept;
+  /// The first method's, which all share.
+  wherry::runtime::State* states;
 
   char* memory;
   size_t memoryBytes;
@@ -70,6 +70,8 @@ struct wherry_instance {
   bool planned;
   /// So do the bound outputs, and all pointers are in place.
   bool prepared;
+  /// A run has succeeded since it was last prepared.
+  bool ran;
 
   wherry_observer observer;
   void* observerContext;
@@ -86,15 +88,23 @@ inline DimList shapeIn(const int64_t* table, const wherry_module& module, size_t
   return {table + module.firstDim(tensor), static_cast<size_t>(module.tensors[tensor].ndim)};
 }
 
-/// Checks a tensor, and records where it is and, in `table`, its shape.
-wherry_status adopt(wherry_instance& instance, size_t tensor, const DLTensor& given, int64_t* table,
-                    Report& report);
+wherry_status checkIndex(size_t index, size_t count, const char* role, Report& report);
 
-// State, which is in state.cpp.
+/// Whether a driver works on its own copy of each state, as a DSP's does.
+inline bool copiesStates(const wherry_instance& instance) { return instance.module->dsp; }
 
-/// Before a run, sets each input that the instance feeds.
-wherry_status feedStates(wherry_instance& instance, Report& report);
-/// After a run that succeeded, keeps the outputs that are state.
-wherry_status keepStates(wherry_instance& instance, Report& report);
+// The steps of a run that concern state, in order. They are in instance_state.cpp.
+
+/// Gives its shape to each input that the instance feeds.
+wherry_status shapeStates(wherry_instance& instance, Report& report);
+/// Once the run is planned, gives each end its memory.
+wherry_status placeStates(wherry_instance& instance, Report& report);
+wherry_status fillStates(wherry_instance& instance, Report& report);
+/// After a run that succeeded.
+wherry_status commitStates(wherry_instance& instance, Report& report);
+
+/// The elements of an output that is state, dense and in the CPU's memory.
+wherry_status copyOutState(wherry_instance& instance, size_t tensor, void*& data, Report& report);
+void closeStates(wherry_instance& instance);
 
 } // namespace wherry::runtime

@@ -57,9 +57,15 @@ ModuleInfo compile(const CompileRequest& request) {
   const Path &model = request.file, &output = request.output;
   Form form = formOf(output);
   requireSense(request);
-  requireModel(model);
+  auto hasOwnModel = [](const std::string& word) { return !splitMethod(word).second.empty(); };
+  std::vector<Path> models = driver::modelsOf(model, request.options);
+  if (models.size() > 1 && std::ranges::count(models, model) == 1 &&
+      std::ranges::all_of(request.options.methods, hasOwnModel))
+    throw UsageError(format("{} would be no method of the module", quote(model.string())),
+                     "give it as --method NAME=MODEL too");
+  std::ranges::for_each(models, requireModel);
   CompileOptions options = resolveOptions(request);
-  requireWritable(output, {model});
+  requireWritable(output, models);
   TargetInfo target = driver::describeTarget(request.target("host"));
   if (form == Form::Module && !hasLoader(target) && request.variants().empty())
     note(format("{} has no operating system to load a .so; a .a or .o links into your firmware, "
@@ -91,10 +97,12 @@ Options optionsOf(InspectRequest& request) {
 ModuleInfo inspect(const InspectRequest& request) {
   const Path& file = request.file;
   requireDestination(request.report, "--report", ".html", file);
-  CompileOptions options = resolveOptions(request, {});
+  CompileOptions options = resolveOptions(request, {"--method"});
   ModuleInfo info;
   if (isCompiled(file)) {
     info = describeModule(file);
+    if (!options.methods.empty())
+      info = ModuleInfo(methodOf(info, pickedMethod(options)));
   } else if (request.targets.empty() && request.report.empty() && request.tuning.empty() &&
              !options.maxArena && !options.halfPrecision && options.dumpFolder.empty() &&
              options.name.empty()) {

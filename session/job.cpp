@@ -127,13 +127,22 @@ Options optionsOf(JobRequest& request) {
 Job startJob(const JobRequest& request, const JobPolicy& policy) {
   const Path& file = request.file;
   bool emulated = isEmulator(request.device.on), alone = request.variants().empty();
-  CompileOptions options =
-      emulated ? resolveOptions(request) : resolveOptions(request, {"--shape", "--dim"});
+  CompileOptions options = emulated ? resolveOptions(request)
+                                    : resolveOptions(request, {"--shape", "--dim", "--method"});
 
   // Inputs are read first, so that a wrong one costs neither a compile nor a place in a queue.
   std::optional<ModuleInfo> module;
-  if (isCompiled(file))
-    module = describeModule(file);
+  std::string method = pickedMethod(options);
+  size_t methodNumber = 0;
+  options.methods.clear();
+  if (isCompiled(file)) {
+    ModuleInfo whole = describeModule(file);
+    methodNumber = findMethod(whole, method);
+    module = methodOf(whole, method);
+  } else if (!method.empty()) {
+    refuse(request.given, {"--signature"}, "--method picks the signature", "give one of the two");
+    options.signature = method;
+  }
   std::vector<TensorInfo> declared =
       module ? narrowInputs(module->inputs, options) : driver::describeInputs(file, options);
   bool seeded = request.inputs.empty() && policy.seededBatch;
@@ -185,6 +194,7 @@ Job startJob(const JobRequest& request, const JobPolicy& policy) {
     throw Error(error.kind(), error.what(),
                 error.hint() + ", or run it with --on qemu or on its own device");
   }
+  job.module.method = methodNumber;
   keepToVariant(job);
 
   std::vector<Dims> dims(job.inputs.size());

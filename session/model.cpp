@@ -159,6 +159,15 @@ std::vector<TensorInfo> narrowInputs(std::vector<TensorInfo> inputs,
   return inputs;
 }
 
+std::string pickedMethod(const CompileOptions& options) {
+  if (options.methods.empty())
+    return "";
+  if (options.methods.size() > 1 || !splitMethod(options.methods[0]).second.empty())
+    throw UsageError("here --method picks one method, by its name alone",
+                     "make the module first, with `wherry compile --method NAME=MODEL ...`");
+  return options.methods[0];
+}
+
 void requireModel(const Path& file) {
   if (isCompiled(file))
     throw Error(ErrorKind::Compile,

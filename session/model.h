@@ -30,8 +30,9 @@ Options optionsOf(ModelRequest& request);
 
 /// The request's options, with the values that are to be frozen. Of a compiled file, it refuses all
 /// the compiler's options but those that a module may `still` take.
-CompileOptions resolveOptions(const ModelRequest& request, const std::vector<std::string>& still = {
-                                                               "--shape", "--dim", "--target"});
+CompileOptions resolveOptions(const ModelRequest& request,
+                              const std::vector<std::string>& still = {"--shape", "--dim",
+                                                                       "--target", "--method"});
 
 /// Adds what depends on the first target, and the other targets.
 void addTargets(const ModelRequest& request, CompileOptions& options, const TargetInfo& first,
@@ -54,6 +55,9 @@ driver::Compiled compileFreezing(const Path& model, const TargetInfo& target,
 
 /// A compiled module's inputs, with the sizes that it leaves open fixed by --shape and --dim.
 std::vector<TensorInfo> narrowInputs(std::vector<TensorInfo> inputs, const CompileOptions& options);
+
+/// The one name that --method gives to whatever does not compile a module, or else nothing.
+std::string pickedMethod(const CompileOptions& options);
 
 void requireModel(const Path& file);
 

@@ -31,28 +31,48 @@ std::optional<std::string_view> findIn(std::string_view notes, std::string_view 
   return std::nullopt;
 }
 
+using Found = std::optional<std::string_view>;
+
+/// The first thing that `search(name, type, contents)` finds in a section.
 template <typename Header, typename Section>
-std::optional<std::string_view> findInSections(std::string_view file, std::string_view owner,
-                                               uint32_t type) {
+Found searchSections(std::string_view file, auto search) {
   auto header = readAt<Header>(file, 0);
+  auto sectionAt = [&](unsigned i) {
+    return readAt<Section>(file, header.e_shoff + i * sizeof(Section));
+  };
+  auto from = [&](uint64_t offset) { return file.substr(std::min<uint64_t>(offset, file.size())); };
   for (unsigned i = 0; header.e_type == ET_EXEC && i < header.e_shnum; ++i) {
-    auto section = readAt<Section>(file, header.e_shoff + i * sizeof(Section));
-    if (section.sh_type == SHT_NOTE && section.sh_offset < file.size())
-      if (auto body = findIn(file.substr(section.sh_offset, section.sh_size), owner, type))
-        return body;
+    Section section = sectionAt(i);
+    std::string_view name = from(sectionAt(header.e_shstrndx).sh_offset + section.sh_name);
+    if (Found found = search(name.substr(0, name.find('\0')), section.sh_type,
+                             from(section.sh_offset).substr(0, section.sh_size)))
+      return found;
   }
   return std::nullopt;
 }
 
-} // namespace
-
-std::optional<std::string_view> findProgramNote(std::string_view file, std::string_view owner,
-                                                uint32_t type) {
+Found searchProgram(std::string_view file, auto search) {
   if (!file.starts_with(ELFMAG))
     return std::nullopt;
   return readAt<char>(file, EI_CLASS) == ELFCLASS64
-             ? findInSections<Elf64_Ehdr, Elf64_Shdr>(file, owner, type)
-             : findInSections<Elf32_Ehdr, Elf32_Shdr>(file, owner, type);
+             ? searchSections<Elf64_Ehdr, Elf64_Shdr>(file, search)
+             : searchSections<Elf32_Ehdr, Elf32_Shdr>(file, search);
+}
+
+} // namespace
+
+Found findProgramNote(std::string_view file, std::string_view owner, uint32_t type) {
+  return searchProgram(file, [&](std::string_view, uint32_t kind, std::string_view contents) {
+    return kind == SHT_NOTE ? findIn(contents, owner, type) : std::nullopt;
+  });
+}
+
+Found findFirmwareDescription(std::string_view file) {
+  constexpr uint32_t kNoteOfFormats1And2 = 0x57480002;
+  Found found = searchProgram(file, [](std::string_view name, uint32_t, std::string_view contents) {
+    return name == kDescriptionSection ? Found(contents) : std::nullopt;
+  });
+  return found ? found : findProgramNote(file, "Wherry", kNoteOfFormats1And2);
 }
 
 } // namespace wherry

@@ -1,4 +1,4 @@
-// The notes of a firmware image. They are found by section, since not all of them are in flash.
+// What the host reads of a firmware image. It is found by section, since not all of it is in flash.
 #pragma once
 
 #include <cstdint>
@@ -10,5 +10,10 @@ namespace wherry {
 /// The body of a note, if `file` is a little-endian ELF executable that has it whole.
 std::optional<std::string_view> findProgramNote(std::string_view file, std::string_view owner,
                                                 uint32_t type);
+
+constexpr const char* kDescriptionSection = ".wherry.description";
+
+/// The JSON that describes its model, if `file` is one of our firmware images.
+std::optional<std::string_view> findFirmwareDescription(std::string_view file);
 
 } // namespace wherry

@@ -23,12 +23,14 @@ Parser<bool> precision();
 /// `table.derive(member)` for each member that session/ works out from a file or a target.
 void listCompileOptions(auto& o, auto& table) {
   using namespace parse;
+  table.add("--method NAME[=MODEL]", o.methods, texts(),
+            "Pick a method or a signature; to compile, repeat it for a module of several");
   table.add("--shape NAME=1x3x224x224", o.shapes, shapes(), "Fix the sizes of an input");
   table.add("--dim NAME=N|LOW..HIGH", o.dims, ranges(), "Fix a symbolic dimension, or bound it");
   table.add("--signature KEY", o.signature, text(), "Which signature of a TFLite model");
   table.add("--input NAME=u8,nhwc,bgr,...", o.cameras, cameras(), "Take a camera's frame as it is");
   table.add("--state OUT=IN", o.states, texts("Mapping[str, str] | str | Sequence[str]"),
-            "Feed that output back as that input");
+            "Keep that output as state, for that input; both may have * in them");
   table.add("--inputs TENSOR", o.cutInputs, texts(), "Start the graph at these tensors");
   table.add("--outputs TENSOR", o.cutOutputs, texts(), "End it at these");
   table.add("--custom OP=FUNCTION", o.functions, functions(),

@@ -1,6 +1,7 @@
 #include "compiler/gpu/tiling.h"
 
 #include "base/error.h"
+#include "compiler/graph/sharing.h"
 
 namespace wherry::gpu {
 namespace {
@@ -35,6 +36,7 @@ Tiling chooseTiling(const Kernel& k, const Contraction& c) {
     t.lanes /= 2;
   if (byteWidth(c.type) == 8 || c.columns == 1)
     t.lanes = 1;
+  int64_t tallest = t.rows;
   std::vector<Tiling> tiles;
   auto half = [](int64_t count) { return (count + 1) / 2; };
   for (auto [rows, vectors] : {std::pair(t.rows, t.vectors),
@@ -53,7 +55,9 @@ Tiling chooseTiling(const Kernel& k, const Contraction& c) {
   groupSize = k.choices().pick("group", groupSizes);
 
   // The block that wastes least, and of those the squarest.
-  int64_t rowTiles = ceilDiv(c.rows.estimate(), t.rows),
+  // Weights are packed by blocks.
+  int64_t rowTiles = graph::isSharedWeight(c.right) ? ceilDiv(graph::kRowsOfSharedWeights, tallest)
+                                                    : ceilDiv(c.rows.estimate(), t.rows),
           columnTiles = ceilDiv(columns, t.columns());
   auto cost = [&](int64_t across) {
     int64_t down = groupSize / across;

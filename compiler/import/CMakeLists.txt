@@ -33,7 +33,7 @@ target_sources(wherry_import PRIVATE ${schema}/schema_generated.h
   tflite/activations.cpp tflite/arithmetic.cpp tflite/control_flow.cpp tflite/detection.cpp
   tflite/file.cpp tflite/fixed_point.cpp tflite/indexing.cpp tflite/integer.cpp tflite/model.cpp
   tflite/node.cpp tflite/pools.cpp tflite/products.cpp tflite/recurrent.cpp tflite/reductions.cpp
-  tflite/resize.cpp tflite/shapes.cpp tflite/sparse.cpp tflite/variables.cpp tflite/walk.cpp
+  tflite/resize.cpp tflite/shapes.cpp tflite/signatures.cpp tflite/sparse.cpp tflite/variables.cpp tflite/walk.cpp
   tflite/weights.cpp)
 target_include_directories(wherry_import SYSTEM PRIVATE ${schema} ${WHERRY_FLATBUFFERS_DIR})
 # With a locale of its own, FlatBuffers would need its library as well as its headers.

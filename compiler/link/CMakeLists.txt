@@ -31,7 +31,7 @@ endfunction()
 
 wherry_embed_bitcode(Routines compiler/link/routines/routines.cpp)
 wherry_embed_bitcode(Firmware boards/firmware.cpp remote/server/core.cpp remote/server/firmware.cpp
-                     remote/server/frame.cpp remote/server/wire.cpp)
+                     remote/server/frame.cpp remote/server/wire.cpp runtime/state.cpp)
 wherry_embed_bitcode(Judge compiler/link/self_test/judge.cpp)
 
 set(function_header ${PROJECT_SOURCE_DIR}/runtime/include/wherry/function.h)
@@ -45,8 +45,8 @@ extern const std::string_view kFunctionHeader = R"header(@function_text@)header"
 ]])
 
 wherry_mlir_library(link
-  SOURCES bitcode.cpp c_header.cpp data_object.cpp firmware.cpp library.cpp library_entries.cpp
-          link.cpp linker.cpp module.cpp no_polly.cpp notes.cpp routine_table.cpp self_test.cpp
-          variants.cpp
+  SOURCES bitcode.cpp c_header.cpp library_entries.cpp library_layout.cpp link.cpp metadata.cpp
+          no_polly.cpp routine_table.cpp self_test.cpp variants.cpp
+          elf/data_object.cpp elf/elf.cpp elf/firmware.cpp elf/library.cpp elf/linker.cpp elf/module.cpp
           ${embedded} ${CMAKE_CURRENT_BINARY_DIR}/function_header.cpp
   LINKS wherry_backend_cpu lldELF lldCommon)

@@ -1,7 +1,7 @@
 #include "compiler/link/c_header.h"
 
 #include "base/error.h"
-#include "compiler/link/library_entries.h"
+#include "compiler/link/library_layout.h"
 
 #include <fmt/format.h>
 #include <llvm/ADT/StringExtras.h>
@@ -14,11 +14,14 @@ extern const std::string_view kFunctionHeader;
 
 namespace {
 
+/// Every release's headers have started so.
+constexpr std::string_view kOpening = "/* A model compiled by Wherry.";
+
 constexpr const char* kHeader =
-    R"(/* A model compiled by Wherry. It needs no runtime, no heap and no C library.
+    R"({opening} It needs no runtime, no heap and no C library.
  *
  *   static _Alignas({NAME}_ARENA_ALIGN) uint8_t arena[{NAME}_ARENA_BYTES];
- *   int status = {name}_run(arena, ...);
+ *   int status = {name}{firstInfix}_run(arena, ...);
  */
 #ifndef {NAME}_WHERRY_H
 #define {NAME}_WHERRY_H
@@ -32,11 +35,9 @@ constexpr const char* kHeader =
 #define {NAME}_STACK_BYTES {stack} /* the most that one call uses, interrupts aside */
 #define {NAME}_CODE_BYTES {code} /* in .text.{name} and .rodata.{name}.constants */
 #define {NAME}_WEIGHT_BYTES {weights} /* in .rodata.{name}.weights */
-#define {NAME}_INPUT_COUNT {inputs}
-#define {NAME}_OUTPUT_COUNT {outputs}
-#define {NAME}_LAYER_COUNT {layers}
-{tensors}
+{constants}
 #define {NAME}_OK {ok}
+#define {NAME}_BAD_LENGTH {badLength} /* a state that grows is full, or too short for the model */
 #define {NAME}_BAD_VALUE {badValue} /* an input's value, such as an index, is out of range */
 #define {NAME}_STOPPED {stopped} /* by the hook */
 #define {NAME}_BAD_ARENA ({badArena}) /* the arena is not aligned */
@@ -46,16 +47,12 @@ extern "C" {{
 #endif
 
 /* Tensors are dense and row-major, and an output overlaps nothing else. The arena is scratch space:
- * between calls it is free for other uses, and calls with different arenas may run at once. */
-int {name}_run(void* arena{parameters});
-
-/* The same, but it calls `hook` after each layer, with the memory that spans the layer's result: to
+ * between calls it is free for other uses, and calls with different arenas may run at once.
+ *
+ * The hooked form calls `hook` after each layer, with the memory that spans the layer's result: to
  * feed a watchdog, for instance. A result other than 0 stops the run. */
 typedef int (*{name}_hook)(void* context, size_t layer, const void* data, size_t bytes);
-int {name}_run_hooked(void* arena{parameters},
-    {name}_hook hook,
-    void* context);
-{extras}
+{functions}{extras}
 #ifdef __cplusplus
 }}
 #endif
@@ -63,9 +60,21 @@ int {name}_run_hooked(void* arena{parameters},
 #endif
 )";
 
+constexpr const char* kFunctions = R"(
+int {name}{infix}_run(void* arena{parameters});
+int {name}{infix}_run_hooked(void* arena{parameters},
+    {name}_hook hook,
+    void* context);
+)";
+
+constexpr const char* kRewind = R"(
+/* Keeps the first `length` rows of each state that grows. With fewer, it gives {NAME}_BAD_VALUE. */
+int {name}_rewind(void* state, size_t length);
+)";
+
 constexpr const char* kState = R"(
 /* The state is a buffer of yours, which a run changes only if it succeeds. Reset it before the
- * first run of each stream. */
+ * first run of each stream. Copy it to save it. */
 #define {NAME}_STATE_BYTES {bytes}
 #define {NAME}_STATE_ALIGN {align}
 void {name}_reset(void* state);
@@ -121,7 +130,38 @@ std::string tensorConstants(const std::string& start, const TensorInfo& tensor) 
   return text;
 }
 
+/// Adds a method's constants and the parameters of its tensors.
+void addMethod(const ModuleInfo& info, const LibraryLayout::Method& layout,
+               const std::string& start, std::string& constants, std::string& parameters) {
+  std::string tensors;
+  int inputs = 0, outputs = 0;
+  for (auto [at, input] : llvm::enumerate(info.inputs)) {
+    if (layout.stateOfInput.contains(at))
+      continue;
+    tensors += tensorConstants(format("{}_INPUT{}", start, inputs), input);
+    parameters += format(",\n    const {}* input{}", cType(input.type), inputs++);
+  }
+  for (auto [at, output] : llvm::enumerate(info.outputs)) {
+    if (layout.stateOfOutput.contains(at))
+      continue;
+    tensors += tensorConstants(format("{}_OUTPUT{}", start, outputs), output);
+    parameters += format(",\n    {}* output{}", cType(output.type), outputs++);
+  }
+  constants += format("\n#define {0}_INPUT_COUNT {1}\n#define {0}_OUTPUT_COUNT {2}\n"
+                      "#define {0}_LAYER_COUNT {3}\n{4}",
+                      start, inputs, outputs, info.layers.size(), tensors);
+}
+
 } // namespace
+
+void requireOwnHeader(const Path& path) {
+  if (std::error_code ignored; !std::filesystem::is_regular_file(path, ignored))
+    return;
+  if (FileContents file(path); !file.text().empty() && !file.text().starts_with(kOpening))
+    throw Error(format("the library's header would replace {}, which Wherry did not write",
+                       quote(path.string())),
+                "give the output another name, or move that file away");
+}
 
 std::string symbolPrefix(const OutputOptions& options, const Path& output) {
   std::string given = options.name.empty() ? output.stem().string() : options.name, prefix = given;
@@ -139,15 +179,16 @@ std::string symbolPrefix(const OutputOptions& options, const Path& output) {
 std::string cHeader(const ModuleInfo& info, const std::string& prefix, int64_t alignment,
                     bool selfTest) {
   using fmt::arg;
-  LibraryLayout layout(info);
-  std::string upper = llvm::StringRef(prefix).upper(), tensors, parameters, extras;
+  std::vector<ModuleInfo> methods = info.methods.empty() ? std::vector{info} : info.methods;
+  LibraryLayout layout(methods);
+  std::string upper = llvm::StringRef(prefix).upper(), constants, functions, extras;
   // C has no empty array.
   auto room = [](int64_t bytes) { return std::max<int64_t>(bytes, 1); };
-  if (!layout.stateInputs.empty()) {
-    parameters = ",\n    void* state";
+  if (!layout.states.empty())
     extras += format(kState, arg("name", prefix), arg("NAME", upper),
                      arg("bytes", room(layout.stateBytes)), arg("align", kStateAlign));
-  }
+  if (layout.rewinds)
+    extras += format(kRewind, arg("name", prefix), arg("NAME", upper));
   if (selfTest)
     extras += format(kSelfTest, arg("name", prefix), arg("NAME", upper),
                      arg("bytes", room(std::max(layout.selfTestBytes, layout.arenaBytes))));
@@ -156,28 +197,21 @@ std::string cHeader(const ModuleInfo& info, const std::string& prefix, int64_t a
   for (const std::string& function : info.functions)
     extras += format("int {}(const wherry_node* node);\n", function);
 
-  int inputs = 0, outputs = 0;
-  for (auto [at, input] : llvm::enumerate(info.inputs)) {
-    if (layout.stateInputs.contains(at))
-      continue;
-    tensors += tensorConstants(format("{}_INPUT{}", upper, inputs), input);
-    parameters += format(",\n    const {}* input{}", cType(input.type), inputs++);
-  }
-  for (auto [at, output] : llvm::enumerate(info.outputs)) {
-    if (layout.stateOutputs.contains(at))
-      continue;
-    tensors += tensorConstants(format("{}_OUTPUT{}", upper, outputs), output);
-    parameters += format(",\n    {}* output{}", cType(output.type), outputs++);
+  for (auto [method, own] : llvm::zip(methods, layout.methods)) {
+    std::string parameters = layout.states.empty() ? "" : ",\n    void* state";
+    addMethod(method, own, upper + llvm::StringRef(own.infix).upper(), constants, parameters);
+    functions += format(kFunctions, arg("name", prefix), arg("infix", own.infix),
+                        arg("parameters", parameters));
   }
   return format(
-      kHeader, arg("name", prefix), arg("NAME", upper), arg("target", stringLiteral(info.target)),
+      kHeader, arg("opening", kOpening), arg("name", prefix), arg("NAME", upper),
+      arg("firstInfix", layout.methods[0].infix), arg("target", stringLiteral(info.target)),
       arg("functionTypes", info.functions.empty() ? "" : format("\n{}", kFunctionHeader)),
       arg("arena", room(layout.arenaBytes)), arg("align", alignment), arg("stack", info.stackBytes),
-      arg("code", info.codeBytes), arg("weights", info.weightBytes), arg("inputs", inputs),
-      arg("outputs", outputs), arg("layers", info.layers.size()), arg("tensors", tensors),
-      arg("ok", +WHERRY_CALL_OK), arg("badValue", +WHERRY_CALL_BAD_VALUE),
-      arg("stopped", +WHERRY_CALL_STOPPED), arg("badArena", kMisalignedArena),
-      arg("parameters", parameters), arg("extras", extras));
+      arg("code", info.codeBytes), arg("weights", info.weightBytes), arg("constants", constants),
+      arg("ok", +WHERRY_CALL_OK), arg("badLength", +WHERRY_CALL_BAD_SHAPE),
+      arg("badValue", +WHERRY_CALL_BAD_VALUE), arg("stopped", +WHERRY_CALL_STOPPED),
+      arg("badArena", kMisalignedArena), arg("functions", functions), arg("extras", extras));
 }
 
 } // namespace wherry

@@ -10,7 +10,10 @@ namespace wherry {
 /// made into one.
 std::string symbolPrefix(const OutputOptions& options, const Path& output);
 
-/// Valid as C89 and as C++, whatever the tensors are called. Every shape in `info` is static.
+/// Throws if there is a file at `path` that is not a header of ours.
+void requireOwnHeader(const Path& path);
+
+/// Valid as C89 and as C++, whatever the tensors are called.
 std::string cHeader(const ModuleInfo& info, const std::string& prefix, int64_t alignment,
                     bool selfTest);
 

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/module/state.h"
+#include "compiler/link/metadata.h"
 #include "compiler/link/routine_table.h"
 #include "compiler/link/self_test.h"
 
@@ -15,44 +16,54 @@ namespace {
 using llvm::Value;
 using Values = std::vector<Value*>;
 
-/// wherry_run's name here, where it could otherwise be an entry's.
-constexpr const char* kRunName = "model.run";
+/// What the entry points of abi.h have before their names here, where those could be an entry's.
+constexpr const char* kOwn = "model.";
 
-int64_t bytesOf(const TensorInfo& tensor) {
-  return product(tensor.shape).constant() * byteWidth(tensor.type);
+std::vector<ModuleInfo> infosOf(const std::vector<Program>& methods) {
+  std::vector<ModuleInfo> infos(methods.size());
+  llvm::transform(methods, infos.begin(), [](const Program& method) { return method.info; });
+  return infos;
 }
-
-int64_t roomFor(const TensorInfo& tensor) { return roundUp(bytesOf(tensor), kStateAlign); }
 
 class Entries {
 public:
-  Entries(llvm::Module& module, Program& program, const Target& target, const std::string& name)
-      : module_(module), program_(program), info_(program.info), layout_(info_), name_(name),
-        alignment_(arenaAlignment(target)), b_(module.getContext()),
+  Entries(llvm::Module& module, std::vector<Program>& methods, const Target& target,
+          const std::string& name)
+      : module_(module), program_(methods.back()), infos_(infosOf(methods)), layout_(infos_),
+        name_(name), alignment_(arenaAlignment(target)), b_(module.getContext()),
         word_(b_.getIntNTy(target.processor.pointerBits)) {}
 
   std::set<std::string> emit() {
-    llvm::Function* hooked = emitHooked();
-    llvm::Function* plain = start("_run", b_.getInt32Ty(), hooked->arg_size() - 2);
-    Values arguments = argumentsOf(plain);
-    arguments.insert(arguments.end(), 2, llvm::ConstantPointerNull::get(b_.getPtrTy()));
-    llvm::CallInst* status = b_.CreateCall(hooked, arguments);
-    status->setIsNoInline();
-    b_.CreateRet(status);
-    if (!layout_.stateInputs.empty())
+    for (auto [number, method] : llvm::enumerate(layout_.methods)) {
+      llvm::Function* hooked = emitHooked(number);
+      llvm::Function* plain = start(method.infix + "_run", b_.getInt32Ty(), hooked->arg_size() - 2);
+      Values arguments = argumentsOf(plain);
+      arguments.insert(arguments.end(), 2, llvm::ConstantPointerNull::get(b_.getPtrTy()));
+      llvm::CallInst* status = b_.CreateCall(hooked, arguments);
+      status->setIsNoInline();
+      b_.CreateRet(status);
+    }
+    if (!layout_.states.empty())
       emitReset();
+    if (layout_.rewinds)
+      emitRewind();
     if (program_.selfTest)
       emitSelfTest(*program_.selfTest);
     return names_;
   }
 
 private:
-  /// Starts a function that takes only pointers. Without a suffix it is no entry.
-  llvm::Function* start(const std::string& suffix, llvm::Type* result, size_t pointers) {
+  /// Starts a function that takes pointers, and then words. Without a suffix it is no entry.
+  llvm::Function* start(const std::string& suffix, llvm::Type* result, size_t pointers,
+                        size_t words = 0) {
     std::vector<llvm::Type*> parameters(pointers, b_.getPtrTy());
+    parameters.insert(parameters.end(), words, word_);
     auto* function = llvm::Function::Create(
         llvm::FunctionType::get(result, parameters, false), llvm::GlobalValue::ExternalLinkage,
         suffix.empty() ? "model.trial" : name_ + suffix, module_);
+    if (!suffix.empty() && function->getName() != name_ + suffix)
+      throw UsageError(format("the library would have two functions named {}{}", name_, suffix),
+                       "give the method another name");
     if (!suffix.empty())
       names_.insert(function->getName().str());
     b_.SetInsertPoint(llvm::BasicBlock::Create(module_.getContext(), "", function));
@@ -70,13 +81,14 @@ private:
     return at(module_.getOrInsertGlobal(kWeightsSymbol, b_.getInt8Ty()), offset);
   }
 
-  /// An array on the stack.
-  Value* listOf(const Values& words) {
+  /// An array on the stack, of words unless `type` is given.
+  Value* listOf(const Values& items, llvm::Type* type = nullptr) {
+    type = type ? type : word_;
     llvm::BasicBlock& first = b_.GetInsertBlock()->getParent()->front();
     Value* array = llvm::IRBuilder<>(&first, first.begin())
-                       .CreateAlloca(llvm::ArrayType::get(word_, words.size()));
-    for (auto [number, value] : llvm::enumerate(words))
-      b_.CreateStore(value, b_.CreateConstGEP1_32(word_, array, number));
+                       .CreateAlloca(llvm::ArrayType::get(type, items.size()));
+    for (auto [number, value] : llvm::enumerate(items))
+      b_.CreateStore(value, b_.CreateConstGEP1_32(type, array, number));
     return array;
   }
 
@@ -93,19 +105,27 @@ private:
     return b_.CreateIsNotNull(b_.CreateAnd(b_.CreatePtrToInt(arena, word_), alignment_ - 1));
   }
 
-  /// `tensors` are the inputs and then the outputs.
-  llvm::CallInst* callRun(Value* arena, const Values& tensors, Value* hook, Value* context) {
+  llvm::Function* entryPoint(const char* symbol, size_t method) const {
+    return module_.getFunction(kOwn + (symbol + suffixOf(method, infos_.size())));
+  }
+
+  /// A wherry_call. `tensors` are the inputs and then the outputs.
+  Value* makeCall(size_t method, Value* arena, const Values& tensors, Value* hook, Value* context,
+                  Value* inputDims = nullptr, Value* outputDims = nullptr) {
+    const ModuleInfo& info = infos_[method];
     Values fields(sizeof(wherry_call) / sizeof(void*), word(0)), functions;
     auto field = [&](size_t offset) -> Value*& { return fields[offset / sizeof(void*)]; };
     Value* list = listOf(tensors);
     field(offsetof(wherry_call, threads)) = word(1);
-    field(offsetof(wherry_call, arena_bytes)) = word(layout_.spareOffset);
+    field(offsetof(wherry_call, input_dims)) = inputDims ? inputDims : word(0);
+    field(offsetof(wherry_call, output_dims)) = outputDims ? outputDims : word(0);
+    field(offsetof(wherry_call, arena_bytes)) = word(layout_.methods[method].spareOffset);
     field(offsetof(wherry_call, inputs)) = list;
-    field(offsetof(wherry_call, outputs)) = b_.CreateConstGEP1_32(word_, list, info_.inputs.size());
+    field(offsetof(wherry_call, outputs)) = b_.CreateConstGEP1_32(word_, list, info.inputs.size());
     field(offsetof(wherry_call, arena)) = arena;
     field(offsetof(wherry_call, context)) = context;
     field(offsetof(wherry_call, after_layer)) = hook;
-    for (const std::string& symbol : info_.functions)
+    for (const std::string& symbol : info.functions)
       functions.push_back(
           module_.getOrInsertFunction(symbol, b_.getInt32Ty(), b_.getPtrTy()).getCallee());
     if (functions.empty()) {
@@ -114,66 +134,148 @@ private:
       field(offsetof(wherry_call, functions)) = listOf(functions);
       field(offsetof(wherry_call, function_context)) = context;
     }
-    return b_.CreateCall(module_.getFunction(kRunName), listOf(fields));
+    return listOf(fields);
+  }
+
+  Value* lengthOf(Value* states, size_t state) {
+    return b_.CreateLoad(b_.getInt32Ty(), at(states, layout_.states[state].length.value()));
+  }
+
+  /// Only the length of a state is not fixed.
+  Value* inputDimsOf(size_t method, Value* states) {
+    Values dims;
+    for (auto [number, input] : llvm::enumerate(infos_[method].inputs))
+      for (const Size& size : input.shape)
+        dims.push_back(
+            size.isConstant()
+                ? b_.getInt64(size.constant())
+                : b_.CreateZExt(lengthOf(states, layout_.methods[method].stateOfInput.at(number)),
+                                b_.getInt64Ty()));
+    return listOf(dims, b_.getInt64Ty());
+  }
+
+  static size_t dimsIn(llvm::ArrayRef<TensorInfo> tensors) {
+    size_t count = 0;
+    for (const TensorInfo& tensor : tensors)
+      count += tensor.shape.size();
+    return count;
+  }
+
+  /// After a run that has succeeded, copies each next value that is not in place, and each length.
+  void commit(const ModuleInfo& info, Value* states, const Values& tensors, Value* outputDims) {
+    for (auto [state, place] : llvm::zip(info.states, layout_.states)) {
+      if (!state.output)
+        continue;
+      Value* bytes = word(place.rowBytes);
+      if (state.axis) {
+        size_t slot = dimsIn(llvm::ArrayRef(info.outputs).take_front(*state.output)) + *state.axis;
+        Value* length = b_.CreateLoad(b_.getInt32Ty(), at(outputDims, slot * sizeof(int64_t)));
+        b_.CreateStore(length, at(states, place.length.value()));
+        bytes = b_.CreateMul(bytes, b_.CreateZExt(length, word_));
+      }
+      if (!state.inPlace)
+        b_.CreateMemCpy(at(states, place.offset), llvm::Align(kStateAlign),
+                        tensors[info.inputs.size() + *state.output], llvm::Align(kStateAlign),
+                        bytes);
+    }
   }
 
   /// (arena, state if any, inputs..., outputs..., hook, context)
-  llvm::Function* emitHooked() {
-    bool stateful = !layout_.stateInputs.empty();
-    size_t passed = info_.inputs.size() + info_.outputs.size() - layout_.stateInputs.size() -
-                    layout_.stateOutputs.size();
-    llvm::Function* function = start("_run_hooked", b_.getInt32Ty(), 3 + stateful + passed);
+  llvm::Function* emitHooked(size_t number) {
+    const ModuleInfo& info = infos_[number];
+    const LibraryLayout::Method& method = layout_.methods[number];
+    bool stateful = !layout_.states.empty();
+    size_t passed = info.inputs.size() + info.outputs.size() - method.stateOfInput.size() -
+                    method.stateOfOutput.size();
+    llvm::Function* function =
+        start(method.infix + "_run_hooked", b_.getInt32Ty(), 3 + stateful + passed);
     Values arguments = argumentsOf(function), tensors;
     auto next = arguments.begin();
-    Value *arena = *next++, *state = stateful ? *next++ : nullptr;
+    Value *arena = *next++, *states = stateful ? *next++ : nullptr;
     returnIf(isMisaligned(arena), llvm::ConstantInt::getSigned(b_.getInt32Ty(), kMisalignedArena));
-    for (size_t input = 0; input < info_.inputs.size(); ++input)
-      tensors.push_back(
-          layout_.stateInputs.contains(input) ? at(state, layout_.stateInputs.at(input)) : *next++);
-    for (size_t output = 0; output < info_.outputs.size(); ++output)
-      tensors.push_back(layout_.stateOutputs.contains(output)
-                            ? at(arena, layout_.spareOffset + layout_.stateOutputs.at(output))
+    auto held = [&](size_t state) { return at(states, layout_.states[state].offset); };
+    for (size_t input = 0; input < info.inputs.size(); ++input)
+      tensors.push_back(method.stateOfInput.contains(input) ? held(method.stateOfInput.at(input))
+                                                            : *next++);
+    for (size_t output = 0; output < info.outputs.size(); ++output)
+      tensors.push_back(method.nextValues.contains(output) ? at(arena, method.nextValues.at(output))
+                        : method.stateOfOutput.contains(output)
+                            ? held(method.stateOfOutput.at(output))
                             : *next++);
-    llvm::CallInst* status = callRun(arena, tensors, next[0], next[1]);
+
+    bool grows = llvm::any_of(info.states, [](const StateInfo& state) { return state.axis; });
+    Value* outputDims =
+        grows ? listOf(Values(dimsIn(info.outputs), b_.getInt64(0)), b_.getInt64Ty()) : nullptr;
+    Value* call = makeCall(number, arena, tensors, next[0], next[1],
+                           grows ? inputDimsOf(number, states) : nullptr, outputDims);
+    if (grows) {
+      Value* planned = b_.CreateCall(entryPoint(WHERRY_PLAN_SYMBOL, number), call);
+      returnIf(b_.CreateIsNotNull(planned), planned);
+    }
+    llvm::CallInst* status = b_.CreateCall(entryPoint(WHERRY_RUN_SYMBOL, number), call);
     // Inlined, it loses its tests for threads, which are constants here.
     if (!program_.selfTest)
       status->addFnAttr(llvm::Attribute::AlwaysInline);
     returnIf(b_.CreateIsNotNull(status), status);
-    for (auto [input, output] : statesOf(info_))
-      b_.CreateMemCpy(tensors[input], llvm::Align(kStateAlign),
-                      tensors[info_.inputs.size() + output], llvm::Align(kStateAlign),
-                      word(bytesOf(info_.inputs[input])));
+    commit(info, states, tensors, outputDims);
     b_.CreateRet(status);
     return function;
   }
 
+  const TensorInfo& readerOf(size_t state) const {
+    auto reads = [&](const ModuleInfo& info) { return info.states[state].input; };
+    const ModuleInfo& info = *llvm::find_if(infos_, reads);
+    return info.inputs[reads(info).value()];
+  }
+
   void emitReset() {
-    Value* state = start("_reset", b_.getVoidTy(), 1)->getArg(0);
-    for (auto [number, offset] : layout_.stateInputs) {
-      Tensor first = firstValue(info_.inputs[number], {});
+    Value* states = start("_reset", b_.getVoidTy(), 1)->getArg(0);
+    for (auto [number, place] : llvm::enumerate(layout_.states)) {
+      Tensor first = firstValue(readerOf(number), {});
       std::span<const std::byte> bytes = first.bytes();
       llvm::Align align(kStateAlign);
+      if (place.length)
+        b_.CreateStore(b_.getInt32(first.dims()[infos_[0].states[number].axis.value()]),
+                       at(states, *place.length));
       if (bytes.empty())
         continue;
       if (llvm::all_equal(bytes))
-        b_.CreateMemSet(at(state, offset), b_.getInt8(std::to_integer<uint8_t>(bytes[0])),
+        b_.CreateMemSet(at(states, place.offset), b_.getInt8(std::to_integer<uint8_t>(bytes[0])),
                         word(std::ssize(bytes)), align);
       else
-        b_.CreateMemCpy(at(state, offset), align, weightAt(appendWeight(program_, first)), align,
-                        word(std::ssize(bytes)));
+        b_.CreateMemCpy(at(states, place.offset), align, weightAt(appendWeight(program_, first)),
+                        align, word(std::ssize(bytes)));
     }
     b_.CreateRetVoid();
   }
 
+  void emitRewind() {
+    llvm::Function* function = start("_rewind", b_.getInt32Ty(), 1, 1);
+    Value *states = function->getArg(0), *length = function->getArg(1);
+    for (auto [number, place] : llvm::enumerate(layout_.states))
+      if (place.length)
+        returnIf(b_.CreateICmpUGT(length, b_.CreateZExt(lengthOf(states, number), word_)),
+                 b_.getInt32(WHERRY_CALL_BAD_VALUE));
+    for (const LibraryLayout::Place& place : layout_.states)
+      if (place.length)
+        b_.CreateStore(b_.CreateTrunc(length, b_.getInt32Ty()), at(states, *place.length));
+    b_.CreateRet(b_.getInt32(WHERRY_CALL_OK));
+  }
+
   void emitSelfTest(const SelfTest& test) {
-    int64_t tables = addSelfTestTables(program_, test), offset = layout_.spareOffset;
+    const ModuleInfo& info = infos_[0];
+    int64_t tables = addSelfTestTables(program_, test), offset = layout_.methods[0].spareOffset;
     llvm::Function* trial = start("", b_.getInt32Ty(), 3);
     Values tensors;
     for (const Tensor& input : test.inputs)
       tensors.push_back(weightAt(appendWeight(program_, input)));
-    for (const TensorInfo& output : info_.outputs)
-      tensors.push_back(at(trial->getArg(0), std::exchange(offset, offset + roomFor(output))));
-    b_.CreateRet(callRun(trial->getArg(0), tensors, trial->getArg(1), trial->getArg(2)));
+    for (const TensorInfo& output : info.outputs) {
+      tensors.push_back(at(trial->getArg(0), offset));
+      offset += roundUp(mostBytesOf(output), kStateAlign);
+    }
+    b_.CreateRet(
+        b_.CreateCall(entryPoint(WHERRY_RUN_SYMBOL, 0),
+                      makeCall(0, trial->getArg(0), tensors, trial->getArg(1), trial->getArg(2))));
 
     llvm::Type* pointer = b_.getPtrTy();
     Value* memory = start("_self_test", pointer, 1)->getArg(0);
@@ -181,12 +283,12 @@ private:
     llvm::FunctionCallee judge = module_.getOrInsertFunction(kJudgeSymbol, pointer, pointer,
                                                              pointer, word_, pointer, pointer);
     b_.CreateRet(b_.CreateCall(
-        judge, {weightAt(0), weightAt(tables), word(std::ssize(info_.layers)), trial, memory}));
+        judge, {weightAt(0), weightAt(tables), word(std::ssize(info.layers)), trial, memory}));
   }
 
   llvm::Module& module_;
-  Program& program_;
-  const ModuleInfo& info_;
+  Program& program_; ///< The last, which has all the weights.
+  const std::vector<ModuleInfo> infos_;
   const LibraryLayout layout_;
   const std::string& name_;
   const int64_t alignment_;
@@ -197,30 +299,14 @@ private:
 
 } // namespace
 
-int64_t arenaAlignment(const Target& target) {
-  return target.family == Family::Hexagon ? WHERRY_HEXAGON_ARENA_ALIGN : WHERRY_ARENA_ALIGN;
-}
-
-LibraryLayout::LibraryLayout(const ModuleInfo& info)
-    : spareOffset(roundUp(info.arenaBytes.value_or(0), kStateAlign)),
-      arenaBytes(info.arenaBytes.value_or(0)), selfTestBytes(spareOffset) {
-  for (auto [input, output] : statesOf(info)) {
-    stateInputs[input] = stateBytes;
-    stateOutputs.emplace(output, stateBytes);
-    stateBytes += roomFor(info.inputs[input]);
-    arenaBytes = spareOffset + stateBytes;
-  }
-  for (const TensorInfo& output : info.outputs)
-    selfTestBytes += roomFor(output);
-}
-
-std::set<std::string> addLibraryEntries(llvm::Module& module, Program& program,
+std::set<std::string> addLibraryEntries(llvm::Module& module, std::vector<Program>& methods,
                                         const Target& target, const std::string& name) {
+  const Program& program = methods.front();
   for (llvm::StringRef function : program.info.functions) {
     llvm::StringRef rest = function;
-    bool entry =
-        rest.consume_front(name) &&
-        (rest.starts_with("_run") || llvm::is_contained({"_hook", "_reset", "_self_test"}, rest));
+    bool entry = rest.consume_front(name) &&
+                 (rest.ends_with("_run") || rest.ends_with("_run_hooked") ||
+                  llvm::is_contained({"_hook", "_reset", "_rewind", "_self_test"}, rest));
     if (entry || function.starts_with_insensitive("wherry_") || findRoutine(function))
       throw UsageError(
           format("--custom names {}, which the library needs for itself", quote(function)),
@@ -230,8 +316,12 @@ std::set<std::string> addLibraryEntries(llvm::Module& module, Program& program,
   for (llvm::Function& function : module)
     if (llvm::is_contained(program.info.functions, function.getName()))
       function.setName(function.getName() + ".own");
-  module.getFunction(WHERRY_RUN_SYMBOL)->setName(kRunName);
-  return Entries(module, program, target, name).emit();
+  for (size_t number = 0; number < methods.size(); ++number)
+    for (std::string symbol : {WHERRY_PLAN_SYMBOL, WHERRY_RUN_SYMBOL}) {
+      symbol += suffixOf(number, methods.size());
+      module.getFunction(symbol)->setName(kOwn + symbol);
+    }
+  return Entries(module, methods, target, name).emit();
 }
 
 } // namespace wherry

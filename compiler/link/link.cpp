@@ -5,14 +5,15 @@
 #include "compiler/backend/cpu/measure.h"
 #include "compiler/link/bitcode.h"
 #include "compiler/link/c_header.h"
-#include "compiler/link/firmware.h"
-#include "compiler/link/library.h"
+#include "compiler/link/elf/elf.h"
+#include "compiler/link/elf/firmware.h"
 #include "compiler/link/library_entries.h"
-#include "compiler/link/module.h"
+#include "compiler/link/metadata.h"
 #include "compiler/link/self_test.h"
 
 #include <fmt/format.h>
 #include <llvm/IR/Module.h>
+#include <llvm/Linker/Linker.h>
 #include <llvm/Transforms/Utils/Cloning.h>
 #include <wherry/abi.h>
 
@@ -28,31 +29,9 @@ std::string textOf(Printable&& code) {
 
 bool isLibrary(Form form) { return form == Form::Archive || form == Form::Object; }
 
-void requireStaticShapes(const ModuleInfo& info) {
-  for (const TensorInfo& input : info.inputs)
-    for (const Size& size : input.shape)
-      if (!size.isConstant())
-        throw Error(
-            format("a .a or .o file needs fixed sizes, and the input {} has the shape {}",
-                   quote(input.name), toString(input.shape)),
-            format("fix it with --dim {}=SIZE or --shape, or write a .so", size.text(false)));
-  const char* hint = "make the inputs that decide it constants with --freeze NAME=INPUT, or write "
-                     "a .so or a .elf";
-  for (const TensorInfo& output : info.outputs)
-    if (!isStatic(output.shape))
-      throw Error(format("a .a or .o file needs fixed sizes, and the data decides the shape {} of "
-                         "the output {}",
-                         toString(output.shape), quote(output.name)),
-                  hint);
-  if (!info.arenaBytes)
-    throw Error("a .a or .o file needs fixed sizes, and the data decides the size of a tensor "
-                "inside this model",
-                hint);
-}
-
 void requireFormCanServe(const Program& program, const Target& target, Form form) {
   if (isLibrary(form))
-    requireStaticShapes(program.info);
+    requireLibraryCanServe(program.info);
   else if (program.selfTest)
     throw UsageError("--self-test is for a library that goes into your own firmware",
                      "write a .a or .o; `wherry check` tests the other forms");
@@ -63,18 +42,49 @@ void requireFormCanServe(const Program& program, const Target& target, Form form
 }
 
 /// Says in the description what the back end decides.
-void stamp(ModuleInfo& info, const Target& target) {
-  info.target = target.name;
-  if (target.family != Family::Hexagon)
-    return;
-  for (LayerInfo& layer : info.layers)
-    layer.device = "hexagon";
-  if (target.processor.vectorBytes)
+void stamp(Methods& methods, const Target& target, Form form) {
+  bool hexagon = target.family == Family::Hexagon;
+  for (Program& method : methods) {
+    requireFormCanServe(method, target, form);
+    method.info.target = target.name;
+    for (LayerInfo& layer : method.info.layers)
+      layer.device = hexagon ? "hexagon" : layer.device;
+  }
+  if (hexagon && target.processor.vectorBytes)
     fmt::print(stderr, "note: HVX float code is unproven: no emulator runs it, and it has never "
                        "met a DSP; hold it to `wherry check --on adb://`\n");
 }
 
-std::unique_ptr<llvm::Module> makeLlvmModule(Program& program, Machine& machine, Form form,
+std::string mlirOf(const Methods& methods) {
+  std::string text;
+  for (const Program& method : methods)
+    text += (text.empty() ? "" : "// -----\n") + textOf(*method.code) + "\n";
+  return text;
+}
+
+/// All methods in one module, and in `entries` the names of their entry points.
+std::unique_ptr<llvm::Module> joinMethods(Methods& methods, Machine& machine,
+                                          std::set<std::string>& entries) {
+  std::unique_ptr<llvm::Module> whole;
+  for (auto [number, method] : llvm::enumerate(methods)) {
+    std::unique_ptr<llvm::Module> module = lowerToLlvm(*method.code, machine);
+    for (llvm::Function& function : *module) {
+      std::string name = function.getName().str();
+      if (name == WHERRY_PLAN_SYMBOL || name == WHERRY_RUN_SYMBOL)
+        function.setName(*entries.insert(name + suffixOf(number, methods.size())).first);
+      else if (!function.isDeclaration())
+        function.setLinkage(llvm::GlobalValue::InternalLinkage);
+    }
+    if (!whole)
+      whole = std::move(module);
+    else if (llvm::Linker::linkModules(*whole, std::move(module)))
+      throw Error("the methods cannot be linked together",
+                  "this is a fault in Wherry; please report it");
+  }
+  return whole;
+}
+
+std::unique_ptr<llvm::Module> makeLlvmModule(Methods& methods, Machine& machine, Form form,
                                              const std::string& prefix, const Path& dumpFolder) {
   auto dump = [&](const char* name, const auto& makeText) {
     if (dumpFolder.empty())
@@ -83,17 +93,18 @@ std::unique_ptr<llvm::Module> makeLlvmModule(Program& program, Machine& machine,
     std::filesystem::create_directories(dumpFolder, reportedByTheWrite);
     writeFileAtomically(dumpFolder / name, makeText());
   };
-  std::unique_ptr<llvm::Module> module = lowerToLlvm(*program.code, machine);
-  dump("90-llvm-dialect.mlir", [&] { return textOf(*program.code); });
-  program.code = nullptr;
+  std::set<std::string> entries;
+  std::unique_ptr<llvm::Module> module = joinMethods(methods, machine, entries);
+  dump("90-llvm-dialect.mlir", [&] { return mlirOf(methods); });
+  for (Program& method : methods)
+    method.code = nullptr;
 
-  std::set<std::string> entries = {WHERRY_PLAN_SYMBOL, WHERRY_RUN_SYMBOL};
   if (isLibrary(form))
-    entries = addLibraryEntries(*module, program, machine.target(), prefix);
+    entries = addLibraryEntries(*module, methods, machine.target(), prefix);
   machine.adopt(*module, entries);
   // The user's functions may be in another library.
   for (const std::string& name :
-       isLibrary(form) ? program.info.functions : std::vector<std::string>()) {
+       isLibrary(form) ? methods[0].info.functions : std::vector<std::string>()) {
     module->getFunction(name)->setVisibility(llvm::GlobalValue::DefaultVisibility);
     module->getFunction(name)->setDSOLocal(machine.target().system == System::BareMetal);
   }
@@ -114,8 +125,9 @@ Object compileJudge(Machine& machine) {
   return machine.emitObject(*module);
 }
 
-/// The model's object first, and last the routines that it calls. It measures them, for `program`.
-std::vector<Object> emitObjects(llvm::Module& module, Machine& machine, Program& program) {
+/// The model's object first, and last the routines that it calls. It measures them.
+std::vector<Object> emitObjects(llvm::Module& module, Machine& machine, Methods& methods) {
+  const Program& program = methods.front();
   std::vector<Object> code = {machine.emitObject(module)};
   // The judge calls the model, and the model the judge, through pointers.
   int64_t unseenStack = 0;
@@ -133,23 +145,29 @@ std::vector<Object> emitObjects(llvm::Module& module, Machine& machine, Program&
     throw Error(format("on {} this model needs routines that Wherry does not have: {}",
                        machine.target().name, fmt::join(missing, ", ")),
                 "docs/new-cpu.md says how to add one");
-  program.info.codeBytes = codeBytes(code);
-  program.info.stackBytes = stackBytes(code, machine.target()) + unseenStack;
+  int64_t bytes = codeBytes(code), stack = stackBytes(code, machine.target()) + unseenStack;
+  for (Program& method : methods) {
+    method.info.codeBytes = bytes;
+    method.info.stackBytes = stack;
+  }
   return code;
+}
+
+ModuleInfo describe(const Methods& methods) {
+  std::vector<ModuleInfo> infos;
+  for (const Program& method : methods)
+    infos.emplace_back(method.info).weightBytes = methods.back().info.weightBytes;
+  return describeWhole(std::move(infos));
 }
 
 } // namespace
 
-DataSection weightsSection(const Program& program, const Target& target) {
-  DataSection section{
-      .name = kWeightsSection, .alignment = arenaAlignment(target), .symbol = kWeightsSymbol};
-  for (const WeightBlock& block : program.weights) {
-    std::span<const std::byte> bytes = block.value.bytes();
-    section.pieces.push_back(
-        {block.offset, {reinterpret_cast<const char*>(bytes.data()), bytes.size()}});
-    section.size = block.offset + bytes.size();
-  }
-  section.size = std::max(section.size, program.info.weightBytes);
+const ObjectFormat& objectFormatOf(const Target&) { return elf::kFormat; }
+
+Data weightsOf(const std::vector<WeightBlock>& blocks, int64_t bytes, const Target& target) {
+  Data section{.alignment = arenaAlignment(target), .size = bytes};
+  for (const auto& [offset, value] : blocks)
+    section.pieces.push_back({offset, {value.data<char>(), value.bytes().size()}});
   if (target.processor.pointerBits == 32 && section.size > INT32_MAX)
     throw Error(format("the model's {} bytes of weights are more than the 2 GB that {} can address",
                        section.size, target.name),
@@ -157,52 +175,51 @@ DataSection weightsSection(const Program& program, const Target& target) {
   return section;
 }
 
-std::vector<Object> generateCode(Program& program, const Target& target, const Path& dumpFolder) {
-  requireFormCanServe(program, target, Form::Module);
-  stamp(program.info, target);
+std::vector<Object> generateCode(Methods& methods, const Target& target, const Path& dumpFolder) {
+  stamp(methods, target, Form::Module);
   Machine machine(target, /*positionIndependent=*/true);
-  return emitObjects(*makeLlvmModule(program, machine, Form::Module, "", dumpFolder), machine,
-                     program);
+  return emitObjects(*makeLlvmModule(methods, machine, Form::Module, "", dumpFolder), machine,
+                     methods);
 }
 
-ModuleInfo writeProgram(Program program, const Target& target, const OutputOptions& options,
+ModuleInfo writeProgram(Methods methods, const Target& target, const OutputOptions& options,
                         Form form, const Path& output) {
-  ModuleInfo& info = program.info;
   std::string prefix = symbolPrefix(options, output);
+  Path header = Path(output).replace_extension(".h");
   std::optional<Board> board;
   if (form == Form::Firmware)
     board = firmwareBoard(target);
-  requireFormCanServe(program, target, form);
-  stamp(info, target);
+  if (isLibrary(form))
+    requireOwnHeader(header);
+  stamp(methods, target, form);
 
   PendingFile file(output);
   if (form == Form::Mlir) {
-    file.append(textOf(*program.code) + "\n");
+    file.append(mlirOf(methods));
     file.commit();
-    return std::move(info);
+    return describe(methods);
   }
 
-  Machine machine(target, form == Form::Module || target.system != System::BareMetal);
+  Machine machine(target, target.system != System::BareMetal);
   std::unique_ptr<llvm::Module> module =
-      makeLlvmModule(program, machine, form, prefix, options.dumpFolder);
+      makeLlvmModule(methods, machine, form, prefix, options.dumpFolder);
   if (form == Form::LlvmIr)
     file.append(textOf(*module));
   if (form == Form::Assembly)
     file.append(machine.emitAssembly(*llvm::CloneModule(*module)));
-  Parts parts{emitObjects(*module, machine, program), weightsSection(program, target)};
+  Parts parts{emitObjects(*module, machine, methods),
+              weightsOf(methods.back().weights, methods.back().info.weightBytes, target)};
 
-  if (form == Form::Module) {
-    writeModule(parts, info, target, options, file);
-  } else if (form == Form::Firmware) {
+  ModuleInfo info = describe(methods);
+  if (form == Form::Firmware) {
     writeFirmware(std::move(parts), info, machine, *board, file);
   } else if (isLibrary(form)) {
-    writeLibrary(parts, target, prefix, form == Form::Archive, file);
+    objectFormatOf(target).writeLibrary(parts, target, prefix, form == Form::Archive, file);
     writeFileAtomically(
-        Path(output).replace_extension(".h"),
-        cHeader(info, prefix, arenaAlignment(target), program.selfTest.has_value()));
+        header, cHeader(info, prefix, arenaAlignment(target), methods[0].selfTest.has_value()));
   }
   file.commit();
-  return std::move(info);
+  return info;
 }
 
 } // namespace wherry

@@ -1,13 +1,9 @@
 #include "compiler/link/variants.h"
 
 #include "base/error.h"
-#include "compiler/link/module.h"
-#include "compiler/link/notes.h"
+#include "compiler/link/c_header.h"
+#include "compiler/link/metadata.h"
 #include "compiler/target/gpu.h"
-
-#include <llvm/ObjCopy/ConfigManager.h>
-#include <llvm/ObjCopy/ObjCopy.h>
-#include <llvm/Object/ObjectFile.h>
 
 namespace wherry {
 namespace {
@@ -36,32 +32,6 @@ void requireOneArchitecture(const std::vector<Target>& targets) {
                  "is {} ({})",
                  host->name, host->arch, host->abi, target.name, target.arch, target.abi),
           "compile a module for each architecture, as an app has a library for each");
-  }
-}
-
-/// Gives every symbol that `objects` define the suffix, wherever they mention it.
-void rename(std::vector<Object>& objects, const std::string& suffix) {
-  using llvm::cantFail;
-  using llvm::object::SymbolRef;
-  auto open = [](const Object& object) {
-    return cantFail(llvm::object::ObjectFile::createELFObjectFile({object.bytes, "object"}));
-  };
-  std::map<std::string, std::string> names;
-  for (const Object& object : objects) {
-    auto file = open(object);
-    for (const SymbolRef& symbol : file->symbols())
-      if (uint32_t flags = cantFail(symbol.getFlags());
-          flags & SymbolRef::SF_Global && !(flags & SymbolRef::SF_Undefined))
-        names[cantFail(symbol.getName()).str()] = cantFail(symbol.getName()).str() + suffix;
-  }
-  llvm::objcopy::ConfigManager config;
-  for (const auto& [from, to] : names)
-    config.Common.SymbolsToRename[from] = to;
-  for (Object& object : objects) {
-    std::string renamed;
-    llvm::raw_string_ostream stream(renamed);
-    cantFail(llvm::objcopy::executeObjcopyOnBinary(config, *open(object), stream));
-    object.bytes = std::move(renamed);
   }
 }
 
@@ -100,39 +70,45 @@ std::vector<Target> orderVariants(std::vector<Target> targets) {
   return kept;
 }
 
-void VariantLinker::demoteLast() {
-  if (!lastTarget_)
-    return;
-  rename(lastCode_, format(".{}", variants_.size()));
-  llvm::append_range(code_, lastCode_);
-  notes_ += variantNote(last_.info, *lastTarget_);
-  ModuleInfo& variant = variants_.emplace_back(last_.info);
-  variant.weightBytes -= std::exchange(countedWeights_, last_.info.weightBytes);
-  lastTarget_.reset();
+void VariantLinker::add(Methods methods, const Target& target, const Path& dumpFolder) {
+  Variant& variant =
+      variants_.emplace_back(Variant{target, generateCode(methods, target, dumpFolder)});
+  weights_ = std::move(methods.back().weights);
+  int64_t earlier = std::exchange(weightBytes_, methods.back().info.weightBytes);
+  variant.weightsEnd = weightBytes_;
+  for (Program& method : methods)
+    variant.methods.emplace_back(std::move(method.info)).weightBytes = weightBytes_ - earlier;
 }
 
-void VariantLinker::add(Program program, const Target& target, const Path& dumpFolder) {
-  demoteLast();
-  last_ = std::move(program);
-  lastCode_ = generateCode(last_, target, dumpFolder);
-  lastTarget_ = target;
-}
-
-void VariantLinker::addModule(const Path& module, ModuleInfo info) {
-  demoteLast();
-  notes_ += variantNote(std::string(FileContents(module).text()));
-  variants_.push_back(std::move(info));
+void VariantLinker::addModule(const Path& module, const ModuleInfo& info) {
+  variants_.push_back({.methods = info.methods.empty() ? std::vector{info} : info.methods,
+                       .module = std::string(FileContents(module).text())});
 }
 
 ModuleInfo VariantLinker::write(const OutputOptions& options, const Path& output) {
-  const Target& target = lastTarget_.value();
-  Parts parts{lastCode_, weightsSection(last_, target)};
-  llvm::append_range(parts.code, code_);
-  ModuleInfo info = last_.info;
-  info.weightBytes -= countedWeights_;
-  info.variants = variants_;
+  const Target& target = variants_.back().target;
+  const ObjectFormat& objectFormat = objectFormatOf(target);
+  Parts parts{.weights = weightsOf(weights_, weightBytes_, target)};
+  std::vector<ModuleInfo> methods = variants_.back().methods;
+  Metadata metadata;
+  for (auto [number, variant] : llvm::enumerate(variants_)) {
+    std::string suffix = suffixOf(number, variants_.size());
+    if (!suffix.empty())
+      objectFormat.addSuffix(variant.code, suffix);
+    llvm::append_range(parts.code, variant.code);
+    if (variant.module.empty())
+      metadata.addVariant(variant.methods, variant.target, suffix, variant.weightsEnd);
+    else
+      metadata.addVariant(variant.module);
+    for (auto [method, own] : llvm::zip(methods, variant.methods))
+      if (number + 1 < variants_.size())
+        method.variants.push_back(own);
+  }
+  ModuleInfo info = describeWhole(std::move(methods));
   PendingFile file(output);
-  writeModule(parts, info, target, options, file, notes_);
+  // The output's own name stays out of it, so that the same model always gives the same bytes.
+  objectFormat.writeModule(parts, metadata.bytes(toJson(info)), target,
+                           options.name.empty() ? "wherry_model" : symbolPrefix(options, {}), file);
   file.commit();
   return info;
 }

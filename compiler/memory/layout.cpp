@@ -12,6 +12,7 @@
 
 #include "compiler/graph/window.h"
 #include "compiler/memory/place.h"
+#include "compiler/memory/state.h"
 #include "compiler/rewrite/rewrites.h"
 
 namespace wherry::graph {
@@ -105,6 +106,10 @@ public:
   LayoutPass(Graph graph, const Processor& processor) : graph_(graph), processor_(processor) {}
 
   void run() {
+    for (mlir::OpOperand& output : graph_.front().getTerminator()->getOpOperands())
+      if (inputExtendedBy(graph_, output.getOperandNumber()))
+        concats_[output.get().getDefiningOp()] = endPlace(output);
+    extensions_ = concats_;
     for (Operation* op : operationsOf(graph_)) {
       if (auto layer = dyn_cast<LayerOp>(op))
         placeLayer(layer);
@@ -162,10 +167,11 @@ private:
     Value x = use.get();
     if (isa<PassOp>(use.getOwner()))
       return passedPlace(use.getOwner()->getParentOp(), use);
+    Axes order = orderOfOutput(graph_, use.getOperandNumber());
     if (!isLate(shapeOf(x)))
-      return densePlace(Storage::Output, use.getOperandNumber(), shapeOf(x), rowMajor(x));
+      return densePlace(Storage::Output, use.getOperandNumber(), shapeOf(x), order);
     if (!lateOutputs_.contains(use.getOperandNumber()))
-      lateOutputs_[use.getOperandNumber()] = allocate(x, rowMajor(x));
+      lateOutputs_[use.getOperandNumber()] = allocate(x, order);
     return lateOutputs_[use.getOperandNumber()];
   }
 
@@ -239,7 +245,8 @@ private:
 
   void placeConcat(ConcatOp concat) {
     Place whole = concatPlace(concat, orderOfLargest(concat.getInputs()), kLookAhead);
-    for (mlir::OpOperand& part : concat->getOpOperands())
+    // A state's old rows are there already.
+    for (mlir::OpOperand& part : concat->getOpOperands().drop_front(extensions_.contains(concat)))
       moveTo(part, partOf(whole, concat, part.getOperandNumber()));
     setPlace(concat, whole);
   }
@@ -343,7 +350,7 @@ private:
   Graph graph_;
   const Processor& processor_;
   Shape buffers_;
-  llvm::DenseMap<Operation*, Place> concats_;
+  llvm::DenseMap<Operation*, Place> concats_, extensions_;
   std::map<unsigned, Place> lateOutputs_;
   std::map<std::tuple<void*, mlir::Block*, Axes>, Value> reorderings_;
 };

@@ -1,5 +1,7 @@
 #include "compiler/memory/place.h"
 
+#include "compiler/memory/state.h"
+
 namespace wherry::graph {
 namespace {
 
@@ -26,8 +28,8 @@ Place placeOf(Value value) {
   Operation* owner = argument ? argument.getOwner()->getParentOp() : value.getDefiningOp();
   int64_t number =
       argument ? argument.getArgNumber() : cast<mlir::OpResult>(value).getResultNumber();
-  if (isa<Graph>(owner))
-    return densePlace(Storage::Input, number, shapeOf(value), rowMajor);
+  if (auto graph = dyn_cast<Graph>(owner))
+    return densePlace(Storage::Input, number, shapeOf(value), orderOfInput(graph, number));
   if (auto first = owner->getAttrOfType<mlir::IntegerAttr>(kResultBuffers))
     return densePlace(Storage::Arena, first.getInt() + number, shapeOf(value), rowMajor);
   if (auto constant = value.getDefiningOp<ConstantOp>())

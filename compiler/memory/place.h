@@ -18,7 +18,7 @@ struct Place {
 /// The start of a buffer, with the axes of `shape` laid out in `order`.
 Place densePlace(Storage storage, int64_t buffer, const Shape& shape, const Axes& order);
 
-/// Inputs and constants are row-major, and chooseLayouts() gives every other value a place.
+/// Inputs and constants are dense, and chooseLayouts() gives every other value a place.
 Place placeOf(Value value);
 void setPlace(Operation* op, const Place& place);
 /// The results of control flow are row-major, in the arena buffers from `first` on. A loop's

@@ -24,25 +24,6 @@ constexpr uint64_t kReportNanoseconds = 100'000'000;
   calls = calls + 1;
 }
 
-size_t elementBytes(uint32_t type) {
-  switch (type) {
-  case WHERRY_BOOL:
-  case WHERRY_I8:
-  case WHERRY_U8: return 1;
-  case WHERRY_I16:
-  case WHERRY_U16:
-  case WHERRY_F16:
-  case WHERRY_BF16: return 2;
-  case WHERRY_I32:
-  case WHERRY_U32:
-  case WHERRY_F32: return 4;
-  case WHERRY_I64:
-  case WHERRY_U64:
-  case WHERRY_F64: return 8;
-  default: return 0;
-  }
-}
-
 /// A module or a tensor that the client holds.
 struct Resource {
   Resource* next;
@@ -140,6 +121,10 @@ private:
     case Kind::Write:
     case Kind::Read: return transfer(in);
     case Kind::Choose: return choose(in);
+    case Kind::Shape:
+    case Kind::Save: return save(in);
+    case Kind::Restore: return restore(in);
+    case Kind::Rewind: return rewind(in);
     case Kind::Run:
     case Kind::Time: return execute(in);
     default: return machine_.answer(in, channel_);
@@ -286,7 +271,8 @@ private:
 
   // ---- Running
 
-  /// Each tensor is a handle; an input may instead be 0, a shape and the elements.
+  /// Each tensor is a handle or kInState. It may instead be 0: for an input, with a shape and the
+  /// elements; for an output, to have it sent back.
   Failure readViews(Reader& in, View*& views, uint32_t& count, bool inputs) {
     uint32_t stated = in.u32();
     if (stated > remote::kMaxTensorsInCall || !in.expect(stated * sizeof(uint32_t)))
@@ -299,7 +285,9 @@ private:
     count = stated;
     __builtin_memset(views, 0, count * sizeof(View));
     for (View* view = views; view != views + count; ++view) {
-      if (uint32_t handle = in.u32(); handle != 0 || !inputs) {
+      if (uint32_t handle = in.u32(); handle == remote::kInState || (!handle && !inputs)) {
+        view->handle = handle;
+      } else if (handle != 0) {
         Resource** link = lookUp(handle, /*module=*/false);
         if (!link)
           return kNoTensor;
@@ -324,6 +312,8 @@ private:
 
   static bool outputsAreDistinct(const Call& call) {
     for (uint32_t i = 0; i < call.outputCount; ++i) {
+      if (!call.outputs[i].data)
+        continue;
       for (uint32_t j = 0; j < call.inputCount; ++j)
         if (call.inputs[j].handle == call.outputs[i].handle)
           return false;
@@ -339,6 +329,7 @@ private:
     if (!link)
       return kNoModule;
     call.model = (*link)->model;
+    call.method = in.u32();
     call.threads = in.u32();
     call.cores = in.u64();
     return {};
@@ -374,37 +365,97 @@ private:
   Failure execute(Reader& in) {
     Call call = {};
     Failure failure = readCall(in, call);
-    bool layers = in.u32() != 0;
-    Repeats repeats = {};
+    uint32_t flags = in.u32();
+    call.keepsState = flags & remote::kKeepsState;
+    Repeats repeats = {.layers = (flags & remote::kSendsLayers) != 0};
     if (in.kind() == Kind::Time)
-      repeats = {in.u32(), in.u32(), in.u32(), in.u64(), layers};
+      repeats = {in.u32(), in.u32(), in.u32(), in.u64(), repeats.layers};
+    // A list with no tensor in it only says which outputs to send back.
+    View* listed = call.outputs;
+    uint32_t listedCount = call.outputCount;
+    bool anyTensor = false;
+    for (uint32_t i = 0; i < listedCount; ++i)
+      anyTensor |= listed[i].data != nullptr;
+    call.outputs = anyTensor ? listed : nullptr;
+    if (!failure && in.kind() == Kind::Time && call.keepsState)
+      failure = {"a call that is timed must give its own state", nullptr, Cause::Input};
     if (!failure)
       failure = in.finish() ? machine_.prepare(call) : kMalformed;
     if (!failure)
-      failure = in.kind() == Kind::Time ? time(call, repeats) : run(call, layers);
+      failure = in.kind() == Kind::Time ? time(call, repeats)
+                                        : run(call, repeats.layers, listed, listedCount);
     machine_.conclude();
-    releaseViews(call.outputs, call.outputCount);
+    releaseViews(listed, listedCount);
     releaseViews(call.inputs, call.inputCount);
     return failure;
   }
 
-  Failure run(Call& call, bool layers) {
+  static void writeTensor(Writer& out, const View& view) {
+    out.u32(view.type);
+    out.u32(view.rank);
+    out.bytes(view.dims, view.rank * sizeof(int64_t));
+    out.bytes(view.data, view.bytes);
+  }
+
+  Failure run(Call& call, bool layers, const View* listed, uint32_t listedCount) {
     call.afterLayer = layers ? sendLayer : nullptr;
     call.context = &channel_;
     if (Failure failure = machine_.run(call, nullptr))
       return failure;
+    auto isSent = [&](uint32_t i) {
+      return !call.outputs && (i >= listedCount || !listed[i].handle);
+    };
     sendMessage(channel_, Kind::Ok, [&](Writer& out) {
-      uint32_t count = call.outputs ? 0 : call.outputCount;
+      uint32_t count = 0;
+      for (uint32_t i = 0; i < call.outputCount; ++i)
+        count += isSent(i);
       out.u32(count);
-      for (uint32_t i = 0; i < count; ++i) {
-        View view = machine_.output(call, i);
-        out.u32(view.type);
-        out.u32(view.rank);
-        out.bytes(view.dims, view.rank * sizeof(int64_t));
-        out.bytes(view.data, view.bytes);
-      }
+      for (uint32_t i = 0; i < call.outputCount; ++i)
+        if (isSent(i))
+          writeTensor(out, machine_.output(call, i));
     });
     return {};
+  }
+
+  /// Answers Shape too, which leaves out the elements.
+  Failure save(Reader& in) {
+    Call call = {};
+    int64_t dims[WHERRY_MAX_RANK];
+    View view = {.dims = dims};
+    Failure failure = readModel(in, call);
+    uint32_t state = in.u32();
+    if (!failure)
+      failure = in.finish() ? machine_.stateShape(call, state, view) : kMalformed;
+    if (!failure && in.kind() == Kind::Save) {
+      view.data = measure(view) ? machine_.allocate(view.bytes) : nullptr;
+      failure = view.data ? machine_.saveState(call, state, view) : kOutOfMemory;
+    }
+    if (!failure)
+      sendMessage(channel_, Kind::Ok, [&](Writer& out) { writeTensor(out, view); });
+    if (view.data)
+      machine_.release(view.data, view.bytes);
+    return failure;
+  }
+
+  Failure restore(Reader& in) {
+    Call call = {};
+    Failure failure = readModel(in, call);
+    uint32_t state = in.u32();
+    if (!failure)
+      failure = readViews(in, call.inputs, call.inputCount, /*inputs=*/true);
+    if (!failure)
+      failure = in.finish() ? machine_.restoreState(call, state, call.inputs) : kMalformed;
+    releaseViews(call.inputs, call.inputCount);
+    return failure ? failure : reply(0);
+  }
+
+  Failure rewind(Reader& in) {
+    Call call = {};
+    Failure failure = readModel(in, call);
+    uint32_t state = in.u32(), length = in.u32();
+    if (!failure)
+      failure = in.finish() ? machine_.rewind(call, state, length) : kMalformed;
+    return failure ? failure : reply(0);
   }
 
   Failure time(Call& call, const Repeats& repeats) {
@@ -474,6 +525,25 @@ private:
 };
 
 } // namespace
+
+size_t elementBytes(uint32_t type) {
+  switch (type) {
+  case WHERRY_BOOL:
+  case WHERRY_I8:
+  case WHERRY_U8: return 1;
+  case WHERRY_I16:
+  case WHERRY_U16:
+  case WHERRY_F16:
+  case WHERRY_BF16: return 2;
+  case WHERRY_I32:
+  case WHERRY_U32:
+  case WHERRY_F32: return 4;
+  case WHERRY_I64:
+  case WHERRY_U64:
+  case WHERRY_F64: return 8;
+  default: return 0;
+  }
+}
 
 bool measure(View& view) {
   size_t bytes = elementBytes(view.type);

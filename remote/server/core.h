@@ -18,6 +18,7 @@ struct Failure {
 
 constexpr Failure kOutOfMemory = {"the device has too little free memory",
                                   "free some tensors, or use a smaller model or input"};
+constexpr Failure kNoMethod = {"the module has no such method", nullptr, Cause::Input};
 constexpr Failure kUnknownRequest = {"the device does not know this request"};
 
 struct Description {
@@ -34,8 +35,11 @@ struct View {
   int64_t* dims;
   void* data;
   size_t bytes;
-  uint32_t handle; ///< 0 unless the client allocated it.
+  uint32_t handle; ///< 0 unless the client allocated it, or kInState.
 };
+
+/// 0 for a type that abi.h does not have.
+size_t elementBytes(uint32_t type);
 
 /// The bytes in such a tensor. False if the type is unknown, or a size negative or too large.
 bool measure(View& view);
@@ -43,6 +47,8 @@ bool measure(View& view);
 /// What a request asks to have run.
 struct Call {
   void* model;
+  uint32_t method;
+  bool keepsState;
   uint32_t threads; ///< 0 leaves it to prepare(), which says how many it took.
   uint64_t cores;   ///< A mask, or 0 for all.
   uint32_t inputCount;
@@ -91,6 +97,15 @@ public:
   virtual Failure run(const Call& call, size_t* stackBytes) = 0;
   virtual View output(const Call& call, uint32_t index) = 0;
   virtual void conclude() {}
+
+  // The model's states, as in runtime.h. Only the model, threads and cores of the call count.
+
+  /// Gives the type, the rank and the sizes, for which there is room.
+  virtual Failure stateShape(Call&, uint32_t /*state*/, View&) { return kUnknownRequest; }
+  /// Into a tensor of that shape.
+  virtual Failure saveState(Call&, uint32_t /*state*/, const View&) { return kUnknownRequest; }
+  virtual Failure restoreState(Call&, uint32_t /*state*/, const View*) { return kUnknownRequest; }
+  virtual Failure rewind(Call&, uint32_t /*state*/, uint32_t /*length*/) { return kUnknownRequest; }
 
   /// Answers a request that only some machines know.
   virtual Failure answer(Reader&, Channel&) { return kUnknownRequest; }

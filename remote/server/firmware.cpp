@@ -4,6 +4,7 @@
 #include "remote/server/frame.h"
 #include "remote/server/poison.h"
 #include "remote/server/pool.h"
+#include "runtime/state.h"
 
 namespace wherry::server {
 namespace {
@@ -105,15 +106,32 @@ private:
   bool open_ = true;
 };
 
-/// A machine whose one model is part of the program.
+using runtime::State;
+
+class PoolMemory final : public runtime::StateMemory {
+public:
+  explicit PoolMemory(Pool& pool) : pool_(pool) {}
+  bool allocate(runtime::Block& block) override {
+    block.data = static_cast<char*>(pool_.allocate(block.capacity));
+    return block.data;
+  }
+  void release(const runtime::Block& block) override { pool_.release(block.data); }
+
+private:
+  Pool& pool_;
+};
+
+/// A machine whose one model is part of the program. What a client holds of that is its states.
 class LinkedMachine final : public Machine {
 public:
   explicit LinkedMachine(const wherry_firmware& board)
-      : board_(board), manifest_(*board.manifest), pool_(board.memory, board.memory_bytes) {}
+      : board_(board), method_(board.methods), pool_(board.memory, board.memory_bytes),
+        memory_(pool_) {}
 
   Description describe() override {
-    return {0, at(manifest_.target), at(manifest_.arch), at(manifest_.abi), at(manifest_.features),
-            1, board_.memory_bytes};
+    return {
+        0, at(manifest().target), at(manifest().arch), at(manifest().abi), at(manifest().features),
+        1, board_.memory_bytes};
   }
 
   uint64_t nanoseconds() override { return board_.nanoseconds ? board_.nanoseconds() : 0; }
@@ -128,7 +146,18 @@ public:
     for (size_t i = 0; i < remote::kHashBytes; ++i)
       if (hash[i] != (i < note[1] ? id[i] : 0))
         return {};
-    model = this;
+    size_t count = manifest().state_count;
+    auto* states = static_cast<State*>(pool_.allocate(count * sizeof(State)));
+    if (!states)
+      return kOutOfMemory;
+    __builtin_memset(static_cast<void*>(states), 0, count * sizeof(State));
+    for (size_t method = 0; method < board_.method_count; ++method)
+      for (size_t i = 0; i < count; ++i) {
+        const wherry_manifest& stated = *board_.methods[method].manifest;
+        const wherry_manifest_state& use = runtime::statesOf(stated)[i];
+        states[i].open(use, stated, elementBytes(use.tensor.type));
+      }
+    model = states;
     return {};
   }
 
@@ -138,24 +167,33 @@ public:
   Failure loadPath(Reader&, void*&) override {
     return {"this device runs only the model in its firmware"};
   }
-  void unload(void*) override {}
+  void unload(void* model) override {
+    for (size_t i = 0; i < manifest().state_count; ++i)
+      static_cast<State*>(model)[i].close(memory_);
+    pool_.release(model);
+  }
 
   Failure prepare(Call& call) override {
     if (call.threads > 1 || call.cores > 1)
       return {"the firmware runs on one thread of one core", "ask for no more than that"};
-    if (call.inputCount != manifest_.input_count ||
-        (call.outputs && call.outputCount != manifest_.output_count))
+    if (call.method >= board_.method_count)
+      return kNoMethod;
+    method_ = board_.methods + call.method;
+    states_ = static_cast<State*>(call.model);
+    keptCount_ = call.keepsState ? manifest().state_count : 0;
+    if (call.inputCount != manifest().input_count ||
+        (call.outputs && call.outputCount != manifest().output_count))
       return {"the call has the wrong number of tensors for the model", nullptr, Cause::Input};
     call.threads = 1;
-    call.outputCount = manifest_.output_count;
-    call.layerCount = manifest_.layer_count;
+    call.outputCount = manifest().output_count;
+    call.layerCount = manifest().layer_count;
     if (!allocateTables())
       return kOutOfMemory;
     if (Failure failure = bindInputs(call))
       return failure;
-    if (board_.plan(&call_) != WHERRY_CALL_OK)
+    if (method_->plan(&call_) != WHERRY_CALL_OK)
       return callFailure();
-    return allocateArena() ? bindOutputs(call) : kOutOfMemory;
+    return placeStates() && allocateArena() ? bindOutputs(call) : kOutOfMemory;
   }
 
   Failure run(const Call& call, size_t* stackBytes) override {
@@ -163,10 +201,12 @@ public:
     call_.context = call.context;
     for (;;) {
       int32_t status = stackBytes && board_.run_measuring_stack
-                           ? board_.run_measuring_stack(&call_, stackBytes)
-                           : board_.run(&call_);
+                           ? board_.run_measuring_stack(method_->run, &call_, stackBytes)
+                           : method_->run(&call_);
       if (status != WHERRY_CALL_NEEDS_ARENA)
-        return status == WHERRY_CALL_OK ? Failure{} : callFailure();
+        return status != WHERRY_CALL_OK        ? callFailure()
+               : !keptCount_ || commitStates() ? Failure{}
+                                               : kOutOfMemory;
       call_.arena_bytes += call_.arena_bytes / 4;
       if (!allocateArena())
         return kOutOfMemory;
@@ -174,11 +214,9 @@ public:
   }
 
   View output(const Call&, uint32_t index) override {
-    int64_t* dims = call_.output_dims;
-    for (uint32_t i = 0; i < index; ++i)
-      dims += tensor(manifest_.input_count + i).rank;
-    const wherry_manifest_tensor& stated = tensor(manifest_.input_count + index);
-    View view = {stated.type, stated.rank, dims, pointers_[manifest_.input_count + index], 0, 0};
+    int64_t* dims = dimsOf(manifest().input_count + index);
+    const wherry_manifest_tensor& stated = tensor(manifest().input_count + index);
+    View view = {stated.type, stated.rank, dims, pointers_[manifest().input_count + index], 0, 0};
     if (!measure(view))
       view.bytes = SIZE_MAX;
     return view;
@@ -186,19 +224,111 @@ public:
 
   void conclude() override {
     for (; ownedOutputs_ > 0; --ownedOutputs_)
-      pool_.release(call_.outputs[ownedOutputs_ - 1]);
+      if (!writerOf(ownedOutputs_ - 1))
+        pool_.release(call_.outputs[ownedOutputs_ - 1]);
     pool_.release(arena_);
     pool_.release(dims_);
     arena_ = dims_ = nullptr;
   }
 
+  Failure stateShape(Call& call, uint32_t state, View& view) override {
+    if (state >= manifest().state_count)
+      return kNoState;
+    view.type = use(state).tensor.type;
+    view.rank = use(state).tensor.rank;
+    static_cast<State*>(call.model)[state].shape(view.dims);
+    return {};
+  }
+
+  Failure saveState(Call& call, uint32_t state, const View& view) override {
+    return static_cast<State*>(call.model)[state].save(memory_, view.data) ? Failure{}
+                                                                           : kOutOfMemory;
+  }
+
+  /// Its sizes are checked by the run that reads it.
+  Failure restoreState(Call& call, uint32_t state, const View* view) override {
+    if (state >= manifest().state_count ||
+        (view && (view->type != use(state).tensor.type || view->rank != use(state).tensor.rank)))
+      return kNoState;
+    State& kept = static_cast<State*>(call.model)[state];
+    if (!view)
+      kept.reset();
+    return !view || kept.restore(memory_, view->data, view->dims) ? Failure{} : kOutOfMemory;
+  }
+
+  Failure rewind(Call& call, uint32_t state, uint32_t length) override {
+    auto* states = static_cast<State*>(call.model);
+    bool all = state == remote::kAllStates, any = false, sound = true;
+    auto isMeant = [&](size_t i) { return (all || i == state) && states[i].grows(); };
+    for (size_t method = 0; all && method < board_.method_count; ++method)
+      sound &= !runtime::replacedBesideGrowth(*board_.methods[method].manifest);
+    for (size_t i = 0; i < manifest().state_count; ++i) {
+      any |= isMeant(i);
+      sound &= !isMeant(i) || length <= states[i].length();
+    }
+    if (!any || !sound)
+      return {"the state cannot be rewound: it is shorter than that, or runs replace it",
+              "save it, and restore it", Cause::Input};
+    for (size_t i = 0; i < manifest().state_count; ++i)
+      if (isMeant(i) && !states[i].rewind(memory_, length))
+        return kOutOfMemory;
+    return {};
+  }
+
 private:
+  static constexpr Failure kNoState = {"the model has no such state", nullptr, Cause::Input};
+
+  const wherry_manifest& manifest() const { return *method_->manifest; }
+  const wherry_manifest_state& use(size_t state) const {
+    return runtime::statesOf(manifest())[state];
+  }
+
+  /// Of an input, or after those of an output.
+  int64_t* dimsOf(uint32_t index) const {
+    int64_t* dims = dims_;
+    for (uint32_t i = 0; i < index; ++i)
+      dims += tensor(i).rank;
+    return dims;
+  }
+
+  /// The state that this call keeps an output in, or null.
+  State* writerOf(uint32_t output) const {
+    for (size_t i = 0; i < keptCount_; ++i)
+      if (use(i).output == static_cast<int32_t>(output))
+        return states_ + i;
+    return nullptr;
+  }
+
+  bool placeStates() {
+    for (size_t i = 0; i < keptCount_; ++i) {
+      int32_t input = use(i).input, output = use(i).output;
+      if (!states_[i].prepare(memory_, use(i), input < 0 ? nullptr : dimsOf(input),
+                              output < 0 ? nullptr : dimsOf(manifest().input_count + output),
+                              input < 0 ? nullptr : pointers_[input]) ||
+          !states_[i].fill(memory_))
+        return false;
+      if (input >= 0)
+        pointers_[input] = states_[i].input();
+    }
+    return true;
+  }
+
+  bool commitStates() {
+    for (size_t i = 0; i < keptCount_; ++i)
+      if (use(i).output >= 0 && !states_[i].collect(memory_, call_.outputs[use(i).output]))
+        return false;
+    for (size_t i = 0; i < keptCount_; ++i)
+      if (use(i).output >= 0)
+        states_[i].commit();
+    return true;
+  }
+
   const char* at(uint32_t offset) const {
-    return reinterpret_cast<const char*>(&manifest_) + offset;
+    return reinterpret_cast<const char*>(&manifest()) + offset;
   }
 
   const wherry_manifest_tensor& tensor(uint32_t index) const {
-    return reinterpret_cast<const wherry_manifest_tensor*>(at(manifest_.tensors))[index];
+    return reinterpret_cast<const wherry_manifest_tensor*>(at(manifest().tensors))[index];
   }
 
   Failure callFailure() const {
@@ -231,11 +361,11 @@ private:
 
   /// One block holds every tensor's dimensions, at first the manifest's, and then its address.
   bool allocateTables() {
-    uint32_t count = manifest_.input_count + manifest_.output_count;
+    uint32_t count = manifest().input_count + manifest().output_count;
     size_t inputDims = 0, allDims = 0;
     for (uint32_t i = 0; i < count; ++i) {
       allDims += tensor(i).rank;
-      if (i < manifest_.input_count)
+      if (i < manifest().input_count)
         inputDims = allDims;
     }
     dims_ =
@@ -250,26 +380,39 @@ private:
     call_.input_dims = dims_;
     call_.output_dims = dims_ + inputDims;
     call_.inputs = pointers_;
-    call_.outputs = pointers_ + manifest_.input_count;
+    call_.outputs = pointers_ + manifest().input_count;
     return true;
   }
 
   Failure bindInputs(const Call& call) {
     constexpr Failure kMisfit = {"an input's type or shape is not what the model takes",
                                  "`wherry inspect` lists the model's inputs", Cause::Input};
-    int64_t* dims = dims_;
+    auto bind = [&](uint32_t i, const int64_t* given) {
+      int64_t* dims = dimsOf(i);
+      for (uint32_t axis = 0; axis < tensor(i).rank; ++axis) {
+        if (dims[axis] >= 0 && dims[axis] != given[axis])
+          return false;
+        dims[axis] = given[axis];
+      }
+      return true;
+    };
+    uint32_t unbound = 0;
     for (uint32_t i = 0; i < call.inputCount; ++i) {
       const View& given = call.inputs[i];
-      if (given.type != tensor(i).type || given.rank != tensor(i).rank)
-        return kMisfit;
-      for (uint32_t axis = 0; axis < given.rank; ++axis) {
-        if (*dims >= 0 && *dims != given.dims[axis])
-          return kMisfit;
-        *dims++ = given.dims[axis];
-      }
       pointers_[i] = given.data;
+      unbound += !given.data;
+      if (given.data &&
+          (given.type != tensor(i).type || given.rank != tensor(i).rank || !bind(i, given.dims)))
+        return kMisfit;
     }
-    return {};
+    for (size_t i = 0; i < keptCount_; ++i) {
+      if (use(i).input < 0 || pointers_[use(i).input])
+        continue;
+      int64_t shape[WHERRY_MAX_RANK];
+      states_[i].shapeInput(use(i), dims_, shape);
+      unbound -= bind(use(i).input, shape);
+    }
+    return unbound ? kMisfit : Failure{};
   }
 
   Failure bindOutputs(const Call& call) {
@@ -277,6 +420,11 @@ private:
       void*& data = pointers_[call.inputCount + i];
       data = nullptr;
       View due = output(call, i);
+      if (State* state = writerOf(i); state && (!call.outputs || !call.outputs[i].data)) {
+        data = state->output();
+        ownedOutputs_ += !call.outputs;
+        continue;
+      }
       if (!call.outputs) {
         data = isLate(due) ? nullptr : allocatePoisoned(due.bytes);
         if (!data && !isLate(due))
@@ -295,8 +443,11 @@ private:
   }
 
   const wherry_firmware& board_;
-  const wherry_manifest& manifest_;
+  const wherry_firmware_method* method_;
   Pool pool_;
+  PoolMemory memory_;
+  State* states_ = nullptr;
+  size_t keptCount_ = 0; ///< 0 in a call that keeps none.
   wherry_call call_ = {};
   int64_t* dims_ = nullptr;
   void** pointers_ = nullptr;

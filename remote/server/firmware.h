@@ -2,7 +2,8 @@
  * serial line, in frames that survive noise and a reset. It needs no timer, no interrupt, no
  * constructors, and nothing from a C library but memcpy and memset.
  *
- * Build remote/server/{core,wire,frame,firmware}.cpp with -ffreestanding -fno-exceptions -fno-rtti.
+ * Build remote/server/{core,wire,frame,firmware}.cpp and runtime/state.cpp
+ * with -ffreestanding -fno-exceptions -fno-rtti.
  */
 #ifndef WHERRY_REMOTE_SERVER_FIRMWARE_H
 #define WHERRY_REMOTE_SERVER_FIRMWARE_H
@@ -19,10 +20,15 @@ extern "C" {
 /* The server's stack and static data, beside the model's own stack. */
 #define WHERRY_FIRMWARE_SERVER_BYTES 1792
 
-typedef struct wherry_firmware {
+typedef struct wherry_firmware_method {
   const wherry_manifest* manifest; /* its `target` names the board too */
   wherry_entry plan;
   wherry_entry run;
+} wherry_firmware_method;
+
+typedef struct wherry_firmware {
+  const wherry_firmware_method* methods;
+  size_t method_count;
   /* The image's GNU build-id note, from its header on. It tells a client which image this is. */
   const void* build_id_note;
 
@@ -33,7 +39,7 @@ typedef struct wherry_firmware {
   void (*send)(uint8_t byte);
   uint64_t (*nanoseconds)(void); /* null if the board has no clock */
   /* Null, or calls `run` and measures the stack that it used. Only warm-up runs go through it. */
-  int32_t (*run_measuring_stack)(wherry_call* call, size_t* stack_bytes);
+  int32_t (*run_measuring_stack)(wherry_entry run, wherry_call* call, size_t* stack_bytes);
   uint64_t (*cycles)(void); /* null if the CPU counts none; it may go round at 32 bits */
 } wherry_firmware;
 

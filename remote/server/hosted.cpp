@@ -222,41 +222,42 @@ public:
   Failure prepare(Call& call) override {
     __atomic_store_n(&running, 1, __ATOMIC_SEQ_CST);
     Model& model = *static_cast<Model*>(call.model);
-    size_t outputCount = wherry_module_output_count(model.module);
-    if (call.inputCount != wherry_module_input_count(model.module) ||
+    const wherry_module* method = wherry_module_method(model.module, call.method);
+    if (!method)
+      return kNoMethod;
+    size_t outputCount = wherry_module_output_count(method);
+    if (call.inputCount != wherry_module_input_count(method) ||
         (call.outputs && call.outputCount != outputCount))
       return {"the call has the wrong number of tensors for the model", nullptr, Cause::Input};
     call.outputCount = outputCount;
     if (Failure failure = instantiate(model, call))
       return failure;
-    call.layerCount = wherry_instance_layer_count(model.instance);
+    wherry_instance* instance = methodOf(call);
+    call.layerCount = wherry_instance_layer_count(instance);
 
     wherry_status status = WHERRY_OK;
     for (uint32_t i = 0; i < call.inputCount && status == WHERRY_OK; ++i) {
       DLTensor input = toDlpack(call.inputs[i]);
-      status = wherry_instance_set_input(model.instance, i, &input, &error_);
-    }
-    // Only a change of binding makes the instance plan again.
-    for (uint32_t i = 0; i < outputCount && status == WHERRY_OK && (call.outputs || model.bound);
-         ++i) {
-      model.bound = true;
-      DLTensor output = toDlpack(call.outputs ? call.outputs[i] : View{});
       status =
-          wherry_instance_bind_output(model.instance, i, call.outputs ? &output : nullptr, &error_);
+          wherry_instance_set_input(instance, i, call.inputs[i].data ? &input : nullptr, &error_);
+    }
+    for (uint32_t i = 0; i < outputCount && status == WHERRY_OK; ++i) {
+      DLTensor output = toDlpack(call.outputs ? call.outputs[i] : View{});
+      status = wherry_instance_bind_output(instance, i, output.data ? &output : nullptr, &error_);
     }
     if (status != WHERRY_OK)
       return outcome(status);
-    model.bound = call.outputs != nullptr;
-    status = wherry_instance_prepare(model.instance, &error_);
+    status = wherry_instance_prepare(instance, &error_);
     model.lost = status == WHERRY_ERROR_DEVICE_LOST;
-    if (options_.strict && status == WHERRY_OK && !call.outputs)
-      guarded_.bind(model.instance, outputCount,
+    if (options_.strict && status == WHERRY_OK && !call.outputs &&
+        !wherry_module_state_count(method))
+      guarded_.bind(instance, outputCount,
                     [](const DLTensor& output) { return fromDlpack(output).bytes; });
     return outcome(status);
   }
 
   Failure run(const Call& call, size_t*) override {
-    wherry_instance* instance = static_cast<Model*>(call.model)->instance;
+    wherry_instance* instance = methodOf(call);
     bool timesItself = wherry_instance_time_layers(instance, call.layerTimes, nullptr) == WHERRY_OK;
     wherry_instance_set_observer(
         instance, timesItself && call.layerTimes ? nullptr : call.afterLayer, call.context);
@@ -267,8 +268,36 @@ public:
 
   View output(const Call& call, uint32_t index) override {
     DLTensor tensor = toDlpack({});
-    wherry_instance_get_output(static_cast<Model*>(call.model)->instance, index, &tensor, nullptr);
+    wherry_instance_get_output(methodOf(call), index, &tensor, nullptr);
     return fromDlpack(tensor);
+  }
+
+  Failure stateShape(Call& call, uint32_t state, View& view) override {
+    Model& model = *static_cast<Model*>(call.model);
+    Failure failure = instantiate(model, call);
+    return failure ? failure : shapeOf(model, model.instance, state, view);
+  }
+
+  Failure saveState(Call& call, uint32_t state, const View& view) override {
+    wherry_instance* instance = static_cast<Model*>(call.model)->instance;
+    return outcome(wherry_instance_save_state(instance, state, view.data, view.bytes, &error_));
+  }
+
+  Failure restoreState(Call& call, uint32_t state, const View* view) override {
+    Model& model = *static_cast<Model*>(call.model);
+    if (Failure failure = instantiate(model, call))
+      return failure;
+    DLTensor tensor = toDlpack(view ? *view : View{});
+    return outcome(
+        wherry_instance_restore_state(model.instance, state, view ? &tensor : nullptr, &error_));
+  }
+
+  Failure rewind(Call& call, uint32_t state, uint32_t length) override {
+    Model& model = *static_cast<Model*>(call.model);
+    if (Failure failure = instantiate(model, call))
+      return failure;
+    return outcome(wherry_instance_rewind(
+        model.instance, state == remote::kAllStates ? WHERRY_ALL_STATES : state, length, &error_));
   }
 
   Failure answer(Reader& in, Channel& channel) override {
@@ -294,10 +323,43 @@ private:
     wherry_instance* instance;
     uint32_t threads;
     uint64_t cores;
-    bool bound; ///< Some output may be bound to a client's tensor.
     GpuChoices gpu;
     bool lost;
   };
+
+  static wherry_instance* methodOf(const Call& call) {
+    return wherry_instance_method(static_cast<Model*>(call.model)->instance, call.method);
+  }
+
+  Failure shapeOf(const Model& model, const wherry_instance* instance, uint32_t state, View& view) {
+    if (Failure failure = outcome(wherry_instance_state_shape(instance, state, view.dims, &error_)))
+      return failure;
+    const wherry_tensor_info& info = *wherry_module_state(model.module, state);
+    view = fromDlpack({nullptr, {kDLCPU, 0}, info.ndim, info.dtype, view.dims});
+    view.bytes = 0;
+    return {};
+  }
+
+  /// To the model's new instance.
+  Failure carryStateOver(const Model& model, wherry_instance* from) {
+    for (uint32_t state = 0; from && state < wherry_module_state_count(model.module); ++state) {
+      int64_t dims[WHERRY_MAX_RANK];
+      View view = {.dims = dims};
+      if (shapeOf(model, from, state, view) || !measure(view))
+        continue;
+      view.data = allocate(view.bytes);
+      if (!view.data)
+        return kOutOfMemory;
+      DLTensor tensor = toDlpack(view);
+      bool carried = !wherry_instance_save_state(from, state, view.data, view.bytes, nullptr) &&
+                     !wherry_instance_restore_state(model.instance, state, &tensor, nullptr);
+      release(view.data, view.bytes);
+      if (!carried)
+        return {"the module's state was lost with its GPU",
+                "it starts afresh; restore any that you saved"};
+    }
+    return {};
+  }
 
   Failure outcome(wherry_status status) const {
     return status == WHERRY_OK ? Failure{} : Failure{error_.message, error_.hint, causeOf(status)};
@@ -311,7 +373,7 @@ private:
       wherry_module_release(module);
       return kOutOfMemory;
     }
-    *static_cast<Model*>(model) = {module, nullptr, 0, 0, false};
+    *static_cast<Model*>(model) = {module};
     return {};
   }
 
@@ -357,8 +419,10 @@ private:
     if (model.instance && model.threads == call.threads && model.cores == call.cores &&
         model.gpu == gpu_ && !model.lost)
       return {};
-    wherry_instance_destroy(model.instance);
-    model = {model.module, nullptr, call.threads, call.cores, false, gpu_};
+    if (!wherry_module_state_count(model.module)) {
+      wherry_instance_destroy(model.instance);
+      model.instance = nullptr;
+    }
     wherry_instance_options options = {sizeof options, call.threads, gpu_.number, gpu_.flags,
                                        gpu_.batchLength};
     // A phone's shell has no home to keep a cache in.
@@ -377,9 +441,15 @@ private:
       if (level == WHERRY_LOG_WARNING)
         static_cast<runtime::Text*>(warnings)->add(message, "\n");
     };
-    wherry_status status = wherry_instance_create(model.module, &options, &model.instance, &error_);
+    wherry_instance *old = model.instance, *made = nullptr;
     // Here a wrong argument is an option, and no tensor.
-    return status == WHERRY_ERROR_ARGUMENT ? Failure{error_.message, error_.hint} : outcome(status);
+    if (wherry_status status = wherry_instance_create(model.module, &options, &made, &error_))
+      return status == WHERRY_ERROR_ARGUMENT ? Failure{error_.message, error_.hint}
+                                             : outcome(status);
+    model = {model.module, made, call.threads, call.cores, gpu_};
+    Failure failure = carryStateOver(model, old);
+    wherry_instance_destroy(old);
+    return failure;
   }
 
   HostedOptions options_;

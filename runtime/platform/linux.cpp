@@ -20,7 +20,7 @@ namespace wherry::platform {
 namespace {
 
 constexpr int kMapPrivate = 0x02, kMapFixed = 0x10, kMapAnonymous = 0x20;
-constexpr int kAdviseHugePages = 14, kAdvisePopulateRead = 22;
+constexpr int kAdviseHugePages = 14;
 constexpr int kFutexWaitPrivate = 128, kFutexWakePrivate = 129;
 
 constexpr size_t kHugePageBytes = 2 << 20;
@@ -79,7 +79,7 @@ size_t pageBytes() {
   return bytes ? bytes : 4096;
 }
 
-void* allocatePages(size_t bytes) {
+void* allocateSmallPages(size_t bytes) {
   if (bytes > PTRDIFF_MAX)
     return nullptr;
   size_t size = reservedBytes(bytes);
@@ -92,8 +92,18 @@ void* allocatePages(size_t bytes) {
   if (before)
     systemCall(Call::Unmap, pages, before);
   systemCall(Call::Unmap, pages + before + size, slack - before);
-  systemCall(Call::Advise, pages + before, size, kAdviseHugePages);
   return pages + before;
+}
+
+void preferHugePages(void* pages, size_t bytes) {
+  systemCall(Call::Advise, pages, bytes, kAdviseHugePages);
+}
+
+void* allocatePages(size_t bytes) {
+  void* pages = allocateSmallPages(bytes);
+  if (pages && wantsHugePages(bytes))
+    preferHugePages(pages, reservedBytes(bytes));
+  return pages;
 }
 
 void freePages(void* pages, size_t bytes) {
@@ -127,10 +137,6 @@ void* mapFile(int file, size_t offset, size_t bytes, int access, void* at) {
 }
 
 void unmapFile(void* pages, size_t bytes) { systemCall(Call::Unmap, pages, bytes); }
-
-void prefault(void* pages, size_t bytes) {
-  systemCall(Call::Advise, pages, bytes, kAdvisePopulateRead);
-}
 
 bool startThread(Thread& thread, void* (*body)(void*), void* argument) {
   return libcCreateThread(&thread, nullptr, body, argument) == 0;

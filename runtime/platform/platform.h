@@ -18,7 +18,11 @@ size_t pageBytes();
 
 /// Zeroed, writable memory, or null. Large blocks are aligned to huge pages, and ask for them.
 void* allocatePages(size_t bytes);
-/// `bytes` is as it was given to allocatePages. Null is allowed.
+/// The same without asking, so that it costs only the small pages that are touched.
+void* allocateSmallPages(size_t bytes);
+/// Asks for huge pages wherever a whole one fits.
+void preferHugePages(void* pages, size_t bytes);
+/// `bytes` is as it was given to either. Null is allowed.
 void freePages(void* pages, size_t bytes);
 long protectPages(void* pages, size_t bytes, int access);
 
@@ -67,8 +71,6 @@ void waitForHangUp(int file);
 /// A private mapping of part of a file, or null. If `at` is not null, it replaces the pages there.
 void* mapFile(int file, size_t offset, size_t bytes, int access, void* at);
 void unmapFile(void* pages, size_t bytes);
-/// Brings mapped pages in now, which is much cheaper than a fault for each.
-void prefault(void* pages, size_t bytes);
 
 // ---- Threads and time.
 

@@ -2,7 +2,7 @@
 //
 // Gives hand-written code to the back end, so that tests can reach operations that no model does.
 #include "base/error.h"
-#include "compiler/link/link.h"
+#include "compiler/link/variants.h"
 
 #include <mlir/Dialect/Arith/IR/Arith.h>
 #include <mlir/Dialect/Func/IR/FuncOps.h>
@@ -29,13 +29,22 @@ int main(int argc, char** argv) try {
   if (!program.code)
     return 2;
   Path output = argv[5];
-  const std::map<Path, Form> forms = {{".so", Form::Module},
-                                      {".a", Form::Archive},
+  const std::map<Path, Form> forms = {{".a", Form::Archive},
                                       {".o", Form::Object},
                                       {".elf", Form::Firmware},
                                       {".s", Form::Assembly}};
-  llvm::outs() << toJson(writeProgram(std::move(program), parseTarget(argv[4]), {},
-                                      forms.at(output.extension()), output));
+  Methods methods;
+  methods.push_back(std::move(program));
+  methods[0].info.weightBytes = std::ssize(weights.bytes());
+  Target target = parseTarget(argv[4]);
+  if (output.extension() == ".so") {
+    VariantLinker linker;
+    linker.add(std::move(methods), target, {});
+    llvm::outs() << toJson(linker.write({}, output));
+    return 0;
+  }
+  llvm::outs() << toJson(
+      writeProgram(std::move(methods), target, {}, forms.at(output.extension()), output));
   return 0;
 } catch (const Error& error) {
   llvm::errs() << error.report();

@@ -110,3 +110,15 @@ def test_a_library_cannot_have_sizes_that_the_data_decides(wherry, tmp_path, gra
     model = write_model(tmp_path / "m.onnx", f"g (int64 n) => {graph}", **ends)
     report = wherry.error("compile", model, "-t", "cortex-m4", "-o", tmp_path / "m.a")
     assert cause in report and "--freeze" in report
+
+
+@pytest.mark.parametrize("form", ["a", "o"])
+def test_only_a_header_of_ours_is_replaced(wherry, network, tmp_path, form):
+    library, header = tmp_path / f"net.{form}", tmp_path / "net.h"
+    header.write_text("int mine(void);\n")
+    assert "net.h', which Wherry did not write" in wherry.error("compile", network, "-o", library)
+    assert header.read_text() == "int mine(void);\n" and not library.exists()
+    header.unlink()
+    for name in ("first", "second"):
+        wherry("compile", network, "--name", name, "-o", library)
+        assert f"{name}_run" in header.read_text()

@@ -43,7 +43,7 @@ def test_every_preset_gives_a_self_contained_module_with_no_sdk(wherry, network,
     module = tmp_path / "model.so"
     wherry("compile", network, "-t", preset, "-o", module, env={"PATH": ""})
     symbols = re.findall(r" (\w+) +(\S+)$", readelf(module, "--dyn-syms").split("\n", 4)[4], re.M)
-    assert sorted(name for _, name in symbols) == ["wherry_plan", "wherry_run"]
+    assert sorted(name for _, name in symbols) == ["wherry_metadata", "wherry_plan", "wherry_run"]
     assert "UND" not in [section for section, _ in symbols]
     assert "NEEDED" not in readelf(module, "-d")
     assert all(kind.endswith("_RELATIVE") for kind in re.findall(r"R_\w+", readelf(module, "-r")))
@@ -91,7 +91,7 @@ def test_android_modules_meet_the_rules_of_bionics_loader(
     assert "[libpose.so]" in dynamic and "TEXTREL" not in dynamic and "RELR" not in dynamic
 
 
-def test_weights_can_be_mapped_from_the_file(wherry, network, tmp_path):
+def test_weights_have_the_last_segment_to_themselves(wherry, network, tmp_path):
     wherry("compile", network, "-o", tmp_path / "model.so")
     weights = sections(tmp_path / "model.so")[".wherry.weights"]
     last = [segment for segment in segments(tmp_path / "model.so") if segment["type"] == "LOAD"][-1]

@@ -36,7 +36,8 @@ if(WHERRY_HAVE_LIBFUZZER)
   set(decoders connection.cpp stream.cpp server/core.cpp server/firmware.cpp server/frame.cpp
                server/wire.cpp)
   list(TRANSFORM decoders PREPEND ${PROJECT_SOURCE_DIR}/remote/)
-  add_executable(protocol_fuzzer protocol_fuzzer.cpp wayward_module.c ${decoders})
+  add_executable(protocol_fuzzer protocol_fuzzer.cpp wayward_module.c ${decoders}
+                 ${PROJECT_SOURCE_DIR}/runtime/state.cpp)
   target_compile_definitions(protocol_fuzzer PRIVATE ${host})
   target_compile_options(protocol_fuzzer PRIVATE -O1 -g1 -fsized-deallocation ${sanitizers})
   target_link_options(protocol_fuzzer PRIVATE ${sanitizers})

@@ -58,10 +58,10 @@ void sendByte(uint8_t byte) {
   for (char c : std::string_view("Boot ROM v1.0 ~~ }\r\n"))
     sendByte(c);
   BuildIdNote note;
+  wherry_firmware_method method = {wayward_manifest(), wherry_plan, wherry_run};
   wherry_firmware firmware = {
-      .manifest = wayward_manifest(),
-      .plan = wherry_plan,
-      .run = wherry_run,
+      .methods = &method,
+      .method_count = 1,
       .build_id_note = &note,
       .memory =
           mmap(nullptr, memoryBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),

@@ -123,12 +123,13 @@ void fuzzFirmware(std::string_view input) {
   static uint8_t memory[4096];
   const uint32_t emptyBuildId[4] = {};
   line = input;
-  wherry_firmware firmware = {.manifest = wayward_manifest(),
-                              .plan = wherry_plan,
-                              .run = [](wherry_call* call) -> int32_t {
-                                bool misbehaves = *static_cast<const int32_t*>(call->inputs[1]) < 0;
-                                return misbehaves ? WHERRY_CALL_BAD_VALUE : wherry_run(call);
-                              },
+  auto run = [](wherry_call* call) -> int32_t {
+    bool misbehaves = *static_cast<const int32_t*>(call->inputs[1]) < 0;
+    return misbehaves ? WHERRY_CALL_BAD_VALUE : wherry_run(call);
+  };
+  wherry_firmware_method method = {wayward_manifest(), wherry_plan, run};
+  wherry_firmware firmware = {.methods = &method,
+                              .method_count = 1,
                               .build_id_note = emptyBuildId,
                               .memory = memory,
                               .memory_bytes = sizeof memory,

@@ -205,21 +205,16 @@ TEST_F(Instances, AllocateOnlyWhenAShapeGrows) {
   EXPECT_EXIT(runWithoutMemory(), testing::ExitedWithCode(WHERRY_ERROR_RESOURCES), "");
 }
 
-TEST(Options, AreVersionedBySize) {
+TEST(Options, AreChecked) {
   wherry_module* module = nullptr;
   wherry_instance* instance = nullptr;
   ASSERT_EQ(wherry_module_load(SAMPLE_MODULE, &module, nullptr), WHERRY_OK);
-  struct {
-    wherry_instance_options known;
-    uint32_t later;
-  } options = {{0, 1}, 1};
-  auto create = [&] { return wherry_instance_create(module, &options.known, &instance, nullptr); };
+  wherry_instance_options options = {0, 1};
+  auto create = [&] { return wherry_instance_create(module, &options, &instance, nullptr); };
   EXPECT_EQ(create(), WHERRY_ERROR_ARGUMENT);
-  options.known.size = sizeof options;
+  options = {sizeof options, WHERRY_MAX_THREADS + 1};
   EXPECT_EQ(create(), WHERRY_ERROR_ARGUMENT);
-  options = {{sizeof options, WHERRY_MAX_THREADS + 1}, 0};
-  EXPECT_EQ(create(), WHERRY_ERROR_ARGUMENT);
-  options.known.threads = 0;
+  options.threads = 0;
   ASSERT_EQ(create(), WHERRY_OK);
 
   wherry_module_release(module);

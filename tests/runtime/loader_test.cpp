@@ -24,14 +24,16 @@ std::string mappings() {
   return {std::istreambuf_iterator<char>(maps), {}};
 }
 
-TEST(Loader, MapsAFileAndUnmapsItAfterTheLastUse) {
-  {
-    Module module = Module::load(SAMPLE_MODULE);
-    EXPECT_NE(mappings().find("sample.so"), std::string::npos);
-    EXPECT_EQ(mappings().find("rwx"), std::string::npos);
-    expectWorks(module);
-  }
-  EXPECT_EQ(mappings().find("sample.so"), std::string::npos);
+TEST(Loader, KeepsItsAnswersWhenTheFileIsWrittenOver) {
+  TemporaryFolder folder;
+  Path path = folder.path() / "m.so";
+  writeFileAtomically(path, Sample().bytes);
+  Module module = Module::load(path);
+  EXPECT_EQ(mappings().find("rwx"), std::string::npos);
+  std::ofstream(path, std::ios::in) << std::string(Sample().bytes.size(), '\xFF');
+  expectWorks(module);
+  std::filesystem::resize_file(path, 0);
+  expectWorks(module);
 }
 
 TEST(Loader, KeepsNothingOfTheCallersMemory) {
@@ -126,10 +128,10 @@ TEST(Loader, SurvivesDamageToAnyByte) {
 
 TEST(Loader, RefusesALaterFormat) {
   Sample sample;
-  sample.manifest().head.format_version = WHERRY_NEWEST_FORMAT_VERSION + 1;
+  sample.manifest().head.format_version = WHERRY_FORMAT_VERSION + 1;
   EXPECT_THAT(
       [&] { sample.load(); },
-      failsWith(WHERRY_ERROR_FORMAT, "has format version 3, and this runtime reads up to 2"));
+      failsWith(WHERRY_ERROR_FORMAT, "has format version 4, and this runtime reads up to 3"));
 }
 
 void expectRefused(const Sample& sample, const std::string& moduleSide,

@@ -2,6 +2,7 @@
  *
  *   x float32[n, 4], pick int32[1]  ->  y float32[n, 4] = x * scales[pick] + bias, total float32[1]
  *
+ * It is of format 2, whose notes need no checksum, so that tests can change its bytes.
  * The scales are reached through a table of pointers, which takes relocations. */
 #include "tests/runtime/sample_module.h"
 
@@ -20,11 +21,11 @@ NOTE static const struct {
   char description[16];
   struct note_head manifest_head;
   struct sample_manifest manifest;
-} notes = {{7, sizeof DESCRIPTION, WHERRY_NOTE_DESCRIPTION, WHERRY_NOTE_OWNER},
+} notes = {{7, sizeof DESCRIPTION, 0x57480002, "Wherry"},
            DESCRIPTION,
-           {7, sizeof(struct sample_manifest), WHERRY_NOTE_MANIFEST, WHERRY_NOTE_OWNER},
-           {{WHERRY_FORMAT_VERSION, sizeof(wherry_manifest), AT(target), AT(arch), AT(abi),
-             AT(features), 0, 2, 2, AT(tensors), 2},
+           {7, sizeof(struct sample_manifest), 0x57480001, "Wherry"},
+           {{2, sizeof(wherry_manifest), AT(target), AT(arch), AT(abi), AT(features), 0, 2, 2,
+             AT(tensors), 2, 0, 0, 0, 0, 0, 0, 0},
             {{AT(names[0]), WHERRY_F32, 2, AT(rows), AT(rows_text)},
              {AT(names[1]), WHERRY_I32, 1, AT(one), AT(one_text)},
              {AT(names[2]), WHERRY_F32, 2, AT(rows), AT(rows_text)},

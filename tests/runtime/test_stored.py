@@ -1,5 +1,7 @@
-"""What users have stored still opens. stored/formatN.so is formatN.onnx, compiled for x86-64 by
-the first release that wrote that format. It must never be compiled again."""
+"""What users have stored still opens. Each file in stored/ was compiled by a release that wrote
+the format in its name, from format1.onnx or stateful.onnx. It must never be compiled again.
+
+../python/test_stored_state.py runs the two that have state and variants."""
 
 import platform
 
@@ -21,3 +23,8 @@ def test_an_old_module_is_described_and_runs(wherry, name):
     expected = onnxruntime_outputs(module.with_suffix(".onnx"), inputs)
     assert_outputs_match(wherry.run(module, inputs, "--on", on), expected)
     assert len(wherry.json("bench", module, "--profile", "--seconds", 0, "--on", on)["layers"]) == 2
+
+
+def test_old_firmware_is_described(wherry):
+    info = wherry.json("inspect", STORED / "format1.elf")
+    assert (info["target"], [k["name"] for k in info["kernels"]]) == ("cortex-m4", ["p", "y"])

@@ -115,9 +115,27 @@ def test_the_command_line_gives_state_its_first_value(wherry, recurrent, tmp_pat
 
 
 @pytest.mark.parametrize(
+    ("body", "first"),
+    [
+        ("next = Concat<axis=1>(h, x)", ["batch", 0, 4]),
+        ("next = Add(h, x)", ["batch", 3, 4]),
+        ("y = MatMul(h, w) z = Add(y, x) s = ReduceSum(z) next = Add(h, s)", None),
+    ],
+)
+def test_free_sizes_are_inferred(wherry, tmp_path, body, first):
+    graph = f"g (float[b,rows,width] h, float[batch,3,4] x) => (float[i,j,k] next) {{ {body} }}"
+    model = write_model(tmp_path / "m.onnx", graph, w=normal(7, 4))
+    state = wherry.json("inspect", model, "--state", "next=h")["inputs"][0]
+    assert state["first_shape"] == (first or [1, 1, 7])
+    wherry("check", model, "--state", "next=h")
+
+
+@pytest.mark.parametrize(
     ("ties", "cause"),
     [
         (["y=h"], "the output 'y' is float32 [1, 2], and the input 'h' is float32 [1, 4]"),
+        (["nex*=*"], "ties the output 'next' to 't', which is no input"),
+        (["n*=h"], "as many * on each side"),
         (["h=next"], "write it as OUT=IN"),
         (["next=h", "next=h"], "given twice"),
     ],

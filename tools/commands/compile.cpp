@@ -19,10 +19,15 @@ void printSizes(const Path& output, const ModuleInfo& info) {
 
 int compileCommand(CommandLine& line) {
   session::CompileRequest request;
-  line.addFile("MODEL", request.file, "An ONNX, TFLite or MLIR model");
+  line.add("MODEL", request.file, parse::path(), "An ONNX, TFLite or MLIR model, or use --method");
   line.add(optionsOf(request));
   line.addJson();
   line.parse();
+  for (const std::string& method : request.options.methods)
+    if (request.file.empty())
+      request.file = splitMethod(method).second;
+  if (request.file.empty())
+    throw UsageError("MODEL is required", "give it, or --method NAME=MODEL for each method");
   ModuleInfo info = attend(session::compile, request);
   if (line.json)
     return printJson(toJson(info));

@@ -18,7 +18,8 @@ void printSignature(const ModuleInfo& info) {
       meaning = format("scale {}, zero point {}", static_cast<float>(tensor.quantization->scale),
                        tensor.quantization->zeroPoint);
     if (tensor.state)
-      meaning += format("{}state, fed by {}", meaning.empty() ? "" : "; ", tensor.state->output);
+      meaning += format("{}state, fed by {}", meaning.empty() ? "" : "; ",
+                        tensor.state->output.empty() ? "other methods" : tensor.state->output);
     meaning += tensor.channels;
     table.add(
         {role, tensor.name, std::string(nameOf(tensor.type)), toString(tensor.shape), meaning});
@@ -70,13 +71,18 @@ int inspectCommand(CommandLine& line) {
   ModuleInfo info = attend(session::inspect, request);
   if (line.json)
     return printJson(toJson(info));
-  printSignature(info);
-  std::vector<ModuleInfo> variants = info.variants;
-  variants.push_back(info);
-  for (const ModuleInfo& variant : variants) {
-    printCosts(variant);
-    if (!variant.layers.empty())
-      printLayers(variant);
+  for (const ModuleInfo& method : info.methods.empty() ? std::vector{info} : info.methods) {
+    if (method.method != kOnlyMethod)
+      fmt::print("{}method {}\n", method.method == info.method ? "" : "\n",
+                 printable(method.method));
+    printSignature(method);
+    std::vector<ModuleInfo> variants = method.variants;
+    variants.push_back(method);
+    for (const ModuleInfo& variant : variants) {
+      printCosts(variant);
+      if (!variant.layers.empty())
+        printLayers(variant);
+    }
   }
   return 0;
 }

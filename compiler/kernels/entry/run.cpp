@@ -2,6 +2,7 @@
 // a loop is a function of its own.
 #include "base/error.h"
 #include "compiler/kernels/entry/entry_function.h"
+#include "compiler/memory/state.h"
 
 #include <wherry/abi.h>
 
@@ -295,6 +296,15 @@ void emitRun(const Entry& entry) {
     k.loop(2 * entry.pockets, [&](Index word) { k.write(k.pocket(0) + word, 0); });
   }
   Graph graph = entry.graph;
+  auto addressIn = [&](CallField list, int64_t number) {
+    return k.read(k.loadPointer(k.field(list), k.wordDType()) + number);
+  };
+  for (unsigned output = 0; output < graph.getNumResults(); ++output)
+    if (std::optional<unsigned> input = inputExtendedBy(graph, output))
+      k.refuseIf(
+          !equal(addressIn(CallField::Inputs, *input), addressIn(CallField::Outputs, output)),
+          "a state that is updated in place needs one address for both its ends",
+          WHERRY_CALL_BAD_VALUE);
   Sequencer(entry).emitBlock(k, graph.front());
   k.finishOk().setPublic();
 }

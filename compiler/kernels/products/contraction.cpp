@@ -5,6 +5,7 @@
 
 #include "compiler/emit/outline.h"
 #include "compiler/emit/sums.h"
+#include "compiler/graph/sharing.h"
 #include "compiler/kernels/products/block_weights.h"
 
 #include <numeric>
@@ -26,13 +27,13 @@ public:
   ContractionSchedule(Kernel& k, const Contraction& c, const Epilogue& out, bool direct)
       : k(k), c(c), out(out), direct(direct), batches(product(pick(out.shape(), c.batch))),
         rows(product(pick(out.shape(), c.rows))), columns(out.shape()[c.column]),
-        dot(chooseDot(k, c.leftType, c.right, c.sumType, contiguousRun(), rows.estimate())),
+        dot(chooseDot(k, c.leftType, c.right, c.sumType, contiguousRun(), packedRows())),
         groups{dot.group, c.depth.constant(), c.depth.constant() + c.slack},
         depth(ceilDiv(c.depth, dot.group)),
         steps(depth * std::accumulate(c.taps.begin(), c.taps.end(), int64_t{1}, std::multiplies())),
         tile(direct ? c.blocks->tileFor(rows.isConstant() && !k.processor().small ? rows.constant()
                                                                                   : 1)
-                    : chooseTile(k, dot, rows.estimate(), columns.estimate())),
+                    : choosePanelTile()),
         blockRows(chooseBlockRows()) {}
 
   std::string emit() {
@@ -59,6 +60,21 @@ private:
       return (tile.rows + 2) / 2.0 * depth.constant() * columns.constant() / tile.lanes;
     return double(batches.estimate()) * (steps.estimate() + out.cost()) *
            cyclesPerStep(tile, rows.estimate(), columns.estimate());
+  }
+
+  /// The rows for which the weights are packed.
+  int64_t packedRows() const {
+    return graph::isSharedWeight(c.right) ? graph::kRowsOfSharedWeights : rows.estimate();
+  }
+
+  TileShape choosePanelTile() const {
+    if (packedRows() == rows.estimate())
+      return chooseTile(k, dot, rows.estimate(), columns.estimate());
+    int vectors = rankTiles(k, dot, packedRows(), columns.estimate()).front().vectors;
+    std::vector<TileShape> tiles =
+        rankTiles(k, dot, std::max<int64_t>(rows.estimate(), 1), columns.estimate());
+    std::erase_if(tiles, [&](const TileShape& other) { return other.vectors != vectors; });
+    return k.choices().pick("tile", tiles, [](const TileShape& other) { return other.text(); });
   }
 
   int64_t contiguousRun() const {

@@ -3,14 +3,12 @@
 #include "runtime/platform/hexagon_version.h"
 #include "runtime/platform/platform.h"
 
-#include <wherry/abi.h>
-
 namespace wherry::fastrpc {
 
 using runtime::Report;
 
-wherry_status openProgram(const runtime::ElfFile& elf, runtime::Bytes file,
-                          const runtime::Needs& needs, Program*& program, Report& report) {
+wherry_status openProgram(runtime::Bytes file, const runtime::Needs& needs, Program*& program,
+                          Report& report) {
   Library library = {};
   if (wherry_status failure = openLibrary(library, report))
     return report.fail(failure, "\n  ", report.subject, " is for ", needs.target);
@@ -23,12 +21,10 @@ wherry_status openProgram(const runtime::ElfFile& elf, runtime::Bytes file,
       needs, {.target = target, .arch = "hexagon", .abi = "default", .features = features}, 32,
       report));
 
-  runtime::Bytes stack;
-  WHERRY_TRY(elf.findNote(WHERRY_NOTE_STACK, stack, report));
   program = static_cast<Program*>(platform::allocatePages(sizeof(Program)));
   if (!program)
     return report.outOfMemory(sizeof(Program));
-  *program = {.library = library, .stackBytes = stack.read<uint64_t>(0)};
+  *program = {.library = library};
   WHERRY_TRY(program->file.reserve(library, file.size, report));
   __builtin_memcpy(program->file.data, file.data, file.size);
   return WHERRY_OK;

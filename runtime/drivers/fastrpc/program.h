@@ -1,23 +1,22 @@
 // A Hexagon module as the CPU holds it. It is the very file that runs under QEMU: our library on
-// the DSP (dsp/) loads it there, and calls its two entry points for us.
+// the DSP (dsp/) loads it there, and calls its entry points for us.
 #pragma once
 
+#include "runtime/bytes.h"
 #include "runtime/device.h"
 #include "runtime/drivers/fastrpc/library.h"
-#include "runtime/elf_file.h"
 
 namespace wherry::fastrpc {
 
 struct Program {
   Library library;
   SharedBlock file;
-  uint64_t stackBytes;
 };
 
 /// Fails unless this device has a DSP that suits `needs`. Whether or not it succeeds, the program
 /// is the caller's to close.
-wherry_status openProgram(const runtime::ElfFile& elf, runtime::Bytes file,
-                          const runtime::Needs& needs, Program*& program, runtime::Report& report);
+wherry_status openProgram(runtime::Bytes file, const runtime::Needs& needs, Program*& program,
+                          runtime::Report& report);
 /// Null is allowed.
 void closeProgram(Program* program);
 

@@ -43,6 +43,8 @@ struct LoadRequest {
   uint64_t moduleKey;
   uint64_t stackBytes;
   Signature signature;
+  /// What follows the names of the method's entry points.
+  char suffix[8];
 };
 
 enum class Command : uint32_t {
@@ -118,6 +120,6 @@ struct alignas(8) Reply {
   int64_t* dims() { return reinterpret_cast<int64_t*>(this + 1); }
 };
 
-static_assert(sizeof(LoadRequest) == 40 && sizeof(CallRequest) == 8 && sizeof(Reply) == 512);
+static_assert(sizeof(LoadRequest) == 48 && sizeof(CallRequest) == 8 && sizeof(Reply) == 512);
 
 } // namespace wherry::fastrpc

@@ -115,7 +115,8 @@ private:
       return WHERRY_OK;
     const Program& program = *module_.dsp;
     LoadRequest request = {kProtocolVersion, threads_, reinterpret_cast<uintptr_t>(&program),
-                           program.stackBytes, signature_};
+                           module_.manifest->stack_bytes, signature_};
+    runtime::Text(request.suffix).add(module_.text(module_.manifest->suffix));
     Argument arguments[] = {{{&request, sizeof request}},
                             {{program.file.data, program.file.capacity}},
                             {{reply_, sizeof *reply_}}};

@@ -33,7 +33,9 @@ struct Program {
   Program* next;
   const wherry_gpu_program* table;
   uint32_t references;
+  /// The methods of a module have one such buffer among them, of the weights at `source`.
   Buffer weights;
+  const void* source;
   /// The API's object for all kernels, and then that for each.
   uint64_t whole;
   uint64_t* kernels;

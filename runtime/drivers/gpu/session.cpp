@@ -54,6 +54,7 @@ public:
     if (!services_.program)
       return report.damaged("its target has a GPU, and its code has none");
     return acquireProgram(*device_, *services_.program, services_.weights,
+                          module_.manifest->gpu_weight_bytes,
                           ownCacheFolder_ ? cacheFolder_ : nullptr, program_, report);
   }
 
@@ -106,7 +107,7 @@ private:
   wherry_status acceptSoftware(const wherry_instance_options& options, Report& report) {
     constexpr const char* kWhat = " is a software driver, which runs on the CPU; no GPU was found";
     Quoted name{device_->facts().name};
-    if (module_.fallback && !isForSoftware(module_.target))
+    if (module_.first->fallback && !isForSoftware(module_.target))
       return report.fail(WHERRY_ERROR_NO_DEVICE, name, kWhat);
     Host(options).log(WHERRY_LOG_WARNING, name, kWhat);
     return WHERRY_OK;

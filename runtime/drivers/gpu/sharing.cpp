@@ -67,10 +67,19 @@ size_t bytesOfProgram(const wherry_gpu_program& table) {
   return roundUp(sizeof(Program), 8) + table.kernel_count * sizeof(uint64_t);
 }
 
+/// Another program that holds these weights, or null.
+const Program* holderOf(const Device& device, const void* weights, size_t bytes) {
+  const Program* program = device.programs;
+  while (program && (program->source != weights || program->weights.bytes != bytes))
+    program = program->next;
+  return program;
+}
+
 void dropProgram(Device& device, Program* program) {
   unlink(device.programs, program);
   device.discard(*program);
-  device.free(program->weights);
+  if (!program->source || !holderOf(device, program->source, program->weights.bytes))
+    device.free(program->weights);
   platform::freePages(program, bytesOfProgram(*program->table));
 }
 
@@ -160,7 +169,8 @@ wherry_status checkAlive(const Device& device, Report& report) {
 }
 
 wherry_status acquireProgram(Device& device, const wherry_gpu_program& table, const void* weights,
-                             const char* cacheFolder, Program*& program, Report& report) {
+                             size_t sharedBytes, const char* cacheFolder, Program*& program,
+                             Report& report) {
   Lock lock(device.lock);
   WHERRY_TRY(checkAlive(device, report));
   for (program = device.programs; program; program = program->next)
@@ -179,8 +189,12 @@ wherry_status acquireProgram(Device& device, const wherry_gpu_program& table, co
            .kernels = reinterpret_cast<uint64_t*>(memory + roundUp(sizeof(Program), 8))};
   device.programs = made;
   wherry_status status = WHERRY_OK;
-  if (table.weight_bytes)
-    status = allocateOn(device, made->weights, table.weight_bytes, weights, report);
+  if (const Program* holder = sharedBytes ? holderOf(device, weights, sharedBytes) : nullptr)
+    made->weights = holder->weights;
+  else if (uint64_t bytes = sharedBytes ? sharedBytes : table.weight_bytes)
+    status = allocateOn(device, made->weights, bytes, weights, report);
+  if (status == WHERRY_OK && sharedBytes)
+    made->source = weights;
   if (status == WHERRY_OK && table.kernel_count)
     status = buildKernels(device, *made, cacheFolder, report);
   if (status == WHERRY_OK)

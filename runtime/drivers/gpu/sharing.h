@@ -11,9 +11,11 @@ wherry_status acquireDevice(const Api& api, const wherry_instance_options& optio
                             Report& report);
 void releaseDevice(Device& device);
 
-/// `weights` is where the module has them.
+/// `weights` is where the module has them. Unless `sharedBytes` is 0, so many serve all its
+/// methods.
 wherry_status acquireProgram(Device& device, const wherry_gpu_program& table, const void* weights,
-                             const char* cacheFolder, Program*& program, Report& report);
+                             size_t sharedBytes, const char* cacheFolder, Program*& program,
+                             Report& report);
 void releaseProgram(Device& device, Program* program);
 
 /// wherry_buffer_release frees it, and it keeps its device open until then.

@@ -1,8 +1,8 @@
 /* The contract between a compiled module and whatever runs it.
  *
- * A module is an ELF shared object with no undefined symbols and no needed libraries. Its notes
- * say what it needs and what it takes, so a loader can refuse it before any of its code runs. It
- * exports two functions, wherry_plan and wherry_run, and gets every service through wherry_call.
+ * A module is weights, states and methods, in a library with no undefined symbols. Its metadata
+ * says what it needs and what it takes, so a loader can refuse it before any of its code runs. Each
+ * method has two functions, wherry_plan and wherry_run, and gets every service through wherry_call.
  * All numbers are little-endian.
  */
 #ifndef WHERRY_ABI_H
@@ -17,29 +17,11 @@
 extern "C" {
 #endif
 
-#define WHERRY_FORMAT_VERSION 1
-/* Of a module that needs wherry_call::gpu or wherry_call::functions. */
-#define WHERRY_NEWEST_FORMAT_VERSION 2
+#define WHERRY_FORMAT_VERSION 3
 #define WHERRY_MAX_RANK 16
 #define WHERRY_ARENA_ALIGN 64
 /* Takes its place on Hexagon: it is the size of an HVX vector. */
 #define WHERRY_HEXAGON_ARENA_ALIGN 128
-
-#define WHERRY_NOTE_OWNER "Wherry"
-/* A wherry_manifest, for the loader. */
-#define WHERRY_NOTE_MANIFEST 0x57480001
-/* JSON, for tools: layers, sizes and operation counts. */
-#define WHERRY_NOTE_DESCRIPTION 0x57480002
-/* Code that is preferred to the manifest's where it can run; there may be several, the best first.
- * It is a whole module, or else a wherry_manifest whose entry points have ".N" after their names,
- * where N counts these notes from 0. All variants have the same inputs and outputs. */
-#define WHERRY_NOTE_VARIANT 0x57480003
-/* A wherry_manifest_state; there may be several. */
-#define WHERRY_NOTE_STATE 0x57480004
-/* The name of one of wherry_call::functions, as text; there may be several, in that order. */
-#define WHERRY_NOTE_FUNCTION 0x57480005
-/* On Hexagon, a uint64_t: the stack that a thread needs. */
-#define WHERRY_NOTE_STACK 0x57480010
 
 /* Element types, numbered as in ONNX. A bool is one byte, 0 or 1. */
 enum {
@@ -58,11 +40,34 @@ enum {
   WHERRY_BF16 = 16
 };
 
-/* Fields marked "offset" count bytes from the manifest's start; text ends with a zero byte. A note
- * is aligned to four bytes only, so copy 64-bit values out of it. */
+/* ---- Metadata. It holds no address, so it reads the same in any object format, loaded or not. */
+
+#define WHERRY_METADATA_SYMBOL "wherry_metadata"
+#define WHERRY_METADATA_MAGIC "\x89Wherry\n"
+
+/* Is followed by wherry_part[part_count]. docs/module-format.md defines the checksums. */
+typedef struct wherry_metadata_header {
+  char magic[8];
+  uint32_t format_version;
+  uint32_t bytes;    /* of all the metadata */
+  uint64_t checksum; /* of all that is loaded after this field, but for the weights */
+  uint64_t weights_checksum;
+  uint32_t description; /* offset of JSON, for tools: layers, sizes and operation counts */
+  uint32_t part_count;
+} wherry_metadata_header;
+
+/* A variant is the code for one target, and all have the same methods and tensors. Their parts come
+ * best first: a wherry_manifest for each method, or for a DSP one whole module. */
+typedef struct wherry_part {
+  uint32_t variant;
+  uint32_t offset, bytes; /* from the header's start; the offset is a multiple of 8 */
+} wherry_part;
+
+/* One method of one variant. Fields marked "offset" count bytes from the manifest's start, and text
+ * ends with a zero byte. Tables are aligned to four bytes only, so copy 64-bit values out. */
 typedef struct wherry_manifest {
   uint32_t format_version;
-  uint32_t size;        /* of this structure; later formats append fields */
+  uint32_t size;        /* of this structure */
   uint32_t target;      /* offset of text: the target, as -t spells it */
   uint32_t arch;        /* offset of text: x86-64, aarch64, arm, riscv32, riscv64 */
   uint32_t abi;         /* offset of text: sysv, aapcs64, soft, softfp, hard, lp64d, ... */
@@ -72,6 +77,14 @@ typedef struct wherry_manifest {
   uint32_t output_count;
   uint32_t tensors; /* offset of wherry_manifest_tensor[]: the inputs, then the outputs */
   uint32_t layer_count;
+  uint32_t method;    /* offset of text: its name */
+  uint32_t suffix;    /* offset of text: what follows the names of its two functions */
+  uint32_t functions; /* offset of text: the names of wherry_call::functions, with commas */
+  uint32_t state_count;
+  uint32_t states;      /* offset of wherry_manifest_state[]: the same states in every method */
+  uint32_t stack_bytes; /* that a thread needs */
+  /* If not 0, so much of the weights serves the GPU kernels of all this variant's methods. */
+  uint32_t gpu_weight_bytes;
 } wherry_manifest;
 
 typedef struct wherry_manifest_tensor {
@@ -82,12 +95,24 @@ typedef struct wherry_manifest_tensor {
   uint32_t shape_text; /* offset of text, for messages: "[batch, 3, 224, 224]" */
 } wherry_manifest_tensor;
 
-/* An output whose value is that of an input in the next run. The module itself keeps nothing. The
- * bytes of the first value follow this structure; if there are none, it is zeros. */
+enum {
+  /* In this input and output, `axis` is the outermost in memory, so new rows follow the old. */
+  WHERRY_STATE_BY_ROWS = 1,
+  /* The output has the input's address, and the method writes only the rows that it adds. */
+  WHERRY_STATE_IN_PLACE = 2
+};
+
+/* A tensor that lasts from run to run, in memory that the caller holds. A method reads it as an
+ * input, and gives its next value as an output, which counts only if the run succeeds. */
 typedef struct wherry_manifest_state {
-  uint32_t input, output;
-  /* The first value's sizes. -1 - N stands for wherry_call::input_dims[N]. */
-  int32_t dims[WHERRY_MAX_RANK];
+  wherry_manifest_tensor tensor;
+  int32_t axis;          /* along which it grows, or -1 */
+  int32_t input, output; /* of this method, or -1 */
+  uint32_t flags;        /* WHERRY_STATE_... */
+  /* In a variant's first method, the offset of the first value. With no bytes, that is zeros. */
+  uint32_t first, first_bytes;
+  /* The first value's sizes, if there is an input. -1 - N stands for wherry_call::input_dims[N]. */
+  int32_t first_dims[WHERRY_MAX_RANK];
 } wherry_manifest_state;
 
 /* Does tasks [begin, end) of a parallel loop. No two threads use one `worker` at the same time. */
@@ -143,14 +168,14 @@ typedef struct wherry_gpu_services {
   size_t words[2 * WHERRY_GPU_MAX_PARAMETERS];
 } wherry_gpu_services;
 
-/* One call of a module. Every field is one machine word, and later formats only append. */
+/* One call of a method. Every field is one machine word. */
 typedef struct wherry_call {
   size_t threads;            /* at least 1; workers are numbered below it */
   const int64_t* input_dims; /* every dimension of every input, in order */
   int64_t* output_dims;      /* likewise for the outputs; wherry_plan writes them */
   size_t arena_bytes;        /* wherry_plan writes it; a caller that gives more may raise it */
-  const void* const* inputs; /* dense, row-major, aligned to their element type */
-  void** outputs;            /* likewise; they overlap nothing else */
+  const void* const* inputs; /* dense and aligned to their element type */
+  void** outputs;            /* likewise; only state in place overlaps anything else */
   void* arena;               /* aligned to WHERRY_ARENA_ALIGN; what it holds does not matter */
   void* context;             /* passed to the two services below */
 
@@ -163,7 +188,7 @@ typedef struct wherry_call {
 
   const char* error; /* after a failure, the cause: text that lives as long as the module */
 
-  /* Only modules of format 2 touch these. */
+  /* Only code for a GPU, or that calls a user's function, touches these. */
   wherry_gpu_services* gpu;
   const wherry_function* functions;
   void* function_context; /* for wherry_node::context */

@@ -1,8 +1,10 @@
 /* Loads and runs compiled modules.
  *
- * A module holds code and weights; any number of threads may share one. An instance holds what one
- * run needs (an arena, outputs, worker threads) and is used by one thread at a time. Loading a
- * module runs native code, so trust it as you would a shared library.
+ * A module holds weights and methods; any number of threads may share one. An instance holds the
+ * state and what one run needs (an arena, outputs, worker threads), and is used by one thread at a
+ * time. Loading a module runs native code, so trust it as you would a shared library.
+ *
+ * The handle of a module or of an instance stands for one of its methods, at first the first.
  *
  * Whatever can fail returns a status and, unless `error` is null, explains itself there.
  */
@@ -96,7 +98,7 @@ typedef struct wherry_tensor_info {
   const char* shape_text; /* "[batch, 3, 224, 224]" */
 } wherry_tensor_info;
 
-/* Maps the file. While it is loaded it may be replaced or removed, but not written in place. */
+/* Reads the file and verifies its checksum. What becomes of the file afterwards does not matter. */
 WHERRY_API wherry_status wherry_module_load(const char* path, wherry_module** module,
                                             wherry_error* error);
 
@@ -110,6 +112,15 @@ WHERRY_API void wherry_module_release(wherry_module* module);
 /* What was given to `wherry compile -t`, in its canonical spelling. Of several variants, it is the
  * best that loaded here, and so is the count of layers below. */
 WHERRY_API const char* wherry_module_target(const wherry_module* module);
+
+WHERRY_API size_t wherry_module_method_count(const wherry_module* module);
+/* The same module, standing for another method; it needs no release of its own. Null if there is no
+ * such index. */
+WHERRY_API wherry_module* wherry_module_method(const wherry_module* module, size_t index);
+WHERRY_API wherry_status wherry_module_find_method(const wherry_module* module, const char* name,
+                                                   size_t* index, wherry_error* error);
+/* "main", unless `wherry compile --method` named it. */
+WHERRY_API const char* wherry_module_method_name(const wherry_module* module);
 
 WHERRY_API size_t wherry_module_input_count(const wherry_module* module);
 WHERRY_API size_t wherry_module_output_count(const wherry_module* module);
@@ -127,8 +138,14 @@ WHERRY_API wherry_status wherry_module_find_input(const wherry_module* module, c
 WHERRY_API wherry_status wherry_module_find_output(const wherry_module* module, const char* name,
                                                    size_t* index, wherry_error* error);
 
-/* Whether an input is state: one that an instance feeds from an output of the run before. If so,
- * and unless it is null, `output` receives which. */
+/* The states, which all methods share. Each has the name of the input that reads it. */
+WHERRY_API size_t wherry_module_state_count(const wherry_module* module);
+WHERRY_API const wherry_tensor_info* wherry_module_state(const wherry_module* module, size_t index);
+WHERRY_API wherry_status wherry_module_find_state(const wherry_module* module, const char* name,
+                                                  size_t* index, wherry_error* error);
+
+/* Whether an input reads a state. If so, and unless it is null, `output` receives the output that
+ * gives the next value, or SIZE_MAX if this method has none. */
 WHERRY_API int32_t wherry_module_is_state(const wherry_module* module, size_t input,
                                           size_t* output);
 
@@ -161,16 +178,15 @@ typedef struct wherry_named_function {
 
 /* Start from zeros, which select every default: `{sizeof(wherry_instance_options)}`. */
 typedef struct wherry_instance_options {
-  uint32_t size;    /* of this structure, as your program was built with it */
+  uint32_t size;    /* of this structure */
   uint32_t threads; /* counting the caller's; 0 for one a core, but for a phone's little cores */
 
   /* These matter only to a module for a GPU. */
   uint32_t gpu;              /* a number from wherry_find_gpus; 0 for the preferred one */
   uint32_t gpu_flags;        /* WHERRY_GPU_... */
   uint32_t gpu_batch_length; /* the most kernels in one submission; 0 for 32 */
-  uint32_t reserved;
-  const char* gpu_library;  /* the driver's library; null to search for it */
-  const char* cache_folder; /* for compiled kernels; null for the user's cache, "" for none */
+  const char* gpu_library;   /* the driver's library; null to search for it */
+  const char* cache_folder;  /* for compiled kernels; null for the user's cache, "" for none */
 
   /* For a module for a Hexagon DSP, the folder that holds libwherry_hexagon_skel.so. With null,
    * FastRPC looks in ADSP_LIBRARY_PATH. */
@@ -196,16 +212,20 @@ typedef struct wherry_instance_options {
   uint64_t cores;
   /* How long an idle thread spins before it sleeps; 0 for 1000, or WHERRY_NEVER_SPIN. */
   uint32_t spin_microseconds;
-  uint32_t reserved_too;
 } wherry_instance_options;
 
-/* `options` may be null. */
+/* It stands for the method that `module` does. `options` may be null. */
 WHERRY_API wherry_status wherry_instance_create(wherry_module* module,
                                                 const wherry_instance_options* options,
                                                 wherry_instance** instance, wherry_error* error);
 
 /* Null is allowed. */
 WHERRY_API void wherry_instance_destroy(wherry_instance* instance);
+
+/* The same instance, standing for another method; it needs no destroying of its own. Methods share
+ * the state and the threads, and each has its own inputs, outputs, arena and observer. Null if
+ * there is no such index. */
+WHERRY_API wherry_instance* wherry_instance_method(wherry_instance* instance, size_t index);
 
 /* The variant that it runs. A GPU or DSP that could not be used leaves it with a later one than
  * wherry_module_target. */
@@ -214,7 +234,8 @@ WHERRY_API size_t wherry_instance_layer_count(const wherry_instance* instance);
 
 /* Checks a dense, row-major tensor against the model. Its elements are not copied now: every later
  * run reads them where they are. They are in the CPU's memory, or in a wherry_buffer.
- * State need not be set. If it is, the instance stops feeding it until the next reset. */
+ * State need not be set. If it is, runs read your tensor in its place until you set null, or reset,
+ * rewind or restore the state. */
 WHERRY_API wherry_status wherry_instance_set_input(wherry_instance* instance, size_t index,
                                                    const DLTensor* tensor, wherry_error* error);
 
@@ -231,16 +252,14 @@ WHERRY_API wherry_status wherry_instance_prepare(wherry_instance* instance, wher
 
 WHERRY_API wherry_status wherry_instance_run(wherry_instance* instance, wherry_error* error);
 
-/* Gives all state its first value again. */
-WHERRY_API void wherry_instance_reset(wherry_instance* instance);
-
 /* May be called from any thread. The run in progress, or else the next one, stops after its current
  * layer and leaves the state as it was. A run on a DSP stops only before it starts. */
 WHERRY_API void wherry_instance_cancel(wherry_instance* instance);
 
 /* After preparing or running, where an output is. It holds until the instance is next prepared or
  * run with other shapes or bindings, and each run overwrites its elements. One whose shape depends
- * on the inputs' values is there only after a run, and may move in the next. */
+ * on the inputs' values is there only after a run, and may move in the next. One that is state is
+ * copied out, which a run otherwise never does. */
 WHERRY_API wherry_status wherry_instance_get_output(const wherry_instance* instance, size_t index,
                                                     DLTensor* tensor, wherry_error* error);
 
@@ -257,6 +276,32 @@ WHERRY_API void wherry_instance_set_observer(wherry_instance* instance, wherry_o
  * whose layers an observer can time. */
 WHERRY_API wherry_status wherry_instance_time_layers(wherry_instance* instance,
                                                      uint64_t* nanoseconds, wherry_error* error);
+
+/* ---- State. It stays on the device that computes it, and changes only if a run succeeds. */
+
+/* Gives all state its first value again. */
+WHERRY_API void wherry_instance_reset(wherry_instance* instance);
+
+#define WHERRY_ALL_STATES SIZE_MAX
+
+/* Keeps the first `length` rows of a state that grows, such as a key-value cache. WHERRY_ALL_STATES
+ * means each that grows, and fails if their methods also replace a state, which would be left out
+ * of step. */
+WHERRY_API wherry_status wherry_instance_rewind(wherry_instance* instance, size_t state,
+                                                size_t length, wherry_error* error);
+
+/* Writes a state's present sizes, as many as it has axes. Before its first run, one that the inputs
+ * will decide is -1, and there is nothing to save. */
+WHERRY_API wherry_status wherry_instance_state_shape(const wherry_instance* instance, size_t state,
+                                                     int64_t* shape, wherry_error* error);
+
+/* Copies a state out, dense and row-major. `bytes` must be what that takes. */
+WHERRY_API wherry_status wherry_instance_save_state(wherry_instance* instance, size_t state,
+                                                    void* data, size_t bytes, wherry_error* error);
+
+/* Copies a tensor in the CPU's memory into a state. Null gives it its first value. */
+WHERRY_API wherry_status wherry_instance_restore_state(wherry_instance* instance, size_t state,
+                                                       const DLTensor* tensor, wherry_error* error);
 
 /* ---- Tensors that stay on a GPU
  *

@@ -14,6 +14,7 @@
 #include <cstddef>
 #include <exception>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <ranges>
@@ -25,8 +26,6 @@
 #include <vector>
 
 namespace wherry {
-// Its name changes with the layout of any type in it, so that old and new objects link together.
-inline namespace v2 {
 
 /// Every failure. `what()` is the message, and then the hint on a line of its own.
 class RuntimeError : public std::runtime_error {
@@ -98,9 +97,26 @@ public:
 
   std::string target() const { return wherry_module_target(get()); }
 
+  /// The same module, standing for another of its methods.
+  Module method(const std::string& name) const {
+    size_t index = 0;
+    detail::call(wherry_module_find_method, get(), name.c_str(), &index);
+    Module other = *this;
+    other.module_ = {module_, wherry_module_method(get(), index)};
+    return other;
+  }
+
+  std::vector<std::string> methods() const {
+    std::vector<std::string> names;
+    while (const wherry_module* other = wherry_module_method(get(), names.size()))
+      names.emplace_back(wherry_module_method_name(other));
+    return names;
+  }
+
   /// The text and shapes in these live as long as the module.
   std::vector<wherry_tensor_info> inputs() const { return list(wherry_module_input); }
   std::vector<wherry_tensor_info> outputs() const { return list(wherry_module_output); }
+  std::vector<wherry_tensor_info> states() const { return list(wherry_module_state); }
 
   wherry_module* get() const { return module_.get(); }
 
@@ -117,7 +133,7 @@ private:
   std::shared_ptr<wherry_module> module_;
 };
 
-/// An input or an output, by its name or by its position. It is only ever a parameter.
+/// An input, an output or a state, by its name or by its position. It is only ever a parameter.
 class TensorKey {
 public:
   TensorKey(const char* name) : name_(name) {}
@@ -158,6 +174,12 @@ struct InstanceOptions {
   uint32_t spin_microseconds = 0;
 };
 
+/// A copy of one state, dense and row-major.
+struct SavedState {
+  std::vector<int64_t> shape;
+  std::vector<std::byte> bytes;
+};
+
 /// For one thread at a time. Inputs and bound outputs are not copied, and must outlive the runs.
 class Instance {
 public:
@@ -186,8 +208,20 @@ public:
     plain.spin_microseconds = options.spin_microseconds;
     wherry_instance* instance = nullptr;
     detail::call(wherry_instance_create, module_.get(), &plain, &instance);
-    instance_.reset(instance);
+    instance_.reset(instance, wherry_instance_destroy);
   }
+
+  /// Another of the module's methods, on the same state and threads. It has its own inputs and
+  /// outputs.
+  Instance method(const std::string& name) const {
+    size_t index = 0;
+    detail::call(wherry_module_find_method, module_.get(), name.c_str(), &index);
+    return {module_.method(name), {instance_, wherry_instance_method(get(), index)}, watches_};
+  }
+
+  Instance(Instance&&) = default;
+  Instance& operator=(Instance&&) = default;
+  ~Instance() = default;
 
   void set_input(TensorKey key, const DLTensor& tensor) {
     detail::call(wherry_instance_set_input, get(), input_index(key), &tensor);
@@ -235,14 +269,61 @@ public:
   void run() {
     wherry_error error;
     wherry_status status = wherry_instance_run(get(), &error);
-    if (watch_ && watch_->thrown)
-      std::rethrow_exception(std::exchange(watch_->thrown, nullptr));
+    if (auto watch = watches_->find(get()); watch != watches_->end() && watch->second.thrown)
+      std::rethrow_exception(std::exchange(watch->second.thrown, nullptr));
     if (status)
       throw RuntimeError(status, error.message, error.hint);
   }
 
   /// Gives all state its first value again.
   void reset() { wherry_instance_reset(get()); }
+
+  /// Keeps the first `length` rows of each state that grows, or of one.
+  void rewind(size_t length) {
+    detail::call(wherry_instance_rewind, get(), WHERRY_ALL_STATES, length);
+  }
+  void rewind(TensorKey key, size_t length) {
+    detail::call(wherry_instance_rewind, get(), key.resolve(module_, wherry_module_find_state),
+                 length);
+  }
+
+  /// In the order of Module::states().
+  std::vector<SavedState> save_state() {
+    std::vector<SavedState> saved;
+    for (const wherry_tensor_info& info : module_.states()) {
+      size_t index = saved.size(), bytes = info.dtype.bits / 8U;
+      SavedState& state = saved.emplace_back();
+      state.shape.resize(static_cast<size_t>(info.ndim));
+      detail::call(wherry_instance_state_shape, get(), index, state.shape.data());
+      if (isUnsized(state))
+        continue;
+      for (int64_t size : state.shape)
+        bytes *= static_cast<size_t>(size);
+      state.bytes.resize(bytes);
+      detail::call(wherry_instance_save_state, get(), index, state.bytes.data(), bytes);
+    }
+    return saved;
+  }
+
+  /// Takes what any instance of the same model has saved.
+  void restore_state(const std::vector<SavedState>& saved) {
+    std::vector<wherry_tensor_info> states = module_.states();
+    bool fits = saved.size() == states.size();
+    for (size_t index = 0; fits && index < saved.size(); ++index)
+      fits = suits(saved[index], states[index]);
+    if (!fits)
+      throw RuntimeError(WHERRY_ERROR_ARGUMENT, "the saved state is not of this model");
+    for (size_t index = 0; index < saved.size(); ++index) {
+      const SavedState& state = saved[index];
+      DLTensor tensor = detail::kNoTensor;
+      tensor.data = const_cast<std::byte*>(state.bytes.data());
+      tensor.ndim = states[index].ndim;
+      tensor.dtype = states[index].dtype;
+      tensor.shape = const_cast<int64_t*>(state.shape.data());
+      detail::call(wherry_instance_restore_state, get(), index,
+                   isUnsized(state) ? nullptr : &tensor);
+    }
+  }
 
   /// From any thread. The run in progress, or else the next one, throws.
   void cancel() { wherry_instance_cancel(get()); }
@@ -279,14 +360,39 @@ public:
 
   /// An empty one removes it. What it throws stops the run, and comes out of run().
   void set_observer(Observer observer) {
-    watch_ = observer ? std::make_unique<Watch>(Watch{std::move(observer), nullptr}) : nullptr;
-    wherry_instance_set_observer(get(), watch_ ? Watch::relay : nullptr, watch_.get());
+    Watch& watch = (*watches_)[get()] = {std::move(observer), nullptr};
+    wherry_instance_set_observer(get(), watch.observer ? Watch::relay : nullptr, &watch);
   }
 
   const Module& module() const { return module_; }
   wherry_instance* get() const { return instance_.get(); }
 
 private:
+  struct Watch;
+  /// Each method's observer, which lasts as long as the instance does.
+  using Watches = std::map<const wherry_instance*, Watch>;
+
+  Instance(Module module, std::shared_ptr<wherry_instance> instance,
+           std::shared_ptr<Watches> watches)
+      : module_(std::move(module)), instance_(std::move(instance)), watches_(std::move(watches)) {}
+
+  static bool isUnsized(const SavedState& state) {
+    for (int64_t size : state.shape)
+      if (size < 0)
+        return true;
+    return false;
+  }
+
+  static bool suits(const SavedState& state, const wherry_tensor_info& info) {
+    size_t bytes = info.dtype.bits / 8U;
+    bool fits = state.shape.size() == static_cast<size_t>(info.ndim);
+    for (size_t axis = 0; fits && axis < state.shape.size(); ++axis) {
+      fits = info.shape[axis] < 0 || info.shape[axis] == state.shape[axis];
+      bytes *= static_cast<size_t>(state.shape[axis]);
+    }
+    return fits && (isUnsized(state) || bytes == state.bytes.size());
+  }
+
   /// A DLTensor over the caller's elements, with room for its shape.
   struct View {
     int64_t dims[16] = {};
@@ -346,10 +452,6 @@ private:
     }
   };
 
-  struct Destroy {
-    void operator()(wherry_instance* instance) const { wherry_instance_destroy(instance); }
-  };
-
   static std::string type_name(DLDataType type) {
     constexpr const char* kinds[] = {"int", "uint", "float", "handle", "bfloat", "complex"};
     return type.code < std::size(kinds) ? kinds[type.code] + std::to_string(type.bits) : "bool";
@@ -361,8 +463,8 @@ private:
   }
 
   Module module_;
-  std::unique_ptr<Watch> watch_;
-  std::unique_ptr<wherry_instance, Destroy> instance_;
+  std::shared_ptr<wherry_instance> instance_;
+  std::shared_ptr<Watches> watches_ = std::make_shared<Watches>();
 };
 
 /// Memory on an instance's GPU, for inputs and outputs that stay there.
@@ -405,8 +507,6 @@ private:
   size_t bytes_;
 };
 
-} // namespace v2
-namespace v1 = v2;
 } // namespace wherry
 
 #endif

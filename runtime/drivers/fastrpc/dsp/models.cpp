@@ -18,13 +18,7 @@ bool load(Model& model, const fastrpc::Argument& bytes, runtime::Text& cause) {
     cause.add("its loader says: ", why ? why : "nothing");
     return false;
   }
-  model.plan = reinterpret_cast<wherry_entry>(findSymbol(model.library, WHERRY_PLAN_SYMBOL));
-  model.run = reinterpret_cast<wherry_entry>(findSymbol(model.library, WHERRY_RUN_SYMBOL));
-  if (model.plan && model.run)
-    return true;
-  cause.add("its entry points are missing");
-  closeLibrary(model.library);
-  return false;
+  return true;
 }
 
 } // namespace
@@ -46,6 +40,15 @@ Model* acquireModel(uint64_t key, const fastrpc::Argument& bytes, runtime::Text&
     return nullptr;
   }
   return models = model;
+}
+
+Entries findEntries(const Model& model, const char* suffix) {
+  auto find = [&](const char* symbol) {
+    char name[32];
+    return reinterpret_cast<wherry_entry>(
+        findSymbol(model.library, runtime::Text(name).add(symbol, suffix).text()));
+  };
+  return {find(WHERRY_PLAN_SYMBOL), find(WHERRY_RUN_SYMBOL)};
 }
 
 void releaseModel(Model* model) {

@@ -8,9 +8,11 @@
 
 namespace wherry::dsp {
 
-struct Model {
+struct Entries {
   wherry_entry plan, run;
+};
 
+struct Model {
   uint64_t key;
   void* library;
   uint32_t users;
@@ -24,5 +26,8 @@ inline uint32_t loading;
 /// Null, with the reason in `cause`, if the DSP's loader refuses it.
 Model* acquireModel(uint64_t key, const fastrpc::Argument& bytes, runtime::Text& cause);
 void releaseModel(Model* model);
+
+/// Those of one method. Each is null if it is missing.
+Entries findEntries(const Model& model, const char* suffix);
 
 } // namespace wherry::dsp

@@ -25,8 +25,8 @@ size_t unitCount() {
 
 } // namespace
 
-bool Runner::start(const Model& model, size_t threads, size_t stackBytes) {
-  model_ = &model;
+bool Runner::start(Entries entries, size_t threads, size_t stackBytes) {
+  entries_ = entries;
   call.threads = threads && threads < unitCount() ? threads : unitCount();
   call.context = this;
   call.parallel_for = parallelFor;
@@ -105,12 +105,12 @@ void Runner::takeUnitOrQuit() {
 int32_t Runner::execute() {
   bool runs = order_ == Order::Run;
   call.error = nullptr;
-  if (int32_t status = model_->plan(&call))
+  if (int32_t status = entries_.plan(&call))
     return status;
   for (size_t needed = call.arena_bytes;;) {
     if (!reserveArena(needed))
       return fastrpc::kOutOfMemory;
-    int32_t status = runs ? model_->run(&call) : WHERRY_CALL_OK;
+    int32_t status = runs ? entries_.run(&call) : WHERRY_CALL_OK;
     if (status != WHERRY_CALL_NEEDS_ARENA)
       return status;
     needed = call.arena_bytes <= PTRDIFF_MAX / 2 ? 2 * call.arena_bytes : call.arena_bytes;

@@ -12,7 +12,7 @@ namespace wherry::dsp {
 class Runner {
 public:
   /// Needs the lock on `loading`. False if there is no room for the threads.
-  bool start(const Model& model, size_t threads, size_t stackBytes);
+  bool start(Entries entries, size_t threads, size_t stackBytes);
   void stop();
   /// Whether it takes orders, which it stops doing after kNoVectorUnit.
   bool ready() const { return thread_ && status_ != fastrpc::kNoVectorUnit; }
@@ -52,7 +52,7 @@ private:
   static int32_t afterLayer(void* self, size_t number, const void* data, size_t bytes);
 
   runtime::ThreadPool pool_;
-  const Model* model_;
+  Entries entries_;
   platform::Thread thread_;
   size_t arenaBytes_;
   uint32_t turn_;

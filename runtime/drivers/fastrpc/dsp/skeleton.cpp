@@ -46,6 +46,11 @@ int32_t start(Session& session, const LoadRequest& request, const Argument& modu
   session.model = acquireModel(request.moduleKey, module, cause);
   if (!session.model)
     return kCannotLoad;
+  Entries entries = findEntries(*session.model, request.suffix);
+  if (!entries.plan || !entries.run) {
+    cause.add("its entry points are missing");
+    return kCannotLoad;
+  }
   const Signature& s = session.signature = request.signature;
   size_t dimCount = s.inputDims + s.outputDims;
   session.dims = static_cast<int64_t*>(
@@ -58,7 +63,7 @@ int32_t start(Session& session, const LoadRequest& request, const Argument& modu
                          .output_dims = session.dims + s.inputDims,
                          .inputs = session.pointers,
                          .outputs = session.pointers + s.inputs};
-  bool started = session.runner.start(*session.model, request.threads, request.stackBytes);
+  bool started = session.runner.start(entries, request.threads, request.stackBytes);
   reply.size *= session.runner.call.threads;
   return started ? WHERRY_CALL_OK : static_cast<int32_t>(kOutOfMemory);
 }

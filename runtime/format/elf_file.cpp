@@ -1,6 +1,4 @@
-#include "runtime/elf_file.h"
-
-#include <wherry/abi.h>
+#include "runtime/format/elf_file.h"
 
 namespace wherry::runtime {
 namespace {
@@ -12,11 +10,6 @@ bool startsWith(Bytes bytes, const char* prefix) {
     if (bytes.read<char>(at) != prefix[at])
       return false;
   return true;
-}
-
-wherry_status notAModule(Report& report, const char* what) {
-  report.hint.add("make a module with: wherry compile MODEL -o MODULE.so");
-  return report.fail(WHERRY_ERROR_FORMAT, report.subject, " is not a Wherry module: it is ", what);
 }
 
 wherry_status truncated(Report& report, size_t size) {
@@ -49,6 +42,11 @@ wherry_status checkIdentity(Bytes bytes, Report& report) {
 }
 
 } // namespace
+
+wherry_status notAModule(Report& report, const char* what) {
+  report.hint.add("make a module with: wherry compile MODEL -o MODULE.so");
+  return report.fail(WHERRY_ERROR_FORMAT, report.subject, " is not a Wherry module: it is ", what);
+}
 
 wherry_status ElfFile::open(Bytes bytes, Report& report) {
   WHERRY_TRY(checkIdentity(bytes, report));
@@ -95,7 +93,45 @@ Bytes ElfFile::at(uint64_t address, uint32_t flags) const {
   return {};
 }
 
-bool ElfFile::seekNote(uint32_t type, size_t number, Bytes& body) const {
+Segment ElfFile::weights() const {
+  Segment last = {};
+  size_t loaded = 0;
+  for (size_t index = 0; index < segmentCount_; ++index)
+    if (segment(index).type == kLoadSegment) {
+      last = segment(index);
+      ++loaded;
+    }
+  return loaded > 1 && !(last.flags & (kWritable | kExecutable)) ? last : Segment{};
+}
+
+uint64_t ElfFile::dynamic(uint64_t tag) const {
+  Bytes entries;
+  for (size_t index = 0; index < segmentCount_; ++index)
+    if (segment(index).type == kDynamicSegment)
+      entries = at(segment(index).address);
+  for (size_t offset = 0; word(entries, offset, offset); offset += wide_ ? 16 : 8)
+    if (word(entries, offset, offset) == tag)
+      return word(entries, offset + 4, offset + 8);
+  return 0;
+}
+
+uint64_t ElfFile::symbol(const char* name) const {
+  constexpr uint64_t kHashTag = 4, kStringsTag = 5, kSymbolsTag = 6;
+  size_t each = wide_ ? 24 : 16;
+  // There are only a few symbols, so the hash table serves just to count them.
+  uint64_t count = dynamic(kHashTag) ? at(dynamic(kHashTag)).read<uint32_t>(4) : 0;
+  Bytes symbols = at(dynamic(kSymbolsTag)).part(0, count * each),
+        strings = at(dynamic(kStringsTag));
+  for (size_t offset = 0; offset < symbols.size; offset += each) {
+    const char* text = strings.text(symbols.read<uint32_t>(offset));
+    bool defined = symbols.read<uint16_t>(offset + (wide_ ? 6 : 14));
+    if (text && defined && equal(text, name))
+      return word(symbols, offset + 4, offset + 8);
+  }
+  return 0;
+}
+
+Bytes ElfFile::note(const char* owner, uint32_t type, size_t number) const {
   struct NoteHeader {
     uint32_t ownerBytes, bodyBytes, type;
   };
@@ -105,37 +141,17 @@ bool ElfFile::seekNote(uint32_t type, size_t number, Bytes& body) const {
     uint64_t alignment = candidate.alignment == 8 ? 8 : 4;
     for (uint64_t at = 0; notes.holds(at, sizeof(NoteHeader));) {
       auto header = notes.read<NoteHeader>(at);
-      const char* owner = notes.part(at + sizeof header, header.ownerBytes).text(0);
+      const char* name = notes.part(at + sizeof header, header.ownerBytes).text(0);
       uint64_t bodyAt = roundUp(at + sizeof header + header.ownerBytes, alignment);
-      body = notes.part(bodyAt, header.bodyBytes);
+      Bytes body = notes.part(bodyAt, header.bodyBytes);
       if (!body.data)
-        return false;
-      if (header.type == type && owner && equal(owner, WHERRY_NOTE_OWNER) && number-- == 0)
-        return true;
+        return {};
+      if (header.type == type && name && equal(name, owner) && number-- == 0)
+        return body;
       at = roundUp(bodyAt + header.bodyBytes, alignment);
     }
   }
-  body = {};
-  return true;
-}
-
-wherry_status ElfFile::findNote(uint32_t type, Bytes& body, Report& report) const {
-  if (!seekNote(type, 0, body))
-    return report.damaged("a note runs past its segment");
-  return body.data ? WHERRY_OK : notAModule(report, "some other shared library or program");
-}
-
-Bytes ElfFile::note(uint32_t type, size_t number) const {
-  Bytes body;
-  seekNote(type, number, body);
-  return body;
-}
-
-size_t ElfFile::noteCount(uint32_t type) const {
-  size_t count = 0;
-  while (note(type, count).data)
-    ++count;
-  return count;
+  return {};
 }
 
 } // namespace wherry::runtime

@@ -1,4 +1,4 @@
-#include "runtime/image.h"
+#include "runtime/format/image.h"
 
 #include "runtime/device.h"
 #include "runtime/platform/platform.h"
@@ -10,11 +10,7 @@ namespace {
 constexpr uint64_t kMostBytesBeyondFile = 64 << 20;
 
 enum DynamicTag : uintptr_t {
-  kEndTag = 0,
   kNeededTag = 1,
-  kHashTag = 4,
-  kStringsTag = 5,
-  kSymbolsTag = 6,
   kRelaTag = 7,
   kRelaBytesTag = 8,
   kInitTag = 12,
@@ -23,23 +19,6 @@ enum DynamicTag : uintptr_t {
   kJumpSlotsTag = 23,
   kInitArrayTag = 25,
   kPackedRelTag = 36,
-  kTagCount
-};
-
-/// The value of each tag in the dynamic section, or 0.
-struct Dynamic {
-  uintptr_t values[kTagCount];
-};
-
-struct Symbol {
-#if __SIZEOF_POINTER__ == 8
-  uint32_t name;
-  uint16_t kind, section;
-  uint64_t address, size;
-#else
-  uint32_t name, address, size;
-  uint16_t kind, section;
-#endif
 };
 
 int accessOf(const Segment& segment) {
@@ -49,7 +28,7 @@ int accessOf(const Segment& segment) {
 
 /// Checks that the segments ascend without overlapping, and finds where the last one ends.
 wherry_status measureImage(const ElfFile& elf, uint64_t& end, Report& report) {
-  uint64_t limit = elf.size() + kMostBytesBeyondFile;
+  uint64_t limit = elf.bytes().size + kMostBytesBeyondFile;
   end = 0;
   for (size_t index = 0; index < elf.segmentCount(); ++index) {
     Segment segment = elf.segment(index);
@@ -79,47 +58,32 @@ bool canMap(const ElfFile& elf, size_t page) {
   return true;
 }
 
-void placeSegment(const ElfFile& elf, const Segment& segment, int file, char* base) {
-  size_t lead = segment.address & (platform::pageBytes() - 1);
+wherry_status placeSegment(const ModuleFile& file, const Segment& segment, char* base,
+                           Report& report) {
   char* start = base + segment.address;
-  // Mapping fails on a file system mounted noexec, such as Android's shared storage. Copying works.
-  if (file >= 0 && !(segment.flags & kWritable) && segment.fileBytes == segment.memoryBytes &&
-      platform::mapFile(file, segment.offset - lead, lead + segment.fileBytes, accessOf(segment),
-                        start - lead)) {
-    platform::prefault(start - lead, lead + segment.fileBytes);
-    return;
-  }
-  __builtin_memcpy(start, elf.contents(segment).data, segment.fileBytes);
+  size_t lead = segment.address & (platform::pageBytes() - 1);
+  platform::preferHugePages(start - lead, lead + segment.fileBytes);
+  if (Segment weights = file.elf().weights(); weights.type && weights.address == segment.address)
+    return file.readWeights(start, report);
+  __builtin_memcpy(start, file.elf().contents(segment).data, segment.fileBytes);
   if (segment.flags & kExecutable)
     platform::flushInstructions(start, segment.fileBytes);
+  return WHERRY_OK;
 }
 
-wherry_status readDynamic(const ElfFile& elf, Dynamic& dynamic, Report& report) {
-  struct Entry {
-    uintptr_t tag, value;
-  };
-  Bytes entries;
-  for (size_t index = 0; index < elf.segmentCount(); ++index)
-    if (elf.segment(index).type == kDynamicSegment)
-      entries = elf.contents(elf.segment(index));
-  for (size_t at = 0;; at += sizeof(Entry)) {
-    auto [tag, value] = entries.read<Entry>(at);
-    if (tag == kEndTag)
-      return WHERRY_OK;
-    if (tag == kNeededTag || tag == kJumpSlotsTag)
-      return report.damaged("it depends on another library");
-    if (tag == kInitTag || tag == kInitArrayTag || tag == kPackedRelTag)
-      return report.damaged("it has initialisers or packed relocations");
-    if (tag < kTagCount)
-      dynamic.values[tag] = value;
-  }
+wherry_status checkStandsAlone(const ElfFile& elf, Report& report) {
+  if (elf.dynamic(kNeededTag) || elf.dynamic(kJumpSlotsTag))
+    return report.damaged("it depends on another library");
+  if (elf.dynamic(kInitTag) || elf.dynamic(kInitArrayTag) || elf.dynamic(kPackedRelTag))
+    return report.damaged("it has initialisers or packed relocations");
+  return WHERRY_OK;
 }
 
 /// A relocation is an address and a kind, and then an addend unless that is at the address.
-wherry_status relocate(const ElfFile& elf, uintptr_t tableAt, size_t tableBytes, bool withAddends,
-                       char* base, Report& report) {
+wherry_status relocate(const ElfFile& elf, bool withAddends, char* base, Report& report) {
   constexpr size_t kWord = sizeof(uintptr_t);
-  Bytes table = elf.at(tableAt).part(0, tableBytes);
+  uint64_t tableBytes = elf.dynamic(withAddends ? kRelaBytesTag : kRelBytesTag);
+  Bytes table = elf.at(elf.dynamic(withAddends ? kRelaTag : kRelTag)).part(0, tableBytes);
   if (table.size != tableBytes)
     return report.damaged("its relocations are out of place");
   for (size_t at = 0; at < table.size; at += (withAddends ? 3 : 2) * kWord) {
@@ -135,22 +99,16 @@ wherry_status relocate(const ElfFile& elf, uintptr_t tableAt, size_t tableBytes,
   return WHERRY_OK;
 }
 
-wherry_entry findEntry(const ElfFile& elf, const Dynamic& dynamic, const char* name, char* base) {
-  Bytes symbols = elf.at(dynamic.values[kSymbolsTag]),
-        strings = elf.at(dynamic.values[kStringsTag]);
-  // There are only a few symbols, so the hash table serves just to count them.
-  uint64_t count = elf.at(dynamic.values[kHashTag]).read<uint32_t>(4);
-  symbols = symbols.part(0, count * sizeof(Symbol));
-  for (size_t at = 0; at < symbols.size; at += sizeof(Symbol)) {
-    auto symbol = symbols.read<Symbol>(at);
-    const char* text = strings.text(symbol.name);
-    if (text && equal(text, name) && symbol.section && elf.at(symbol.address, kExecutable).data)
-      return reinterpret_cast<wherry_entry>(base + symbol.address);
-  }
-  return nullptr;
+wherry_entry findEntry(const ElfFile& elf, const char* name, const char* suffix, char* base) {
+  char whole[32];
+  uint64_t address = elf.symbol(Text(whole).add(name, suffix).text());
+  return address && elf.at(address, kExecutable).data
+             ? reinterpret_cast<wherry_entry>(base + address)
+             : nullptr;
 }
 
-wherry_status protectSegments(const ElfFile& elf, char* base, Report& report) {
+wherry_status protectSegments(const ModuleFile& file, char* base, Report& report) {
+  const ElfFile& elf = file.elf();
   size_t page = platform::pageBytes();
   size_t protectedEnd = 0;
   int lastPageAccess = 0;
@@ -166,6 +124,11 @@ wherry_status protectSegments(const ElfFile& elf, char* base, Report& report) {
     long result = platform::protectPages(base + begin, end - begin, access);
     if (result >= 0 && firstPageAccess != access)
       result = platform::protectPages(base + begin, page, firstPageAccess);
+    // A policy that forbids running what was written as data may still allow a file's code.
+    if (result < 0 && file.descriptor() >= 0 && canMap(elf, page) &&
+        platform::mapFile(file.descriptor(), segment.offset & -page, end - begin, access,
+                          base + begin))
+      result = 0;
     if (result < 0) {
       report.hint.add("a security policy may forbid code in memory; load the module by its path, "
                       "from a folder where programs may run");
@@ -180,38 +143,30 @@ wherry_status protectSegments(const ElfFile& elf, char* base, Report& report) {
 
 } // namespace
 
-wherry_status loadImage(const ElfFile& elf, int file, Image& image, Report& report) {
+wherry_status loadImage(const ModuleFile& file, Image& image, Report& report) {
+  const ElfFile& elf = file.elf();
   if (elf.machine() != thisCpu().elfMachine)
     return report.damaged("its ELF header and its manifest name different architectures");
   uint64_t end = 0;
-  Dynamic dynamic = {};
   WHERRY_TRY(measureImage(elf, end, report));
-  WHERRY_TRY(readDynamic(elf, dynamic, report));
+  WHERRY_TRY(checkStandsAlone(elf, report));
 
   image.bytes = end;
-  image.base = static_cast<char*>(platform::allocatePages(end));
+  image.base = static_cast<char*>(platform::allocateSmallPages(end));
   if (!image.base)
     return report.outOfMemory(end);
-  if (!canMap(elf, platform::pageBytes()))
-    file = -1;
   for (size_t index = 0; index < elf.segmentCount(); ++index)
     if (elf.segment(index).type == kLoadSegment)
-      placeSegment(elf, elf.segment(index), file, image.base);
-
-  const uintptr_t* tags = dynamic.values;
-  WHERRY_TRY(relocate(elf, tags[kRelaTag], tags[kRelaBytesTag], true, image.base, report));
-  WHERRY_TRY(relocate(elf, tags[kRelTag], tags[kRelBytesTag], false, image.base, report));
-  return protectSegments(elf, image.base, report);
+      WHERRY_TRY(placeSegment(file, elf.segment(index), image.base, report));
+  WHERRY_TRY(relocate(elf, /*withAddends=*/true, image.base, report));
+  WHERRY_TRY(relocate(elf, /*withAddends=*/false, image.base, report));
+  return protectSegments(file, image.base, report);
 }
 
 wherry_status findEntries(const ElfFile& elf, const Image& image, const char* suffix,
                           Entries& entries, Report& report) {
-  Dynamic dynamic = {};
-  WHERRY_TRY(readDynamic(elf, dynamic, report));
-  char plan[32], run[32];
-  Text(plan).add(WHERRY_PLAN_SYMBOL, suffix);
-  Text(run).add(WHERRY_RUN_SYMBOL, suffix);
-  entries = {findEntry(elf, dynamic, plan, image.base), findEntry(elf, dynamic, run, image.base)};
+  entries = {findEntry(elf, WHERRY_PLAN_SYMBOL, suffix, image.base),
+             findEntry(elf, WHERRY_RUN_SYMBOL, suffix, image.base)};
   return entries.plan && entries.run ? WHERRY_OK : report.damaged("its entry points are missing");
 }
 

@@ -1,10 +1,12 @@
-#include "compiler/link/firmware.h"
+#include "compiler/link/elf/firmware.h"
 
 #include "base/error.h"
+#include "base/module/elf_note.h"
 #include "base/text.h"
 #include "compiler/backend/cpu/measure.h"
 #include "compiler/link/bitcode.h"
-#include "compiler/link/notes.h"
+#include "compiler/link/elf/linker.h"
+#include "compiler/link/metadata.h"
 
 #include <wherry/abi.h>
 
@@ -28,7 +30,7 @@ SECTIONS {{
   .rodata : {{ *(.rodata .rodata.* .srodata .srodata.*) }} >FLASH
   .got : {{ *(.got) }} >FLASH
   .note.gnu.build-id : ALIGN(4) {{ wherry_build_id = .; KEEP(*(.note.gnu.build-id)) }} >FLASH
-  .note.wherry : {{ KEEP(*(.note.wherry)) }} >FLASH
+  .wherry.metadata : {{ KEEP(*(.wherry.metadata)) }} >FLASH
   .wherry.weights : {{ KEEP(*(.wherry.weights)) . = ALIGN(8); }} >FLASH
   wherry_stack_bottom = ORIGIN(RAM);
   wherry_stack_top = ALIGN(ORIGIN(RAM) + {stackBytes:#x}, 16);
@@ -95,6 +97,17 @@ std::vector<Object> compileBoard(Machine& machine, const Board& board) {
   return objects;
 }
 
+/// A wherry_firmware_method for each method, and their number.
+Object compileMethodTable(Machine& machine, const Dims& manifests) {
+  std::string text = format(".section .rodata; .balign 8; .global wherry_methods, "
+                            "wherry_method_count; wherry_method_count: .dc.a {}; wherry_methods:",
+                            manifests.size());
+  for (auto [number, offset] : llvm::enumerate(manifests))
+    text += format(" .dc.a {0} + {1}, {2}{4}, {3}{4};", WHERRY_METADATA_SYMBOL, offset,
+                   WHERRY_PLAN_SYMBOL, WHERRY_RUN_SYMBOL, suffixOf(number, manifests.size()));
+  return machine.assemble(text, "the table of methods");
+}
+
 /// With symbolic sizes this is the least that any call needs; the server checks each call's own.
 int64_t leastBytes(DType type, const Shape& shape) {
   return std::max<int64_t>(product(shape).range().low, 0) * byteWidth(type);
@@ -140,7 +153,8 @@ void checkFit(const std::vector<Budget>& budgets, const ModuleInfo& info, const 
 
 Budget ramBudget(const ModuleInfo& info, const Board& board, int64_t stackBytes) {
   // The allowances are the server's bookkeeping and alignment, as remote/server/firmware.h states.
-  int64_t tensors = 0, allowances = 8 * std::ssize(info.layers) + 256;
+  int64_t tensors = 0,
+          allowances = 8 * std::ssize(info.layers) + 256 + 224 * std::ssize(info.states);
   for (const TensorInfo& tensor : llvm::concat<const TensorInfo>(info.inputs, info.outputs)) {
     tensors += leastBytes(tensor.type, tensor.shape);
     allowances += 16 * std::ssize(tensor.shape) + 96;
@@ -202,20 +216,19 @@ void writeFirmware(Parts parts, const ModuleInfo& info, Machine& machine, const 
   for (const auto& [function, frame] : parts.code.back().frames)
     stack += frame;
   llvm::append_range(parts.code, compileBoard(machine, board));
+  std::vector<ModuleInfo> methods = info.methods.empty() ? std::vector{info} : info.methods;
+  Metadata metadata;
+  metadata.addVariant(methods, machine.target(), "", parts.weights.size);
+  parts.code.push_back(compileMethodTable(machine, metadata.offsets()));
   parts.code.push_back(compileRoutines(machine, parts.code));
 
-  std::string manifest = manifestNote(info, machine.target()), description = descriptionNote(info);
-  checkFit({flashBudget(parts, info, board, manifest.size()), ramBudget(info, board, stack)}, info,
-           board);
-  Linker linker(parts, {{.name = ".note.wherry",
-                         .kind = DataSection::Note,
-                         .size = std::ssize(manifest),
-                         .pieces = {{0, manifest}},
-                         .symbol = "wherry_manifest_note"},
-                        {.name = ".note.wherry.description",
-                         .kind = DataSection::NoteNotLoaded,
-                         .size = std::ssize(description),
-                         .pieces = {{0, description}}}});
+  // The description stays out of flash.
+  std::string manifests = metadata.bytes(""), description = toJson(info);
+  for (const ModuleInfo& method : methods)
+    checkFit({flashBudget(parts, method, board, manifests.size()), ramBudget(method, board, stack)},
+             method, board);
+  Linker linker(parts, {{kMetadataSection, Data::of(manifests), WHERRY_METADATA_SYMBOL},
+                        {kDescriptionSection, Data::of(description), "", DataSection::NotLoaded}});
   output.append(
       linker
           .link({"--build-id=sha1", "--gc-sections", "--nmagic", "-znorelro"},

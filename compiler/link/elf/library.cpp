@@ -1,13 +1,13 @@
-#include "compiler/link/library.h"
-
 #include "base/error.h"
+#include "compiler/link/elf/elf.h"
+#include "compiler/link/elf/linker.h"
 
 #include <llvm/ObjCopy/ConfigManager.h>
 #include <llvm/ObjCopy/ObjCopy.h>
 #include <llvm/Object/ArchiveWriter.h>
 #include <llvm/Object/Binary.h>
 
-namespace wherry {
+namespace wherry::elf {
 namespace {
 
 // The names start as a firmware's own linker script expects, and go on so that it can single them
@@ -73,4 +73,4 @@ void writeLibrary(const Parts& parts, const Target& target, const std::string& n
   output.append(std::string_view((*archive)->getBuffer()));
 }
 
-} // namespace wherry
+} // namespace wherry::elf

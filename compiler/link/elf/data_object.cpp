@@ -1,4 +1,4 @@
-#include "compiler/link/data_object.h"
+#include "compiler/link/elf/data_object.h"
 
 #include "base/size.h"
 
@@ -7,7 +7,7 @@
 namespace wherry {
 namespace {
 
-namespace elf = llvm::ELF;
+namespace ELF = llvm::ELF;
 
 template <typename T>
 std::string_view bytesOf(const T* items, size_t count) {
@@ -17,32 +17,31 @@ std::string_view bytesOf(const T* items, size_t count) {
 template <typename Header, typename Section, typename Symbol>
 class Writer {
 public:
-  void add(const DataSection& data) {
-    int64_t offset = addSection(
-        data.name, data.kind == DataSection::ReadOnly ? elf::SHT_PROGBITS : elf::SHT_NOTE,
-        data.size, data.alignment);
-    sections_.back().sh_flags = data.kind == DataSection::NoteNotLoaded ? 0 : elf::SHF_ALLOC;
-    for (const DataSection::Piece& piece : data.pieces)
+  void add(const DataSection& section) {
+    const Data& data = section.data;
+    int64_t offset = addSection(section.name, ELF::SHT_PROGBITS, data.size, data.alignment);
+    sections_.back().sh_flags = section.kind == DataSection::NotLoaded ? 0 : ELF::SHF_ALLOC;
+    for (const Data::Piece& piece : data.pieces)
       pieces_.push_back({offset + piece.offset, piece.bytes});
-    if (data.symbol.empty())
+    if (section.symbol.empty())
       return;
     Symbol& symbol = symbols_.emplace_back();
-    symbol.st_name = addName(data.symbol);
+    symbol.st_name = addName(section.symbol);
     symbol.st_size = data.size;
     symbol.st_shndx = sections_.size() - 1;
-    symbol.st_other = elf::STV_HIDDEN;
-    symbol.setBindingAndType(elf::STB_GLOBAL, elf::STT_OBJECT);
+    symbol.st_other = section.kind == DataSection::Exported ? ELF::STV_DEFAULT : ELF::STV_HIDDEN;
+    symbol.setBindingAndType(ELF::STB_GLOBAL, ELF::STT_OBJECT);
   }
 
   void write(const Path& path, std::string_view like) {
     // Without this section, GNU ld would make the program's stack executable.
-    addSection(".note.GNU-stack", elf::SHT_PROGBITS, 0, 1);
+    addSection(".note.GNU-stack", ELF::SHT_PROGBITS, 0, 1);
     std::string_view table = bytesOf(symbols_.data(), symbols_.size());
-    pieces_.push_back({addSection(".symtab", elf::SHT_SYMTAB, table.size(), 8), table});
+    pieces_.push_back({addSection(".symtab", ELF::SHT_SYMTAB, table.size(), 8), table});
     sections_.back().sh_link = sections_.size();
     sections_.back().sh_info = 1;
     sections_.back().sh_entsize = sizeof(Symbol);
-    int64_t names = addSection(".strtab", elf::SHT_STRTAB, names_.size() + sizeof ".strtab", 1);
+    int64_t names = addSection(".strtab", ELF::SHT_STRTAB, names_.size() + sizeof ".strtab", 1);
     pieces_.push_back({names, names_});
 
     Header header;
@@ -55,7 +54,7 @@ public:
 
     PendingFile file(path);
     int64_t written = 0;
-    for (const DataSection::Piece& piece : pieces_) {
+    for (const Data::Piece& piece : pieces_) {
       if (piece.offset > written)
         file.append(std::string(piece.offset - written, 0));
       file.append(piece.bytes);
@@ -87,7 +86,7 @@ private:
   std::vector<Section> sections_{1};
   std::vector<Symbol> symbols_{1};
   std::string names_{'\0'};
-  std::vector<DataSection::Piece> pieces_;
+  std::vector<Data::Piece> pieces_;
   int64_t end_ = sizeof(Header);
 };
 
@@ -103,10 +102,10 @@ void write(const Path& path, const std::vector<DataSection>& sections, std::stri
 
 void writeDataObject(const Path& path, const std::vector<DataSection>& sections,
                      std::string_view like) {
-  if (like[elf::EI_CLASS] == elf::ELFCLASS64)
-    write<elf::Elf64_Ehdr, elf::Elf64_Shdr, elf::Elf64_Sym>(path, sections, like);
+  if (like[ELF::EI_CLASS] == ELF::ELFCLASS64)
+    write<ELF::Elf64_Ehdr, ELF::Elf64_Shdr, ELF::Elf64_Sym>(path, sections, like);
   else
-    write<elf::Elf32_Ehdr, elf::Elf32_Shdr, elf::Elf32_Sym>(path, sections, like);
+    write<ELF::Elf32_Ehdr, ELF::Elf32_Shdr, ELF::Elf32_Sym>(path, sections, like);
 }
 
 } // namespace wherry

@@ -1,6 +1,7 @@
-#include "compiler/link/linker.h"
+#include "compiler/link/elf/linker.h"
 
 #include "base/error.h"
+#include "compiler/program.h"
 
 #include <lld/Common/Driver.h>
 #include <llvm/ADT/StringExtras.h>
@@ -20,11 +21,11 @@ std::string firstComplaint(llvm::StringRef log) {
 
 } // namespace
 
-Linker::Linker(const Parts& parts, std::vector<DataSection> notes) {
+Linker::Linker(const Parts& parts, std::vector<DataSection> sections) {
   for (const Object& object : parts.code)
     add(object.bytes);
-  notes.push_back(parts.weights);
-  writeDataObject(nextInput(), notes, parts.code.front().bytes);
+  sections.push_back({".wherry.weights", parts.weights, kWeightsSymbol});
+  writeDataObject(nextInput(), sections, parts.code.front().bytes);
 }
 
 Path Linker::nextInput() {

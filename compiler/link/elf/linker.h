@@ -1,23 +1,16 @@
 // One run of lld, in this process.
 #pragma once
 
-#include "compiler/backend/cpu/machine.h"
-#include "compiler/link/data_object.h"
+#include "compiler/link/elf/data_object.h"
 
 namespace wherry {
 
-/// A model's code and data, ready to be linked into any form.
-struct Parts {
-  std::vector<Object> code;
-  DataSection weights;
-};
-
-constexpr const char* kWeightsSection = ".wherry.weights";
+constexpr const char* kMetadataSection = ".wherry.metadata";
 
 class Linker {
 public:
-  /// `notes` go beside the weights.
-  Linker(const Parts& parts, std::vector<DataSection> notes);
+  /// `sections` go beside the weights.
+  Linker(const Parts& parts, std::vector<DataSection> sections);
 
   void add(std::string_view object);
 

@@ -1,4 +1,5 @@
-// Reads the segments and notes of a little-endian ELF file of either class, for any architecture.
+// Reads the segments, symbols and notes of a little-endian ELF file of either class, for any
+// architecture.
 #pragma once
 
 #include "runtime/bytes.h"
@@ -31,7 +32,7 @@ public:
 
   uint32_t bits() const { return wide_ ? 64 : 32; }
   uint16_t machine() const { return bytes_.read<uint16_t>(18); }
-  size_t size() const { return bytes_.size; }
+  Bytes bytes() const { return bytes_; }
 
   size_t segmentCount() const { return segmentCount_; }
   Segment segment(size_t index) const;
@@ -42,15 +43,18 @@ public:
   /// What will be loaded from `address` to the end of its segment, if that has all of `flags`.
   Bytes at(uint64_t address, uint32_t flags = 0) const;
 
-  /// The body of one of our notes.
-  wherry_status findNote(uint32_t type, Bytes& body, Report& report) const;
-  /// That of the note with this number among those of its type, or nothing.
-  Bytes note(uint32_t type, size_t number) const;
-  size_t noteCount(uint32_t type) const;
+  /// The segment that holds the weights and nothing else, or else one of no type and no bytes.
+  Segment weights() const;
+
+  /// The value of a tag in the dynamic section, or 0.
+  uint64_t dynamic(uint64_t tag) const;
+  /// The address of an exported symbol, or 0.
+  uint64_t symbol(const char* name) const;
+
+  /// The body of the note with this number among those of its owner and type, or nothing.
+  Bytes note(const char* owner, uint32_t type, size_t number = 0) const;
 
 private:
-  /// False if a note before it is damaged.
-  bool seekNote(uint32_t type, size_t number, Bytes& body) const;
   /// An address or an offset, which is at one of two places and of one of two widths.
   uint64_t word(Bytes from, size_t narrowAt, size_t wideAt) const {
     return wide_ ? from.read<uint64_t>(wideAt) : from.read<uint32_t>(narrowAt);
@@ -62,5 +66,7 @@ private:
   size_t segmentCount_ = 0;
   bool wide_ = false;
 };
+
+wherry_status notAModule(Report& report, const char* what);
 
 } // namespace wherry::runtime

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/module/module_info.h"
-#include "compiler/link/linker.h"
+#include "compiler/link/object_format.h"
 #include "compiler/target/board.h"
 
 namespace wherry {

@@ -5,9 +5,7 @@
 // two files of one name, and gives an error where a damaged file would crash the system's loader.
 #pragma once
 
-#include "runtime/elf_file.h"
-
-#include <wherry/abi.h>
+#include "runtime/format/module_file.h"
 
 namespace wherry::runtime {
 
@@ -21,9 +19,8 @@ struct Entries {
   wherry_entry run;
 };
 
-/// `elf` must be for this CPU. `file` is its descriptor, to map it from, or -1 to copy it. Whether
-/// or not this succeeds, the image is the caller's to unload.
-wherry_status loadImage(const ElfFile& elf, int file, Image& image, Report& report);
+/// `file` must be for this CPU. Whether or not this succeeds, the image is the caller's to unload.
+wherry_status loadImage(const ModuleFile& file, Image& image, Report& report);
 
 /// The entry points whose names have `suffix` after them.
 wherry_status findEntries(const ElfFile& elf, const Image& image, const char* suffix,

@@ -1,0 +1,52 @@
+// Where a library keeps what its caller does not pass as tensors: the states, in one buffer of the
+// caller's, and their next values, after the arena.
+#pragma once
+
+#include "base/module/module_info.h"
+#include "compiler/target/target.h"
+
+namespace wherry {
+
+/// What the arena, and the weights, must be aligned to.
+int64_t arenaAlignment(const Target& target);
+
+/// What NAME_run returns, beside the statuses of abi.h, if its arena is not aligned.
+constexpr int kMisalignedArena = -1;
+constexpr int64_t kStateAlign = 8;
+
+/// Throws unless every size is fixed, but for the lengths of states, which must have bounds.
+void requireLibraryCanServe(const ModuleInfo& method);
+
+/// The most bytes that a tensor can have.
+int64_t mostBytesOf(const TensorInfo& tensor);
+
+struct LibraryLayout {
+  explicit LibraryLayout(const std::vector<ModuleInfo>& methods);
+
+  struct Place {
+    int64_t offset;
+    /// Of a state that grows, where its length is, as a uint32_t.
+    std::optional<int64_t> length;
+    /// Of one row of that, or of the whole of any other.
+    int64_t rowBytes;
+  };
+  std::vector<Place> states;
+  int64_t stateBytes = 0;
+  /// Whether some states grow, and cutting their lengths undoes whole runs.
+  bool rewinds = false;
+
+  struct Method {
+    /// What follows the library's name in its symbols: "_encode", or nothing for the only one.
+    std::string infix;
+    /// The model's own arena ends here. The next states follow it, or a self-test's outputs.
+    int64_t spareOffset;
+    /// By position, the state that an input reads, and the first that an output gives.
+    std::map<size_t, size_t> stateOfInput, stateOfOutput;
+    /// By position, the offset in the arena of an output that is not written in place.
+    std::map<size_t, int64_t> nextValues;
+  };
+  std::vector<Method> methods;
+  int64_t arenaBytes = 0, selfTestBytes = 0;
+};
+
+} // namespace wherry

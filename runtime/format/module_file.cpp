@@ -1,0 +1,136 @@
+#include "runtime/format/module_file.h"
+
+#include "runtime/format/checksum.h"
+#include "runtime/format/old_formats.h"
+#include "runtime/platform/platform.h"
+
+namespace wherry::runtime {
+namespace {
+
+/// No compiler writes more.
+constexpr size_t kMostParts = 4096;
+/// Fits the second-level cache, and holds any linker's program headers.
+constexpr size_t kPieceBytes = 128 << 10;
+
+wherry_status cannotRead(const char* cause, Report& report) {
+  return report.fail(WHERRY_ERROR_FILE, "cannot read ", report.subject, ": ", cause);
+}
+
+size_t lesser(size_t a, size_t b) { return a < b ? a : b; }
+
+} // namespace
+
+wherry_status checkVersion(uint32_t version, Report& report) {
+  if (version <= WHERRY_FORMAT_VERSION)
+    return WHERRY_OK;
+  report.hint.add("use the runtime of the release that compiled it: wherry sdk -t ",
+                  wherry_this_device()->target, " -o DIR");
+  return report.fail(WHERRY_ERROR_FORMAT, report.subject, " has format version ", version,
+                     ", and this runtime reads up to ", WHERRY_FORMAT_VERSION);
+}
+
+ModuleFile::~ModuleFile() {
+  platform::freePages(const_cast<char*>(contents_.data), contents_.size);
+  platform::freePages(const_cast<char*>(converted_.data), converted_.size);
+  if (descriptor_ >= 0)
+    platform::close(descriptor_);
+}
+
+wherry_status ModuleFile::open(const char* path, Report& report) {
+  descriptor_ = static_cast<int>(platform::openToRead(path));
+  int64_t size = descriptor_ < 0 ? descriptor_ : platform::fileSize(descriptor_);
+  if (size < 0)
+    return cannotRead(platform::errorText(size), report);
+  auto* memory =
+      static_cast<char*>(size <= PTRDIFF_MAX ? platform::allocateSmallPages(size) : nullptr);
+  if (!memory)
+    return report.outOfMemory(size);
+  contents_ = {memory, static_cast<size_t>(size)};
+  size_t head = lesser(contents_.size, kPieceBytes);
+  WHERRY_TRY(read(memory, 0, head, report));
+  WHERRY_TRY(elf_.open(contents_, report));
+  Segment weights = elf_.weights();
+  if (weights.offset > head)
+    WHERRY_TRY(read(memory + head, head, weights.offset - head, report));
+  size_t rest = weights.offset + weights.fileBytes;
+  rest = rest > head ? rest : head;
+  WHERRY_TRY(read(memory + rest, rest, contents_.size - rest, report));
+  return open(contents_, report);
+}
+
+wherry_status ModuleFile::open(Bytes bytes, Report& report) {
+  WHERRY_TRY(elf_.open(bytes, report));
+  uint64_t address = elf_.symbol(WHERRY_METADATA_SYMBOL);
+  if (!address) {
+    WHERRY_TRY(convertOldFormat(elf_, converted_, description_, report));
+    metadata_ = converted_;
+  } else {
+    auto header = elf_.at(address).read<wherry_metadata_header>(0);
+    metadata_ = elf_.at(address).part(0, header.bytes);
+    if (__builtin_memcmp(header.magic, WHERRY_METADATA_MAGIC, sizeof header.magic) != 0)
+      return report.damaged("its metadata is missing");
+    WHERRY_TRY(checkVersion(header.format_version, report));
+    if (header.format_version != WHERRY_FORMAT_VERSION || !metadata_.text(header.description))
+      return report.damaged("its metadata is malformed");
+    hasChecksums_ = true;
+    WHERRY_TRY(verify(report));
+    description_ = {metadata_.text(header.description), 0};
+    while (description_.data[description_.size])
+      ++description_.size;
+  }
+  bool sound = partCount() > 0 && partCount() <= kMostParts;
+  for (size_t number = 0; sound && number < partCount(); ++number)
+    sound = part(number).size > 0;
+  return sound ? WHERRY_OK : report.damaged("its metadata is malformed");
+}
+
+/// The ELF header and the sections' table are left out, since `strip` rewrites them.
+wherry_status ModuleFile::verify(Report& report) const {
+  const char* start = metadata_.data + offsetof(wherry_metadata_header, weights_checksum);
+  Segment weights = elf_.weights();
+  uint64_t sum = 0;
+  for (size_t index = 0; index < elf_.segmentCount(); ++index) {
+    Segment segment = elf_.segment(index);
+    if (segment.type != kLoadSegment)
+      continue;
+    const uint64_t place[] = {segment.address, segment.memoryBytes, segment.flags};
+    sum += Checksum().add({reinterpret_cast<const char*>(place), sizeof place}).value();
+    Bytes contents = elf_.contents(segment);
+    size_t skipped = start > contents.data ? lesser(start - contents.data, contents.size) : 0;
+    if (!weights.type || segment.address != weights.address)
+      sum += Checksum().add(contents.part(skipped, contents.size - skipped)).value();
+  }
+  if (sum != metadata_.read<wherry_metadata_header>(0).checksum)
+    return report.damaged("its code or its metadata does not match its checksum");
+  return WHERRY_OK;
+}
+
+wherry_status ModuleFile::read(char* to, size_t offset, size_t bytes, Report& report) const {
+  if (descriptor_ < 0) {
+    __builtin_memcpy(to, elf_.bytes().data + offset, bytes);
+    return WHERRY_OK;
+  }
+  for (size_t done = 0; done < bytes;) {
+    long got = platform::readAt(descriptor_, to + done, bytes - done, offset + done);
+    if (got <= 0)
+      return cannotRead(got ? platform::errorText(got) : "it changed while it was read", report);
+    done += got;
+  }
+  return WHERRY_OK;
+}
+
+wherry_status ModuleFile::readWeights(char* to, Report& report) const {
+  Segment weights = elf_.weights();
+  Checksum sum;
+  for (size_t done = 0; done < weights.fileBytes; done += kPieceBytes) {
+    size_t bytes = lesser(weights.fileBytes - done, kPieceBytes);
+    WHERRY_TRY(read(to + done, weights.offset + done, bytes, report));
+    if (hasChecksums_)
+      sum.add({to + done, bytes});
+  }
+  if (hasChecksums_ && sum.value() != metadata_.read<wherry_metadata_header>(0).weights_checksum)
+    return report.damaged("its weights do not match their checksum");
+  return WHERRY_OK;
+}
+
+} // namespace wherry::runtime

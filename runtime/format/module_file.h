@@ -1,0 +1,58 @@
+// A module's file, as the rest of the runtime sees it: its metadata in the newest format, checked.
+//
+// Nothing stays mapped from the file, since whoever wrote over it would then change a loaded
+// module's answers, or end the process. All but the weights is read at once. The weights are read
+// straight into their place, and summed while they are still in the cache.
+#pragma once
+
+#include "runtime/format/elf_file.h"
+
+#include <wherry/abi.h>
+
+namespace wherry::runtime {
+
+class ModuleFile {
+public:
+  ModuleFile() = default;
+  ModuleFile(const ModuleFile&) = delete;
+  ModuleFile& operator=(const ModuleFile&) = delete;
+  ~ModuleFile();
+
+  /// `bytes` last as long as this does.
+  wherry_status open(Bytes bytes, Report& report);
+  wherry_status open(const char* path, Report& report);
+
+  const ElfFile& elf() const { return elf_; }
+  /// Negative for a module in memory.
+  int descriptor() const { return descriptor_; }
+  /// Without its zero byte. It has no data if there is none.
+  Bytes description() const { return description_; }
+
+  size_t partCount() const { return metadata_.read<wherry_metadata_header>(0).part_count; }
+  uint32_t variantOf(size_t part) const { return entryOf(part).variant; }
+  Bytes part(size_t part) const {
+    return metadata_.part(entryOf(part).offset, entryOf(part).bytes);
+  }
+
+  /// Copies the elf().weights() segment, and fails if it is damaged.
+  wherry_status readWeights(char* to, Report& report) const;
+
+private:
+  wherry_part entryOf(size_t part) const {
+    return metadata_.read<wherry_part>(sizeof(wherry_metadata_header) + part * sizeof(wherry_part));
+  }
+  wherry_status read(char* to, size_t offset, size_t bytes, Report& report) const;
+  wherry_status verify(Report& report) const;
+
+  ElfFile elf_;
+  Bytes metadata_, description_;
+  int descriptor_ = -1;
+  bool hasChecksums_ = false;
+  /// Pages of its own: the file's contents, and the metadata of an old format once converted.
+  Bytes contents_, converted_;
+};
+
+/// Fails for a later format.
+wherry_status checkVersion(uint32_t version, Report& report);
+
+} // namespace wherry::runtime

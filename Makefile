@@ -67,6 +67,7 @@ bench: test-tools build
 	$(PYTHON) bench/symbolic.py --write docs/performance.md
 	$(PYTHON) bench/growth.py --write docs/performance.md
 	$(PYTHON) bench/python_calls.py --write docs/performance.md
+	$(PYTHON) bench/state.py --write docs/performance.md
 	$(PYTHON) bench/instructions.py --networks --write docs/performance.md
 	if test -d ../shared/models/real; then $(PYTHON) bench/tiny.py --write docs/performance.md; fi
 	$(PYTHON) bench/gpu.py --write docs/performance.md

@@ -4,6 +4,7 @@
 #include "session/bench.h"
 
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
@@ -23,11 +24,8 @@ Tensor tensorOf(nb::handle array) {
       {buffer.dims().begin(), buffer.dims().end()}, buffer.bytes());
 }
 
-std::vector<Tensor> tensorsOf(const nb::list& arrays) {
-  std::vector<Tensor> tensors;
-  for (nb::handle array : arrays)
-    tensors.push_back(tensorOf(array));
-  return tensors;
+std::optional<Tensor> optionalTensorOf(nb::handle array) {
+  return array.is_none() ? std::nullopt : std::optional(tensorOf(array));
 }
 
 nb::object arrayOf(const Tensor& tensor) {
@@ -52,6 +50,19 @@ struct Settings {
   RunOptions run;
   Given given;
 };
+
+/// A module's handle, and the number of one of its methods.
+using Method = std::pair<uint32_t, uint32_t>;
+/// Nothing stands for state.
+using Resident = std::vector<std::optional<DeviceTensor>>;
+
+DeviceModule moduleOf(const Method& method) {
+  return {.handle = method.first, .method = method.second};
+}
+
+const ModuleInfo& numbered(const ModuleInfo& info, size_t method) {
+  return info.methods.empty() ? info : info.methods.at(method);
+}
 
 class Link {
 public:
@@ -136,34 +147,62 @@ public:
     tell([&] { device_->free(tensor); });
   }
 
-  nb::list run(uint32_t module, const nb::list& arrays, const Settings& settings) {
-    std::vector<Tensor> inputs = tensorsOf(arrays);
+  /// An input that is None is left to the state. Only the outputs that are `wanted` come back.
+  nb::list run(const Method& method, const nb::list& arrays, const std::vector<bool>& wanted,
+               const Settings& settings) {
+    std::vector<std::optional<Tensor>> inputs;
+    for (nb::handle array : arrays)
+      inputs.push_back(optionalTensorOf(array));
     nb::list outputs;
     for (const Tensor& output : ask([&] {
            Step step("running");
-           return device_->run({module}, inputs, settings.run);
+           return device_->step(moduleOf(method), inputs, wanted, settings.run);
          }))
       outputs.append(arrayOf(output));
     return outputs;
   }
-  void runResident(uint32_t module, const std::vector<DeviceTensor>& inputs,
-                   const std::vector<DeviceTensor>& outputs, const Settings& settings) {
+  void runResident(const Method& method, const Resident& inputs, const Resident& outputs,
+                   const Settings& settings) {
+    auto orState = [](const Resident& tensors) {
+      std::vector<DeviceTensor> all;
+      for (const std::optional<DeviceTensor>& tensor : tensors)
+        all.push_back(tensor.value_or(DeviceTensor::inState()));
+      return all;
+    };
     tell([&] {
       Step step("running");
-      device_->run({module}, inputs, outputs, settings.run);
+      device_->run(moduleOf(method), orState(inputs), orState(outputs), settings.run);
     });
   }
 
-  nb::object time(uint32_t module, const ModuleInfo& info, const std::vector<DeviceTensor>& inputs,
-                  const Settings& settings, double seconds) {
+  Dims stateShape(uint32_t module, uint32_t state, const Settings& settings) {
+    return ask([&] { return device_->stateShape({module}, state, settings.run); });
+  }
+  nb::object saveState(uint32_t module, uint32_t state, const Settings& settings) {
+    return arrayOf(ask([&] { return device_->saveState({module}, state, settings.run); }));
+  }
+  void restoreState(uint32_t module, uint32_t state, nb::handle array, const Settings& settings) {
+    tell([&, value = optionalTensorOf(array)] {
+      device_->restoreState({module}, state, value, settings.run);
+    });
+  }
+  void rewind(uint32_t module, std::optional<uint32_t> state, uint32_t length,
+              const Settings& settings) {
+    tell([&] { device_->rewind({module}, state, length, settings.run); });
+  }
+
+  nb::object time(const Method& method, const ModuleInfo& info,
+                  const std::vector<DeviceTensor>& inputs, const Settings& settings,
+                  double seconds) {
     std::vector<Dims> dims(inputs.size());
     std::ranges::transform(inputs, dims.begin(), &DeviceTensor::dims);
     return objectOf(ask([&] {
       Step step("timing");
       const DeviceInfo& device = device_->info();
-      Timing timing =
-          device_->time({module}, inputs, session::timingOptions(device, settings.run, seconds));
-      return toJson(session::summarize(info, device, dims, timing, /*profile=*/false));
+      Timing timing = device_->time(moduleOf(method), inputs,
+                                    session::timingOptions(device, settings.run, seconds));
+      return toJson(session::summarize(numbered(info, method.second), device, dims, timing,
+                                       /*profile=*/false));
     }));
   }
 
@@ -184,16 +223,26 @@ private:
   unsigned generation_ = forkGeneration();
 };
 
-/// Nothing for an output whose shape depends on the inputs' values.
-std::vector<std::optional<Dims>> outputShapes(const ModuleInfo& info,
-                                              const std::vector<Dims>& inputs) {
+/// The shapes of a method's inputs and then its outputs. An input that has none is state before its
+/// first run, and an output has none if its shape depends on the inputs' values.
+std::vector<std::optional<Dims>> shapesOf(const ModuleInfo& module, size_t method,
+                                          std::vector<std::optional<Dims>> shapes) {
   return unlocked("InputError", [&] {
-    Bindings bindings = bindSymbols(info.inputs, inputs);
-    std::vector<std::optional<Dims>> shapes;
-    shapes.reserve(info.outputs.size());
+    const ModuleInfo& info = numbered(module, method);
+    auto bindings = [&] {
+      std::vector<Dims> known(shapes.size());
+      std::ranges::transform(shapes, known.begin(),
+                             [](auto& dims) { return dims.value_or(Dims()); });
+      return bindSymbols(info.inputs, known);
+    };
+    Bindings ofOthers = bindings();
+    for (size_t at = 0; at < shapes.size(); ++at)
+      if (!shapes[at])
+        shapes[at] = evaluate(info.inputs.at(at).state.value().firstShape, ofOthers);
+    Bindings all = bindings();
     for (const TensorInfo& output : info.outputs)
       shapes.push_back(isLate(output.shape) ? std::nullopt
-                                            : std::optional(evaluate(output.shape, bindings)));
+                                            : std::optional(evaluate(output.shape, all)));
     return shapes;
   });
 }
@@ -203,7 +252,7 @@ std::vector<std::optional<Dims>> outputShapes(const ModuleInfo& info,
 void bindDevice(nb::module_& module) {
   nb::class_<ModuleInfo>(module, "Description")
       .def("json", [](const ModuleInfo& info) { return toJson(info); })
-      .def("output_shapes", outputShapes);
+      .def("shapes", shapesOf);
   module.def("describe_module", [](const nb::bytes& path) {
     return unlocked("ModuleError", [file = textOf(path)] { return describeModule(file); });
   });
@@ -224,6 +273,10 @@ void bindDevice(nb::module_& module) {
       .def("free", &Link::free)
       .def("run", &Link::run)
       .def("run_resident", &Link::runResident)
+      .def("state_shape", &Link::stateShape)
+      .def("save_state", &Link::saveState)
+      .def("restore_state", &Link::restoreState, nb::arg(), nb::arg(), nb::arg().none(), nb::arg())
+      .def("rewind", &Link::rewind, nb::arg(), nb::arg().none(), nb::arg(), nb::arg())
       .def("time", &Link::time);
 }
 

@@ -2,14 +2,17 @@
 // arrays that it returns.
 #include "python/native/native.h"
 
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
+#include <wherry/abi.h>
 #include <wherry/runtime.h>
 
 #include <algorithm>
 #include <cstring>
 #include <memory>
+#include <numeric>
 #include <string>
 #include <vector>
 
@@ -113,20 +116,26 @@ private:
 /// Threads, the GPU's number, validation, its batches' length, and its driver's library.
 using Settings = std::tuple<uint32_t, uint32_t, bool, uint32_t, std::string>;
 
+/// The types of a method's inputs and outputs, and `conform(index, value)`, which makes any value
+/// the array that an input wants.
+using Method = std::tuple<nb::tuple, nb::tuple, nb::callable>;
+
+/// An instance, with all its methods.
 class Runner {
 public:
-  /// `conform(index, value)` makes any value the array that an input wants. An observer would make
-  /// a GPU stop after each layer, so only a module that is `interruptible` gets one.
-  Runner(const Image& image, Settings settings, bool interruptible, nb::tuple inputTypes,
-         nb::tuple outputTypes, nb::callable conform)
-      : image_(image), settings_(std::move(settings)), interruptible_(interruptible),
-        inputTypes_(std::move(inputTypes)), outputTypes_(std::move(outputTypes)),
-        conform_(std::move(conform)) {
+  /// An observer would make a GPU stop after each layer, so only a module that is `onCpu` gets one.
+  Runner(const Image& image, Settings settings, bool onCpu, std::vector<Method> methods)
+      : image_(image), settings_(std::move(settings)), onCpu_(onCpu), methods_(std::move(methods)) {
     nb::module_ numpy = nb::module_::import_("numpy");
     ndarray_ = numpy.attr("ndarray");
     empty_ = numpy.attr("empty");
-    if (inputTypes_.size() != wherry_module_input_count(image.get()) ||
-        outputTypes_.size() != wherry_module_output_count(image.get()))
+    bool sound = methods_.size() == wherry_module_method_count(image.get());
+    for (size_t i = 0; sound && i < methods_.size(); ++i) {
+      const wherry_module* method = wherry_module_method(image.get(), i);
+      sound = std::get<0>(methods_[i]).size() == wherry_module_input_count(method) &&
+              std::get<1>(methods_[i]).size() == wherry_module_output_count(method);
+    }
+    if (!sound)
       raise("ModuleError", "the module's description is damaged", "compile the model again");
     create();
   }
@@ -137,29 +146,30 @@ public:
       wherry_instance_destroy(instance_);
   }
 
-  /// `given` is None, or has for each output None or an array of its type to write into.
-  nb::list run(const nb::list& inputs, nb::handle given) {
-    requireIdle();
-    busy_ = true;
-    std::unique_ptr<bool, void (*)(bool*)> idleAtTheEnd(&busy_, [](bool* busy) { *busy = false; });
+  /// An input that is None is left to the state. `given` has for each output an array of its type
+  /// to write into, None for a new one, or False for state that is not to be copied out.
+  nb::list run(size_t method, const nb::list& inputs, const nb::list& given) {
+    Turn turn(*this);
+    module_ = wherry_module_method(image_.get(), method);
+    running_ = wherry_instance_method(instance_, method);
+    std::tie(inputTypes_, outputTypes_, conform_) = methods_.at(method);
 
     size_t inputCount = inputTypes_.size(), outputCount = outputTypes_.size();
     std::vector<Buffer> buffers(inputCount + outputCount);
     // The last run's arrays are the caller's now, and may be this run's inputs.
     for (size_t i = 0; i < outputCount; ++i)
-      require(wherry_instance_bind_output(instance_, i, nullptr, &error_));
+      require(wherry_instance_bind_output(running_, i, nullptr, &error_));
     for (size_t i = 0; i < inputCount; ++i)
       setInput(i, inputs[i], buffers[i]);
-    require(wherry_instance_prepare(instance_, &error_));
+    require(wherry_instance_prepare(running_, &error_));
     nb::list outputs;
     for (size_t i = 0; i < outputCount; ++i)
-      outputs.append(bindOutput(i, given.is_none() ? nb::none() : nb::object(given[i]),
-                                buffers[inputCount + i]));
+      outputs.append(bindOutput(i, given[i], buffers[inputCount + i]));
 
     restartSignalTimer();
     wherry_status status = [&] {
       nb::gil_scoped_release released;
-      return wherry_instance_run(instance_, &error_);
+      return wherry_instance_run(running_, &error_);
     }();
     if (status == WHERRY_ERROR_STOPPED)
       throw nb::python_error();
@@ -170,22 +180,86 @@ public:
     return outputs;
   }
 
+  void rewind(std::optional<size_t> state, size_t length) {
+    Turn turn(*this);
+    require(wherry_instance_rewind(instance_, state.value_or(WHERRY_ALL_STATES), length, &error_));
+  }
+
+  /// None if the first run has yet to decide its shape.
+  nb::object save(size_t state, nb::handle type) {
+    Turn turn(*this);
+    std::vector<int64_t> dims = shapeOf(instance_, state);
+    if (std::ranges::count(dims, -1))
+      return nb::none();
+    nb::object array = empty_(tupleOf(dims), type);
+    Buffer buffer;
+    buffer.open(array, /*writable=*/true);
+    require(wherry_instance_save_state(instance_, state, buffer.bytes().data(),
+                                       buffer.bytes().size(), &error_));
+    return array;
+  }
+
+  /// None gives it its first value.
+  void restore(size_t state, nb::handle array) {
+    Turn turn(*this);
+    Buffer buffer;
+    DLTensor tensor = array.is_none()
+                          ? DLTensor{}
+                          : open(array, wherry_module_state(image_.get(), state)->dtype, buffer);
+    require(wherry_instance_restore_state(instance_, state, array.is_none() ? nullptr : &tensor,
+                                          &error_));
+  }
+
   std::string target() const { return wherry_instance_target(instance_); }
 
   GpuBuffer* allocateOnGpu(size_t bytes, std::vector<int64_t> dims) {
-    requireIdle();
+    Turn turn(*this);
     wherry_buffer* buffer = nullptr;
     require(wherry_buffer_create(instance_, bytes, &buffer, &error_));
     return new GpuBuffer(buffer, std::move(dims));
   }
 
 private:
-  void requireIdle() {
-    if (generation_ != forkGeneration())
-      create();
-    if (busy_)
-      raise("UsageError", "this instance is running already",
-            "give each thread an instance of its own, or call Module.run");
+  /// Keeps other threads out for as long as it lasts.
+  struct Turn {
+    explicit Turn(Runner& runner) : busy(runner.busy_) {
+      if (runner.generation_ != forkGeneration())
+        runner.create();
+      if (std::exchange(busy, true))
+        raise("UsageError", "this instance is running already",
+              "give each thread an instance of its own, or call Module.run");
+    }
+    Turn(const Turn&) = delete;
+    Turn& operator=(const Turn&) = delete;
+    ~Turn() { busy = false; }
+
+    bool& busy;
+  };
+
+  std::vector<int64_t> shapeOf(const wherry_instance* instance, size_t state) {
+    std::vector<int64_t> dims(WHERRY_MAX_RANK);
+    require(wherry_instance_state_shape(instance, state, dims.data(), &error_));
+    dims.resize(wherry_module_state(image_.get(), state)->ndim);
+    return dims;
+  }
+
+  /// The instance of the process that this one was forked from has lost its threads, but not that.
+  void inheritState(wherry_instance* heir) {
+    for (size_t state = 0; state < wherry_module_state_count(image_.get()); ++state) {
+      if (!onCpu_)
+        raise("DeviceError", "this instance's state is on a device of the parent process",
+              "save the state before forking, and restore it in a new instance");
+      std::vector<int64_t> dims = shapeOf(instance_, state);
+      if (std::ranges::count(dims, -1))
+        continue;
+      DLDataType type = wherry_module_state(image_.get(), state)->dtype;
+      std::vector<std::byte> bytes(
+          std::accumulate(dims.begin(), dims.end(), int64_t{type.bits / 8}, std::multiplies()));
+      DLTensor tensor = {
+          bytes.data(), {kDLCPU, 0}, static_cast<int>(dims.size()), type, dims.data()};
+      require(wherry_instance_save_state(instance_, state, bytes.data(), bytes.size(), &error_));
+      require(wherry_instance_restore_state(heir, state, &tensor, &error_));
+    }
   }
 
   void require(wherry_status status) const { image_.require(status, error_); }
@@ -204,13 +278,17 @@ private:
       return wherry_instance_create(image_.get(), &options, &made, &error_);
     }();
     require(status);
-    instance_ = made;
+    std::unique_ptr<wherry_instance, void (*)(wherry_instance*)> owned(made,
+                                                                       wherry_instance_destroy);
+    if (instance_)
+      inheritState(made);
+    instance_ = owned.release();
     generation_ = forkGeneration();
     busy_ = false;
-    if (interruptible_)
+    for (size_t method = 0; onCpu_ && method < methods_.size(); ++method)
       wherry_instance_set_observer(
-          instance_, [](void*, size_t, const void*, size_t) -> int32_t { return signalled(); },
-          nullptr);
+          wherry_instance_method(instance_, method),
+          [](void*, size_t, const void*, size_t) -> int32_t { return signalled(); }, nullptr);
   }
 
   static DLTensor tensorOf(const Buffer& buffer, DLDataType type) {
@@ -229,13 +307,15 @@ private:
   }
 
   void setInput(size_t index, nb::handle value, Buffer& buffer) {
-    DLDataType type = wherry_module_input(image_.get(), index)->dtype;
+    if (value.is_none() && wherry_module_is_state(module_, index, nullptr))
+      return require(wherry_instance_set_input(running_, index, nullptr, &error_));
+    DLDataType type = wherry_module_input(module_, index)->dtype;
     bool ready = value.type().is(ndarray_) && value.attr("dtype").is(inputTypes_[index]) &&
                  buffer.tryOpen(value) &&
                  reinterpret_cast<uintptr_t>(buffer.bytes().data()) % (type.bits / 8) == 0;
     PyErr_Clear();
     DLTensor tensor = ready ? tensorOf(buffer, type) : open(conform_(index, value), type, buffer);
-    require(wherry_instance_set_input(instance_, index, &tensor, &error_));
+    require(wherry_instance_set_input(running_, index, &tensor, &error_));
   }
 
   nb::object allocate(size_t index, const DLTensor& like) const {
@@ -244,21 +324,23 @@ private:
 
   /// None for an output whose shape the run itself decides.
   nb::object bindOutput(size_t index, nb::object array, Buffer& buffer) {
+    if (array.is(nb::handle(Py_False)))
+      return array;
     if (array.is_none()) {
       DLTensor planned;
-      if (wherry_instance_get_output(instance_, index, &planned, nullptr) != WHERRY_OK)
+      if (wherry_instance_get_output(running_, index, &planned, nullptr) != WHERRY_OK)
         return array;
       array = allocate(index, planned);
     }
     DLTensor tensor =
-        open(array, wherry_module_output(image_.get(), index)->dtype, buffer, /*writable=*/true);
-    require(wherry_instance_bind_output(instance_, index, &tensor, &error_));
+        open(array, wherry_module_output(module_, index)->dtype, buffer, /*writable=*/true);
+    require(wherry_instance_bind_output(running_, index, &tensor, &error_));
     return array;
   }
 
   nb::object copyOfOutput(size_t index) {
     DLTensor result;
-    require(wherry_instance_get_output(instance_, index, &result, &error_));
+    require(wherry_instance_get_output(running_, index, &result, &error_));
     nb::object array = allocate(index, result);
     Buffer buffer;
     buffer.open(array, /*writable=*/true);
@@ -269,10 +351,15 @@ private:
 
   const Image& image_;
   Settings settings_;
-  bool interruptible_;
-  nb::tuple inputTypes_, outputTypes_;
-  nb::object conform_, ndarray_, empty_;
+  bool onCpu_;
+  std::vector<Method> methods_;
+  nb::object ndarray_, empty_;
   wherry_instance* instance_ = nullptr;
+  // Of the method that is running.
+  const wherry_module* module_ = nullptr;
+  wherry_instance* running_ = nullptr;
+  nb::tuple inputTypes_, outputTypes_;
+  nb::object conform_;
   unsigned generation_ = 0;
   bool busy_ = false; ///< The GIL guards it.
   wherry_error error_;
@@ -288,11 +375,13 @@ void bindRuntime(nb::module_& module) {
       .def("write", &GpuBuffer::write)
       .def("read", &GpuBuffer::read);
   nb::class_<Runner>(module, "Runner")
-      .def(nb::init<const Image&, Settings, bool, nb::tuple, nb::tuple, nb::callable>(),
-           nb::keep_alive<1, 2>())
+      .def(nb::init<const Image&, Settings, bool, std::vector<Method>>(), nb::keep_alive<1, 2>())
       .def("target", &Runner::target)
       .def("allocate", &Runner::allocateOnGpu, nb::rv_policy::take_ownership)
-      .def("run", &Runner::run, nb::arg("inputs"), nb::arg("given").none());
+      .def("run", &Runner::run)
+      .def("rewind", &Runner::rewind, nb::arg().none(), nb::arg())
+      .def("save", &Runner::save)
+      .def("restore", &Runner::restore, nb::arg(), nb::arg().none());
 }
 
 } // namespace wherry::python

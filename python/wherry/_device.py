@@ -17,6 +17,7 @@ from wherry._errors import DeviceError, InputError, UsageError
 from wherry._keywords import CompileKeywords
 from wherry._module import Module, load
 from wherry._signature import require_fit
+from wherry._state import Stateful
 from wherry._tools import compile
 from wherry._workspace import StrPath, is_path
 
@@ -156,7 +157,7 @@ class Device:
             handle = link.load(
                 os.fsencode(file.path), os.fsencode(file.name), file.description, settings
             )
-            return DeviceModule(self, module, handle, settings, unloads=not info["firmware"])
+            return DeviceModule(self, module, handle, settings)
 
     def zeros(self, shape: int | Sequence[int], dtype: DTypeLike = np.float32) -> "DeviceTensor":
         """A tensor in the device's memory."""
@@ -221,83 +222,125 @@ class DeviceTensor(_Held):
         return np.asarray(self.numpy(), dtype)
 
 
-class DeviceModule(_Held):
-    """A module that is loaded on a device."""
+class DeviceModule(_Held, Stateful):
+    """A module that is loaded on a device, where its state is too."""
 
     def __init__(
-        self, device: Device, module: Module, handle: int, settings: _native.Settings, unloads: bool
+        self, device: Device, module: Module, handle: int, settings: _native.Settings
     ) -> None:
-        super().__init__(device, lambda link: link.unload(handle) if unloads else None)
+        _Held.__init__(self, device, lambda link: link.unload(handle))
+        Stateful.__init__(self, module._signatures, module._number)
         self.module = module
-        self._signature = module._signature
         self._handle, self._settings = handle, settings
-        self._state: dict[str, Any] = {}
 
     def __repr__(self) -> str:
         return f"<wherry.DeviceModule {self.module._file.name!r} on {self.device._on}>"
 
-    def reset(self) -> None:
-        """Gives all state its first value again."""
-        self._state = {}
+    def method(self, name: str) -> Self:
+        """Another of the module's methods, on the same state."""
+        other = super().method(name)
+        other.module = self.module.method(name)
+        # The module stays loaded for as long as the object that loaded it lives.
+        vars(other).setdefault("_loader", self)
+        return other
+
+    def _shape(self, state: int) -> list[int] | None:
+        with self.device._turn(self) as link:
+            shape = link.state_shape(self._handle, state, self._settings)
+        return None if -1 in shape else shape
+
+    def _save(self, state: int) -> Array | None:
+        if self._shape(state) is None:
+            return None
+        with self.device._turn(self) as link:
+            return link.save_state(self._handle, state, self._settings)
+
+    def _restore(self, state: int, value: Array | None) -> None:
+        with self.device._turn(self) as link:
+            link.restore_state(self._handle, state, value, self._settings)
+
+    def _rewind(self, state: int | None, length: int) -> None:
+        with self.device._turn(self) as link:
+            link.rewind(self._handle, state, length, self._settings)
 
     def _bind(self, inputs: Sequence[Any], named: Mapping[str, Any]) -> list[Any]:
-        values = self._signature.bind(inputs, named, self._state)
+        values = self._signature.bind(inputs, named)
         for index, wanted in enumerate(self._signature.inputs):
+            if values[index] is None and wanted.name in self._signature.state_inputs:
+                continue
             if not isinstance(values[index], DeviceTensor):
                 values[index] = self._signature.conform(index, values[index])
             require_fit("input", wanted, values[index].dtype, values[index].shape)
         return values
 
-    def _resident(self, values: list[Any]) -> list[DeviceTensor]:
-        return [v if isinstance(v, DeviceTensor) else self.device.tensor(v) for v in values]
+    def _resident(self, values: list[Any]) -> list[Any]:
+        return [self.device.tensor(v) if isinstance(v, np.ndarray) else v for v in values]
+
+    def _shapes(self, values: list[Any]) -> list[Any]:
+        """Those of a call's inputs, and then those of its outputs."""
+        signature = self._signature
+        known = [
+            self._shape(signature.state_position(name)) if value is None else value.shape
+            for name, value in zip(signature.input_names, values, strict=True)
+        ]
+        return self.module._file.description.shapes(self._number, known)
 
     def run(self, /, *inputs: Any, **named: Any) -> dict[str, Any]:
         """As `Instance.run`. If any input is a `DeviceTensor`, so is every output."""
         values = self._bind(inputs, named)
         if any(isinstance(value, DeviceTensor) for value in values):
             return self.run_into({}, *values)
+        wanted = [each is None for each in self._signature.wanted(values)]
         with self.device._turn(self) as link:
-            outputs = link.run(self._handle, values, self._settings)
-        return self._named(outputs)
-
-    def _named(self, results: Sequence[Any]) -> dict[str, Any]:
-        outputs = dict(zip(self._signature.output_names, results, strict=True))
-        self._state = self._signature.next_state(outputs)
-        return outputs
+            sent = iter(link.run((self._handle, self._number), values, wanted, self._settings))
+        return self._named([next(sent) if each else False for each in wanted])
 
     def run_into(
         self, outputs: Mapping[str, DeviceTensor], /, *inputs: Any, **named: Any
     ) -> dict[str, DeviceTensor]:
         """Leaves the outputs on the device: in the tensors that `outputs` names, or in new ones."""
+        given = self._resident(self._bind(inputs, named))
+        results = self._signature.wanted(given)
         for name, tensor in outputs.items():
-            wanted = self._signature.outputs[self._signature.output_position(name)]
+            position = self._signature.output_position(name)
             if not isinstance(tensor, DeviceTensor):
                 raise InputError(f"output {name!r} needs a DeviceTensor", "use Device.zeros")
-            require_fit("output", wanted, tensor.dtype, tensor.shape)
-        given = self._resident(self._bind(inputs, named))
-        shapes = self.module._file.description.output_shapes([tensor.shape for tensor in given])
-        results = []
-        for wanted, shape in zip(self._signature.outputs, shapes, strict=True):
-            if shape is None:
+            require_fit("output", self._signature.outputs[position], tensor.dtype, tensor.shape)
+            results[position] = tensor
+        for position, shape in enumerate(self._shapes(given)[len(given) :]):
+            wanted = self._signature.outputs[position]
+            if shape is None and results[position] is not False:
                 raise InputError(
                     f"the data decides the shape of {wanted}, so it cannot stay on the device",
                     "call run with arrays alone",
                 )
-            results.append(outputs.get(wanted.name) or self.device.zeros(shape, wanted.dtype))
-        with self.device._turn(self, *given, *results) as link:
-            link.run_resident(self._handle, _handles(given), _handles(results), self._settings)
+            if results[position] is None:
+                results[position] = self.device.zeros(shape, wanted.dtype)
+        with self.device._turn(self, *filter(None, given + results)) as link:
+            method = self._handle, self._number
+            link.run_resident(method, _handles(given), _handles(results), self._settings)
         return self._named(results)
 
     def bench(self, inputs: Any, seconds: float = 1) -> dict[str, Any]:
-        """Times whole calls on the device. `inputs` is a tensor, a list of them or a dict."""
+        """Times whole calls on the device. `inputs` is a tensor, a list of them or a dict.
+
+        Each starts from the present state, which it leaves as it is.
+        """
         if not 0 <= seconds <= 3600:
             raise UsageError(f"seconds cannot be {seconds}", "give a value from 0 to 3600")
-        unnamed = inputs if isinstance(inputs, list | tuple) else [inputs]
-        given = self._resident(self._bind(unnamed, {}))
-        with self.device._turn(self, *given) as link:
-            info = self.module._file.description
-            return link.time(self._handle, info, _handles(given), self._settings, seconds)
+        values = self._bind(inputs if isinstance(inputs, list | tuple) else [inputs], {})
+        saved = self.save_state()
+        for at, (wanted, shape) in enumerate(zip(self._signature.inputs, self._shapes(values))):  # noqa: B905
+            if values[at] is None:
+                values[at] = saved.get(wanted.name, np.zeros(shape, wanted.dtype))
+        given = self._resident(values)
+        try:
+            with self.device._turn(self, *given) as link:
+                method, info = (self._handle, self._number), self.module._file.description
+                return link.time(method, info, _handles(given), self._settings, seconds)
+        finally:
+            self.restore_state(saved)
 
 
-def _handles(tensors: list[DeviceTensor]) -> list[_native.Allocation]:
-    return [tensor._allocation for tensor in tensors]
+def _handles(tensors: list[Any]) -> list[Any]:
+    return [tensor._allocation if tensor else None for tensor in tensors]

@@ -12,6 +12,7 @@ from wherry import _native
 from wherry._arrays import Array, as_array, conform_to, tensor_type
 from wherry._errors import InputError, UsageError
 from wherry._signature import Signature, require_fit
+from wherry._state import Stateful
 
 
 def whole_number(name: str, value: Any, low: int, high: int) -> int:
@@ -61,26 +62,36 @@ def _conform(signature: Signature, index: int, value: object) -> Array | _native
     return value._buffer
 
 
-class Instance:
-    """What one run at a time needs, from `Module.instance`. It shares the module's weights."""
+class Instance(Stateful):
+    """The state, and what one run at a time needs, from `Module.instance`. It shares weights."""
 
     def __init__(
         self,
         image: _native.Image,
-        signature: Signature,
+        signatures: Sequence[Signature],
+        number: int,
         settings: tuple[int, int, bool, int, str],
         on_cpu: bool,
     ) -> None:
-        self._signature = signature
-        self._state: dict[str, Any] = {}
-        self._runner = _native.Runner(
-            image,
-            settings,
-            on_cpu,
-            tuple(tensor.dtype for tensor in signature.inputs),
-            tuple(tensor.dtype for tensor in signature.outputs),
-            functools.partial(_conform, signature),
-        )
+        super().__init__(signatures, number)
+        methods = [
+            (
+                tuple(tensor.dtype for tensor in signature.inputs),
+                tuple(tensor.dtype for tensor in signature.outputs),
+                functools.partial(_conform, signature),
+            )
+            for signature in signatures
+        ]
+        self._runner = _native.Runner(image, settings, on_cpu, methods)
+
+    def _rewind(self, state: int | None, length: int) -> None:
+        self._runner.rewind(state, length)
+
+    def _save(self, state: int) -> Array | None:
+        return self._runner.save(state, self._signature.states[state].dtype)
+
+    def _restore(self, state: int, value: Array | None) -> None:
+        self._runner.restore(state, value)
 
     @property
     def target(self) -> str:
@@ -88,28 +99,21 @@ class Instance:
         return self._runner.target()
 
     def run(self, /, *inputs: Any, **named: Any) -> dict[str, Array]:
-        """As `Module.run`, but state goes on from the run before."""
-        results = self._runner.run(self._signature.bind(inputs, named, self._state), None)
-        outputs = dict(zip(self._signature.output_names, results))  # noqa: B905
-        if self._signature.states:
-            self._state = self._signature.next_state(outputs)
-        return outputs
-
-    def reset(self) -> None:
-        """Gives all state its first value again."""
-        self._state = {}
+        """As `Module.run`, but state may be left out, and then goes on from the run before."""
+        values = self._signature.bind(inputs, named)
+        return self._named(self._runner.run(self._number, values, self._signature.wanted(values)))
 
     def run_into(self, outputs: Mapping[str, Any], /, *inputs: Any, **named: Any) -> dict[str, Any]:
         """As `run`, but writes the outputs that `outputs` names into those arrays or tensors."""
-        given: list[Any] = [None] * len(self._signature.outputs)
+        values = self._signature.bind(inputs, named)
+        given = self._signature.wanted(values)
         for name, value in outputs.items():
             position = self._signature.output_position(name)
             place = value if isinstance(value, GpuTensor) else _writable(name, value)
             require_fit("output", self._signature.outputs[position], place.dtype, place.shape)
             given[position] = place._buffer if isinstance(place, GpuTensor) else place
-        results = self._runner.run(self._signature.bind(inputs, named, self._state), given)
-        written = {**dict(zip(self._signature.output_names, results, strict=True)), **outputs}
-        self._state = self._signature.next_state(written)
+        written = self._named(self._runner.run(self._number, values, given))
+        written.update(outputs)
         return written
 
     def zeros(self, shape: int | Sequence[int], dtype: DTypeLike = np.float32) -> GpuTensor:

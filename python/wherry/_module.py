@@ -11,15 +11,15 @@ from typing import Any
 
 from wherry import _native
 from wherry._arrays import Array
-from wherry._errors import ModuleError, UsageError
+from wherry._errors import InputError, ModuleError, UsageError
 from wherry._instance import Instance, gpu_settings, thread_count
-from wherry._signature import Signature
+from wherry._signature import method_position, signatures_of
 from wherry._source import Recipe
 from wherry._workspace import StrPath, is_path, replace_file
 
 
 class ModuleFile:
-    """An open module or firmware image. It stays as it is, whatever becomes of its path."""
+    """An open module or firmware image. Its path may be replaced or removed."""
 
     def __init__(self, source: StrPath | bytes, name: str) -> None:
         self.name = name
@@ -32,23 +32,36 @@ class ModuleFile:
             if isinstance(source, bytes):
                 with open(self._descriptor, "wb", closefd=False) as memory:
                     memory.write(source)
-            head = os.pread(self._descriptor, 18, 0)
+            self._version = _, _, head = self._version_now()
         except OSError as problem:
             raise ModuleError(f"cannot read {name!r}: {problem.strerror}") from None
         if not head.startswith(b"\x7fELF"):
             raise ModuleError(
                 f"{name!r} is not a compiled module", "if it is a model, use wherry.compile"
             )
-        self.suffix = ".so" if head[16:] == b"\x03\x00" else ".elf"
+        self.suffix = ".so" if head[16:18] == b"\x03\x00" else ".elf"
         try:
             self.description = _native.describe_module(os.fsencode(self.path))
         except ModuleError as error:
             raise ModuleError(error.message.replace(self.path, name), error.hint) from None
 
+    def _version_now(self) -> tuple[int, int, bytes]:
+        """A module's checksums are in its first bytes."""
+        status = os.fstat(self._descriptor)
+        return status.st_size, status.st_mtime_ns, os.pread(self._descriptor, 1024, 0)
+
     @property
     def path(self) -> str:
         """One that our children can open too."""
+        if self._version_now() != self._version:
+            raise ModuleError(
+                f"{self.name!r} has been written over since it was loaded", "load it again"
+            )
         return f"/proc/{os.getpid()}/fd/{self._descriptor}"
+
+    @functools.cached_property
+    def image(self) -> _native.Image:
+        return _native.Image(os.fsencode(self.path), os.fsencode(self.name))
 
     @classmethod
     def compiled(cls, recipe: Recipe, suffix: str) -> "ModuleFile":
@@ -65,18 +78,30 @@ class Module:
 
     def __init__(self, file: ModuleFile | None, recipe: Recipe | None = None) -> None:
         self._recipe = recipe
-        self._image: _native.Image | None = None
-        self._idle: list[Instance] = []
         if file:
             self._file, info = file, json.loads(file.description.json())
         elif recipe:
             info = recipe.describe()
+        self._whole, self._signatures = info, signatures_of(info)
+        self.methods = tuple(signature.method for signature in self._signatures)
+        self.states = self._signatures[0].states
+        self.target: str = info["target"]
+        self._stand_for(0, info)
+
+    def _stand_for(self, number: int, info: dict[str, Any]) -> None:
         #: What `wherry inspect --json` prints.
-        self.info: dict[str, Any] = info
-        self._signature = Signature(info)
+        self.info = info
+        self._number, self._signature = number, self._signatures[number]
         self.inputs = self._signature.inputs
         self.outputs = self._signature.outputs
-        self.target: str = info["target"]
+        self._idle: list[Instance] = []
+
+    def method(self, name: str) -> "Module":
+        """The same module, standing for another of its `methods`."""
+        other, number = Module.__new__(Module), method_position(self._signatures, name)
+        vars(other).update(vars(self))
+        other._stand_for(number, self._whole.get("methods", [self._whole])[number])
+        return other
 
     @functools.cached_property
     def _file(self) -> ModuleFile:
@@ -92,7 +117,7 @@ class Module:
         return Path(self._file.path).read_bytes()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return load, (bytes(self),)
+        return _load_method, (bytes(self), self._signature.method)
 
     def save(self, path: StrPath) -> None:
         """Writes the form that the extension picks, as `wherry compile -o` does."""
@@ -108,31 +133,35 @@ class Module:
             )
 
     def _loaded(self) -> _native.Image:
-        if self._image is None:
-            file = vars(self).get("_file")
-            if not file or file.suffix != ".so":
-                raise ModuleError(
-                    f"this is firmware for {self.target}, which only a board runs",
-                    'load it on a device, such as wherry.connect("qemu")',
-                )
-            self._image = _native.Image(os.fsencode(file.path), os.fsencode(file.name))
-        return self._image
+        file: ModuleFile | None = vars(self).get("_file")
+        if not file or file.suffix != ".so":
+            raise ModuleError(
+                f"this is firmware for {self.target}, which only a board runs",
+                'load it on a device, such as wherry.connect("qemu")',
+            )
+        return file.image
 
     def _run(self, idle: list[Instance], threads: int | None, values: list[Any]) -> list[Array]:
         """Runs on one of the `idle` instances, or on a new one that then joins them."""
+        for name in self._signature.state_inputs:
+            if values[self._signature.input_names.index(name)] is None:
+                raise InputError(
+                    f"no value was given for the state {name!r}, and a module keeps none",
+                    "call module.instance() once, and run that; or give the state as an input",
+                )
         try:
             instance = idle.pop()
         except IndexError:
             instance = self.instance(threads)
         # One that has failed may have lost its GPU, so it is not used again.
-        outputs = instance._runner.run(values, None)
+        outputs = instance._runner.run(self._number, values, [None] * len(self.outputs))
         idle.append(instance)
         return outputs
 
     def run(self, /, *inputs: Any, **named: Any) -> dict[str, Array]:
         """The outputs by name, for inputs by position, by keyword or in one dict.
 
-        Each call starts from the first value of any state. An `instance` carries it on.
+        Any state is an input like the others. An `instance` keeps it for you.
         """
         outputs = self._run(self._idle, None, self._signature.bind(inputs, named))
         return dict(zip(self._signature.output_names, outputs))  # noqa: B905
@@ -146,16 +175,17 @@ class Module:
         batch_length: int | None = None,
         gpu_library: StrPath | None = None,
     ) -> Instance:
-        """An arena and threads of its own. By default there is a thread for each big core.
+        """State, an arena and threads of its own. By default there is a thread for each big core.
 
         The keywords are for a module for a GPU. They are the flags of `wherry run`, and the path
         of the driver's library.
         """
         on_gpu = gpu_settings(gpu, validate, batch_length)
         settings = thread_count(threads), *on_gpu, os.fspath(gpu_library or "")
-        variants = [self.info, *self.info.get("variants", [])]
+        methods = self._whole.get("methods", [self._whole])
+        variants = [v for method in methods for v in [method, *method.get("variants", [])]]
         on_cpu = all(kernel["device"] == "cpu" for v in variants for kernel in v["kernels"])
-        return Instance(self._loaded(), self._signature, settings, on_cpu)
+        return Instance(self._loaded(), self._signatures, self._number, settings, on_cpu)
 
 
 def load(source: StrPath | bytes) -> Module:
@@ -165,3 +195,7 @@ def load(source: StrPath | bytes) -> Module:
     if not isinstance(source, bytes | bytearray | memoryview):
         raise UsageError(f"a {type(source).__name__} is not a module", "give a path or bytes")
     return Module(ModuleFile(bytes(source), "<bytes>"))
+
+
+def _load_method(contents: bytes, name: str) -> Module:
+    return load(contents).method(name)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from wherry._arrays import FLOATS, Array, as_array, conform, dtype_named
-from wherry._errors import InputError
+from wherry._errors import InputError, UsageError
 
 
 @dataclass(frozen=True)
@@ -41,60 +41,35 @@ def _tensor(entry: dict[str, Any]) -> TensorInfo:
     return TensorInfo(entry["name"], dtype, shape, entry.get("scale"), entry.get("zero_point"))
 
 
-class _State:
-    """An input that an output of the run before feeds."""
-
-    def __init__(self, entry: dict[str, Any], inputs: Sequence[dict[str, Any]]) -> None:
-        self.output: str = entry["fed_by"]
-        self._dtype, self._bytes = dtype_named(entry["dtype"]), entry.get("initial")
-        places = {
-            size: (other["name"], axis)
-            for other in inputs
-            if "fed_by" not in other
-            for axis, size in enumerate(other["shape"])
-            if isinstance(size, str)
-        }
-        #: Each is a number, or the input and the axis whose size it has.
-        self._sizes = [places.get(size, size) for size in entry["first_shape"]]
-
-    def first(self, values: Mapping[str, Any]) -> Array:
-        def size_of(name: str, axis: int) -> int:
-            value = values[name]
-            shape = value.shape if hasattr(value, "shape") else np.shape(value)
-            # An input of the wrong rank is refused when its turn comes.
-            return int(shape[axis]) if axis < len(shape) else 1
-
-        shape = [size if isinstance(size, int) else size_of(*size) for size in self._sizes]
-        if self._bytes is None:
-            return np.zeros(shape, self._dtype)
-        # The description has all the elements, or one that stands for all.
-        return np.resize(np.frombuffer(bytes.fromhex(self._bytes), self._dtype), shape)
-
-
 class Signature:
+    """Of one method."""
+
     def __init__(self, description: dict[str, Any]) -> None:
-        entries = description["inputs"]
-        self.inputs = tuple(map(_tensor, entries))
+        states = description.get("states", [])
+        self.method: str = description["method"]
+        self.inputs = tuple(map(_tensor, description["inputs"]))
         self.outputs = tuple(map(_tensor, description["outputs"]))
+        self.states = tuple(map(_tensor, states))
         self.input_names = [tensor.name for tensor in self.inputs]
         self.output_names = [tensor.name for tensor in self.outputs]
-        #: By the name of the input.
-        self.states = {e["name"]: _State(e, entries) for e in entries if "fed_by" in e}
+        #: The names of the inputs that read a state, and the state that each output gives.
+        self.state_inputs = {s["name"] for s in states if s["input"] is not None}
+        written = [s for s in states if s["output"] is not None]
+        self.state_of_output = {self.output_names[s["output"]]: s["name"] for s in written}
+        self._ends = [(s["input"], s["output"]) for s in written]
 
-    def next_state(self, outputs: Mapping[str, Any]) -> dict[str, Any]:
-        """The caller may change its arrays, so these are copies."""
-        values = {name: outputs[state.output] for name, state in self.states.items()}
-        return {n: v.numpy() if hasattr(v, "write") else np.array(v) for n, v in values.items()}
+    def wanted(self, values: Sequence[Any]) -> list[Any]:
+        """None for each output to return, and False for state that the caller does not feed."""
+        wanted: list[Any] = [None] * len(self.outputs)
+        for read, written in self._ends:
+            if read is None or values[read] is None:
+                wanted[written] = False
+        return wanted
 
-    def bind(
-        self,
-        unnamed: Sequence[Any],
-        named: Mapping[str, Any],
-        state: Mapping[str, Any] | None = None,
-    ) -> list[Any]:
+    def bind(self, unnamed: Sequence[Any], named: Mapping[str, Any]) -> list[Any]:
         """A value for each input. Named ones bind first, and the rest in the model's order.
 
-        State that is not given comes from `state`, or else has its first value.
+        State that is not given is None.
         """
         # Asking for a dict first spares the usual call the slower question.
         if len(unnamed) == 1 and isinstance(given := unnamed[0], (dict, Mapping)):
@@ -109,11 +84,9 @@ class Signature:
                 return [named[name] for name in names]
             except KeyError:
                 pass
-        return self._bind_mixed(unnamed, named, state or {})
+        return self._bind_mixed(unnamed, named)
 
-    def _bind_mixed(
-        self, unnamed: Sequence[Any], named: Mapping[str, Any], state: Mapping[str, Any]
-    ) -> list[Any]:
+    def _bind_mixed(self, unnamed: Sequence[Any], named: Mapping[str, Any]) -> list[Any]:
         for name in named:
             if name not in self.input_names:
                 raise self._mistake(f"the model has no input called {name!r}")
@@ -121,15 +94,13 @@ class Signature:
         if len(unnamed) > len(left):
             given = len(unnamed) + len(named)
             raise self._mistake(f"{given} inputs were given, and the model has {len(self.inputs)}")
-        if len(unnamed) <= len(plain := [name for name in left if name not in self.states]):
+        if len(unnamed) <= len(plain := [name for name in left if name not in self.state_inputs]):
             left = plain
-        values = {**state, **named, **dict(zip(left, unnamed, strict=False))}
-        known = values.keys() | self.states.keys()
+        values = {**named, **dict(zip(left, unnamed, strict=False))}
+        known = values.keys() | self.state_inputs
         if missing := [tensor for tensor in self.inputs if tensor.name not in known]:
             raise self._mistake(f"no value was given for {_listed(missing)}")
-        return [
-            values[n] if n in values else self.states[n].first(values) for n in self.input_names
-        ]
+        return [values.get(name) for name in self.input_names]
 
     def _mistake(self, message: str) -> InputError:
         return InputError(message, f"the model's inputs are: {_listed(self.inputs)}")
@@ -153,6 +124,27 @@ class Signature:
                 f"the model's outputs are: {_listed(self.outputs)}",
             )
         return self.output_names.index(name)
+
+    def state_position(self, name: str) -> int:
+        for position, state in enumerate(self.states):
+            if state.name == name:
+                return position
+        raise InputError(
+            f"the module has no state called {name!r}", f"its states are: {_listed(self.states)}"
+        )
+
+
+def signatures_of(info: dict[str, Any]) -> list[Signature]:
+    return [Signature(each) for each in info.get("methods", [info])]
+
+
+def method_position(signatures: Sequence[Signature], name: str) -> int:
+    names = [signature.method for signature in signatures]
+    if name not in names:
+        raise UsageError(
+            f"the module has no method named {name!r}", f"it has {', '.join(map(repr, names))}"
+        )
+    return names.index(name)
 
 
 def require_fit(role: str, wanted: TensorInfo, dtype: np.dtype[Any], shape: Sequence[int]) -> None:

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -70,20 +70,25 @@ class Recipe:
     """A model and its options, kept so that it can be compiled again to another form."""
 
     def __init__(
-        self, workspace: Workspace, model: Path, keywords: Mapping[str, Any], examples: Files
+        self,
+        workspace: Workspace,
+        model: Path,
+        keywords: Mapping[str, Any],
+        examples: Files,
+        others: Sequence[Path] = (),
     ) -> None:
         self._workspace, self._model, self._examples = workspace, model, examples
         self._keywords = {k: v for k, v in keywords.items() if k not in SELF_TEST}
         self._for_library = dict(keywords)
+        self._files = [model, *others]
         self._version = self._version_now()
         self.name = workspace.names[str(model)]
 
-    def _version_now(self) -> tuple[int, int] | None:
+    def _version_now(self) -> list[tuple[int, int]] | None:
         try:
-            status = self._model.stat()
+            return [(status.st_size, status.st_mtime_ns) for status in map(Path.stat, self._files)]
         except OSError:
             return None
-        return status.st_size, status.st_mtime_ns
 
     def _unchanged(self) -> Path:
         if self._version_now() != self._version:

@@ -27,6 +27,7 @@ def request(
     workspace = Workspace()
     if isinstance(model, Module):
         workspace.names[model._file.path] = model._file.name
+        options = {"method": model._signature.method, **options} if model._number else options
         return workspace, model._file.path, workspace.keywords(options)
     file = model_file(workspace, model, inputs if is_torch_model(model) else None)
     return workspace, file, workspace.keywords(options)
@@ -44,7 +45,7 @@ def compile(
     `dynamic_shapes` is as for `torch.export`. `options` are the flags of `wherry compile`:
     `shape={"image": (1, 3, 224, 224)}`, `dim={"batch": 1, "seq": (1, 512)}`,
     `freeze={"axes": array}`, `precision="f16"`, `state={"stateN": "state"}`. Several targets
-    give a module with variants.
+    give a module with variants, and a dict of models by name gives one with those methods.
     """
     if example_inputs is not None and not is_torch_model(model):
         raise UsageError(
@@ -55,8 +56,14 @@ def compile(
     keywords = workspace.keywords(options)
     # A wrong keyword or target is found before a slow export.
     makes_module = _native.makes_module(keywords)
-    file = model_file(workspace, model, example_inputs, dynamic_shapes)
-    recipe = Recipe(workspace, file, keywords, [])
+    if not isinstance(model, Mapping):
+        files = [model_file(workspace, model, example_inputs, dynamic_shapes)]
+    elif model and "method" not in options and dynamic_shapes is None:
+        files = [model_file(workspace, each) for each in model.values()]
+        keywords["method"] = [f"{name}={file}" for name, file in zip(model, files, strict=True)]
+    else:
+        raise UsageError("a dict needs a model for each method, and no method= or dynamic_shapes=")
+    recipe = Recipe(workspace, files[0], keywords, [], files[1:])
     return Module(ModuleFile.compiled(recipe, ".so") if makes_module else None, recipe)
 
 

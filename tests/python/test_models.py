@@ -8,9 +8,9 @@ import pytest
 
 import wherry
 from harness.models import assert_outputs_match, normal, onnxruntime_outputs, write_model
-from harness.tflite import Reference
-from harness.tflite_state import stream
-from harness.tflite_table import I8, model_of
+from harness.tflite import Graph, Model, Reference, table
+from harness.tflite_state import handle, initialize, stream
+from harness.tflite_table import F32, FLOAT, I8, model_of
 
 LAYERS = """
 layers (float[1, 4, 32, 32] x) => (float[1, 2, 32, 32] y) {
@@ -30,15 +30,34 @@ def layers(tmp_path_factory):
 def test_a_tflite_model_keeps_its_scales_and_starts_its_state(tmp_path):
     model, _ = model_of([("conv", partial(stream, dtype=I8), 0)])
     reference, feeds = Reference(model.save(tmp_path / "stream.tflite")), model.main.feeds
-    module, state = wherry.compile(model.encode()), {}
+    module = wherry.compile(model.encode())
+    instance = module.instance()
     for _ in range(3):
-        outputs = module.run({**feeds, **state})
-        state = {"state_in/conv/history": outputs.pop("state_out/conv/history")}
-        assert_outputs_match(outputs, reference(feeds))
+        assert_outputs_match(instance.run(feeds), reference(feeds))
     x = module.inputs[0]
     assert (x.scale, x.zero_point) == reference.interpreter.get_input_details()[0]["quantization"]
     with pytest.raises(wherry.InputError, match=r"quantised to int8(?s:.*)numpy\.round\(x / "):
-        module.run(normal(*x.shape))
+        instance.run(normal(*x.shape))
+
+
+def test_a_tflite_models_signatures_are_methods_that_share_its_variables(tmp_path):
+    model = Model()
+    g, setter = model.main, Graph(model)
+    initialize(g, "gain", [2, 3], dtype=F32)
+    gain = g.op("READ_VARIABLE", [handle(g, "gain")], FLOAT)
+    g.output(g.op("MUL", [g.input((2,)), gain], {**FLOAT, "name": "y"}, "Mul"))
+    to = setter.parameter(F32, (2,), name="to")
+    setter.op("ASSIGN_VARIABLE", [handle(setter, "gain"), to], [])
+    model.root.signatureDefs = [
+        table("SignatureDef", signature_key=key, subgraph_index=graph.number)
+        for key, graph in (("set", setter), ("scale", g))
+    ]
+    module = wherry.compile(model.save(tmp_path / "m.tflite"), method="*")
+    assert module.methods == ("set", "scale")
+    scale, x = module.method("scale").instance(), normal(2)
+    np.testing.assert_array_equal(scale.run(x)["y"], x * np.float32([2, 3]))
+    scale.method("set").run(to=[5, 7])
+    np.testing.assert_array_equal(scale.run(x)["y"], x * np.float32([5, 7]))
 
 
 def test_max_arena_is_met_or_refused(layers):

@@ -23,7 +23,7 @@ constexpr size_t kMaxTerms = 1 << 10;
 }
 
 [[noreturn]] void tooComplex() {
-  throw Error("a symbolic size has grown too complex",
+  throw Error(ErrorKind::NeedsSizes, "a symbolic size has grown too complex",
               "fix the model's sizes with --dim or --shape");
 }
 
@@ -215,7 +215,8 @@ int64_t Size::evaluate(const Bindings& bindings) const {
   auto valueOf = [&](const Atom& symbol) -> Size {
     auto found = bindings.find(symbol.name);
     if (found == bindings.end())
-      throw Error(format("the dimension {} has no value", quote(symbol.name)),
+      throw Error(ErrorKind::NeedsSizes,
+                  format("the dimension {} has no value", quote(symbol.name)),
                   format("give it one with --dim {}=SIZE", symbol.name));
     return found->second;
   };

@@ -4,10 +4,11 @@ wherry_mlir_library(import
   LINKS wherry_rewrite wherry_onnx_schema)
 
 target_sources(wherry_import PRIVATE
+  common/geometry.cpp common/operands.cpp common/sampling.cpp
   onnx/custom.cpp onnx/cut.cpp onnx/importer.cpp onnx/limits.cpp onnx/model.cpp onnx/node.cpp
   onnx/operators.cpp onnx/order.cpp onnx/ops/activations.cpp onnx/ops/attention.cpp
   onnx/ops/control_flow.cpp onnx/ops/convolutions.cpp onnx/ops/detection.cpp onnx/ops/einsum.cpp
-  onnx/ops/elementwise.cpp onnx/ops/geometry.cpp onnx/ops/indexing.cpp onnx/ops/linear.cpp
+  onnx/ops/elementwise.cpp onnx/ops/indexing.cpp onnx/ops/linear.cpp
   onnx/ops/losses.cpp onnx/ops/microsoft.cpp onnx/ops/microsoft_attention.cpp
   onnx/ops/microsoft_quantized.cpp onnx/ops/normalization.cpp onnx/ops/packing.cpp
   onnx/ops/pools.cpp onnx/ops/quantization.cpp onnx/ops/recurrent.cpp onnx/ops/reductions.cpp

@@ -97,7 +97,8 @@ void applyChoices(Graph graph, const Choices& chosen, const Processor& processor
 
 int64_t known(std::optional<int64_t> bytes) {
   if (!bytes)
-    throw Error("--max-arena cannot be met, because the arena depends on the model's inputs",
+    throw Error(ErrorKind::NeedsSizes,
+                "--max-arena cannot be met, because the arena depends on the model's inputs",
                 "fix or bound its sizes with --dim or --shape, or leave out --max-arena");
   return *bytes;
 }

@@ -1,5 +1,6 @@
 #include "compiler/import/common/arrays.h"
 
+#include <numbers>
 #include <numeric>
 
 namespace wherry::graph {
@@ -192,6 +193,13 @@ Expr positionOfExtreme(const Expr& x, int64_t axis, Fn extreme, bool last) {
   Expr positions = iota(g, x.size(axis)).along(axis, x.rank());
   Expr candidates = select(matches, positions, last ? 0 : x.size(axis));
   return candidates.reduce(last ? Fn::Max : Fn::Min, {axis});
+}
+
+Expr gelu(const Expr& x, bool byTanh) {
+  using std::numbers::inv_sqrtpi, std::numbers::sqrt2;
+  Expr odd = byTanh ? tanh(x * (x * x * 0.044715 + 1) * (sqrt2 * inv_sqrtpi))
+                    : (x * (1 / sqrt2)).map(Fn::Erf);
+  return x * 0.5 * (odd + 1);
 }
 
 Expr suppress(const Expr& boxes, const Expr& threshold, const Size& most) {

@@ -43,7 +43,8 @@ public:
     std::vector<Shape> shapes;
     for (const DeclaredInput& input : inputs_) {
       if (!input.shape)
-        throw Error(format("the model does not say what shape its input {} has", quote(input.name)),
+        throw Error(ErrorKind::NeedsSizes,
+                    format("the model does not say what shape its input {} has", quote(input.name)),
                     format("give it one, as in --shape {}=1x3x224x224", input.name));
       shapes.push_back(shapeOf(input));
     }

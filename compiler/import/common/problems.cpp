@@ -3,7 +3,7 @@
 #include "compiler/import/common/functions.h"
 #include "compiler/rewrite/builder/builder.h"
 
-namespace wherry::onnx_import {
+namespace wherry {
 namespace {
 
 constexpr size_t kNamesShown = 4, kProblemsShown = 40;
@@ -13,6 +13,7 @@ constexpr size_t kNamesShown = 4, kProblemsShown = 40;
 void Problems::add(const std::string& op, const std::string& node, const Error& error) {
   nodes_[format("{}: {}", op, error.what())].push_back(node);
   hint_ = hint_.empty() ? error.hint() : hint_;
+  kind_ = kind_ == ErrorKind::Failure ? error.kind() : kind_;
   misfits_ &= dynamic_cast<const graph::Misfit*>(&error) != nullptr;
   unknown_ |= dynamic_cast<const UnknownOperator*>(&error) != nullptr;
   if (const auto* needs = dynamic_cast<const NeedsValues*>(&error))
@@ -23,6 +24,7 @@ void Problems::add(const Problems& others) {
   for (const auto& [problem, nodes] : others.nodes_)
     llvm::append_range(nodes_[problem], nodes);
   hint_ = hint_.empty() ? others.hint_ : hint_;
+  kind_ = kind_ == ErrorKind::Failure ? others.kind_ : kind_;
   misfits_ &= others.misfits_;
   unknown_ |= others.unknown_;
   neededInputs_.insert(others.neededInputs_.begin(), others.neededInputs_.end());
@@ -54,7 +56,7 @@ void Problems::report(const char* hint) const {
   }
   if (!neededInputs_.empty())
     throw NeedsValues(text, hint_, {neededInputs_.begin(), neededInputs_.end()});
-  throw Error(text, hint_.empty() ? hint : hint_);
+  throw Error(unknown_ ? ErrorKind::Compile : kind_, text, hint_.empty() ? hint : hint_);
 }
 
-} // namespace wherry::onnx_import
+} // namespace wherry

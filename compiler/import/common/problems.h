@@ -4,7 +4,7 @@
 
 #include "compiler/import/common/cut.h"
 
-namespace wherry::onnx_import {
+namespace wherry {
 
 constexpr const char* kExportAgain = "the file is damaged; export the model again";
 
@@ -24,12 +24,14 @@ public:
   bool areMisfits() const { return misfits_; }
   /// The first, on one line.
   std::string summary() const;
-  /// Throws an Error that lists them, with `hint` if none has one of its own.
+  /// Throws an Error that lists them, with `hint` if none has one of its own. Its kind is the first
+  /// that one of them has, but for an unknown operator, which no sizes can cure.
   [[noreturn]] void report(const char* hint) const;
 
 private:
   std::map<std::string, std::vector<std::string>> nodes_; ///< The nodes that have each.
   std::string hint_;
+  ErrorKind kind_ = ErrorKind::Failure;
   std::set<std::string> neededInputs_;
   std::set<std::string> lost_;
   bool misfits_ = true, unknown_ = false;
@@ -44,9 +46,9 @@ auto namingFile(const Path& path, const char* hint, Work work) {
     throw NeedsValues(format("{}: {}", quote(path.string()), error.what()), error.hint(),
                       error.inputs);
   } catch (const Error& error) {
-    throw Error(format("{}: {}", quote(path.string()), error.what()),
+    throw Error(error.kind(), format("{}: {}", quote(path.string()), error.what()),
                 error.hint().empty() ? hint : error.hint());
   }
 }
 
-} // namespace wherry::onnx_import
+} // namespace wherry

@@ -7,7 +7,6 @@
 #include "compiler/import/common/problems.h"
 #include "compiler/import/onnx/custom.h"
 #include "compiler/import/onnx/cut.h"
-#include "compiler/import/onnx/limits.h"
 #include "compiler/import/onnx/operators.h"
 #include "compiler/import/onnx/order.h"
 #include "io/onnx_tensor.h"

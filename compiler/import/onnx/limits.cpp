@@ -1,9 +1,9 @@
 #include "compiler/import/onnx/limits.h"
 
 #include "base/error.h"
+#include "compiler/import/common/limits.h"
 
-#include <google/protobuf/io/coded_stream.h>
-#include <google/protobuf/wire_format_lite.h>
+#include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 #include <onnx/onnx-ml.pb.h>
 
 #include <array>
@@ -11,8 +11,6 @@
 
 namespace wherry::onnx_import {
 namespace {
-
-using Wire = google::protobuf::internal::WireFormatLite;
 
 void checkLimits(int64_t nodes, int nesting) {
   if (nodes > kMaxNodes)
@@ -23,44 +21,20 @@ void checkLimits(int64_t nodes, int nesting) {
                 "flatten the model's control flow, and check that no function calls itself");
 }
 
-enum class Message : uint8_t { Model, Function, Graph, Node, Attribute };
+/// Feeds the parser until it has made too many nodes, which take far more memory than their bytes.
+struct Rationed : google::protobuf::io::CopyingInputStream {
+  Rationed(std::string_view file, const onnx::ModelProto& model) : rest(file), model(model) {}
 
-/// The fields that lead from a model to its nodes.
-constexpr struct {
-  Message outer;
-  int field;
-  Message inner;
-} kRoutes[] = {
-    {Message::Graph, onnx::GraphProto::kNodeFieldNumber, Message::Node},
-    {Message::Node, onnx::NodeProto::kAttributeFieldNumber, Message::Attribute},
-    {Message::Attribute, onnx::AttributeProto::kGFieldNumber, Message::Graph},
-    {Message::Attribute, onnx::AttributeProto::kGraphsFieldNumber, Message::Graph},
-    {Message::Model, onnx::ModelProto::kGraphFieldNumber, Message::Graph},
-    {Message::Model, onnx::ModelProto::kFunctionsFieldNumber, Message::Function},
-    {Message::Function, onnx::FunctionProto::kNodeFieldNumber, Message::Node},
-};
-
-/// False if the file is damaged.
-bool scan(google::protobuf::io::CodedInputStream& in, Message message, int nesting,
-          int64_t& nodes) {
-  checkLimits(nodes += message == Message::Node, nesting);
-  while (uint32_t tag = in.ReadTag()) {
-    const auto* route = std::ranges::find_if(kRoutes, [&](const auto& route) {
-      return route.outer == message &&
-             tag == Wire::MakeTag(route.field, Wire::WIRETYPE_LENGTH_DELIMITED);
-    });
-    if (route == std::end(kRoutes)) {
-      if (!Wire::SkipField(&in, tag))
-        return false;
-      continue;
-    }
-    auto limit = in.ReadLengthAndPushLimit();
-    if (!scan(in, route->inner, nesting + (message == Message::Attribute), nodes) ||
-        !in.CheckEntireMessageConsumedAndPopLimit(limit))
-      return false;
+  int Read(void* buffer, int size) override {
+    size_t count =
+        model.graph().node_size() > kMaxNodes ? 0 : rest.copy(static_cast<char*>(buffer), size);
+    rest.remove_prefix(count);
+    return static_cast<int>(count);
   }
-  return true;
-}
+
+  std::string_view rest;
+  const onnx::ModelProto& model;
+};
 
 /// Measures each function once, however often it is called.
 class Inliner {
@@ -76,7 +50,7 @@ public:
   }
 
   Extent measure(const google::protobuf::RepeatedPtrField<onnx::NodeProto>& nodes, int nesting) {
-    checkLimits(0, nesting);
+    checkLimits(nodes.size(), nesting);
     Extent extent{nodes.size()};
     auto add = [&](Extent inner) {
       extent = {extent.nodes + inner.nodes, std::max(extent.depth, inner.depth + 1)};
@@ -115,15 +89,13 @@ private:
 
 } // namespace
 
-void checkEncodedSize(std::string_view file) {
-  google::protobuf::io::CodedInputStream in(reinterpret_cast<const uint8_t*>(file.data()),
-                                            static_cast<int>(file.size()));
-  int64_t nodes = 0;
-  scan(in, Message::Model, 0, nodes);
-}
-
-void checkInlinedSize(const onnx::ModelProto& model) {
+bool parseWithinLimits(std::string_view file, onnx::ModelProto& model) {
+  Rationed source(file, model);
+  google::protobuf::io::CopyingInputStreamAdaptor stream(&source);
+  bool parsed = model.ParseFromZeroCopyStream(&stream);
+  // Where the parser stopped at its own limit on nesting, what it has read shows the cause.
   Inliner(model).measure(model.graph().node(), 0);
+  return parsed;
 }
 
 } // namespace wherry::onnx_import

@@ -62,8 +62,7 @@ std::optional<Quantization> quantizationOf(const onnx::GraphProto& graph, const 
 
 template <typename Work>
 auto namingFile(const Path& path, Work work) {
-  return onnx_import::namingFile(path, "check the model's shapes; docs/models.md has the limits",
-                                 work);
+  return wherry::namingFile(path, "check the model's shapes; docs/models.md has the limits", work);
 }
 
 } // namespace
@@ -73,14 +72,13 @@ OnnxModel::OnnxModel(Path path, std::string_view contents, const ImportOptions& 
   if (contents.size() > INT32_MAX)
     throw Error(format("{} is over 2 GiB, which no ONNX file can be", quote(path_.string())),
                 "save the model with its weights as external data");
-  namingFile(path_, [&] { onnx_import::checkEncodedSize(contents); });
+  bool parsed =
+      namingFile(path_, [&] { return onnx_import::parseWithinLimits(contents, *proto_); });
   // A file that is cut between two fields still parses, but has lost the opsets at its end.
-  if (!proto_->ParseFromArray(contents.data(), static_cast<int>(contents.size())) ||
-      !proto_->has_graph() || proto_->opset_import().empty())
+  if (!parsed || !proto_->has_graph() || proto_->opset_import().empty())
     throw Error(format("{} is not an ONNX model, a TFLite model or MLIR, or is truncated",
                        quote(path_.string())),
                 "download or export it again, and compare its size with the original's");
-  namingFile(path_, [&] { onnx_import::checkInlinedSize(*proto_); });
   if (isCut(options))
     namingFile(path_, [&] {
       onnx_import::cutGraph(*proto_->mutable_graph(), options,

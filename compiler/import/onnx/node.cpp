@@ -1,7 +1,5 @@
 #include "compiler/import/onnx/node.h"
 
-#include "base/options/import.h"
-#include "compiler/graph/summary.h"
 #include "io/onnx_tensor.h"
 
 #include <onnx/onnx-ml.pb.h>
@@ -19,18 +17,6 @@ void checkIntegers(Value input, size_t at) {
 
 } // namespace
 
-void failUnknown(const std::string& what, Value value) {
-  std::string message = format("{} must be known while compiling", what), flags;
-  std::vector<std::string> inputs = value ? inputsBehind(value) : std::vector<std::string>();
-  for (const std::string& input : inputs)
-    flags += " --freeze " + quote(input + "=FILE");
-  if (!inputs.empty())
-    throw NeedsValues(message, "make the inputs that it depends on constants:" + flags, inputs);
-  throw Error(
-      message,
-      "fix the model's sizes with --dim or --shape, or export it with that value as a constant");
-}
-
 void checkTensors(const Values& values, const Aggregates& aggregates) {
   if (llvm::any_of(values, [&](Value value) { return aggregates.contains(value); }))
     throw Error("a graph gives a sequence or an empty optional, where only tensors can pass",
@@ -39,7 +25,7 @@ void checkTensors(const Values& values, const Aggregates& aggregates) {
 
 Node::Node(Builder& builder, const onnx::NodeProto& proto, int64_t opset, Values inputs,
            const Path& file, SubgraphImporter importSubgraph, Aggregates& aggregates)
-    : g(builder), proto_(proto), opset_(opset), inputs_(std::move(inputs)), file_(file),
+    : Operands(builder), proto_(proto), opset_(opset), inputs_(std::move(inputs)), file_(file),
       importSubgraph_(importSubgraph), aggregates_(aggregates) {}
 
 Expr Node::input(size_t at) const {
@@ -56,25 +42,6 @@ Expr Node::input(size_t at, int leastRank) const {
     throw Error(format("input {} has the shape {}, but needs at least {} dimensions", at,
                        toString(shapeOf(input(at))), leastRank));
   return input(at);
-}
-
-Expr Node::ranked(size_t at, int rank) const {
-  if (input(at).rank() != rank)
-    throw Misfit(format("input {} has the shape {}, but needs {} dimensions", at,
-                        toString(input(at).shape()), rank));
-  return input(at);
-}
-
-Expr Node::shaped(size_t at, const Shape& shape) const {
-  Expr x = input(at);
-  std::string problem =
-      format("input {} has the shape {}, but needs {}", at, toString(x.shape()), toString(shape));
-  if (x.rank() != shape.size())
-    throw Misfit(problem);
-  for (auto [size, due] : llvm::zip(x.shape(), shape))
-    g.requireEqual(size, due, problem);
-  // A slice of everything puts the caller's expressions for the sizes in place of its own.
-  return {g, g.slice(x, Shape(x.rank(), 0), Dims(x.rank(), 1), shape)};
 }
 
 Expr Node::indices(size_t at, int leastRank) const {
@@ -128,30 +95,13 @@ Shape Node::sizes(size_t at, Range range) const {
   return g.measure(input(at), range);
 }
 
-Shape Node::counts(size_t at) const { return asCounts(sizes(at)); }
-
 Size Node::count(size_t at) const {
   return asCounts(g.measure(input(at).reshape({}).to(DType::I64)))[0];
-}
-
-Shape Node::asCounts(Shape counts) const {
-  std::string problem = format("the sizes {} must not be negative", toString(counts));
-  for (Size& count : counts) {
-    g.requireAtLeast(count, 0, problem);
-    count = count.isLate() && !count.isAtLeast(0) ? g.abbreviate(max(count, 0)) : count;
-  }
-  return counts;
 }
 
 Dims Node::knownIntegers(size_t at) const {
   checkIntegers(input(at), at);
   return known(at).toIntegers();
-}
-
-const Tensor& Node::known(size_t at) const {
-  if (const Tensor* tensor = constantOf(input(at)))
-    return *tensor;
-  failUnknown(format("input {}", at), input(at));
 }
 
 bool Node::has(const char* name) const {
@@ -289,42 +239,6 @@ void Node::checkAllUsed(size_t results) const {
   for (size_t at = results; at < outputCount(); ++at)
     if (wantsOutput(at))
       throw Error(format("output {} is not supported", at));
-}
-
-int64_t normalizeAxis(int64_t axis, size_t rank) {
-  int64_t count = rank;
-  if (axis < -count || axis >= count)
-    throw Error(format("there is no axis {} in a tensor of {} dimensions", axis, rank));
-  return axis < 0 ? axis + count : axis;
-}
-
-Axes normalizeAxes(const Dims& axes, size_t rank) {
-  Axes normal;
-  for (int64_t axis : axes) {
-    if (llvm::is_contained(normal, normalizeAxis(axis, rank)))
-      throw Error(format("the axes {} repeat one", toString(axes)));
-    normal.push_back(normalizeAxis(axis, rank));
-  }
-  return normal;
-}
-
-void checkLength(const char* what, size_t length, size_t due) {
-  if (length != due)
-    throw Error(format("{} has {} entries, but needs {}", what, length, due));
-}
-
-Size divide(Builder& g, const Size& whole, const Size& parts, const char* what) {
-  Size each = floorDiv(whole, parts);
-  g.requireEqual(
-      each * parts, whole,
-      format("{} {} do not split into {} equal parts", whole.text(false), what, parts.text(false)));
-  return each;
-}
-
-Dims knownSizes(const char* what, const Shape& sizes) {
-  if (!isStatic(sizes))
-    failUnknown(format("{} ({})", what, toString(sizes)));
-  return evaluate(sizes);
 }
 
 Tensor decodeSparse(const onnx::SparseTensorProto& sparse, const Path& file) {

@@ -2,9 +2,8 @@
 // attribute that nothing read is an error, so that no meaning is silently dropped.
 #pragma once
 
-#include "base/error.h"
 #include "base/os/file.h"
-#include "compiler/rewrite/builder/expr.h"
+#include "compiler/import/common/operands.h"
 
 namespace onnx {
 class AttributeProto;
@@ -17,9 +16,6 @@ namespace wherry::onnx_import {
 
 using namespace graph;
 
-/// No stride, dilation, padding or window is larger, which keeps their products from overflowing.
-constexpr int64_t kMaxExtent = 1 << 20;
-
 /// No sequence is longer.
 constexpr int64_t kMaxItems = 1 << 12;
 
@@ -30,14 +26,13 @@ using Aggregates = llvm::DenseMap<Value, std::optional<Exprs>>;
 /// Throws if one of `values`, which are about to leave a graph, stands for an aggregate.
 void checkTensors(const Values& values, const Aggregates& aggregates);
 
-class Node {
+class Node final : public Operands {
 public:
   using SubgraphImporter = llvm::function_ref<Values(const onnx::GraphProto&, const Values&)>;
 
   Node(Builder& builder, const onnx::NodeProto& proto, int64_t opset, Values inputs,
        const Path& file, SubgraphImporter importSubgraph, Aggregates& aggregates);
 
-  Builder& g;
   int64_t opset() const { return opset_; }
   /// Gives it other inputs, for the importer of another operator that has the same attributes.
   void reinterpret(Values inputs, int64_t opset) {
@@ -48,11 +43,9 @@ public:
   bool isSubByte(size_t at) const { return llvm::is_contained(subBytes, anyInput(at)); }
   Values subBytes;
 
-  Expr input(size_t at) const;
-  /// As input(), of at least this rank, of just this rank, and of this shape.
+  Expr input(size_t at) const override;
+  /// As input(), of at least this rank.
   Expr input(size_t at, int leastRank) const;
-  Expr ranked(size_t at, int rank) const;
-  Expr shaped(size_t at, const Shape& shape) const;
   /// An input of integers, as int64.
   Expr indices(size_t at, int leastRank = 0) const;
   /// These two give null for an input that is left out.
@@ -77,12 +70,11 @@ public:
   /// The elements of an integer input, which become late symbols if they depend on data.
   Shape sizes(size_t at, Range range = {-kMaxSymbolValue, kMaxSymbolValue}) const;
   /// As sizes(), for those that must not be negative.
-  Shape counts(size_t at) const;
+  Shape counts(size_t at) const { return asCounts(sizes(at)); }
   /// As counts(), for one number of any type.
   Size count(size_t at) const;
-  /// These two are for what must be known while compiling, as an axis must.
+  /// As known(), for integers.
   Dims knownIntegers(size_t at) const;
-  const Tensor& known(size_t at) const;
 
   bool has(const char* name) const;
   /// Without a fallback, the attribute is required.
@@ -128,7 +120,6 @@ public:
 private:
   const onnx::AttributeProto* find(const char* name, int type, bool required);
   Value makeAggregate(std::optional<Exprs> items);
-  Shape asCounts(Shape counts) const;
 
   const onnx::NodeProto& proto_;
   int64_t opset_;
@@ -138,17 +129,6 @@ private:
   Aggregates& aggregates_;
   std::set<std::string> read_;
 };
-
-int64_t normalizeAxis(int64_t axis, size_t rank);
-Axes normalizeAxes(const Dims& axes, size_t rank);
-/// Throws unless `what` has `due` entries.
-void checkLength(const char* what, size_t length, size_t due);
-/// The size of each of `parts` equal parts of `whole`, which counts `what`.
-Size divide(Builder& g, const Size& whole, const Size& parts, const char* what);
-/// Throws unless every size is a constant.
-Dims knownSizes(const char* what, const Shape& sizes);
-/// Says that `what`, which is `value`, must be known while compiling, and what would make it so.
-[[noreturn]] void failUnknown(const std::string& what, Value value = nullptr);
 
 Tensor decodeSparse(const onnx::SparseTensorProto& sparse, const Path& file);
 

@@ -1,6 +1,7 @@
 // The table of ONNX operators. Each file of this folder holds one family and lists its own.
 #pragma once
 
+#include "compiler/import/common/geometry.h"
 #include "compiler/import/onnx/node.h"
 
 namespace wherry::onnx_import {
@@ -60,6 +61,10 @@ const Operator* findOperator(const std::string& domain, const std::string& name)
 
 // What one family computes for another.
 
+/// From the attributes that convolutions and pools share. A pool has no `filter`.
+Geometry geometryOf(Node& node, const Expr& x, const Expr& filter = {});
+/// A convolution with the node's attributes. `bias` may be null.
+Expr convolve(Node& node, const Expr& x, const Expr& filter, const Expr& bias);
 Expr gemm(Node& node);
 Expr logSoftmax(const Expr& x, int64_t axis);
 /// One over the root mean square of the axes from `axis` on, in at least float32.

@@ -1,5 +1,5 @@
 // Functions of one operand. Of a byte, each becomes a table once the whole graph is imported.
-#include "compiler/import/onnx/ops/activations.h"
+#include "compiler/import/common/arrays.h"
 #include "compiler/import/tflite/fixed_point.h"
 #include "compiler/import/tflite/integer.h"
 #include "compiler/import/tflite/operators.h"
@@ -77,7 +77,7 @@ Value importAbs(Node& node) {
 
 Value importGelu(Node& node) {
   bool byTanh = node.options<fb::GeluOptions>().approximate();
-  return applied(node, [&](const Expr& x) { return onnx_import::gelu(x, byTanh); });
+  return applied(node, [&](const Expr& x) { return gelu(x, byTanh); });
 }
 
 Value importSoftmax(Node& node) {

@@ -139,7 +139,7 @@ public:
     Values results;
     try {
       results = walk.call(entry_, part_, {arguments.begin(), states});
-    } catch (onnx_import::Problems& problems) {
+    } catch (Problems& problems) {
       problems.suggestWaysRound(this->states("").empty() ? network() : Network());
       throw;
     }
@@ -269,10 +269,10 @@ template <typename Work>
 auto reporting(const Path& path, Work work) {
   constexpr const char* kHint =
       "check the sizes given for its inputs; docs/tflite.md has the limits";
-  return onnx_import::namingFile(path, kHint, [&] {
+  return namingFile(path, kHint, [&] {
     try {
       return work();
-    } catch (const onnx_import::Problems& problems) {
+    } catch (const Problems& problems) {
       problems.report(kHint);
     }
   });

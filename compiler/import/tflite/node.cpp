@@ -5,28 +5,12 @@
 namespace wherry::tflite_import {
 
 Node::Node(Walk& walk, int64_t subgraph, const fb::Operator& op, Values inputs)
-    : walk(walk), g(walk.g), op(op), inputs(std::move(inputs)), subgraph_(subgraph) {}
+    : Operands(walk.g), walk(walk), op(op), inputs(std::move(inputs)), subgraph_(subgraph) {}
 
 Expr Node::input(size_t at) const {
   if (!has(at))
     throw Error(format("input {} is missing", at), kDamaged);
   return {g, inputs[at]};
-}
-
-Expr Node::ranked(size_t at, int rank) const {
-  if (input(at).rank() != rank)
-    throw Error(format("input {} has the shape {}, but needs {} dimensions", at,
-                       toString(input(at).shape()), rank));
-  return input(at);
-}
-
-Expr Node::shaped(size_t at, const Shape& shape) const {
-  Expr x = ranked(at, shape.size());
-  for (auto [size, due] : llvm::zip(x.shape(), shape))
-    g.requireEqual(size, due,
-                   format("input {} has the shape {}, but needs {}", at, toString(x.shape()),
-                          toString(shape)));
-  return {g, g.slice(x, Shape(x.rank(), 0), Dims(x.rank(), 1), shape)};
 }
 
 Expr Node::indices(size_t at) const {
@@ -86,21 +70,9 @@ Shape Node::sizes(size_t at) const {
   return g.measure(x);
 }
 
-Shape Node::counts(size_t at) const {
-  Shape counts = sizes(at);
-  std::string problem = format("the sizes {} must not be negative", toString(counts));
-  for (Size& count : counts) {
-    g.requireAtLeast(count, 0, problem);
-    count = count.isAtLeast(0) ? count : g.abbreviate(max(count, 0));
-  }
-  return counts;
-}
-
 Dims Node::knownIntegers(size_t at) const {
-  const Tensor* tensor = constantOf(indices(at));
-  if (!tensor)
-    onnx_import::failUnknown(format("input {}", at), input(at));
-  return tensor->toIntegers();
+  indices(at);
+  return known(at).toIntegers();
 }
 
 int64_t Node::axis(size_t at, size_t rank) const {
@@ -118,9 +90,8 @@ void Node::assign(size_t at, const Expr& next) const {
 }
 
 int64_t extent(const char* what, int64_t value) {
-  if (value < 1 || value > onnx_import::kMaxExtent)
-    throw Error(
-        format("its {} is {}, but must be from 1 to {}", what, value, onnx_import::kMaxExtent));
+  if (value < 1 || value > kMaxExtent)
+    throw Error(format("its {} is {}, but must be from 1 to {}", what, value, kMaxExtent));
   return value;
 }
 

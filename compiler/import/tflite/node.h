@@ -2,18 +2,12 @@
 #pragma once
 
 #include "compiler/import/common/cut.h"
-#include "compiler/import/onnx/node.h"
+#include "compiler/import/common/operands.h"
 #include "compiler/import/tflite/variables.h"
-#include "compiler/rewrite/builder/expr.h"
 
 namespace wherry::tflite_import {
 
 using namespace graph;
-using onnx_import::checkLength;
-using onnx_import::divide;
-using onnx_import::knownSizes;
-using onnx_import::normalizeAxes;
-using onnx_import::normalizeAxis;
 
 /// Imports subgraphs, inlined, and follows the variables through them.
 class Walk {
@@ -28,7 +22,7 @@ public:
     Names names;             ///< Of each tensor, for the suggestion of a cut. It may be empty.
   };
 
-  /// The outputs of a subgraph. Throws onnx_import::Problems if any operator fails.
+  /// The outputs of a subgraph. Throws Problems if any operator fails.
   Values call(int64_t subgraph, const Values& arguments);
   Values call(int64_t subgraph, const Part& part, const Values& arguments);
 
@@ -39,13 +33,12 @@ public:
   Values state; ///< What each variable holds at this point, or null.
 };
 
-class Node {
+class Node final : public Operands {
 public:
   /// `inputs` are null where they are left out.
   Node(Walk& walk, int64_t subgraph, const fb::Operator& op, Values inputs);
 
   Walk& walk;
-  Builder& g;
   const fb::Operator& op;
   Values inputs;
 
@@ -55,10 +48,7 @@ public:
   }
 
   bool has(size_t at) const { return at < inputs.size() && inputs[at]; }
-  Expr input(size_t at) const;
-  /// As input(), of just this rank, and of this shape.
-  Expr ranked(size_t at, int rank) const;
-  Expr shaped(size_t at, const Shape& shape) const;
+  Expr input(size_t at) const override;
   /// An input of integers, as int32 or int64.
   Expr indices(size_t at) const;
 
@@ -78,7 +68,7 @@ public:
   /// The elements of an integer input, which become late symbols if they depend on data.
   Shape sizes(size_t at) const;
   /// As sizes(), for those that must not be negative.
-  Shape counts(size_t at) const;
+  Shape counts(size_t at) const { return asCounts(sizes(at)); }
   /// These two are for what must be known while compiling.
   Dims knownIntegers(size_t at) const;
   int64_t axis(size_t at, size_t rank) const;

@@ -1,5 +1,5 @@
 // Pools, and the normalisations over channels.
-#include "compiler/import/onnx/ops/geometry.h"
+#include "compiler/import/common/geometry.h"
 #include "compiler/import/tflite/integer.h"
 #include "compiler/import/tflite/operators.h"
 
@@ -60,7 +60,7 @@ private:
   const Node& node_;
   const fb::Pool2DOptions& options_;
   Expr x_;
-  onnx_import::Geometry geometry_;
+  Geometry geometry_;
 };
 
 Value importLocalResponse(Node& node) {

@@ -1,12 +1,10 @@
 // Convolutions and matrix products.
-#include "compiler/import/onnx/ops/geometry.h"
+#include "compiler/import/common/geometry.h"
 #include "compiler/import/tflite/operators.h"
 #include "compiler/import/tflite/weights.h"
 
 namespace wherry::tflite_import {
 namespace {
-
-using onnx_import::Geometry;
 
 /// Sums of products of 16-bit activations need 64 bits, unless their bias says that they do not.
 DType sumTypeOf(const Node& node, size_t input, size_t bias) {

@@ -1,5 +1,5 @@
 // Resizing, one axis at a time. With static sizes the positions and weights fold to constants.
-#include "compiler/import/onnx/ops/sampling.h"
+#include "compiler/import/common/sampling.h"
 #include "compiler/import/tflite/integer.h"
 #include "compiler/import/tflite/operators.h"
 
@@ -68,7 +68,7 @@ Value importBilinear(Node& node) {
   for (const Axis& axis : axes) {
     if (isFloat(x.type())) {
       Expr at = axis.positions(node.g, centres ? 0.5 : 0) - (centres ? 0.5 : 0), sum;
-      for (const auto& [position, weight] : onnx_import::linearTaps(at)) {
+      for (const auto& [position, weight] : linearTaps(at)) {
         Expr term = axis.take(y, position) * weight.to(y.type()).along(axis.number, 4);
         sum = sum ? sum + term : term;
       }

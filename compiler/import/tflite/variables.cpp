@@ -1,13 +1,11 @@
 #include "compiler/import/tflite/variables.h"
 
-#include "compiler/import/onnx/limits.h"
+#include "compiler/import/common/limits.h"
 
 namespace wherry::tflite_import {
 namespace {
 
 using Code = fb::BuiltinOperator;
-using onnx_import::kMaxNesting;
-using onnx_import::kMaxNodes;
 
 std::pair<std::string, std::string> keyOf(const fb::Operator& handle) {
   const auto& options = optionsOf<fb::VarHandleOptions>(handle);

@@ -6,8 +6,6 @@
 namespace wherry::tflite_import {
 namespace {
 
-using onnx_import::Problems;
-
 const Importer& importerOf(const File& file, const fb::Operator& op) {
   static const auto table = [] {
     std::map<std::pair<std::string, bool>, Importer> all;

@@ -53,6 +53,7 @@ DType checkedType(ArrayRef<Value> operands, Takes takes) {
 Value fittedToFilter(Builder& g, Value x, Value filter, int64_t groups, const Size& channels) {
   if (!isStatic(shapeOf(filter)))
     throw Error(
+        ErrorKind::NeedsSizes,
         format("its filter's shape, {}, must be known while compiling", toString(shapeOf(filter))),
         "fix the model's sizes with --dim or --shape");
   std::string problem =

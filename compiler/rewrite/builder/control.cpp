@@ -67,7 +67,8 @@ Shape Builder::measure(Value x, Range range) {
   if (std::optional<Shape> known = sizesOf(x))
     return *known;
   if (!isStatic(shapeOf(x)) || countOf(x).constant() > kMaxMeasured)
-    throw Error(format("a tensor of shape {} cannot be a list of sizes", toString(shapeOf(x))),
+    throw Error(ErrorKind::NeedsSizes,
+                format("a tensor of shape {} cannot be a list of sizes", toString(shapeOf(x))),
                 "fix the model's sizes with --dim or --shape");
   // A shape is often put together from one size that depends on data and others that do not.
   while (auto reshape = x.getDefiningOp<ReshapeOp>()) {

@@ -2,8 +2,6 @@
 
 #include "compiler/import/onnx/operators.h"
 
-#include <numbers>
-
 namespace wherry::onnx_import {
 namespace {
 
@@ -73,13 +71,6 @@ Value importShrink(Node& node) {
 }
 
 } // namespace
-
-Expr gelu(const Expr& x, bool byTanh) {
-  using std::numbers::inv_sqrtpi, std::numbers::sqrt2;
-  Expr odd = byTanh ? tanh(x * (x * x * 0.044715 + 1) * (sqrt2 * inv_sqrtpi))
-                    : (x * (1 / sqrt2)).map(Fn::Erf);
-  return x * 0.5 * (odd + 1);
-}
 
 Activation namedActivation(const std::string& name, std::vector<double>& alphas,
                            std::vector<double>& betas) {

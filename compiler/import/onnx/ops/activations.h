@@ -1,7 +1,7 @@
 // The activations that other operators have built in.
 #pragma once
 
-#include "compiler/rewrite/builder/expr.h"
+#include "compiler/import/common/arrays.h"
 
 namespace wherry::onnx_import {
 
@@ -14,7 +14,6 @@ using Activation = std::function<Expr(const Expr&)>;
 Activation namedActivation(const std::string& name, std::vector<double>& alphas,
                            std::vector<double>& betas);
 
-Expr gelu(const Expr& x, bool byTanh);
 inline Expr swish(const Expr& x, double alpha = 1) { return x * sigmoid(x * alpha); }
 
 } // namespace wherry::onnx_import

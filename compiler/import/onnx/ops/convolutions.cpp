@@ -1,7 +1,6 @@
 // Convolutions, in any number of spatial dimensions.
 #include "compiler/import/onnx/operators.h"
 #include "compiler/import/onnx/ops/activations.h"
-#include "compiler/import/onnx/ops/geometry.h"
 
 namespace wherry::onnx_import {
 namespace {
@@ -15,7 +14,7 @@ Expr withBias(const Expr& y, const Expr& bias) {
 
 Value importConvTranspose(Node& node) {
   Expr x = node.input(0, 3), filter = node.ranked(1, x.rank());
-  Geometry geometry(node, x, filter);
+  Geometry geometry = geometryOf(node, x, filter);
   Window& window = geometry.window;
   size_t rank = window.rank();
   Dims extra = node.extents("output_padding", rank, 0, Dims(rank, 0)),
@@ -57,9 +56,30 @@ Results importCausalConvWithState(Node& node) {
 
 } // namespace
 
+Geometry geometryOf(Node& node, const Expr& x, const Expr& filter) {
+  size_t rank = x.rank() - 2;
+  std::optional<Dims> taps;
+  if (filter)
+    taps = knownSizes("the filter's size", filter.shape(2));
+  Geometry geometry({node.extents("kernel_shape", rank, 1, taps),
+                     node.extents("strides", rank, 1, Dims(rank, 1)),
+                     node.extents("dilations", rank, 1, Dims(rank, 1))},
+                    x.shape(2), /*same=*/false);
+  if (taps && *taps != geometry.window.taps)
+    throw Error(format("kernel_shape is {}, but the filter is {}", toString(geometry.window.taps),
+                       toString(filter.shape())));
+  geometry.autoPad = node.choice("auto_pad", {"NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID"});
+  Dims pads = node.extents("pads", 2 * rank, 0, Dims(2 * rank, 0));
+  if (geometry.autoPad != "NOTSET")
+    pads.assign(2 * rank, 0);
+  geometry.window.before.assign(pads.begin(), pads.begin() + rank);
+  geometry.after.assign(pads.begin() + rank, pads.end());
+  return geometry;
+}
+
 Expr convolve(Node& node, const Expr& x, const Expr& filter, const Expr& bias) {
   checkLength("the filter's shape", filter.rank(), x.rank());
-  Geometry geometry(node, x, filter);
+  Geometry geometry = geometryOf(node, x, filter);
   geometry.slide(node.g, /*roundsUp=*/false);
   Value y = node.g.conv(x, filter, geometry.window, node.integer("group", 1), geometry.outputs);
   return withBias(x.like(y), bias);

@@ -1,8 +1,8 @@
 // The operators of object detectors. Each loops over its boxes, so that the work follows their
 // number and size while the memory stays bounded.
 #include "compiler/import/common/arrays.h"
+#include "compiler/import/common/sampling.h"
 #include "compiler/import/onnx/operators.h"
-#include "compiler/import/onnx/ops/sampling.h"
 
 #include <cmath>
 

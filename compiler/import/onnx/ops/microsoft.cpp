@@ -2,7 +2,6 @@
 // apart again, and fused as any other graph is.
 #include "compiler/import/onnx/operators.h"
 #include "compiler/import/onnx/ops/activations.h"
-#include "compiler/import/onnx/ops/geometry.h"
 
 namespace wherry::onnx_import {
 namespace {

@@ -1,12 +1,11 @@
 // Pools, and the operators that undo windows, in any number of spatial dimensions.
 #include "compiler/import/onnx/operators.h"
-#include "compiler/import/onnx/ops/geometry.h"
 
 namespace wherry::onnx_import {
 namespace {
 
 Geometry poolGeometry(Node& node) {
-  Geometry geometry(node, node.input(0, 3), nullptr);
+  Geometry geometry = geometryOf(node, node.input(0, 3));
   geometry.slide(node.g, node.flag("ceil_mode"));
   return geometry;
 }
@@ -88,7 +87,7 @@ Value importLrn(Node& node) {
 
 Value importMaxUnpool(Node& node) {
   Expr x = node.input(0, 3);
-  Geometry geometry(node, x, nullptr);
+  Geometry geometry = geometryOf(node, x);
   const Window& window = geometry.window;
   Shape shape = x.shape(0, 2);
   for (auto [axis, size] : llvm::enumerate(geometry.inputs))

@@ -1,7 +1,6 @@
 // Quantised tensors. Products are summed exactly in int32, and results round to even and saturate.
 #include "compiler/import/onnx/ops/quantization.h"
 
-#include "compiler/import/onnx/ops/geometry.h"
 #include "compiler/reference/primitives.h"
 
 #include <wherry/abi.h>

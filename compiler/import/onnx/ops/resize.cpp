@@ -1,7 +1,7 @@
 // Resize, one axis at a time: each output is a few gathered inputs, weighted. With static sizes the
 // positions and weights fold to constants.
+#include "compiler/import/common/sampling.h"
 #include "compiler/import/onnx/operators.h"
-#include "compiler/import/onnx/ops/sampling.h"
 
 #include <cmath>
 

@@ -1,17 +1,15 @@
-// Where the windows of a convolution or a pool lie, from the attributes that they all share.
+// Where the windows of a convolution or a pool lie.
 #pragma once
 
-#include "compiler/import/onnx/node.h"
+#include "compiler/rewrite/builder/expr.h"
 
-namespace wherry::onnx_import {
+namespace wherry::graph {
 
 struct Geometry {
   Window window;
   Shape after, inputs, outputs;
   std::string autoPad;
 
-  /// `filter` is null for a pool.
-  Geometry(Node& node, Value x, Value filter);
   /// For a window that has no padding, or else as much as TensorFlow's SAME gives.
   Geometry(Window unpadded, Shape sizes, bool same)
       : window(std::move(unpadded)), after(sizes.size(), 0), inputs(std::move(sizes)),
@@ -31,7 +29,4 @@ private:
   Shape tapShape() const { return {window.taps.begin(), window.taps.end()}; }
 };
 
-/// A convolution with the node's attributes. `bias` may be null.
-Expr convolve(Node& node, const Expr& x, const Expr& filter, const Expr& bias);
-
-} // namespace wherry::onnx_import
+} // namespace wherry::graph

@@ -1,26 +1,6 @@
-#include "compiler/import/onnx/ops/geometry.h"
+#include "compiler/import/common/geometry.h"
 
-namespace wherry::onnx_import {
-
-Geometry::Geometry(Node& node, Value x, Value filter)
-    : inputs(pick(shapeOf(x), axesBetween(2, rankOf(x)))) {
-  size_t rank = inputs.size();
-  std::optional<Dims> taps;
-  if (filter)
-    taps = knownSizes("the filter's size", pick(shapeOf(filter), axesBetween(2, rankOf(filter))));
-  window = {node.extents("kernel_shape", rank, 1, taps),
-            node.extents("strides", rank, 1, Dims(rank, 1)),
-            node.extents("dilations", rank, 1, Dims(rank, 1))};
-  if (taps && *taps != window.taps)
-    throw Error(format("kernel_shape is {}, but the filter is {}", toString(window.taps),
-                       toString(shapeOf(filter))));
-  autoPad = node.choice("auto_pad", {"NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID"});
-  Dims pads = node.extents("pads", 2 * rank, 0, Dims(2 * rank, 0));
-  if (autoPad != "NOTSET")
-    pads.assign(2 * rank, 0);
-  window.before.assign(pads.begin(), pads.begin() + rank);
-  after.assign(pads.begin() + rank, pads.end());
-}
+namespace wherry::graph {
 
 void Geometry::splitPadding(size_t axis, const Size& total) {
   window.before[axis] = autoPad == "SAME_UPPER" ? floorDiv(total, 2) : total - floorDiv(total, 2);
@@ -55,4 +35,4 @@ Exprs Geometry::tapCoordinates(Builder& g, const Window& window, const Shape& ta
   return rows;
 }
 
-} // namespace wherry::onnx_import
+} // namespace wherry::graph

@@ -3,9 +3,7 @@
 
 #include "compiler/rewrite/builder/expr.h"
 
-namespace wherry::onnx_import {
-
-using namespace graph;
+namespace wherry::graph {
 
 /// One pixel along one axis, as a float that is a whole number, and its share of the result.
 struct Tap {
@@ -26,4 +24,4 @@ Expr pixelsOf(const Expr& image);
 /// outside `sizes` read the edge. The taps broadcast to [N, ...], and the result is [N, ..., C].
 Expr sample(const Expr& pixels, const Shape& sizes, const std::vector<Taps>& axes, Fn fn = Fn::Add);
 
-} // namespace wherry::onnx_import
+} // namespace wherry::graph

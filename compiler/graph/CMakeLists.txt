@@ -16,6 +16,6 @@ foreach(part "dialect;dialect" "enums;enum" "attributes;attrdef" "ops;op")
 endforeach()
 
 wherry_mlir_library(graph
-  SOURCES axes.cpp dialect.cpp ops.cpp rows.cpp summary.cpp verify.cpp weight_table.cpp window.cpp ${generated}
+  SOURCES axes.cpp decisions.cpp dialect.cpp ops.cpp rows.cpp summary.cpp verify.cpp weight_table.cpp window.cpp ${generated}
   LINKS wherry_base)
 target_include_directories(wherry_graph SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})

@@ -4,9 +4,17 @@
 //
 // A task transforms a block of input tiles into scratch memory. Then, a panel of output channels at
 // a time, it makes one matrix product for each of the (m+2)² positions and transforms those back.
+//
+// Every input of a tile takes part in every output, and those outside an output's window cancel
+// only up to rounding. So a tile whose inputs are not finite, or dwarf those of one of its windows,
+// is made by the direct method.
+#include "compiler/emit/functions.h"
+#include "compiler/graph/decisions.h"
 #include "compiler/graph/rows.h"
 #include "compiler/kernels/products/micro_kernel.h"
 #include "compiler/kernels/schedules.h"
+
+#include <cmath>
 
 namespace wherry {
 
@@ -16,6 +24,9 @@ namespace {
 
 /// Weights are used once a run, so they come from memory, at about this rate.
 constexpr double kMemoryBytesPerCycle = 4;
+/// How many times a tile's sum of squares may be that of a pixel in each window. An outlier is then
+/// at most 128 times that pixel, and costs the window 7 of float32's 24 bits.
+constexpr double kMostContrast = 1 << 14;
 
 Vectors transformInput(const Vectors& d) {
   if (d.size() == 4)
@@ -65,6 +76,26 @@ Tensor transformFilters(const Tensor& filters, int side) {
   return result;
 }
 
+/// The square of each input channel's largest weight, as a share of the largest of all.
+Tensor gainsOf(const Tensor& filters) {
+  int64_t inputs = filters.dims()[1];
+  std::vector<double> gains(inputs);
+  for (int64_t at = 0; at < filters.count(); ++at) {
+    double weight = filters.data<float>()[at], &gain = gains[at / 9 % inputs];
+    gain = std::max(gain, weight * weight);
+  }
+  double largest = *llvm::max_element(gains);
+  for (double& gain : gains)
+    gain /= largest;
+  return Tensor::fromDoubles(DType::F32, {inputs}, gains);
+}
+
+/// With weights such as 1, -2 or 1/16, the direct method's sums of whole numbers are exact.
+bool isExactByDirect(const Tensor& filters) {
+  return llvm::all_of(std::span(filters.data<float>(), filters.count()),
+                      [](float weight) { return weight * 256 == std::floor(weight * 256); });
+}
+
 /// Applies a one-dimensional transform to the columns of a square, then to its rows.
 void transformSquare(int side, Vectors (*transform)(const Vectors&),
                      function_ref<Vector(int, int)> load,
@@ -101,7 +132,12 @@ public:
         productPlane(blockTiles * shape.columns()),
         weights(k.constant(packPanels(transformFilters(*constantOf(op.getFilter()), side),
                                       shape.columns(), shape.lanes))),
-        zeros(k.constant(Tensor(DType::F32, {depth}))) {}
+        zeros(k.constant(Tensor(DType::F32, {depth}))),
+        gains(k.constant(gainsOf(*constantOf(op.getFilter())))),
+        filters(k.constant(packPanels(constantOf(op.getFilter())
+                                          ->transposed(Axes{2, 3, 1, 0})
+                                          .reshaped({1, 9 * depth, columns}),
+                                      shape.columns(), shape.lanes))) {}
 
   std::string emit() {
     // With fewer blocks than threads, several threads each transform a block and share its panels.
@@ -112,17 +148,22 @@ public:
     k.parallel(blocks * shares, cycles, [&](Index task) {
       Index first = task / shares * blockTiles, end = min(first + blockTiles, k.size(tiles)),
             share = task % shares;
-      Pointer inputs = k.scratch(DType::F32, positions * (inputPlane + productPlane));
+      Pointer inputs = k.scratch(DType::F32, positions * (inputPlane + productPlane) + blockTiles);
       Pointer products = inputs + positions * inputPlane;
-      k.loop(first, end, 1,
-             [&](Index tile) { emitInputTile(tile, inputs + (tile - first) * depth); });
+      Pointer safe = (products + positions * productPlane).as(DType::I32);
+      k.loop(first, end, 1, [&](Index tile) {
+        Vector isSafe = emitInputTile(tile, inputs + (tile - first) * depth);
+        (safe + (tile - first)).store(isSafe.convert(DType::I32));
+      });
       Index from = panels * share / shares * shape.columns(),
             to = panels * (share + 1) / shares * shape.columns();
       k.tiles(from, min(to, columns), columns, shape.columns(), [&](Index column, Index width) {
         emitProducts(inputs, products, first, end, column, width);
         k.loop(first, end, 1, [&](Index tile) {
-          emitOutputTile(tile, products + (tile - first) * shape.columns(), column,
-                         width.constant());
+          Pointer own = products + (tile - first) * shape.columns();
+          Condition isSafe = 0 < (safe + (tile - first)).load().toIndex();
+          k.when(isSafe, [&] { emitOutputTile(tile, own, column, width.constant()); });
+          k.when(!isSafe, [&] { emitDirectTile(tile, own, column, width.constant()); });
         });
       });
     });
@@ -146,25 +187,74 @@ private:
     return k.choices().pick("block", candidates);
   }
 
-  void emitInputTile(Index tile, const Pointer& to) {
+  /// The row (axis 2) or column (3) of the input that lies `offset` into a tile.
+  Index inputAt(const std::vector<Index>& cell, int64_t axis, Index offset) const {
+    return cell[axis - 1] * m - k.size(ConvOp(op).getBefore()[axis - 2]) + offset;
+  }
+  Index inputSize(int64_t axis) const { return k.size(input.layout.shape[axis]); }
+
+  Pointer pixelAt(const std::vector<Index>& cell, Index y, Index x) const {
+    Index row = inputAt(cell, 2, y), column = inputAt(cell, 3, x);
+    return select(isBelow(row, inputSize(2)) & isBelow(column, inputSize(3)),
+                  input.at(0, cell[0]).at(2, row).at(3, column).pointer(), zeros);
+  }
+
+  /// Pixels of which each window of the tile has one: the middle four, or for m = 2 one of those.
+  /// Where the image ends before them, so do the outputs whose windows lack its last pixels.
+  std::vector<Pointer> centresOf(const std::vector<Index>& cell) const {
+    auto inside = [&](int64_t axis, int offset) {
+      return min(inputAt(cell, axis, offset), inputSize(axis) - 1);
+    };
+    std::vector<Pointer> centres;
+    for (int y = m / 2; y < m; ++y)
+      for (int x = m / 2; x < m; ++x)
+        centres.push_back(input.at(0, cell[0]).at(2, inside(2, y)).at(3, inside(3, x)).pointer());
+    return centres;
+  }
+
+  /// Returns whether the tile is safe to transform back.
+  Vector emitInputTile(Index tile, const Pointer& to) {
     std::vector<Index> cell = unflatten(k, grid, tile);
-    Shape before = op.getBefore(), sizes = input.layout.shape;
-    Index top = cell[1] * m - k.size(before[0]), left = cell[2] * m - k.size(before[1]);
-    std::vector<Pointer> pixels;
+    std::vector<Pointer> pixels, centres = centresOf(cell);
     for (int y = 0; y < side; ++y)
       for (int x = 0; x < side; ++x)
-        pixels.push_back(
-            select(isBelow(top + y, k.size(sizes[2])) & isBelow(left + x, k.size(sizes[3])),
-                   input.at(0, cell[0]).at(2, top + y).at(3, left + x).pointer(), zeros));
-    k.tiles(depth, shape.lanes, [&](Index channel, Index count) {
-      Lanes lanes(shape.lanes, count);
-      transformSquare(
-          side, transformInput,
-          [&](int y, int x) { return (pixels[y * side + x] + channel).load(lanes); },
-          [&](int y, int x, Vector value) {
-            (to + (y * side + x) * inputPlane + channel).store(value, lanes);
-          });
-    });
+        pixels.push_back(pixelAt(cell, y, x));
+    Vector zero = Vector::constant(k, DType::F32, shape.lanes, 0);
+    // The weighted sums of squares of each centre, and last of the whole tile.
+    auto transform = [&](Index channel, Lanes lanes, Vectors sums) {
+      Vectors squares;
+      for (const Pointer& centre : centres) {
+        Vector value = (centre + channel).load(lanes);
+        squares.push_back(value * value);
+      }
+      Vector all, ofColumn;
+      auto load = [&](int y, int x) {
+        Vector value = (pixels[y * side + x] + channel).load(lanes);
+        ofColumn = y == 0 ? value * value : fma(value, value, ofColumn);
+        if (y == side - 1)
+          all = x == 0 ? ofColumn : all + ofColumn;
+        return value;
+      };
+      transformSquare(side, transformInput, load, [&](int y, int x, Vector value) {
+        (to + (y * side + x) * inputPlane + channel).store(value, lanes);
+      });
+      squares.push_back(all);
+      Vector gain = (gains + channel).load(lanes);
+      for (auto [sum, square] : llvm::zip(sums, squares)) {
+        Vector more = fma(square, gain, sum);
+        sum = lanes.all() ? more : select(firstLanes(k, lanes.width, lanes.count), more, sum);
+      }
+      return sums;
+    };
+    int64_t whole = depth / shape.lanes * shape.lanes;
+    Vectors sums = k.loop(0, whole, shape.lanes, Vectors(centres.size() + 1, zero),
+                          [&](Index at, Vectors old) { return transform(at, shape.lanes, old); });
+    if (whole < depth)
+      sums = transform(whole, {shape.lanes, depth - whole}, sums);
+    Vector all = foldLanes(Fn::Add, sums.back()), least = all;
+    for (Vector centre : llvm::drop_end(sums))
+      least = atMost(least, foldLanes(Fn::Add, centre));
+    return (all < all.like(INFINITY)) & (all <= least * kMostContrast);
   }
 
   void emitProducts(const Pointer& inputs, const Pointer& products, Index first, Index end,
@@ -216,6 +306,41 @@ private:
     });
   }
 
+  /// It is rare, so its code is short. A row of sums waits in `room`, the tile's products.
+  void emitDirectTile(Index tile, const Pointer& room, Index column, int64_t width) {
+    std::vector<Index> cell = unflatten(k, grid, tile);
+    int64_t stride = roundUp(width, int64_t{shape.lanes});
+    auto inImage = [&](int64_t axis) {
+      return min(k.size(out.shape()[axis]) - cell[axis - 1] * m, m);
+    };
+    k.loop(0, width, shape.lanes, [&](Index channel) {
+      Epilogue corner =
+          out.at(0, cell[0]).at(1, column + channel).at(2, cell[1] * m).at(3, cell[2] * m);
+      Pointer start = filters + column * (9 * depth) + channel;
+      k.loop(inImage(2), [&](Index y) {
+        Vectors sums(m, Vector::constant(k, DType::F32, shape.lanes, 0));
+        sums = k.loop(0, 9, 1, sums, [&](Index tap, const Vectors& before) {
+          std::vector<Pointer> pixels(m);
+          for (int x = 0; x < m; ++x)
+            pixels[x] = pixelAt(cell, y + tap / 3, tap % 3 + x);
+          return k.loop(0, depth, 1, before, [&](Index d, Vectors row) {
+            Vector weight = (start + (tap * depth + d) * stride).load(shape.lanes);
+            for (auto [sum, pixel] : llvm::zip(row, pixels))
+              sum = fma((pixel + d).load().broadcast(shape.lanes), weight, sum);
+            return row;
+          });
+        });
+        for (int x = 0; x < m; ++x)
+          (room + x * productPlane).store(sums[x]);
+        Index count = width == stride ? Index(shape.lanes) : min(width - channel, shape.lanes);
+        k.loop(inImage(3), [&](Index x) {
+          corner.at(2, y).at(3, x).store(1, {shape.lanes, count},
+                                         (room + x * productPlane).load(shape.lanes));
+        });
+      });
+    });
+  }
+
   Kernel& k;
   ConvOp op;
   const Epilogue& out;
@@ -226,7 +351,7 @@ private:
   const Size tiles;
   const TileShape shape;
   const int64_t blockTiles, inputPlane, productPlane;
-  const Pointer weights, zeros;
+  const Pointer weights, zeros, gains, filters;
 };
 
 } // namespace
@@ -237,6 +362,14 @@ int winogradTile(const Kernel& k, ConvOp op) {
   if (k.processor().small || window.taps != Dims{3, 3} || window.strides != Dims{1, 1} ||
       window.dilations != Dims{1, 1} || op.getGroups() != 1 || dtypeOf(x) != DType::F32 ||
       !constantOf(op.getFilter()) || !sizeOf(x, 1).isConstant() || placeOf(x).strides[1] != 1)
+    return 0;
+  // With more padding than one pixel, a window may have no part in the image.
+  for (size_t axis : {0, 1}) {
+    Size after = window.overhang(axis, sizeOf(x, 2 + axis), sizeOf(op, 2 + axis));
+    if (!Size(1).isAtLeast(window.before[axis]) || !Size(1).isAtLeast(after))
+      return 0;
+  }
+  if (isExactByDirect(*constantOf(op.getFilter())) || feedsDecision(op))
     return 0;
   int64_t depth = sizeOf(x, 1).constant(), columns = sizeOf(op, 1).constant();
   auto productCycles = [&](int64_t rows, int64_t positions) {

@@ -1,0 +1,67 @@
+"""An output of a 3x3 convolution depends on its own window alone, whichever method makes it."""
+
+import numpy as np
+import pytest
+
+from harness.models import normal, write_model
+
+
+def windows(x, pad):
+    padded = np.pad(x.astype("f8"), [(0, 0), (0, 0), (pad, pad), (pad, pad)])
+    return np.lib.stride_tricks.sliding_window_view(padded, (3, 3), axis=(2, 3))
+
+
+def model_of(path, shape, w, pad=1, then="Identity(c)"):
+    # The pool leaves the channels innermost, as a layer of a network would.
+    graph = f"""g (float{list(shape)} x) => (y) {{
+        p = AveragePool<kernel_shape=[1, 1]>(x)
+        c = Conv<pads={[pad] * 4}>(p, w)
+        y = {then}
+    }}"""
+    return write_model(path, graph, w=w, zero=np.float32(0))
+
+
+def uses_winograd(wherry, model):
+    wherry("compile", model, "-o", module := model.with_suffix(".so"))
+    return any("winograd" in k["schedule"] for k in wherry.json("inspect", module)["kernels"])
+
+
+@pytest.mark.parametrize(("height", "width", "pad"), [(18, 21, 1), (17, 22, 0), (5, 4, 1)])
+def test_what_lies_outside_a_window_does_not_reach_it(wherry, tmp_path, height, width, pad):
+    x, w = normal(24, 35, height, width), normal(37, 35, 3, 3)
+    random = np.random.default_rng(0)
+    for image, value in zip(x, [np.nan, np.inf, 3e38, 1e9, *2.0 ** np.arange(6, 22)], strict=False):
+        for _ in range(1 + height // 6):
+            image[*(random.integers(size) for size in image.shape)] = value
+    x[20, :, 3:] = 0
+    x[21, :, :, ::5] *= 1e6
+    x[22, :, 1:-1, 1:-1] *= 1e-6
+    w /= 16
+    model = model_of(tmp_path / "m.onnx", x.shape, w, pad)
+    assert uses_winograd(wherry, model)
+    got = wherry.run(model.with_suffix(".so"), {"x": x})["y"]
+    with np.errstate(invalid="ignore"):
+        due = np.einsum("ncyxij,mcij->nmyx", windows(x, pad), w)
+        size = np.sqrt(np.einsum("ncyxij,mcij->nmyx", windows(x, pad) ** 2, w**2))
+    finite = np.isfinite(due)
+    np.testing.assert_array_equal(got[~finite], due[~finite])
+    assert (np.abs(got[finite] - due[finite]) <= 1e-4 * size[finite]).all()
+
+
+@pytest.mark.parametrize(
+    ("then", "whole", "fast"),
+    [
+        ("LeakyRelu(c)", False, True),
+        ("Softplus(c)", False, True),
+        ("Relu(c)", True, False),
+        ("Greater(c, zero)", False, False),
+        ("ThresholdedRelu(c)", False, False),
+        ("Round(c)", False, False),
+        ("Cast<to=6>(c)", False, False),
+        ("ArgMax<axis=1>(c)", False, False),
+    ],
+)
+def test_what_must_be_exact_is_direct(wherry, tmp_path, then, whole, fast):
+    w = normal(32, 32, 3, 3)
+    model = model_of(tmp_path / "m.onnx", (1, 32, 24, 24), w.round() if whole else w, then=then)
+    assert uses_winograd(wherry, model) == fast

@@ -62,6 +62,93 @@ Vector powerOfTwo(Vector biased, Vector like) {
   return (biased << formatOf(like).fraction).bitcast(like.type());
 }
 
+/// A positive x as 2^exponent m, with m between √½ and √2.
+std::pair<Vector, Vector> splitLogarithm(Vector x) {
+  Format format = formatOf(x);
+  Vector denormal = x < x.like(std::ldexp(1.0, 1 - format.bias));
+  // A product would scale a denormal too, but not on a device that flushes them.
+  Vector scaled = (x.bitcast(format.bits) | x.like(1).bitcast(format.bits)).bitcast(x.type()) - 1;
+  Vector bits = select(denormal, scaled, x).bitcast(format.bits);
+  Vector e = (bits - x.like(std::numbers::sqrt2 / 2).bitcast(format.bits)) >> format.fraction;
+  Vector m = (bits - (e << format.fraction)).bitcast(x.type());
+  Vector exponent = e.convert(DType::I32).convert(x.type()) -
+                    select(denormal, x.like(format.bias - 1), x.like(0));
+  return {exponent, m};
+}
+
+/// x 2^n, for an integer n. Two steps reach the denormals and infinity, which one exponent field
+/// cannot.
+Vector scaleByPowerOfTwo(Vector x, Vector n) {
+  int bias = formatOf(x).bias;
+  Vector half = n >> 1;
+  return x * powerOfTwo(half + bias, x) * powerOfTwo(n - half + bias, x);
+}
+
+/// A sum of two floats, with half as many digits again as one. `high` has only half of its own, so
+/// the product of two is exact, whether or not the device fuses it with an addition.
+struct Wide {
+  Vector high, low;
+
+  Vector whole() const { return high + low; }
+};
+
+Vector shortened(Vector x) {
+  Format format = formatOf(x);
+  int dropped = (format.fraction + 2) / 2;
+  return (x.bitcast(format.bits) >> dropped << dropped).bitcast(x.type());
+}
+
+/// `b` is small beside `a`.
+Wide widen(Vector a, Vector b) {
+  Vector high = shortened(a + b);
+  return {high, (a - high) + b};
+}
+
+/// The constant `value` + `rest`.
+Wide widen(Vector like, double value, double rest) {
+  double high = std::ldexp(std::floor(std::ldexp(value, isSingle(like) ? 12 : 26)),
+                           isSingle(like) ? -12 : -26);
+  return {like.like(high), like.like(value - high + rest)};
+}
+
+Wide operator*(const Wide& a, const Wide& b) {
+  return widen(a.high * b.high, fma(a.high, b.low, a.low * b.whole()));
+}
+
+/// `a` is short, and is 0 or larger than `b`.
+Wide operator+(Vector a, const Wide& b) {
+  Vector high = shortened(a + b.whole());
+  return {high, ((a - high) + b.high) + b.low};
+}
+
+/// For a positive, finite x.
+Wide binaryLogarithm(Vector x) {
+  auto [exponent, m] = splitLogarithm(x);
+  // ln m = 2/3 s (3 + s² + 3/5 s⁴ + ...), where s = (m - 1) / (m + 1).
+  Vector above = m + 1, head = shortened(above), high = shortened((m - 1) / above);
+  Wide s{high, ((m - 1) - high * head - high * (m - (head - 1))) / above}, square = s * s;
+  Coefficients c =
+      series(0.6, isSingle(x) ? 6 : 11, [](int n) { return (2.0 * n + 3) / (2 * n + 5); });
+  Vector z = square.whole();
+  Wide sum = x.like(3) + Wide{square.high, fma(z * z, polynomial(z, c), square.low)};
+  // The factor is 2 / (3 ln 2).
+  return exponent + s * sum * widen(x, 0.9617966939259756, 5.0577616648125907e-17);
+}
+
+/// 2^t, for a t that is within the format's exponents or little beyond them.
+Vector binaryExponential(const Wide& t) {
+  Vector n = roundEven(t.whole()), one = n.like(1);
+  Wide r = widen(t.high - n, t.low) * widen(n, std::numbers::ln2, 2.3190468138462996e-17);
+  Wide square = r * r;
+  Coefficients c = series(1.0 / 6, isSingle(n) ? 6 : 12, [](int k) { return 1.0 / (k + 3); });
+  Wide sum = one + (r.high + Wide{square.high * 0.5, fma(square.low, 0.5, r.low)});
+  Vector rest = fma(square.whole() * r.whole(), polynomial(r.whole(), c), sum.low);
+  double rounder = std::ldexp(1.5, formatOf(n).fraction);
+  DType bits = formatOf(n).bits;
+  return scaleByPowerOfTwo(sum.high + rest,
+                           (n + rounder).bitcast(bits) - n.like(rounder).bitcast(bits));
+}
+
 /// x P(x²) / Q(x²) up to `limit`, and ±1 from there on.
 Vector oddRational(Vector x, double limit, const Coefficients& p, const Coefficients& q) {
   Vector square = x * x;
@@ -107,10 +194,8 @@ Vector exp(Vector x) {
   Format format = formatOf(x);
   double limit = (format.bias + format.fraction + 2) * std::numbers::ln2;
   auto [biased, excess] = splitExponential(clamp(x, -limit, limit));
-  // Scaling in two steps reaches the denormals and infinity, which one exponent field cannot.
   Vector n = biased - x.like(std::ldexp(1.5, format.fraction) + format.bias).bitcast(format.bits);
-  Vector half = n >> 1;
-  return (excess + 1) * powerOfTwo(half + format.bias, x) * powerOfTwo(n - half + format.bias, x);
+  return scaleByPowerOfTwo(excess + 1, n);
 }
 
 Vector expFlushed(Vector x) {
@@ -123,16 +208,7 @@ Vector expFlushed(Vector x) {
 Vector sigmoid(Vector x) { return x.like(1) / (expFlushed(-x) + 1); }
 
 Vector log(Vector x) {
-  Format format = formatOf(x);
-  Vector denormal = x < x.like(std::ldexp(1.0, 1 - format.bias));
-  // A product would scale a denormal too, but not on a device that flushes them.
-  Vector scaled = (x.bitcast(format.bits) | x.like(1).bitcast(format.bits)).bitcast(x.type()) - 1;
-  Vector bits = select(denormal, scaled, x).bitcast(format.bits);
-  // x = 2^e m, with m between √½ and √2.
-  Vector e = (bits - x.like(std::numbers::sqrt2 / 2).bitcast(format.bits)) >> format.fraction;
-  Vector m = (bits - (e << format.fraction)).bitcast(x.type());
-  Vector exponent = e.convert(DType::I32).convert(x.type()) -
-                    select(denormal, x.like(format.bias - 1), x.like(0));
+  auto [exponent, m] = splitLogarithm(x);
   Vector s = (m - 1) / (m + 1);
   Coefficients c =
       series(2, isSingle(x) ? 5 : 11, [](int n) { return (2.0 * n - 1) / (2 * n + 1); });
@@ -142,8 +218,16 @@ Vector log(Vector x) {
 }
 
 Vector pow(Vector x, Vector y) {
-  Vector one = x.like(1);
-  Vector size = select(equal(abs(x), one) & equal(y, y), one, exp(y * log(abs(x))));
+  // The error before the last rounding is a small part of an ulp, so a power that the type can
+  // hold, such as 169^0.5 or 10^3, is exact.
+  Vector zero = x.like(0), one = x.like(1), infinity = x.like(INFINITY);
+  Wide logarithm = binaryLogarithm(abs(x));
+  Vector rough =
+      y * select(equal(x, zero), -infinity, select(abs(x) < infinity, logarithm.whole(), abs(x)));
+  Vector inRange = abs(rough) < x.like(formatOf(x).bias + formatOf(x).fraction + 2);
+  Vector size = select(inRange, binaryExponential(widen(y, zero) * logarithm),
+                       select(rough < zero, zero, rough * infinity));
+  size = select(equal(abs(x), one) & equal(y, y), one, size);
   Vector whole = equal(floor(y), y), odd = whole & (floor(y * 0.5) < y * 0.5);
   Vector undefined = (x < x.like(0)) & (x.like(-INFINITY) < x) & (whole ^ whole.like(1));
   // On AVX-512, PoCL and lavapipe lose the sign in select(odd, copySign(size, x), size).

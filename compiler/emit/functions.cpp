@@ -165,7 +165,7 @@ Vector constantVector(Emitter& k, const Tensor& tensor, int lanes) {
 
 int costOf(Fn fn) {
   switch (fn) {
-  case Fn::Pow:
+  case Fn::Pow: return 120;
   case Fn::Sin:
   case Fn::Cos:
   case Fn::Atan:

@@ -80,6 +80,22 @@ def test_float_functions_on_tensors(wherry, tmp_path):
     cases.check(wherry, tmp_path)
 
 
+def test_whole_roots_and_logarithms_are_exact_and_small_tails_keep_their_digits(wherry, tmp_path):
+    cases, n = Cases(), np.arange(-64, 64)
+    for name, x, due in [
+        ("log2", 2.0**n, n),
+        ("log10", 10.0 ** np.arange(11), np.arange(11)),
+        ("cbrt", n**3, n),
+    ]:
+        text = f"%t = math.{name} %x : $x\n%r = arith.fptosi %t : $x to $r"
+        cases.add(name, text, due.astype(np.int32), x=x.astype(np.float32))
+    x = np.linspace(1, 6, 41, dtype=np.float32)
+    tails = np.vectorize(math.erfc)(x).astype(np.float32)
+    text = "%t = math.erfc %x : $x\n%r = arith.divf %t, %y : $r"
+    cases.add("erfc", text, np.ones_like(x), x=x, y=tails)
+    cases.check(wherry, tmp_path)
+
+
 def test_integer_operations_read_signless_bits_as_they_say(wherry, tmp_path):
     x = np.append(integers(14, dtype=np.int8), np.int8([-128, 0]))
     y = np.append(integers(8, dtype=np.int8, high=-1), integers(8, dtype=np.int8, low=1))

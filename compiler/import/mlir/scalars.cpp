@@ -12,7 +12,6 @@ namespace wherry::mlir_import {
 namespace {
 
 using graph::dtypeOf;
-using std::numbers::ln10;
 using std::numbers::ln2;
 using std::numbers::pi;
 
@@ -95,6 +94,31 @@ Term expm1(Term x) { return (x * 0.5)(Fn::Tanh) * (x(Fn::Exp) + 1); }
 Term log1p(Term x) {
   Term sum = x + 1;
   return select(sum.equals(1) | x.equals(INFINITY), x, sum(Fn::Log) * (x / (sum - 1)));
+}
+
+/// The whole number nearest to `estimate` if `inverse` takes that to just `x`; else the estimate.
+Term wholeIfExact(Term x, Term estimate, auto inverse) {
+  Term whole = estimate(Fn::Round);
+  return select(inverse(whole).equals(x), whole, estimate);
+}
+
+Term logarithm(Term x, double base) {
+  return wholeIfExact(x, x(Fn::Log) / std::log(base),
+                      [&](Term n) { return x.like(base)(Fn::Pow, n); });
+}
+
+Term cubeRoot(Term x) {
+  return wholeIfExact(x, withSign(abs(x)(Fn::Pow, 1.0 / 3), x), [](Term n) { return n * n * n; });
+}
+
+/// Far from 0, 1 - erf has no digits left, and Laplace's continued fraction converges quickly.
+Term erfc(Term x) {
+  bool single = x.type() == DType::F32;
+  Term fraction = x;
+  for (int n = single ? 16 : 48; n > 0; --n)
+    fraction = x + x.like(n / 2.0) / fraction;
+  return select(x < (single ? 1.5 : 2), -x(Fn::Erf) + 1,
+                (-x * x)(Fn::Exp)*std::numbers::inv_sqrtpi / fraction);
 }
 
 /// Beyond this, x + 1 is x and x * x may overflow.
@@ -251,7 +275,7 @@ const llvm::StringMap<Row>& rows() {
       {"math.atan", {Library, unary<Fn::Atan>}},
       {"math.atan2", {Library, [](In a) { return atan2(a.x, a.y); }}},
       {"math.atanh", {Library, [](In a) { return (log1p(a.x) - log1p(-a.x)) * 0.5; }}},
-      {"math.cbrt", {Library, [](In a) { return withSign(abs(a.x)(Fn::Pow, 1.0 / 3), a.x); }}},
+      {"math.cbrt", {Library, [](In a) { return cubeRoot(a.x); }}},
       {"math.ceil", {AsTheyAre, unary<Fn::Ceil>}},
       {"math.clampf", {Library, [](In a) { return a.x(Fn::Min, a.z)(Fn::Max, a.y); }}},
       {"math.copysign", {AsTheyAre, [](In a) { return withSign(abs(a.x), a.y); }}},
@@ -261,7 +285,7 @@ const llvm::StringMap<Row>& rows() {
       {"math.ctpop", {AsTheyAre, [](In a) { return countOnes(a.x); }}},
       {"math.cttz", {AsTheyAre, [](In a) { return countOnes((!a.x) & (a.x - 1)); }}},
       {"math.erf", {Library, unary<Fn::Erf>}},
-      {"math.erfc", {Library, [](In a) { return -a.x(Fn::Erf) + 1; }}},
+      {"math.erfc", {Library, [](In a) { return erfc(a.x); }}},
       {"math.exp", {Library, unary<Fn::Exp>}},
       {"math.exp2", {Library, [](In a) { return a.x.like(2)(Fn::Pow, a.x); }}},
       {"math.expm1", {Library, [](In a) { return expm1(a.x); }}},
@@ -273,9 +297,9 @@ const llvm::StringMap<Row>& rows() {
       {"math.isinf", {Library, [](In a) { return abs(a.x).equals(INFINITY); }}},
       {"math.isnan", {AsTheyAre, [](In a) { return isNan(a.x); }}},
       {"math.log", {Library, unary<Fn::Log>}},
-      {"math.log10", {Library, [](In a) { return a.x(Fn::Log) / ln10; }}},
+      {"math.log10", {Library, [](In a) { return logarithm(a.x, 10); }}},
       {"math.log1p", {Library, [](In a) { return log1p(a.x); }}},
-      {"math.log2", {Library, [](In a) { return a.x(Fn::Log) / ln2; }}},
+      {"math.log2", {Library, [](In a) { return logarithm(a.x, 2); }}},
       {"math.powf", {Library, binary<Fn::Pow>}},
       {"math.round", {Library, [](In a) { return roundAway(a.x); }}},
       {"math.roundeven", {AsTheyAre, unary<Fn::Round>}},

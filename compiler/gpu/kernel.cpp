@@ -1,6 +1,7 @@
 #include "compiler/gpu/kernel.h"
 
 #include "compiler/emit/functions.h"
+#include "compiler/emit/sums.h"
 #include "compiler/gpu/arithmetic.h"
 #include "compiler/kernels/entry/offload.h"
 #include "compiler/memory/place.h"
@@ -129,17 +130,9 @@ void Kernel::spend(const Size& rounds, const Size& work) {
 
 Vectors Kernel::sum(Index begin, const Size& end, int64_t step, const Vectors& initial,
                     function_ref<Vectors(Index, Vectors)> add) {
-  constexpr int64_t kBlockRounds = 512;
-  int64_t block = kBlockRounds * step;
-  if (!isFloat(initial[0].type()) || end.range().high <= 8 * block)
-    return loop(begin, size(end), step, initial, add);
-  return loop(begin, size(end), block, initial, [&](Index first, Vectors totals) {
-    Vectors zeros(totals.size(), totals[0].like(0));
-    Vectors parts = loop(first, min(first + block, size(end)), step, zeros, add);
-    for (auto [total, part] : llvm::zip(totals, parts))
-      total = total + part;
-    return totals;
-  });
+  // A round may add a few terms, or a staged block of them.
+  return loopOfSums(*this, begin, size(end), step, {ceilDiv(end, Size(step)), /*termsPerRound=*/2},
+                    initial, add);
 }
 
 Operand Kernel::addSource(Source source, DType type, Shape strides) {

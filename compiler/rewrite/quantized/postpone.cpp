@@ -1,5 +1,6 @@
 // op(dequantize(x)) becomes dequantize(op(x)). One pass from inputs to outputs carries a dequantize
 // through any run of such operations, and a dequantize with several users goes past each of them.
+#include "compiler/rewrite/quantized/reals.h"
 #include "compiler/rewrite/quantized/steps.h"
 
 #include <cmath>
@@ -103,19 +104,48 @@ double reachOf(Builder& g, const Affine& x) {
   return constantOf(x.zero) ? magnitudeOf(x.centred(g)) : high - low;
 }
 
-/// `op` on the centred `factors`, in a type that its sums cannot overflow.
+/// Whether all that reads the sums of `op` quantises them, and saturates before an int32 does.
+bool saturatesWithinInt32(Operation* op, Value scale) {
+  std::optional<Reals> unit = Reals::of(scale);
+  return unit && unit->least() > 0 && llvm::all_of(op->getUsers(), [&](Operation* user) {
+           bool quantizes = user->getNumResults() == 1 && mapOf(user->getResult(0), Fn::Quantize);
+           std::optional<Reals> step = quantizes ? Reals::of(user->getOperand(1)) : std::nullopt;
+           if (!step)
+             return false;
+           auto [low, high] = limitsOf(dtypeOf(user->getResult(0)));
+           return (high - low + 1) * step->magnitude() / unit->least() <= INT32_MAX;
+         });
+}
+
+/// `op` on the centred `factors`, in a type that its sums cannot overflow; or null.
 Value summed(Builder& g, Operation* op, ArrayRef<Affine> factors, Value scale) {
-  double reach = termsOf(op);
+  double reach = 1;
   for (const Affine& factor : factors)
     reach *= reachOf(g, factor);
-  // As in ONNX's integer operators, a product of bytes is int32 however long it may turn out.
-  bool open = factors.size() == 2 && termsOf(op) >= kMaxSymbolValue &&
-              llvm::all_of(factors, [](auto& x) { return byteWidth(dtypeOf(x.values)) == 1; });
-  DType type = reach <= INT32_MAX || open ? DType::I32 : DType::I64;
-  auto operands =
-      llvm::map_to_vector(factors, [&](auto& x) -> Value { return x.centred(g, type); });
-  Value real = g.dequantize(rebuilt(op, operands, type), scale, g.scalar(type, 0));
-  return g.convert(real, dtypeOf(op->getResult(0)));
+  auto centred = [&](DType type) {
+    return llvm::map_to_vector(factors, [&](auto& x) -> Value { return x.centred(g, type); });
+  };
+  Value sums;
+  if (isa<MatMulOp>(op) && termsOf(op) >= kMaxSymbolValue && reach >= 1 && reach < 1 << 16) {
+    // Bytes, of any depth. Sums in 64 bits are many times slower than in 32, or in floats.
+    if (!saturatesWithinInt32(op, scale))
+      return nullptr;
+    auto product = [&](DType type) {
+      auto operands = centred(type);
+      return Expr(g, g.matmul(operands[0], operands[1]));
+    };
+    Expr depth(g, g.size(shapeOf(op->getOperand(0)).back()));
+    sums = g.branch(
+        depth <= std::floor(INT32_MAX / reach), [&] { return Values{product(DType::I32)}; },
+        [&] {
+          return Values{clamp(product(DType::I64), -INT32_MAX, INT32_MAX).to(DType::I32)};
+        })[0];
+  } else {
+    DType type = reach * termsOf(op) <= INT32_MAX ? DType::I32 : DType::I64;
+    sums = rebuilt(op, centred(type), type);
+  }
+  return g.convert(g.dequantize(sums, scale, g.scalar(dtypeOf(sums), 0)),
+                   dtypeOf(op->getResult(0)));
 }
 
 std::optional<Affine> narrowOperand(Operation* op, unsigned at) {

@@ -31,6 +31,18 @@ PLAIN_TYPES = {
     )
 }
 RANDOM = re.compile("Bernoulli|Multinomial|Random.*")
+# The eligible tests that must be refused. Every other one must pass.
+REFUSED_TESTS = {
+    # Their results are random.
+    "test_training_dropout",
+    "test_training_dropout_default",
+    "test_training_dropout_default_mask",
+    "test_training_dropout_mask",
+    # They use opset 1.
+    "test_not_2d",
+    "test_not_3d",
+    "test_not_4d",
+}
 SECONDS = 120
 PASSED, REFUSED, WRONG, CRASHED = "passed", "refused", "wrong", "crashed"
 
@@ -143,14 +155,15 @@ def run_cases(wherry, cases):
         return list(pool.map(lambda case: run_case(wherry, case), cases))
 
 
+def verdicts_for(case):
+    """Those that it may get. A test of a kind that Wherry leaves out need not pass."""
+    if case.name in REFUSED_TESTS:
+        return {REFUSED}
+    return {PASSED} if why_ineligible(case) in (None, "bfloat16") else {PASSED, REFUSED}
+
+
 def faults_of(outcomes):
-    """No test may be wrong or crash, and at least 98% of the eligible ones must pass."""
-    faults = [str(outcome) for outcome in outcomes if outcome.verdict in (WRONG, CRASHED)]
-    eligible = [outcome for outcome in outcomes if not why_ineligible(outcome.case)]
-    passed = sum(outcome.verdict == PASSED for outcome in eligible)
-    if passed < 0.98 * len(eligible):
-        faults.append(f"only {passed} of {len(eligible)} eligible tests pass")
-    return faults
+    return [str(o) for o in outcomes if o.verdict not in verdicts_for(o.case)]
 
 
 def main():
@@ -164,9 +177,6 @@ def main():
     cases = [case for case in node_tests() if any(fnmatch(case.name, p) for p in options.patterns)]
     with tempfile.TemporaryDirectory() as folder:
         outcomes = run_cases(Wherry(folder), cases)
-    for outcome in outcomes:
-        if outcome.verdict == REFUSED and not why_ineligible(outcome.case):
-            print(outcome)
     faults = faults_of(outcomes)
     print(*faults, f"{sum(o.verdict == PASSED for o in outcomes)} of {len(cases)} pass", sep="\n")
     if options.write:

@@ -181,6 +181,21 @@ class Model:
             self.root.operatorCodes.append(made)
         return self.codes[name]
 
+    def operators_in_use(self):
+        """The names of those that an output or a variable depends on, in any subgraph called."""
+        names, found, waiting = list(self.codes), set(), [0]
+        while waiting:
+            graph = self.root.subgraphs[waiting.pop()]
+            needed = set(graph.outputs)
+            for op in reversed(graph.operators):
+                if op.outputs and needed.isdisjoint(op.outputs):
+                    continue
+                needed.update(op.inputs)
+                found.add(names[op.opcodeIndex])
+                for options in filter(None, [op.builtinOptions, op.builtinOptions2]):
+                    waiting += [v for k, v in vars(options).items() if k.endswith("SubgraphIndex")]
+        return found
+
     def encode(self):
         builder = flatbuffers.Builder()
         builder.Finish(self.root.Pack(builder), file_identifier=b"TFL3")

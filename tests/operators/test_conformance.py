@@ -7,8 +7,8 @@ import pytest
 
 from harness import ROOT
 from harness.conformance import (
-    PASSED,
     REFUSED,
+    REFUSED_TESTS,
     faults_of,
     node_tests,
     operator_of,
@@ -23,10 +23,17 @@ PAGE = (ROOT / "docs/operators.md").read_text()
 def test_the_first_node_test_of_each_operator_passes(wherry):
     first = {}
     for case in node_tests():
-        if not why_ineligible(case) and f"`{case.name}`" not in PAGE:
+        if not why_ineligible(case) and case.name not in REFUSED_TESTS:
             first.setdefault(operator_of(case), case)
     assert len(first) > 180
-    assert [str(o) for o in run_cases(wherry, first.values()) if o.verdict != PASSED] == []
+    assert faults_of(run_cases(wherry, first.values())) == []
+
+
+def test_the_listed_tests_are_refused_and_the_page_says_so(wherry):
+    cases = [case for case in node_tests() if case.name in REFUSED_TESTS]
+    assert {case.name for case in cases} == REFUSED_TESTS
+    assert faults_of(run_cases(wherry, cases)) == []
+    assert set(re.findall(r"`(test_\w+)`", PAGE)) == REFUSED_TESTS, "make conformance"
 
 
 def test_a_node_test_of_each_kind_that_is_left_out_is_refused(wherry):

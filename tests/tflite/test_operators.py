@@ -8,6 +8,7 @@ import pytest
 
 from harness import ROOT
 from harness.tflite import Model, OpResolverType, Reference, assert_same, micro_outputs
+from harness.tflite_state import FAMILIES
 from harness.tflite_table import CASES, I8, I16, U8, dense, model_of
 
 # The other types of each family are left to the slow suite.
@@ -93,5 +94,17 @@ def test_every_operator_is_on_the_page_and_under_test():
     section = (ROOT / "docs/tflite.md").read_text().split("## Operators")[1].split("\n## ")[0]
     rows = [line.split("|")[2] for line in section.splitlines() if line.startswith("|")]
     assert imported == set(re.findall(r"`(\w+)`", "".join(rows)))
-    files = [*(ROOT / "tests/tflite").glob("*.py"), *(ROOT / "tests/harness").glob("tflite_*.py")]
-    assert not imported - set(re.findall(r'"(\w+)"', "".join(f.read_text() for f in files)))
+    # These are the models whose every output is held to LiteRT's, here and in test_state.py.
+    run = set()
+    for cases in *CASES.values(), *FAMILIES.values():
+        run |= model_of(cases)[0].operators_in_use()
+    assert imported - run == set()
+
+
+def test_an_operator_that_no_output_needs_is_not_in_use():
+    model = Model()
+    g = model.main
+    x = g.op("NEG", [g.input((2,))])
+    g.op("ABS", [x])
+    g.output(g.op("EXP", [x]))
+    assert model.operators_in_use() == {"NEG", "EXP"}

@@ -1,5 +1,6 @@
 """The ways round an operator that Wherry lacks: a cut, and a function of the user's."""
 
+import json
 import re
 import shlex
 
@@ -148,6 +149,28 @@ def test_an_app_gives_its_function_to_the_instance(wherry, strange, app, tmp_pat
     printed = np.float32(app("#include <wherry/runtime.hpp>\n" + FUNCTION + APP).split())
     assert_outputs_match({"y": printed.reshape(3, 2)}, {"y": DUE})
     assert "'square', which it was not given" in wherry.error("bench", tmp_path / "m.so")
+
+
+def test_a_function_gets_its_attributes_bytes_unaltered(wherry, strange, tmp_path):
+    model, blob = onnx.load(strange), bytes(range(256))
+    given = {"blob": blob, "names": ["é".encode(), b"\x83e"], "limits": [np.inf, -np.inf, 0.5]}
+    model.graph.node[2].attribute.extend(onnx.helper.make_attribute(*a) for a in given.items())
+    onnx.save(model, strange)
+    flags = "--dim", "n=3", "--custom", "Square=show,like-input"
+    wherry("compile", strange, *flags, "-o", tmp_path / "m.a")
+    show = """
+        int show(const wherry_node* node) {
+          FILE* file = fopen("attributes", "wb");
+          fwrite(node->attributes, 1, node->attribute_bytes, file);
+          return fclose(file);
+        }"""
+    (tmp_path / "main.c").write_text('#include "m.h"\n' + FIRMWARE + show)
+    run("cc", "main.c", "m.a", cwd=tmp_path)
+    run("./a.out", cwd=tmp_path)
+    got = json.loads((tmp_path / "attributes").read_bytes().decode("latin-1"))
+    assert got["blob"].encode("latin-1") == blob
+    assert [name.encode("latin-1") for name in got["names"]] == given["names"]
+    assert got["limits"] == given["limits"]
 
 
 def test_tflite_has_both_ways_too(wherry, tmp_path):

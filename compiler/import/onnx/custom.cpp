@@ -5,6 +5,7 @@
 
 #include <wherry/abi.h>
 
+#include <llvm/ADT/StringExtras.h>
 #include <nlohmann/json.hpp>
 #include <onnx/onnx-ml.pb.h>
 
@@ -14,20 +15,43 @@ using namespace graph;
 
 namespace {
 
-using Json = nlohmann::ordered_json;
+/// JSON's escapes and nothing else. Attributes hold any bytes, which a JSON library would refuse.
+std::string jsonOf(const std::string& bytes) {
+  std::string text = "\"";
+  for (char c : bytes)
+    text += uint8_t(c) < ' '        ? format("\\u{:04x}", int(c))
+            : c == '"' || c == '\\' ? std::string{'\\', c}
+                                    : std::string{c};
+  return text + '"';
+}
 
-Json valueOf(const onnx::AttributeProto& attribute, const Path& file) {
-  auto list = [](const auto& items) { return Json(std::vector(items.begin(), items.end())); };
+/// JSON has no words for what is not finite. strtod reads these.
+std::string jsonOf(double x) {
+  return std::isfinite(x) ? nlohmann::json(x).dump()
+         : std::isnan(x)  ? "NaN"
+         : x < 0          ? "-1e999"
+                          : "1e999";
+}
+std::string jsonOf(std::integral auto x) { return std::to_string(x); }
+
+std::string listOf(const auto& items) {
+  auto texts = llvm::map_range(items, [](const auto& item) { return jsonOf(item); });
+  return "[" + llvm::join(llvm::to_vector(texts), ",") + "]";
+}
+
+std::string valueOf(const onnx::AttributeProto& attribute, const Path& file) {
   switch (attribute.type()) {
-  case onnx::AttributeProto::FLOAT: return attribute.f();
-  case onnx::AttributeProto::INT: return attribute.i();
-  case onnx::AttributeProto::STRING: return attribute.s();
-  case onnx::AttributeProto::FLOATS: return list(attribute.floats());
-  case onnx::AttributeProto::INTS: return list(attribute.ints());
-  case onnx::AttributeProto::STRINGS: return list(attribute.strings());
+  case onnx::AttributeProto::FLOAT: return jsonOf(attribute.f());
+  case onnx::AttributeProto::INT: return jsonOf(attribute.i());
+  case onnx::AttributeProto::STRING: return jsonOf(attribute.s());
+  case onnx::AttributeProto::FLOATS: return listOf(attribute.floats());
+  case onnx::AttributeProto::INTS: return listOf(attribute.ints());
+  case onnx::AttributeProto::STRINGS: return listOf(attribute.strings());
   case onnx::AttributeProto::TENSOR: {
     Tensor tensor = decodeTensor(attribute.t(), file);
-    return isFloat(tensor.type()) ? Json(tensor.toDoubles()) : Json(tensor.toIntegers());
+    if (tensor.type() == DType::U64)
+      return listOf(std::span(tensor.data<uint64_t>(), tensor.count()));
+    return isFloat(tensor.type()) ? listOf(tensor.toDoubles()) : listOf(tensor.toIntegers());
   }
   default:
     throw Error(format("its attribute {} is neither numbers nor text, so no function can take it",
@@ -96,12 +120,11 @@ Values CustomNodes::import(Builder& g, const onnx::NodeProto& node, const Values
                  function.symbol));
     outputs.push_back(*output);
   }
-  Json settings = Json::object();
+  std::vector<std::string> settings;
   for (const onnx::AttributeProto& attribute : node.attribute())
-    settings[attribute.name()] = valueOf(attribute, file_);
-  return g.custom(numberOf(function, options_),
-                  settings.dump(-1, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace),
-                  inputs, outputs);
+    settings.push_back(jsonOf(attribute.name()) + ":" + valueOf(attribute, file_));
+  return g.custom(numberOf(function, options_), "{" + llvm::join(settings, ",") + "}", inputs,
+                  outputs);
 }
 
 } // namespace wherry::onnx_import

@@ -18,6 +18,18 @@ using namespace graph;
 
 namespace {
 
+/// A float16 model computes in float32, but its weights need not take twice the memory.
+Tensor inHalvesIfExact(const Tensor& weights) {
+  Tensor half(DType::F16, {});
+  auto fits = [&](float weight) {
+    half.setDouble(0, weight);
+    return half.getDouble(0) == weight;
+  };
+  bool exact = weights.type() == DType::F32 &&
+               llvm::all_of(std::span(weights.data<float>(), weights.count()), fits);
+  return exact ? weights.converted(DType::F16) : weights;
+}
+
 class Product {
 public:
   Product(Kernel& k, const Contraction& c)
@@ -48,7 +60,7 @@ public:
 
 private:
   Tensor pack() const {
-    const Tensor& weights = *constantOf(c_.right);
+    Tensor weights = inHalvesIfExact(*constantOf(c_.right));
     Dims strides = rowMajorStrides(weights.dims());
     int64_t columns = c_.columns.constant(), depth = weights.dims()[c_.rightDepthAxis],
             width = t_.blockColumns(), bytes = byteWidth(weights.type());

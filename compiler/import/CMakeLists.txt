@@ -4,9 +4,10 @@ wherry_mlir_library(import
   LINKS wherry_rewrite wherry_onnx_schema)
 
 target_sources(wherry_import PRIVATE
-  common/geometry.cpp common/operands.cpp common/sampling.cpp
+  common/geometry.cpp common/halves.cpp common/operands.cpp common/sampling.cpp
   onnx/custom.cpp onnx/cut.cpp onnx/importer.cpp onnx/limits.cpp onnx/model.cpp onnx/node.cpp
-  onnx/operators.cpp onnx/order.cpp onnx/ops/activations.cpp onnx/ops/attention.cpp
+  onnx/operators.cpp onnx/order.cpp onnx/squeezes.cpp
+  onnx/ops/activations.cpp onnx/ops/attention.cpp
   onnx/ops/control_flow.cpp onnx/ops/convolutions.cpp onnx/ops/detection.cpp onnx/ops/einsum.cpp
   onnx/ops/elementwise.cpp onnx/ops/indexing.cpp onnx/ops/linear.cpp
   onnx/ops/losses.cpp onnx/ops/microsoft.cpp onnx/ops/microsoft_attention.cpp

@@ -18,6 +18,11 @@ def write_model(path, graph, opset=17, **weights):
     return path
 
 
+def stored_case(model):
+    """The inputs and the expected outputs that lie beside a model."""
+    return (dict(np.load(model.with_suffix(f".{s}.npz"))) for s in ("inputs", "outputs"))
+
+
 def normal(*shape, seed=0):
     return np.random.default_rng([seed, *shape]).standard_normal(shape, dtype=np.float32)
 

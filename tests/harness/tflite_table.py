@@ -385,6 +385,8 @@ def sources(g, dtype):
     return [
         g.op("FILL", [[2, 3], g.input(())], FLOAT),
         g.op("RANGE", [7, -3, -2]),
+        # Some of these have another length if their steps are counted in double.
+        *(g.op("RANGE", [g.constant(v, F32) for v in (0, k / 10, 0.1)]) for k in range(1, 12)),
         g.op("BROADCAST_ARGS", [[3, 1], [2, 1, 5]]),
         g.op("ONE_HOT", [g.input((2, 3), I32, -1, 5), 4, on, off], FLOAT, "OneHot", axis=1),
     ]

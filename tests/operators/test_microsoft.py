@@ -81,6 +81,9 @@ def attention():
         "cross", "y", op, q=X, k=normal(2, 5, 32), v=normal(2, 5, 16), b=weights(80), m=FLAGS
     )
     yield fused("split", "y", op, q=X, k=normal(2, 4, 5, 8), v=normal(2, 4, 5, 8, seed=1))
+    causal = "MultiHeadAttention<num_heads=4, unidirectional=1>"
+    for count in 1, 2:
+        yield fused(f"causal_{count}", "y", causal, q=X[:, :count].copy(), **own)
     past = {"pk": normal(2, 4, 2, 8), "pv": normal(2, 4, 2, 8, seed=1)}
     op = "MultiHeadAttention<num_heads=4, unidirectional=1>"
     yield fused("cached", "y, y2, y3", op, q=X, **own, b=None, m=None, a=normal(2, 1, 3, 5), **past)
@@ -115,6 +118,10 @@ def grouped():
     yield step("token", ", do_rotary=1", 1, [6, 3], 5, **caches)
     yield step("window", ", local_window_size=2, smooth_softmax=1", 3, [5], 2)
     yield step("roomy", ", do_rotary=1, rotary_interleaved=1", 1, [4, 2], 7, **caches)
+    given = np.array([[4, 1, 6], [2, 8, 0]])
+    yield step("first_positions", ", do_rotary=1", 3, [3, 3], 0, **caches, p=given)
+    yield step("later_positions", ", do_rotary=1", 3, [5], 2, **caches, p=given[:1])
+    yield step("token_positions", ", do_rotary=1", 1, [6, 3], 5, **caches, p=given[:, :1].copy())
     nothing = dict.fromkeys(("c", "s", "p"))
     yield step("sink", "", 1, [4], 3, **nothing, bias=normal(1, 4, 1, 4), sink=normal(4))
 

@@ -20,7 +20,7 @@ Size clampedPosition(const Size& position, const Size& size, const Size& low, co
 
 } // namespace
 
-Value arange(const Expr& first, const Expr& end, const Expr& step) {
+Value arange(const Expr& first, const Expr& end, const Expr& step, DType counting) {
   Builder& g = first.g();
   DType type = first.type();
   // 16-bit floats are too coarse to count in.
@@ -28,7 +28,7 @@ Value arange(const Expr& first, const Expr& end, const Expr& step) {
   auto operand = [&](const Expr& x) { return x.reshape({}).to(wide); };
   Value start = operand(first), limit = operand(end), delta = operand(step);
   g.require(g.map(Fn::Not, g.map(Fn::Equal, delta, 0)), "its step is 0");
-  auto as = [&](Value x) { return g.convert(x, isFloat(type) ? DType::F64 : DType::I64); };
+  auto as = [&](Value x) { return g.convert(x, isFloat(type) ? counting : DType::I64); };
   Value span = g.sub(as(limit), as(start)), steps;
   if (isFloat(type)) {
     steps = g.convert(g.map(Fn::Ceil, g.div(span, as(delta))), DType::I64);
@@ -68,15 +68,18 @@ Value reshapeInferring(const Expr& x, const Shape& asked, bool zeroCopies) {
   return g.reshape(x, shape);
 }
 
+void requireNotOne(Builder& g, const Shape& sizes) {
+  for (const Size& size : sizes)
+    g.requireAtLeast(max(size - 1, 1 - size), size.isConstant() ? 0 : 1,
+                     format("a free dimension of size 1 would change the result's rank; {}",
+                            size.isLate() ? "give the Squeeze its axes" : "fix it with --dim"));
+}
+
 Value squeezeAll(const Expr& x, const Axes& axes) {
   Builder& g = x.g();
   Shape shape = x.shape();
   if (axes.empty()) {
-    // Whether a symbolic size is 1 would decide the rank.
-    for (const Size& size : shape)
-      g.requireAtLeast(
-          max(size - 1, 1 - size), size.isConstant() ? 0 : 1,
-          "a free dimension of size 1 would change the result's rank; fix it with --dim");
+    requireNotOne(g, shape);
     std::erase(shape, Size(1));
     return g.reshape(x, shape);
   }

@@ -5,12 +5,15 @@
 
 namespace wherry::graph {
 
-/// NumPy's, of three tensors with one element each.
-Value arange(const Expr& first, const Expr& end, const Expr& step);
+/// NumPy's, of three tensors with one element each. Runtimes differ in the type in which they count
+/// the steps of floats.
+Value arange(const Expr& first, const Expr& end, const Expr& step, DType counting = DType::F64);
 /// One size may be -1, and is then inferred. With `zeroCopies`, 0 stands for the input's size.
 Value reshapeInferring(const Expr& x, const Shape& asked, bool zeroCopies);
 /// Without `axes`, or without every axis of size 1 if there are none.
 Value squeezeAll(const Expr& x, const Axes& axes);
+/// Whether a symbolic size is 1 would decide the rank of that, so none of `sizes` may be.
+void requireNotOne(Builder& g, const Shape& sizes);
 Value tile(const Expr& x, const Shape& repeats);
 /// Python's from:to:by on each of `axes`.
 Value sliceBetween(const Expr& whole, const Axes& axes, const Shape& from, const Shape& to,

@@ -34,8 +34,12 @@ public:
   std::vector<Shape> resolve() {
     for (DeclaredInput& input : inputs_)
       nameDimensions(input);
+    if (auto every = options_.dims.find("*"); every != options_.dims.end())
+      for (const std::string& name : llvm::make_first_range(dimensions_))
+        applyDim(name, every->second);
     for (const auto& [name, range] : options_.dims)
-      applyDim(name, range);
+      if (name != "*")
+        applyDim(name, range);
     for (const auto& [name, dims] : options_.shapes)
       applyShape(name, dims);
     for (const auto& [name, value] : options_.frozen)

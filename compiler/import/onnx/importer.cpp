@@ -3,12 +3,15 @@
 #include "compiler/import/onnx/importer.h"
 
 #include "compiler/graph/summary.h"
+#include "compiler/import/common/arrays.h"
 #include "compiler/import/common/functions.h"
+#include "compiler/import/common/halves.h"
 #include "compiler/import/common/problems.h"
 #include "compiler/import/onnx/custom.h"
 #include "compiler/import/onnx/cut.h"
 #include "compiler/import/onnx/operators.h"
 #include "compiler/import/onnx/order.h"
+#include "compiler/import/onnx/squeezes.h"
 #include "io/onnx_tensor.h"
 
 #include <llvm/ADT/StringMap.h>
@@ -141,8 +144,13 @@ private:
           values_[name] = at < results.size() ? results[at] : nullptr;
     }
     Values results;
-    for (const std::string& name : outputs)
+    for (const std::string& name : outputs) {
       results.push_back(valueNamed(name));
+      // No flag can fix a size that depends on data, so there the model's output keeps the axis.
+      Shape doubts = doubtsOf(name);
+      std::erase_if(doubts, [&](const Size& size) { return depth_ == 0 && size.isLate(); });
+      requireNotOne(model_.g, doubts);
+    }
     // An output is also missing if it depends on a node that failed in a graph around this one.
     if (!problems.empty() || llvm::is_contained(results, nullptr))
       throw Problems(std::move(problems));
@@ -152,6 +160,10 @@ private:
   bool isOmitted(const std::string& name) const {
     return name.empty() || omitted_.contains(name) ||
            (parent_ && !values_.contains(name) && parent_->isOmitted(name));
+  }
+
+  Shape doubtsOf(const std::string& name) const {
+    return parent_ && !values_.contains(name) ? parent_->doubtsOf(name) : doubts_.lookup(name);
   }
 
   /// Null if the node that gives it has failed.
@@ -200,9 +212,15 @@ private:
       if (!inputs.back() && !isOmitted(input))
         return {};
     }
+    model_.g.setNodeName(name);
+    std::vector<Shape> doubts;
+    for (const std::string& input : proto.input())
+      doubts.push_back(doubtsOf(input));
+    if (Shape left = passDoubts(model_.g, proto, inputs, doubts); !left.empty())
+      for (const std::string& output : proto.output())
+        doubts_[output] = left;
     if (bound) {
       checkTensors(inputs, model_.aggregates);
-      model_.g.setNodeName(name);
       return model_.custom.import(model_.g, proto, inputs);
     }
     if (defined)
@@ -210,7 +228,6 @@ private:
     if (!opsets_.contains(domain))
       throw Error("the model does not say which opset it uses", kExportAgain);
 
-    model_.g.setNodeName(name);
     auto subgraph = [&](const onnx::GraphProto& graph, const Values& arguments) {
       checkLength("its body's list of inputs", graph.input_size(), arguments.size());
       Scope scope = inner(opsets_, prefix_);
@@ -253,6 +270,7 @@ private:
   std::string prefix_; ///< Names the calls that lead here.
   llvm::StringMap<const onnx::TensorProto*> initializers_;
   llvm::StringMap<Value> values_;
+  llvm::StringMap<Shape> doubts_; ///< The sizes that a Squeeze has left, and that may be 1.
   std::set<std::string> omitted_;
 };
 
@@ -283,6 +301,7 @@ Graph importGraph(mlir::ModuleOp module, const onnx::ModelProto& proto, const Pa
     Values outputs = scope.importGraph(proto.graph());
     checkTensors(outputs, model.aggregates);
     finishGraph(graph, outputs, names);
+    computeInFloat32(graph);
   } catch (Problems& problems) {
     problems.suggestWaysRound(networkOf(proto.graph()));
     problems.report("check the model with onnx.checker, and the sizes given for its inputs");

@@ -1,4 +1,5 @@
 // Element-wise operators of two operands or more, and conversions between types.
+#include "compiler/import/common/halves.h"
 #include "compiler/import/tflite/integer.h"
 #include "compiler/import/tflite/operators.h"
 
@@ -180,7 +181,7 @@ Operators arithmeticOperators() {
       {"ATAN2", binary(angle)},
       {"BITCAST", importBitcast},
       {"BITWISE_XOR", binary([](X a, X b) { return a.map(Fn::Xor, b); })},
-      {"CAST", [](Node& node) { return node.input(0).to(node.result().type()); }},
+      {"CAST", [](Node& node) { return roundedTo(node.input(0), node.result().type()); }},
       {"DEQUANTIZE", [](Node& node) { return node.stored(node.real(0)); }},
       {"DIV", importDiv},
       {"EQUAL", comparison([](X a, X b) { return equal(a, b); })},

@@ -1,6 +1,7 @@
 #include "compiler/import/tflite/model.h"
 
 #include "compiler/graph/summary.h"
+#include "compiler/import/common/halves.h"
 #include "compiler/import/common/input_shapes.h"
 #include "compiler/import/common/problems.h"
 #include "compiler/import/tflite/node.h"
@@ -77,7 +78,7 @@ std::vector<Shape> shapesOf(const std::vector<TensorInfo>& inputs,
     }
   }
   for (const auto& [name, size] : stored)
-    if (!given.contains(name))
+    if (!given.contains(name) && !options.dims.contains("*"))
       options.dims.emplace(name, Range{size, size});
   return resolveInputShapes(declared, options);
 }
@@ -147,6 +148,7 @@ public:
       if (variable.isState())
         results.push_back(value);
     finishGraph(graph, results, std::vector<std::string>(results.size()));
+    computeInFloat32(graph);
     describeResults(graph, outputs);
     return graph;
   }

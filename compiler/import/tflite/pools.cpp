@@ -26,7 +26,8 @@ public:
   Value average() const {
     if (isFloat(x_.type()))
       return finish(mean(x_.widened()));
-    Expr sums = fold(Fn::Add, x_.to(DType::I32));
+    bool fits = geometry_.window.tapCount() <= INT32_MAX >> (8 * byteWidth(x_.type()));
+    Expr sums = fold(Fn::Add, x_.to(fits ? DType::I32 : DType::I64));
     return finish(divideRounding(sums, tapsOf(sums)).to(x_.type()));
   }
 

@@ -23,13 +23,9 @@ Expr withBias(const Node& node, size_t at, const Expr& sums, int64_t channels) {
   return sums + bias.along(channels, sums.rank());
 }
 
-/// From sums to the result's steps. The older kernels round the product of two scales to a float.
-Factors factorsOf(const Node& node, size_t input, const Weights& weights, bool older) {
-  double before = node.declared(input).scale(), after = node.result().scale();
-  Factors factors = weights.factors(before, after);
-  for (auto [factor, scale] : llvm::zip(factors, weights.scales))
-    factor = older ? static_cast<float>(before * scale) / after : factor;
-  return factors;
+/// From sums to the result's steps.
+Factors factorsOf(const Node& node, size_t input, const Weights& weights) {
+  return weights.factors(node.declared(input).scale(), node.result().scale());
 }
 
 /// From the sums of a convolution, channels first, to its result.
@@ -38,7 +34,7 @@ Value finishConvolution(const Node& node, size_t input, size_t bias, const Weigh
   Expr y = withBias(node, bias, sums, 1);
   if (isFloat(y.type()))
     return channelsLast(node.stored(clamped(y, activation)));
-  Factors factors = factorsOf(node, input, weights, node.input(input).type() == DType::U8);
+  Factors factors = factorsOf(node, input, weights);
   return channelsLast(narrowed(rescale(y, factors, 1), node.result(), activation));
 }
 
@@ -166,8 +162,8 @@ Value importFullyConnected(Node& node) {
     y = matmul(x.reshape(rows).to(wide) - node.declared(0).zero(), weights.values.moveAxis(0, 1));
     y = withBias(node, 2, y, 1);
     y = node.walk.options.roundOnce
-            ? rescaleExactly(y, factorsOf(node, 0, weights, false), 1, result.type())
-            : rescale(y, factorsOf(node, 0, weights, x.type() == DType::U8), 1);
+            ? rescaleExactly(y, factorsOf(node, 0, weights), 1, result.type())
+            : rescale(y, factorsOf(node, 0, weights), 1);
     y = narrowed(y, result, options.fused_activation_function());
   }
   return options.keep_num_dims() && x.rank() > 0 ? y.reshape(join(x.shape(0, -1), {units})) : y;

@@ -59,7 +59,7 @@ Expr mean(const Node& node, const Axes& axes) {
   Expr x = node.input(0);
   if (node.isQuantized())
     return scaledSum(node, axes, product(pick(x.shape(), axes)));
-  return (isFloat(x.type()) ? x : x.to(DType::I64)).mean(axes).to(x.type());
+  return x.mean(axes);
 }
 
 Importer position(Fn extreme) {

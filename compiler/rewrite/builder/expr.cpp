@@ -97,6 +97,11 @@ Expr Expr::top(int64_t axis, const Size& count, bool largest) const {
 Expr Expr::map(Fn fn) const { return {g(), g().map(fn, ArrayRef<Value>(*this))}; }
 
 Expr Expr::map(Fn fn, const Operand& other) const {
+  // A 16-bit float cannot hold every number.
+  if (isFloat(type()) && byteWidth(type()) == 2 && !std::holds_alternative<Value>(other.value)) {
+    Expr result = widened().map(fn, other);
+    return isFloat(result.type()) ? result.to(type()) : result;
+  }
   return {g(), g().map(fn, {*this, like(other)})};
 }
 
@@ -109,7 +114,8 @@ Expr Expr::reduce(Fn fn, Axes axes) const {
 Expr Expr::mean(Axes axes) const {
   for (int64_t& axis : axes)
     axis = normal(axis);
-  return (widened().sum(axes) / product(pick(shape(), axes))).to(type());
+  Expr wide = isFloat(type()) || byteWidth(type()) == 8 ? widened() : to(DType::I64);
+  return (wide.sum(axes) / product(pick(shape(), axes))).to(type());
 }
 
 Expr Expr::total(Fn fn) const { return reduce(fn, axesBetween(0, rank())).reshape({}); }

@@ -1,4 +1,5 @@
 // Arithmetic, comparisons, logic and casts.
+#include "compiler/import/common/halves.h"
 #include "compiler/import/onnx/operators.h"
 
 #include <cmath>
@@ -61,11 +62,9 @@ Value importPow(Node& node) {
     Value square = g.mul(x, x);
     return g.withRank(scalarOf(y) == 2.0 ? square : g.mul(square, x), rankOf(y));
   }
-  if (isFloat(type) || !isFloat(dtypeOf(y)))
-    return g.map(Fn::Pow, {x, g.convert(y, type)});
-  // An integer result is truncated, so an exact power must not come out a little under.
-  Value power = g.map(Fn::Pow, {g.convert(x, DType::F64), g.convert(y, DType::F64)});
-  return g.convert(g.map(Fn::Mul, power, 1 + 1e-14), type);
+  if (Expr base = node.input(0).widened(); isFloat(type) || !isFloat(dtypeOf(y)))
+    return base.map(Fn::Pow, g.convert(y, base.type())).to(type);
+  return g.convert(g.map(Fn::Pow, {g.convert(x, DType::F64), g.convert(y, DType::F64)}), type);
 }
 
 Value importSign(Node& node) {
@@ -106,7 +105,7 @@ Value castTo(Node& node, DType type) {
   // These concern 8-bit floats only.
   node.ignore("saturate");
   node.ignore("round_mode");
-  return node.g.convert(node.input(0), type);
+  return roundedTo(node.input(0), type);
 }
 
 } // namespace

@@ -4,11 +4,7 @@
 namespace wherry::onnx_import {
 namespace {
 
-Value importMatMul(Node& node) {
-  Expr y = matmul(node.input(0, 1), node.input(1, 1));
-  // Fused maps would see a float16 product before it is rounded, and a softmax magnifies that.
-  return y.type() == DType::F16 ? y.widened().to(DType::F16) : y;
-}
+Value importMatMul(Node& node) { return matmul(node.input(0, 1), node.input(1, 1)); }
 
 // Each group's matrix multiplies the rows that chose it, all at once.
 Value importGroupedMatMul(Node& node) {

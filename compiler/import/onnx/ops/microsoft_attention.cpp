@@ -33,8 +33,12 @@ Expr attend(Node& node, const Expr& query, const Expr& key, const Expr& value, s
     masked = masked + bias.to(scores.type());
   if (Expr mask = node.optionalInput(maskAt))
     masked = masked + select(allowedKeys(mask, scores), scores.like(0), penalty);
-  if (node.flag("unidirectional"))
-    masked = select(distancesOf(scores, past) >= 0, masked, -INFINITY);
+  if (node.flag("unidirectional")) {
+    // The last query is taken for the newest token, and sees every key however many there are.
+    Expr queries = iota(node.g, scores.size(2), DType::I32).along(0, 2);
+    Expr sees = (distancesOf(scores, past) >= 0) | equal(queries, scores.size(2) - 1);
+    masked = select(sees, masked, -INFINITY);
+  }
   return mergeHeads(mixValues(masked.reshape(scores.shape()).softmax(3), value)).to(query.type());
 }
 
@@ -136,13 +140,21 @@ Results importGroupQueryAttention(Node& node) {
   Size batch = parts[0].size(0), count = parts[0].size(2), total = node.count(6);
   Expr ends = node.input(5).to(DType::I32).reshape({batch, 1}) + 1;
   // A first prompt is padded at its end, so its lengths do not say where it starts.
-  Expr starts = select(equal(ends.like(total), count), 0, ends - count);
+  Expr isFirst = equal(ends.like(total), count), starts = select(isFirst, 0, ends - count);
   node.g.require((starts >= 0) & (ends <= total), "a sequence's length is out of range");
   Expr places = starts + iota(node.g, count, DType::I32);
   bool interleaved = node.flag("rotary_interleaved");
-  if (node.flag("do_rotary"))
+  if (node.flag("do_rotary")) {
+    Expr positions = places;
+    if (node.optionalInput(9)) {
+      // A first prompt counts on from the very first of the positions.
+      Expr given = node.ranked(9, 2).to(DType::I64);
+      positions = select(isFirst, given.fitted(0, 1).fitted(1, 1) + iota(node.g, count),
+                         given.fitted(1, count));
+    }
     for (Expr& x : llvm::drop_end(parts))
-      x = rotateAt(node, x, node.optionalInput(9) ? node.ranked(9, 2) : places, 7, interleaved);
+      x = rotateAt(node, x, positions, 7, interleaved);
+  }
 
   Size room = node.g.abbreviate(max(total, node.optionalInput(3) ? node.ranked(3, 4).size(2) : 0));
   Expr keys = iota(node.g, room, DType::I32);

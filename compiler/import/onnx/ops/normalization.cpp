@@ -24,16 +24,7 @@ auto alongSoftmaxAxis(Expr (*function)(const Expr& x, int64_t axis)) {
   };
 }
 
-// The specification takes each step in the tensor's own type. In float16 that moves a result by
-// more than ONNX's tolerance, so there the steps are kept, except that the sum may not overflow.
-Expr softmax(const Expr& x, int64_t axis) {
-  if (x.type() != DType::F16)
-    return x.softmax(axis);
-  Expr powers = exp(x.widened() - x.reduce(Fn::Max, {axis}).widened()).to(DType::F16).widened(),
-       sum = powers.sum({axis});
-  Expr rounded = sum.to(DType::F16).widened();
-  return (powers / select(rounded < INFINITY, rounded, sum)).to(DType::F16);
-}
+Expr softmax(const Expr& x, int64_t axis) { return x.softmax(axis); }
 
 Expr hardmax(const Expr& x, int64_t axis) {
   Expr best = x.top(axis, min(x.size(axis), 1), /*largest=*/true);
@@ -52,6 +43,7 @@ std::pair<Expr, Expr> momentsOf(const Expr& x, const Axes& axes) {
 
 Results importBatchNormalization(Node& node) {
   Expr given = node.input(0, 1), x = given.rank() == 1 ? given.unsqueeze(1) : given;
+  x = x.widened();
   // Without `spatial`, each element of an item has statistics of its own.
   if (!node.flag("spatial", true))
     x = x.reshape({x.size(0), product(x.shape(1))});
@@ -69,7 +61,8 @@ Results importBatchNormalization(Node& node) {
   }
   Expr scale = parameter(1).to(mean.type()) / sqrt(variance + node.real("epsilon", 1e-5));
   Expr shift = parameter(2).to(mean.type()) - mean * scale;
-  results[0] = (x * scale.to(x.type()) + shift.to(x.type())).reshape(given.shape());
+  results[0] =
+      (x * scale.to(x.type()) + shift.to(x.type())).to(given.type()).reshape(given.shape());
   return results;
 }
 

@@ -1,6 +1,7 @@
 // Quantised tensors. Products are summed exactly in int32, and results round to even and saturate.
 #include "compiler/import/onnx/ops/quantization.h"
 
+#include "compiler/import/common/halves.h"
 #include "compiler/reference/primitives.h"
 
 #include <wherry/abi.h>
@@ -156,8 +157,8 @@ Value importQuantizeLinear(Node& node) {
   return convertLinearly(node, [&](const Expr& x, const Expr& scale, const Expr& zero) {
     if (byteWidth(precision) > 2)
       return quantize(x.to(precision), scale, zero, type);
-    Expr steps = x.to(precision).widened() / scale.to(precision).widened();
-    return quantize(steps.to(precision).widened(), steps.like(1), zero, type);
+    Expr steps = roundedTo(x, precision).widened() / roundedTo(scale, precision).widened();
+    return quantize(roundedTo(steps, precision).widened(), steps.like(1), zero, type);
   });
 }
 

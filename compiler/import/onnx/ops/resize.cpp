@@ -1,5 +1,8 @@
 // Resize, one axis at a time: each output is a few gathered inputs, weighted. With static sizes the
 // positions and weights fold to constants.
+//
+// Sizes and positions are worked out in float32, step by step as in ONNX Runtime, since models are
+// made and tested with that: 1 / 0.2f is 5 there, and just under 5 in double.
 #include "compiler/import/common/sampling.h"
 #include "compiler/import/onnx/operators.h"
 
@@ -9,13 +12,13 @@ namespace wherry::onnx_import {
 namespace {
 
 constexpr double kMaxScale = 1e6;
+/// A position this near to the middle of two pixels is a tie.
+constexpr double kNearTie = 1e-6;
 
 struct Axis {
   int64_t number;
   Size from, to;
-  /// Outputs for each input, as a fraction. Kept apart so that a position that is a whole number
-  /// comes out as exactly that.
-  Expr numerator, denominator;
+  Expr scale; ///< Outputs for each input.
   /// The part of the input that tf_crop_and_resize takes, from 0 to 1.
   Expr start, end;
 };
@@ -30,16 +33,28 @@ Exprs elementsOf(const Expr& vector) {
   return elements;
 }
 
-/// floor(size * scale), as an expression of the size where there is one.
+/// floor(size * scale) as an expression of the size, if a fraction gives just what floats give.
+std::optional<Size> byFraction(Builder& g, const Size& size, float scale) {
+  int64_t denominator = 1;
+  auto numerator = [&] { return std::llround(double(scale) * denominator); };
+  while (float(double(numerator()) / denominator) != scale)
+    if (++denominator > 1024)
+      return std::nullopt;
+  if (double(scale) * denominator != numerator()) {
+    int64_t most = size.range().high <= 1 << 24 ? size.range().high : kMaxExtent;
+    for (int64_t n = std::max<int64_t>(size.range().low, 0); n <= most; ++n)
+      if (int64_t(float(n) * scale) != n * numerator() / denominator)
+        return std::nullopt;
+    g.requireAtLeast(most, size, format("a size over {} must be bounded with --dim", most));
+  }
+  return floorDiv(size * numerator(), denominator);
+}
+
 Size scaled(const Size& size, const Expr& scale) {
   scale.g().require((scale > 0) & (scale < kMaxScale), "a scale is out of range");
-  std::optional<double> known = scalarOf(scale);
-  for (int64_t denominator = 1; known && !size.isConstant() && denominator <= 1024; ++denominator)
-    if (double numerator = std::round(*known * denominator);
-        float(numerator / denominator) == float(*known))
-      return floorDiv(size * int64_t(numerator), denominator);
-  // In float32, as exporters and other runtimes do, so that 10 * 0.7f is 7.
-  return measureCount(scale.to(DType::F32) * size);
+  std::optional<double> known = size.isConstant() ? std::nullopt : scalarOf(scale);
+  std::optional<Size> symbolic = known ? byFraction(scale.g(), size, float(*known)) : std::nullopt;
+  return symbolic ? *symbolic : measureCount(scale * size);
 }
 
 class Resize {
@@ -66,13 +81,16 @@ public:
     DType type = x.type();
     if (mode != "nearest")
       x = isFloat(type) ? x.widened() : x.to(byteWidth(type) > 2 ? DType::F64 : DType::F32);
-    for (const Axis& axis : axesOf(x)) {
+    ofIntegers = !isFloat(type);
+    std::vector<Axis> axes = axesOf(x);
+    Expr copies = keepsShape(axes);
+    for (const Axis& axis : axes) {
       bool whole = !axis.start || (scalarOf(axis.start) == 0.0 && scalarOf(axis.end) == 1.0);
-      if (axis.from == axis.to && axis.numerator == axis.denominator && whole &&
-          transform != "tf_half_pixel_for_nn")
+      if (axis.from == axis.to && scalarOf(axis.scale) == 1.0 && whole)
         continue;
-      Expr at = positions(axis);
-      x = mode == "nearest" ? take(x, nearest(at), axis)
+      Expr at = positions(axis).to(DType::F64);
+      at = copies && whole ? select(copies, iota(g, axis.to, DType::F64), at) : at;
+      x = mode == "nearest" ? take(x, nearest(at, axis), axis)
           : antialias       ? blur(x, at, axis)
                             : interpolate(x, at, axis);
       if (!whole) {
@@ -80,11 +98,25 @@ public:
         beyond = beyond ? beyond | off : off;
       }
     }
+    // Only plain linear interpolation truncates.
+    if (ofIntegers && mode != "nearest" && (antialias || mode == "cubic"))
+      x = roundEven(x);
     return (beyond ? select(beyond, outside, x) : x).to(type);
   }
 
 private:
-  Expr number(const Size& size) { return {g, g.size(size, DType::F64)}; }
+  Expr number(const Size& size) { return {g, g.size(size, DType::F32)}; }
+
+  /// Scales that are too near 1 to change any size make a copy. Null if these surely are not.
+  Expr keepsShape(const std::vector<Axis>& axes) {
+    Size change;
+    for (const Axis& axis : axes) {
+      if (double scale = scalarOf(axis.scale).value_or(1); scale < 1 || scale >= 2)
+        return {};
+      change += max(axis.to - axis.from, axis.from - axis.to);
+    }
+    return change.isAtLeast(1) ? Expr() : equal(number(change), 0);
+  }
 
   std::vector<Axis> axesOf(const Expr& x) {
     Axes numbers = normalizeAxes(node.integers("axes", axesBetween(0, x.rank())), x.rank());
@@ -98,8 +130,8 @@ private:
     if (transform == "tf_crop_and_resize") {
       Exprs region = elementsOf(node.shaped(1, {int64_t(2 * axes.size())}));
       for (auto [at, axis] : llvm::enumerate(axes)) {
-        axis.start = region[at].to(DType::F64);
-        axis.end = region[at + axes.size()].to(DType::F64);
+        axis.start = region[at].to(DType::F32);
+        axis.end = region[at + axes.size()].to(DType::F32);
       }
     }
     return axes;
@@ -111,37 +143,34 @@ private:
     Expr common;
     for (auto [axis, size] : llvm::zip(axes, sizes)) {
       axis.to = size;
-      axis.denominator = number(axis.from);
-      axis.numerator = size == axis.from ? axis.denominator : number(size);
-      Expr scale = axis.numerator / axis.denominator;
-      common = common ? common.map(policy == "not_larger" ? Fn::Min : Fn::Max, scale) : scale;
+      axis.scale = size == axis.from ? number(1) : number(size) / axis.from;
+      common =
+          common ? common.map(policy == "not_larger" ? Fn::Min : Fn::Max, axis.scale) : axis.scale;
     }
     if (policy != "stretch")
       for (Axis& axis : axes)
-        axis = {axis.number, axis.from, measureCount(common * axis.from + 0.5), common, number(1)};
+        axis = {axis.number, axis.from, measureCount(common * axis.from + 0.5), common};
   }
 
   void readScales(std::vector<Axis>& axes) {
-    Expr one = number(1), scales;
+    Expr scales;
     int64_t count = axes.size();
     if (node.opset() < 9) {
       checkLength("scales", node.reals("scales").size(), count);
-      scales = one.like(g.constant(Tensor::fromDoubles(DType::F32, {count}, node.reals("scales"))));
+      scales = {g, g.constant(Tensor::fromDoubles(DType::F32, {count}, node.reals("scales")))};
     } else {
       scales = node.shaped(node.opset() < 11 ? 1 : 2, {count});
     }
     for (auto [axis, scale] : llvm::zip(axes, elementsOf(scales))) {
-      bool same = scalarOf(scale) == 1.0;
-      axis.to = same ? axis.from : scaled(axis.from, scale);
-      axis.numerator = same ? one : scale.to(DType::F64);
-      axis.denominator = one;
+      axis.scale = scale.to(DType::F32);
+      axis.to = scalarOf(scale) == 1.0 ? axis.from : scaled(axis.from, axis.scale);
     }
   }
 
   /// Where in the input each output lies.
   Expr positions(const Axis& axis) {
-    Expr at = iota(g, axis.to, DType::F64);
-    auto unscaled = [&](const Expr& x) { return x * axis.denominator / axis.numerator; };
+    Expr at = iota(g, axis.to, DType::F32);
+    auto unscaled = [&](const Expr& x) { return x / axis.scale; };
     Size last = axis.from - 1, gaps = max(axis.to - 1, 1), several = min(max(axis.to - 1, 0), 1);
     if (transform == "asymmetric")
       return unscaled(at);
@@ -159,18 +188,23 @@ private:
       return (centres - 0.5) * several;
     if (transform == "half_pixel")
       return centres - 0.5;
-    return centres - 0.5 + (number(axis.from) - unscaled(number(axis.to))) * 0.5;
+    Expr share = number(axis.to) / (axis.scale * axis.from);
+    Expr offset = number(axis.from) * 0.5 * (1 - share);
+    centres = (at.to(DType::F64) + 0.5) / axis.scale.to(DType::F64);
+    return (offset.to(DType::F64) + centres - 0.5).to(DType::F32);
   }
 
   static Expr take(const Expr& x, const Expr& positions, const Axis& axis) {
     return x.take(clamp(positions, 0, axis.from - 1).to(DType::I32), axis.number);
   }
 
-  Expr nearest(const Expr& at) const {
+  Expr nearest(const Expr& at, const Axis& axis) const {
+    if (node.opset() < 11)
+      return select(axis.scale < 1, ceil(at), floor(at));
     if (rounding == "round_prefer_floor")
-      return ceil(at - 0.5);
+      return ceil(at - (0.5 + kNearTie));
     if (rounding == "round_prefer_ceil")
-      return floor(at + 0.5);
+      return floor(at + (0.5 + kNearTie));
     return rounding == "ceil" ? ceil(at) : floor(at);
   }
 
@@ -180,16 +214,19 @@ private:
   }
 
   Expr interpolate(const Expr& x, const Expr& at, const Axis& axis) {
-    Expr total = number(0), result;
+    Expr total = at.like(0);
     Taps taps;
     for (int offset : mode == "linear" ? std::vector{0, 1} : std::vector{-1, 0, 1, 2}) {
       Expr position = floor(at) + offset;
       taps.push_back({position, weightOf(position, abs(at - position), axis)});
       total = total + taps.back().weight;
     }
-    for (const auto& [position, weight] : taps) {
+    // Weights add up to 1 only roughly, and a flat area of integers must not come out one lower.
+    Expr base = ofIntegers ? take(x, taps[0].position, axis) : Expr(), result = base;
+    for (const auto& [position, weight] : llvm::drop_begin(taps, ofIntegers)) {
       Expr factor = (excludesOutside ? weight / total : weight).to(x.type());
-      Expr term = take(x, position, axis) * factor.along(axis.number, x.rank());
+      Expr pixels = take(x, position, axis);
+      Expr term = (base ? pixels - base : pixels) * factor.along(axis.number, x.rank());
       result = result ? result + term : term;
     }
     return result;
@@ -197,7 +234,7 @@ private:
 
   /// Interpolates with a filter that is stretched by as much as the axis shrinks.
   Expr blur(const Expr& x, const Expr& at, const Axis& axis) {
-    Expr scale = min(axis.numerator / axis.denominator, 1), centres = at.along(0, 2);
+    Expr scale = min(axis.scale.to(DType::F64), 1), centres = at.along(0, 2);
     Size reach = measureCount(ceil((mode == "linear" ? 1 : 2) / scale), axis.from * 4 + 2);
     Expr taps = floor(centres) + (iota(g, reach * 2, DType::F64) - (reach - 1));
     Expr weights = weightOf(taps, abs(centres - taps) * scale, axis);
@@ -208,9 +245,9 @@ private:
 
   Node& node;
   Builder& g;
-  std::string mode, transform = "asymmetric", rounding = "floor", policy = "stretch";
+  std::string mode, transform = "asymmetric", rounding, policy = "stretch";
   double cubicA = -0.75, outside = 0;
-  bool excludesOutside = false, antialias = false;
+  bool excludesOutside = false, antialias = false, ofIntegers = false;
 };
 
 Value importResize(Node& node) { return Resize(node).import(); }

@@ -53,7 +53,8 @@ Value importGridSample(Node& node) {
                                              : taps);
   }
   Expr pixels = pixelsOf(isFloat(x.type()) ? x.widened() : x.to(DType::F64));
-  return sample(pixels, x.shape(2), axes).to(x.type()).moveAxis(-1, 1);
+  Expr y = sample(pixels, x.shape(2), axes);
+  return (isFloat(x.type()) ? y : roundEven(y)).to(x.type()).moveAxis(-1, 1);
 }
 
 Value importAffineGrid(Node& node) {

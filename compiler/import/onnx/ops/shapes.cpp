@@ -56,7 +56,13 @@ Value importFlatten(Node& node) {
 }
 
 Value importSqueeze(Node& node) {
-  return squeezeAll(node.input(0), node.axes(13, 1, node.input(0).rank()).value_or(Axes()));
+  Expr x = node.input(0);
+  if (Axes axes = node.axes(13, 1, x.rank()).value_or(Axes()); !axes.empty())
+    return squeezeAll(x, axes);
+  // squeezes.h says what becomes of a symbolic size that is 1.
+  Shape shape = x.shape();
+  std::erase(shape, Size(1));
+  return x.reshape(shape);
 }
 
 Value importUnsqueeze(Node& node) {

@@ -9,3 +9,4 @@ wherry_library(base
           os/file.cpp os/interrupt.cpp os/process.cpp options/option.cpp options/table.cpp
   LINKS wherry_abi Threads::Threads ${CMAKE_DL_LIBS} fmt::fmt nlohmann_json::nlohmann_json
         ICU::uc)
+wherry_precompile(wherry_base)

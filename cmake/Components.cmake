@@ -21,5 +21,6 @@ endfunction()
 # Most of the time that a host-side file takes to compile goes into these headers.
 function(wherry_precompile target)
   target_precompile_headers(${target} PRIVATE <algorithm> <chrono> <filesystem> <functional> <map>
-                            <set> <fmt/core.h> <nlohmann/json.hpp>)
+                            <set> <fmt/core.h> <nlohmann/json.hpp>
+                            ${PROJECT_SOURCE_DIR}/base/os/file.h ${PROJECT_SOURCE_DIR}/base/size.h)
 endfunction()

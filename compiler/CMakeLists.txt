@@ -21,11 +21,17 @@ wherry_library(mlir SOURCES ${CMAKE_CURRENT_BINARY_DIR}/precompiled.cpp LINKS wh
 target_precompile_headers(wherry_mlir PRIVATE precompiled.h)
 target_compile_options(wherry_mlir PUBLIC $<$<CONFIG:Release>:-O1>)
 
-# As wherry_library, for a library that includes MLIR.
+# As wherry_library, for a library that includes MLIR but not the graph.
 function(wherry_mlir_library name)
   wherry_library(${name} ${ARGN})
   target_link_libraries(wherry_${name} PUBLIC wherry_mlir)
   target_precompile_headers(wherry_${name} REUSE_FROM wherry_mlir)
+endfunction()
+
+# Likewise, for one that includes the graph.
+function(wherry_graph_library name)
+  wherry_library(${name} ${ARGN})
+  target_precompile_headers(wherry_${name} REUSE_FROM wherry_graph)
 endfunction()
 
 add_subdirectory(target)
@@ -43,10 +49,10 @@ add_subdirectory(gpu)
 add_subdirectory(handwritten)
 add_subdirectory(link)
 
-wherry_mlir_library(compiler SOURCES compile.cpp evaluate.cpp methods.cpp pipeline.cpp
+wherry_graph_library(compiler SOURCES compile.cpp evaluate.cpp methods.cpp pipeline.cpp
   LINKS wherry_gpu wherry_handwritten wherry_import wherry_kernels wherry_link)
 
-wherry_mlir_library(opt SOURCES opt.cpp LINKS wherry_compiler)
+wherry_graph_library(opt SOURCES opt.cpp LINKS wherry_compiler)
 add_executable(wherry-opt ${CMAKE_CURRENT_BINARY_DIR}/precompiled.cpp)
 target_link_libraries(wherry-opt PRIVATE wherry_opt)
 set_target_properties(wherry-opt PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${WHERRY_BIN_DIR})

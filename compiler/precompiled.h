@@ -1,4 +1,4 @@
-// Third-party headers that most of the compiler includes. Files still include what they use.
+// The headers that most of the compiler includes. Files still include what they use.
 #pragma once
 
 // GCC 12's std::stable_sort calls a function that the same library deprecates, and Clang says so.
@@ -6,6 +6,10 @@
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 #include <algorithm>
 #pragma GCC diagnostic pop
+
+#include "base/error.h"
+#include "base/module/module_info.h"
+#include "base/os/file.h"
 
 #include <mlir/Dialect/Arith/IR/Arith.h>
 #include <mlir/Dialect/Func/IR/FuncOps.h>

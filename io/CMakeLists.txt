@@ -28,3 +28,4 @@ wherry_library(io
   SOURCES exif.cpp inputs.cpp labels.cpp npy.cpp npz.cpp number.cpp picture.cpp resample.cpp
           samples.cpp table.cpp
   LINKS wherry_base wherry_onnx_schema PkgConfig::EXIF PkgConfig::ZIP PkgConfig::STB)
+wherry_precompile(wherry_io)

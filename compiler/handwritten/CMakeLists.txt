@@ -1,2 +1,2 @@
-wherry_mlir_library(handwritten SOURCES handwritten.cpp lower.cpp trial.cpp
+wherry_graph_library(handwritten SOURCES handwritten.cpp lower.cpp trial.cpp
   LINKS wherry_import wherry_kernels wherry_backend_cpu)

@@ -1,4 +1,4 @@
-wherry_mlir_library(import
+wherry_graph_library(import
   SOURCES common/arrays.cpp common/cut.cpp common/functions.cpp common/input_shapes.cpp
           common/problems.cpp import.cpp
   LINKS wherry_rewrite wherry_onnx_schema)

@@ -1,4 +1,4 @@
-wherry_mlir_library(kernels
+wherry_graph_library(kernels
   SOURCES choices.cpp custom.cpp epilogue.cpp generate.cpp keep_in_cache.cpp kernel.cpp lines.cpp
           map.cpp movement.cpp reduce.cpp rows.cpp sequential.cpp view.cpp weight_pool.cpp wide.cpp
           window.cpp

@@ -1,4 +1,4 @@
-wherry_mlir_library(reference
+wherry_graph_library(reference
   SOURCES elementwise.cpp estimate.cpp evaluate.cpp interpreter.cpp movement.cpp products.cpp
           reductions.cpp
   LINKS wherry_graph)

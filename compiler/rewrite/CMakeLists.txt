@@ -1,4 +1,4 @@
-wherry_mlir_library(rewrite
+wherry_graph_library(rewrite
   SOURCES cameras.cpp fold_constants.cpp fold_padding.cpp fold_scales.cpp fuse.cpp hoist_maps.cpp
           lower_rescales.cpp narrow_products.cpp number_values.cpp pad_narrow_inputs.cpp ranges.cpp
           repeat_widenings.cpp store_as_halves.cpp stored_as.cpp builder/broadcast.cpp

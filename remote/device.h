@@ -54,7 +54,6 @@ struct DeviceInfo {
   std::string features; ///< By LLVM's names, with commas.
   int cores = 1;
   int64_t memoryBytes = 0;
-  std::vector<std::string> gpus;
 };
 
 struct DeviceGpu {

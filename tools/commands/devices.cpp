@@ -31,7 +31,7 @@ void showKeys(const std::vector<KeyStatus>& keys, bool json) {
 
 void showDevice(Device device, bool json) {
   const DeviceInfo& info = device.info();
-  std::vector<std::string> names = info.gpus;
+  std::vector<std::string> names;
   Json details = Json::array();
   Table gpus("<><<");
   gpus.add({"API", "--gpu", "name", "gpu="});
@@ -62,7 +62,7 @@ void showDevice(Device device, bool json) {
   table.add({info.name, info.architecture, info.abi, formatCount(info.cores),
              formatBytes(info.memoryBytes), info.target});
   table.print();
-  if (names.size() > info.gpus.size()) {
+  if (!names.empty()) {
     fmt::print("\n");
     gpus.print();
   }

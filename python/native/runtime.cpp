@@ -1,5 +1,6 @@
 // Modules in this process. A run reads its inputs where they are, and writes straight into the
 // arrays that it returns.
+#include "base/os/file.h"
 #include "python/native/native.h"
 
 #include <nanobind/stl/optional.h>
@@ -266,12 +267,14 @@ private:
 
   void create() {
     const auto& [threads, gpu, validate, batchLength, library] = settings_;
+    Path dsp = installRoot() / "share/wherry/dsp";
     wherry_instance_options options = {.size = sizeof options,
                                        .threads = threads,
                                        .gpu = gpu,
                                        .gpu_flags = validate ? WHERRY_GPU_VALIDATE : 0U,
                                        .gpu_batch_length = batchLength,
-                                       .gpu_library = library.empty() ? nullptr : library.c_str()};
+                                       .gpu_library = library.empty() ? nullptr : library.c_str(),
+                                       .dsp_folder = dsp.c_str()};
     wherry_instance* made = nullptr;
     wherry_status status = [&] {
       nb::gil_scoped_release released;

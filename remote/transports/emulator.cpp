@@ -2,6 +2,7 @@
 
 #include "remote/transports/child.h"
 #include "remote/transports/framed.h"
+#include "remote/transports/simulator_pty.h"
 
 #include <elf.h>
 
@@ -198,6 +199,13 @@ std::unique_ptr<Stream> Emulation::start(const Path& program) {
   if (!qemu_) {
     for (std::string& word : command)
       replaceAll(word, kPlaceholder, program.string());
+    if (std::ranges::any_of(command_,
+                            [](auto& word) { return word.find(kPtyPlaceholder) != word.npos; }))
+      return startOnPty([&](const std::string& link) {
+        for (std::string& word : command)
+          replaceAll(word, kPtyPlaceholder, link);
+        return command;
+      });
     return remote::startServer(quote(command[0]), command, /*ownGroup=*/true);
   }
   if (wholeBoard())

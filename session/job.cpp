@@ -8,6 +8,13 @@
 namespace wherry::session {
 namespace {
 
+bool isTflite(const Path& model) {
+  // A pipe can be read only once.
+  std::error_code unread;
+  return std::filesystem::is_regular_file(model, unread) &&
+         FileContents(model).text().substr(0, 8).ends_with("TFL3");
+}
+
 /// A range in --dim asks for a module that serves all of it, so those sizes stay symbolic.
 CompileOptions specialised(CompileOptions options, const std::vector<TensorInfo>& declared,
                            const std::vector<Tensor>& inputs) {
@@ -143,8 +150,13 @@ Job startJob(const JobRequest& request, const JobPolicy& policy) {
     refuse(request.given, {"--signature"}, "--method picks the signature", "give one of the two");
     options.signature = method;
   }
+  // A TFLite model has stored sizes, but inputs that are given decide those that it marks as free.
+  bool resizes = !module && !request.inputs.empty() && isTflite(file);
+  CompileOptions general = options;
+  if (resizes)
+    general.dims.emplace("*", Range{0, kMaxSymbolValue});
   std::vector<TensorInfo> declared =
-      module ? narrowInputs(module->inputs, options) : driver::describeInputs(file, options);
+      module ? narrowInputs(module->inputs, options) : driver::describeInputs(file, general);
   bool seeded = request.inputs.empty() && policy.seededBatch;
   if (seeded)
     refusePictureOptions(request.given, "there is no picture", "give one with -i");
@@ -178,7 +190,7 @@ Job startJob(const JobRequest& request, const JobPolicy& policy) {
     if (policy.listChoices)
       options.tuning = Tuning();
     try {
-      compileFor(job, file, options, *target, declared, policy.keepSymbols);
+      compileFor(job, file, options, *target, declared, policy.keepSymbols && !resizes);
     } catch (const Error& error) {
       if (job.madeUp.empty() || failsWhateverTheInputs(file, options, error))
         throw;

@@ -48,7 +48,8 @@ void requireLibraryCanServe(const ModuleInfo& method) {
   for (auto [at, input] : llvm::enumerate(method.inputs))
     for (const Size& size : fixedPartOf(method, &StateInfo::input, at, input.shape))
       if (!size.isConstant())
-        throw Error(format("a .a or .o file needs fixed sizes, and the input {} has the shape {}",
+        throw Error(ErrorKind::NeedsSizes,
+                    format("a .a or .o file needs fixed sizes, and the input {} has the shape {}",
                            quote(input.name), toString(input.shape)),
                     format("fix it with --dim {0}=SIZE or --shape, or write a .so{1}",
                            size.text(false),

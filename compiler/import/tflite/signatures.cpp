@@ -12,7 +12,7 @@ std::vector<std::string> signaturesOf(const Path& model) {
   FileContents contents(model);
   std::vector<std::string> keys;
   if (isTflite(contents.text()))
-    onnx_import::namingFile(model, kDamaged, [&] {
+    namingFile(model, kDamaged, [&] {
       File file(contents.text());
       for (const fb::SignatureDef* signature : listOf(file.model().signature_defs()))
         keys.push_back(textOf(signature->signature_key()));

@@ -62,7 +62,7 @@ Command simulatorCommand(std::string_view text) {
     throw UsageError(format("the command {} does not say where the program goes", quote(text)),
                      "write {elf} there, as in --on 'exec:spike {elf}'");
   if (!hasPlaceholder(command[0]) && !findProgram(command[0]))
-    throw Error(format("cannot find the simulator {}", quote(command[0])),
+    throw Error(ErrorKind::Device, format("cannot find the simulator {}", quote(command[0])),
                 "put it on PATH, or give its full path");
   return command;
 }
@@ -104,13 +104,15 @@ void dropOrphanedExtensions(Command& command) {
 Command qemuCommand(const TargetInfo& target) {
   const Emulator& emulator = target.emulator;
   if (emulator.program.empty())
-    throw Error(format("--on qemu cannot run {}", target.name),
+    throw Error(ErrorKind::Device, format("--on qemu cannot run {}", target.name),
                 "run your own simulator with --on 'exec:COMMAND {elf}'");
   if (usesHvxFloats(target))
-    throw Error(format("--on qemu cannot run {}, since QEMU lacks HVX's floats", target.name),
+    throw Error(ErrorKind::Device,
+                format("--on qemu cannot run {}, since QEMU lacks HVX's floats", target.name),
                 "leave features= out, for scalar floats, or run it on a phone with --on adb://");
   if (!findProgram(emulator.program))
-    throw Error(format("cannot find {}, which emulates {}", emulator.program, target.name),
+    throw Error(ErrorKind::Device,
+                format("cannot find {}, which emulates {}", emulator.program, target.name),
                 format("install the package {0}: sudo apt install {0}", emulator.package));
   Command command = {emulator.program};
   command.insert(command.end(), emulator.arguments.begin(), emulator.arguments.end());
@@ -125,7 +127,8 @@ void checkArchitecture(const Path& firmware, const TargetInfo& target) {
   std::string_view riscv = header.e_ident[EI_CLASS] == ELFCLASS64 ? "riscv64" : "riscv32";
   std::string_view arch = header.e_machine == EM_ARM ? "arm" : riscv;
   if ((header.e_machine == EM_ARM || header.e_machine == EM_RISCV) && arch != target.arch)
-    throw Error(format("{} is firmware for {}, and the board of {} is {}", quote(firmware.string()),
+    throw Error(ErrorKind::Incompatible,
+                format("{} is firmware for {}, and the board of {} is {}", quote(firmware.string()),
                        arch, target.name, target.arch),
                 "leave -t out, since firmware names its own target");
 }
@@ -234,7 +237,8 @@ std::unique_ptr<Stream> Emulation::startServer() {
                 format("{}-{}-{}", target_.system, target_.arch, target_.abi) /
                 "wherry-device-static";
   if (!findProgram(server))
-    throw Error(format("there is no device server for {}: {} is missing", target_.name,
+    throw Error(ErrorKind::Device,
+                format("there is no device server for {}: {} is missing", target_.name,
                        quote(server.string())),
                 "`wherry targets` lists the targets that have one");
   return std::make_unique<Guest>(*this, start(server));

@@ -16,7 +16,8 @@ Plugin::Plugin(PluginJobs jobs) : jobs_(jobs), file_(memfd_create("wherry-plugin
           ? MAP_FAILED
           : mmap(nullptr, sizeof *page_, PROT_READ | PROT_WRITE, MAP_SHARED, file_.get(), 0);
   if (mapping == MAP_FAILED)
-    throw Error(format("cannot share memory with QEMU: {}", std::strerror(errno)));
+    throw Error(ErrorKind::Device,
+                format("cannot share memory with QEMU: {}", std::strerror(errno)));
   page_ = static_cast<PluginPage*>(mapping);
 }
 

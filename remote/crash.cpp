@@ -29,7 +29,8 @@ Error withLayerOfCrash(const Error& crash, Device fresh, const Path& file, uint3
   try {
     DeviceModule module = fresh.load(file);
     module.method = method;
-    layers = layersOf(file, method, fresh.variantOf(module, options).target);
+    bool firmware = fresh.info().form == Form::Firmware;
+    layers = layersOf(file, method, firmware ? "" : fresh.variantOf(module, options).target);
     fresh.run(module, inputs, options, [&](size_t layer, std::span<const std::byte>) {
       next = layer + 1;
       return true;

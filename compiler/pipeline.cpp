@@ -168,10 +168,10 @@ void Model::checkpoint(const char* stage, mlir::ModuleOp module) {
 
 Program programOf(Graph graph, const Job& job, const Path& dumpFolder,
                   const std::vector<WeightBlock>& earlierWeights) {
+  ArenaPlan arena = planArena(lifetimesOf(graph), alignmentFor(job.target.processor));
   std::optional<gpu::GpuOffload> offload;
   if (job.gpu)
-    offload.emplace(*job.gpu);
-  ArenaPlan arena = planArena(lifetimesOf(graph), alignmentFor(job.target.processor));
+    offload.emplace(*job.gpu, arena);
   Program program = generateKernels(graph, arena, job.target, offload ? &*offload : nullptr,
                                     job.options.tuning, earlierWeights);
   if (offload && !dumpFolder.empty())

@@ -24,8 +24,10 @@ bool isHead(const Size& depth) {
 
 } // namespace
 
-bool fitsRegisters(Attention attention) {
-  return isHead(shapeOf(attention.queries()).back()) && isHead(shapeOf(attention.mix).back());
+bool suitsAttention(Attention attention) {
+  Shape scores = shapeOf(attention.scores()), results = shapeOf(attention.mix);
+  return isHead(shapeOf(attention.queries()).back()) && isHead(results.back()) &&
+         std::equal(scores.begin(), scores.end() - 1, results.begin());
 }
 
 std::string scheduleAttention(Kernel& k, Attention attention) {

@@ -1,7 +1,6 @@
 #include "compiler/gpu/offload.h"
 
 #include "compiler/gpu/schedules.h"
-#include "compiler/memory/arena.h"
 
 #include <llvm/ADT/TypeSwitch.h>
 
@@ -11,8 +10,9 @@ using namespace graph;
 
 namespace {
 
-/// A binding may have to start this much before its operand.
-constexpr int64_t kOffsetAlign = 256;
+/// The most bytes that a binding's operands may span. It may have to start 255 before them, and end
+/// 15 after.
+int64_t reachOf(const Gpu& gpu) { return (gpu.api == Gpu::Vulkan ? gpu.range : INT32_MAX) - 270; }
 
 /// A launch can be split between groups, but not inside an invocation, so that must be short for a
 /// watchdog's sake. Mesa's lavapipe also ends an invocation's loops, silently, after 65,535 rounds.
@@ -43,27 +43,41 @@ Size bytesOf(const Source& source) {
 }
 
 /// Gives each operand a binding of its own if there are enough. If not, operands in one buffer
-/// share: first the weights, then what is read of the arena, and then the result too.
-void bind(Shader& shader, const std::vector<Source>& sources, const Gpu& gpu) {
+/// share, as far as a binding reaches: first the weights, then what is read of the arena, and then
+/// the result too. `spans` are the operands' bytes in their buffers.
+bool bind(Shader& shader, const std::vector<Source>& sources, const std::vector<Range>& spans,
+          const Gpu& gpu) {
+  struct Binding {
+    std::pair<int, int64_t> buffer;
+    Range span;
+  };
   for (int sharing = 0; sharing <= 3; ++sharing) {
-    std::vector<std::pair<int, int64_t>> bindings;
+    std::vector<Binding> bindings;
     shader.bindingOf.clear();
-    for (auto [number, source] : llvm::enumerate(sources)) {
+    for (auto [number, source, span] : llvm::enumerate(sources, spans)) {
       Place place = source.value ? placeOf(source.value) : Place{Storage::Weight};
       int needed = place.storage == Storage::Weight ? 1 : number > 0 ? 2 : 3;
       bool ofCaller = place.storage == Storage::Input || place.storage == Storage::Output;
       std::pair<int, int64_t> key{static_cast<int>(place.storage), ofCaller ? place.buffer : 0};
       if (sharing < needed || (!source.value && !source.constant))
         key = {-1, number};
-      if (!llvm::is_contained(bindings, key))
-        bindings.push_back(key);
-      shader.bindingOf.push_back(static_cast<int>(llvm::find(bindings, key) - bindings.begin()));
+      auto widened = [&](const Binding& other) {
+        return Range{std::min(other.span.low, span.low), std::max(other.span.high, span.high)};
+      };
+      auto shared = llvm::find_if(bindings, [&](const Binding& other) {
+        return other.buffer == key && widened(other).high - widened(other).low <= reachOf(gpu);
+      });
+      shader.bindingOf.push_back(static_cast<int>(shared - bindings.begin()));
+      if (shared == bindings.end())
+        bindings.push_back({key, span});
+      else
+        shared->span = widened(*shared);
     }
     shader.bindingCount = static_cast<int>(bindings.size());
     if (shader.bindingCount <= gpu.buffers)
-      return;
+      return true;
   }
-  throw Unsupported{"needs too many buffers"};
+  return false;
 }
 
 Written writeWithLanes(LayerOp layer, const Gpu& gpu, int lanes, Choices choices) {
@@ -73,13 +87,14 @@ Written writeWithLanes(LayerOp layer, const Gpu& gpu, int lanes, Choices choices
   Shader shader = k.finishShader();
   if (shader.uses(Scalar::U64) && !gpu.int64)
     throw Unsupported{"needs int64"};
-  bind(shader, k.sources(), gpu);
+  if (!bind(shader, k.sources(), std::vector(k.sources().size(), Range{0, 0}), gpu))
+    throw Unsupported{"needs too many buffers"};
   if (shader.parameterCount() > WHERRY_GPU_MAX_PARAMETERS)
     throw Unsupported{"needs too many parameters"};
   if (upperBound(k.rounds()) > mostRounds(gpu))
     throw Unsupported{"one invocation would take too long"};
   for (const Source& source : k.sources())
-    if (gpu.api == Gpu::Vulkan && upperBound(bytesOf(source)) > gpu.range - kOffsetAlign)
+    if (upperBound(bytesOf(source)) > reachOf(gpu))
       throw Unsupported{"a tensor is larger than a binding"};
   Launch launch{.schedule = schedule,
                 .groups = k.groups(),
@@ -104,26 +119,30 @@ Written write(LayerOp layer, const Gpu& gpu, const Choices& choices) {
   }
 }
 
-/// Whether the weights that share a binding lie close enough together.
-bool weightsFit(const Shader& shader, const std::vector<Span>& operands, const Gpu& gpu) {
-  std::map<int, Range> windows;
-  for (auto [binding, span] : llvm::zip(shader.bindingOf, operands)) {
-    if (!span.address || span.address->storage != Storage::Weight)
-      continue;
-    Range& window = windows.try_emplace(binding, Range{INT64_MAX, 0}).first->second;
-    window.low = std::min(window.low, span.address->bytes.estimate());
-    window.high = std::max(window.high, (span.address->bytes + span.bytes).estimate());
-    if (gpu.api == Gpu::Vulkan && window.high - window.low > gpu.range - kOffsetAlign)
-      return false;
-  }
-  return true;
+/// Where an operand lies in its buffer of the device: at most or, with no bound, typically.
+Range rangeOf(const Span& span, const ArenaPlan& arena) {
+  if (!span.address)
+    return {0, 0};
+  auto [storage, buffer, offset] = *span.address;
+  Size start = offset + (storage == Storage::Arena ? arena.slots[buffer].offset : 0);
+  Size end = start + span.bytes;
+  return {std::max<int64_t>(start.range().low, 0), upperBound(end).value_or(end.estimate())};
+}
+
+/// A loop's result may lie over a value that it carries, which other invocations would still read.
+bool overwritesOperand(LayerOp layer) {
+  Place result = placeOf(layer);
+  return llvm::any_of(layer.getInputs(), [&](Value x) {
+    return placeOf(x).storage == result.storage && placeOf(x).buffer == result.buffer;
+  });
 }
 
 } // namespace
 
 void fuseAttention(Graph graph, const Gpu& gpu) {
   graph::fuseAttention(graph, [&](LayerOp layer) {
-    if (std::optional<Attention> parts = Attention::of(layer); !parts || !fitsRegisters(*parts))
+    if (std::optional<Attention> parts = Attention::of(layer);
+        !parts || !suitsAttention(*parts) || overwritesOperand(layer))
       return false;
     try {
       write(layer, gpu, {});
@@ -143,6 +162,7 @@ std::variant<Launch, std::string> GpuOffload::launch(LayerOp layer, int64_t numb
     return unsupported.cause;
   }
   Launch& launch = written.launch;
+  std::vector<Range> spans;
   for (const Source& source : written.sources) {
     Span span{std::nullopt, bytesOf(source)};
     if (source.constant)
@@ -150,9 +170,10 @@ std::variant<Launch, std::string> GpuOffload::launch(LayerOp layer, int64_t numb
     else if (source.value)
       span = spanOf(source.value, weights);
     launch.operands.push_back(span);
+    spans.push_back(rangeOf(span, arena_));
   }
-  if (!Attention::of(layer) && !weightsFit(written.shader, launch.operands, gpu_))
-    return "its weights are further apart than a binding reaches";
+  if (!bind(written.shader, written.sources, spans, gpu_))
+    return "its tensors are further apart than a binding reaches";
   weightBytes_ = weights.bytes();
   launch.kernel = package_.add(written.shader, number);
   return std::move(launch);

@@ -4,6 +4,7 @@
 
 #include "compiler/backend/gpu/package.h"
 #include "compiler/kernels/entry/offload.h"
+#include "compiler/memory/arena.h"
 
 namespace wherry::gpu {
 
@@ -12,7 +13,8 @@ void fuseAttention(Graph graph, const Gpu& gpu);
 
 class GpuOffload final : public Offload {
 public:
-  explicit GpuOffload(const Gpu& gpu) : gpu_(gpu), package_(gpu.api) {}
+  GpuOffload(const Gpu& gpu, const ArenaPlan& arena)
+      : gpu_(gpu), arena_(arena), package_(gpu.api) {}
 
   const char* device() const override { return gpu_.apiName(); }
   std::variant<Launch, std::string> launch(graph::LayerOp layer, int64_t number,
@@ -23,6 +25,7 @@ public:
 
 private:
   Gpu gpu_;
+  const ArenaPlan& arena_;
   Package package_;
   /// The end of the last weights that a kernel reads.
   int64_t weightBytes_ = 0;

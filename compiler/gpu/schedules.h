@@ -34,8 +34,7 @@ std::string schedule(Kernel& k, graph::PoolOp op);
 std::string scheduleDepthwise(Kernel& k, graph::ConvOp op);
 
 // attention.cpp
-
-bool fitsRegisters(graph::Attention attention);
+bool suitsAttention(graph::Attention attention);
 std::string scheduleAttention(Kernel& k, graph::Attention attention);
 
 } // namespace wherry::gpu

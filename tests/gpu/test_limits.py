@@ -1,5 +1,7 @@
 """What is too large for a phone's GPU runs another way, or is refused with the cause."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -7,6 +9,7 @@ from harness.gpus import through_double
 from harness.models import assert_outputs_match, normal, onnxruntime_outputs, write_model
 
 BINDING = 128 << 20
+FAR_APART = "its tensors are further apart than a binding reaches"
 
 
 def test_a_tensor_of_too_many_groups_runs(gpu, tmp_path):
@@ -33,6 +36,43 @@ def test_a_fixed_tensor_larger_than_a_binding_moves_to_the_cpu(vulkan, tmp_path)
     module = phone.compile(model)
     assert set(phone.on_cpu(module).values()) == {"a tensor is larger than a binding"}
     assert_outputs_match(phone.run(module, inputs), onnxruntime_outputs(model, inputs))
+
+
+def test_tensors_too_far_apart_to_share_a_binding(gpu, tmp_path):
+    """Five operands of 64 MiB need five bindings, and Vulkan guarantees four."""
+    graph = """g (float[4096, 1] x) => (float[1, 4096] y) {
+        a = MatMul(x, t)  b = MatMul(x, u)  c = MatMul(x, v)  d = MatMul(x, w)
+        ra = ReduceMax<axes=[0]>(a)  rb = ReduceMax<axes=[0]>(b)  rc = ReduceMax<axes=[0]>(c)
+        rd = ReduceMax<axes=[0]>(d)  far = Sum(a, b, c, d)  r = ReduceMax<axes=[0]>(far)
+        y = Sum(r, ra, rb, rc, rd) }"""
+    weights = {name: normal(1, 4096, seed=ord(name)) for name in "tuvw"}
+    model, inputs = write_model(tmp_path / "far.onnx", graph, **weights), {"x": normal(4096, 1)}
+    unkind = gpu.posing_as("unkind")
+    module = unkind.compile(model)
+    assert_outputs_match(unkind.run(module, inputs), onnxruntime_outputs(model, inputs))
+    assert list(unkind.on_cpu(module).values()) == [FAR_APART] * (gpu.api == "vulkan")
+
+
+@pytest.mark.parametrize(("flags", "tolerance"), [([], 1e-4), (["--precision", "f16"], 5e-3)])
+def test_attention_that_no_binding_reaches_runs_on_the_cpu(vulkan, tmp_path, flags, tolerance):
+    graph = """g (float[2, 32, 16] x, float[32] m) => (float[2, 32, 16] y) {
+        q = Neg(x)  k = Abs(x)  v = Tanh(x)  t = Transpose<perm=[0,2,1]>(k)  p = MatMul(q, t)
+        s = Add(p, m)  w = Softmax<axis=-1>(s)  y = MatMul(w, v) }"""
+    model = write_model(tmp_path / "attention.onnx", graph)
+    inputs = {"x": normal(2, 32, 16) / 2, "m": normal(32)}
+    narrow = replace(vulkan, target="vulkan+range:4366")
+    module = narrow.compile(model, *flags)
+    assert FAR_APART in narrow.on_cpu(module).values()
+    assert_outputs_match(narrow.run(module, inputs), onnxruntime_outputs(model, inputs), tolerance)
+
+
+def test_a_buffer_keeps_to_what_the_device_allows(wherry, gpu, tmp_path):
+    model, unkind = outer_product(tmp_path, "n")[0], gpu.posing_as("unkind")
+    np.savez(tmp_path / "inputs.npz", a=normal(32769, 1), b=normal(1, 8192))
+    error = wherry.error(
+        "run", unkind.compile(model), "-i", tmp_path / "inputs.npz", env=unkind.env
+    )
+    assert "bytes in one buffer" in error and f"allows {1 << 30}\n" in error
 
 
 def test_a_symbolic_tensor_larger_than_a_binding_is_refused(wherry, gpu, tmp_path):

@@ -10,7 +10,7 @@ import pytest
 
 from harness import ROOT, tflite_table
 from harness.cases import Batch
-from harness.models import assert_outputs_match
+from harness.models import assert_outputs_match, normal, onnxruntime_outputs, write_model
 from harness.tflite import Reference, assert_same
 
 slow = pytest.mark.slow
@@ -38,6 +38,18 @@ def test_schedules_where_sums_round_toward_zero(gpu, schedules):
     """The errors of a convolution's 288 terms then add up, where otherwise they cancel."""
     actual = gpu.posing_as("unkind").run(schedules.model, schedules.inputs)
     assert_outputs_match(actual, schedules.expected, 288 * 2**-23)
+
+
+def test_attention_over_the_value_that_a_loop_carries(gpu, tmp_path):
+    graph = """g (float[512, 8] x) => (float[512, 8] y) {
+        rounds = Constant<value=int64{3}>()
+        y = Loop<body = step (int64 i, bool go, float[512, 8] h) => (bool on, float[512, 8] next) {
+            on = Identity(go)  t = Transpose(h)  p = MatMul(q, t)  w = Softmax(p)
+            next = MatMul(w, v) }>(rounds, , x) }"""
+    model = write_model(tmp_path / "loop.onnx", graph, q=normal(512, 8), v=normal(512, 8, seed=1))
+    inputs = {"x": normal(512, 8, seed=2)}
+    actual = gpu.posing_as("phone").run(model, inputs)
+    assert_outputs_match(actual, onnxruntime_outputs(model, inputs))
 
 
 @slow

@@ -117,7 +117,7 @@ struct Lowered {
       CompileOptions own = source.options;
       own.tuning = options.tuning;
       Job job{target, own};
-      if (job.gpu)
+      if (target.gpu)
         requireGpuCanServe(model.graph(), form);
       if (sources.size() > 1)
         graph::shareWeights(model.graph());

@@ -35,10 +35,10 @@ void run(Graph graph, const Job& job) {
 
 bool withCameras(Graph, const Job& job) { return !job.options.cameras.empty(); }
 bool quantized(Graph graph, const Job&) { return graph::isQuantized(graph); }
-bool onCpu(Graph, const Job& job) { return !job.gpu; }
-bool onGpu(Graph, const Job& job) { return job.gpu.has_value(); }
+bool onCpu(Graph, const Job& job) { return !job.target.gpu; }
+bool onGpu(Graph, const Job& job) { return job.target.gpu.has_value(); }
 bool inHalves(Graph, const Job& job) {
-  return job.options.halfPrecision && (job.gpu || job.target.processor.halfArithmetic);
+  return job.options.halfPrecision && (job.target.gpu || job.target.processor.halfArithmetic);
 }
 bool withArenaLimit(Graph, const Job& job) { return job.options.maxArena.has_value(); }
 bool shortOfMemory(Graph, const Job& job) {
@@ -46,16 +46,18 @@ bool shortOfMemory(Graph, const Job& job) {
 }
 /// A GPU's operands are bound as read-only, so a result cannot lie over one.
 bool shortOfMemoryOnCpu(Graph graph, const Job& job) {
-  return shortOfMemory(graph, job) && !job.gpu;
+  return shortOfMemory(graph, job) && !job.target.gpu;
 }
 /// Whether the CPU is one whose speed is bound by its caches.
 bool withCaches(Graph, const Job& job) {
   const Processor& processor = job.target.processor;
-  return !job.gpu && !processor.small && !instructionSetOf(processor).wide;
+  return !job.target.gpu && !processor.small && !instructionSetOf(processor).wide;
 }
 
-void storeAsHalves(Graph graph, const Job& job) { graph::storeAsHalves(graph, !job.gpu); }
-void fuseGpuAttention(Graph graph, const Job& job) { gpu::fuseAttention(graph, job.gpu.value()); }
+void storeAsHalves(Graph graph, const Job& job) { graph::storeAsHalves(graph, !job.target.gpu); }
+void fuseGpuAttention(Graph graph, const Job& job) {
+  gpu::fuseAttention(graph, job.target.gpu.value());
+}
 void runInBands(Graph graph, const Job& job);
 
 /// These follow import, and know no target. The reference evaluates the graph that they leave.
@@ -170,8 +172,8 @@ Program programOf(Graph graph, const Job& job, const Path& dumpFolder,
                   const std::vector<WeightBlock>& earlierWeights) {
   ArenaPlan arena = planArena(lifetimesOf(graph), alignmentFor(job.target.processor));
   std::optional<gpu::GpuOffload> offload;
-  if (job.gpu)
-    offload.emplace(*job.gpu, arena);
+  if (job.target.gpu)
+    offload.emplace(*job.target.gpu, arena);
   Program program = generateKernels(graph, arena, job.target, offload ? &*offload : nullptr,
                                     job.options.tuning, earlierWeights);
   if (offload && !dumpFolder.empty())

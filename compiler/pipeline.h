@@ -4,7 +4,6 @@
 #include "base/options/compile.h"
 #include "compiler/graph/ops.h"
 #include "compiler/program.h"
-#include "compiler/target/gpu.h"
 #include "compiler/target/target.h"
 
 namespace wherry {
@@ -13,7 +12,6 @@ namespace wherry {
 struct Job {
   const Target& target;
   const CompileOptions& options;
-  std::optional<Gpu> gpu = gpuOf(target);
 };
 
 struct Stage {

@@ -32,7 +32,6 @@ bool suitsAttention(Attention attention) {
 
 std::string scheduleAttention(Kernel& k, Attention attention) {
   MatMulOp compare = attention.compare, mix = attention.mix;
-  Value scores = attention.scores();
   Operand q = k.operand(compare.getLeft()), keys = asFactor(k.operand(compare.getRight())),
           values = asFactor(k.operand(mix.getRight()));
   Shape grid = shapeOf(mix);
@@ -66,7 +65,7 @@ std::string scheduleAttention(Kernel& k, Attention attention) {
         Vector dot = zero.broadcast(4);
         for (int64_t first = 0; first < depth; first += 4)
           dot = fma(held[(row * depth + first) / 4], k.load(keys, at(first, key, rowAxis, 4)), dot);
-        Vector score = k.evaluate(scores, at(clamped(row), key, last, 1), compare,
+        Vector score = k.evaluate(partsOf(k.layer()).front(), at(clamped(row), key, last, 1),
                                   (dot.lane(0) + dot.lane(1)) + (dot.lane(2) + dot.lane(3)));
         Vector* own = &state[row * (vectors + 2)];
         Vector largest = max(own[0], score);

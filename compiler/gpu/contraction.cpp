@@ -154,7 +154,7 @@ private:
   Vectors sumDirect(const Vectors& zeros) {
     // A CPU's multiply-add takes a scalar straight from memory.
     bool wide = exactDiv(c_.depth, 4) && k_.isContiguous(left_, c_.leftDepthAxis) &&
-                (!k_.gpu().software || k_.gpu().api == Gpu::Vulkan || left_.type == DType::F16);
+                (!k_.gpu().software || k_.gpu().loadsAreSlow() || left_.type == DType::F16);
     int64_t steps = wide ? 4 : 1;
     std::vector<std::function<Run(Index)>> rows;
     rows.reserve(t_.rows);

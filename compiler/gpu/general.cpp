@@ -72,7 +72,8 @@ std::string schedule(Kernel& k, PadOp op) {
   Shape before = op.getBefore(), sizes = shapeOf(op.getInput());
   Operand x = k.operand(op.getInput());
   k.forEachResult(true, [&](const Point& point) {
-    Vector fill = k.evaluate(op.getFill(), {});
+    Vector fill = scalarOf(op.getFill()) ? constantVector(k, *constantOf(op.getFill()), 1)
+                                         : k.load(k.operand(op.getFill()), Point());
     auto read = [&](Indices at, int lanes) {
       Condition inside = true;
       for (size_t axis = 0; axis < at.size(); ++axis) {
@@ -97,7 +98,7 @@ std::string schedule(Kernel& k, GatherOp op) {
   Size length = sizeOf(op.getInput(), axis);
   k.forEachResult(true, [&](const Point& point) {
     auto read = [&](const Indices& at, int lanes) {
-      Index position = k.position(indices, at, length);
+      Index position = k.position(op.getIndices(), at, length);
       return k.choose(
           0 < k.size(length),
           [&] { return Vectors{k.load(x, {with(at, axis, position), point.axis, lanes})}; },
@@ -114,12 +115,11 @@ std::string schedule(Kernel& k, ScatterOp op) {
   int64_t axis = op.getAxis();
   Size count = sizeOf(op.getIndices(), axis);
   requireFewPairs(countOf(op) * count);
-  Operand x = k.operand(op.getInput()), indices = k.operand(op.getIndices()),
-          updates = k.operand(op.getUpdates());
+  Operand x = k.operand(op.getInput()), updates = k.operand(op.getUpdates());
   k.forEachResult(false, [&](const Point& point) {
     auto update = [&](Index number, const Vectors& before) {
       Indices at = with(point.at, axis, number);
-      Condition here = equal(k.position(indices, at, sizeOf(op, axis)), point.at[axis]);
+      Condition here = equal(k.position(op.getIndices(), at, sizeOf(op, axis)), point.at[axis]);
       Vector value = k.load(updates, {at});
       return Vectors{
           select(here, op.getFn() ? apply(*op.getFn(), {before[0], value}) : value, before[0])};

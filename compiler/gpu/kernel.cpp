@@ -3,6 +3,7 @@
 #include "compiler/emit/functions.h"
 #include "compiler/emit/sums.h"
 #include "compiler/gpu/arithmetic.h"
+#include "compiler/kernels/any_device.h"
 #include "compiler/kernels/entry/offload.h"
 #include "compiler/memory/place.h"
 
@@ -177,8 +178,7 @@ bool Kernel::isContiguous(const Operand& x, int64_t axis) const {
   if (x.strides[axis] != 1 ||
       (byteWidth(x.type) != 4 && byteWidth(x.type) != 1 && x.type != DType::F16))
     return false;
-  // OpenCL asks only that a vector be aligned as its elements are.
-  return gpu_.api == Gpu::OpenCl ||
+  return !gpu_.can().alignsVectors ||
          (x.aligned && llvm::all_of(otherAxes({axis}, x.strides.size()), [&](int64_t other) {
             return isMultipleOfFour(x.strides[other]);
           }));
@@ -210,31 +210,19 @@ void Kernel::storeAt(const Operand& x, Index offset, Vector value) {
   intrinsic(Op::Store, {}, {offset.value(*this), bits.value()}, x.number, byteWidth(x.type));
 }
 
-Index Kernel::position(const Operand& indices, ArrayRef<Index> at, const Size& length) {
-  Index where = offset(indices, at), count = size(length), index;
-  Condition fits = true;
-  if (byteWidth(indices.type) == 8) {
-    Operand words = indices;
-    words.type = DType::I32;
-    Vector low = load(words, where * 2);
-    fits = equal(load(words, where * 2 + 1), low >> 31).toCondition();
-    index = low.toIndex();
-  } else {
-    index = load(indices, where).toIndex();
-  }
-  const Source& source = sources_[indices.number];
-  const Tensor* known = source.constant ? &*source.constant : constantOf(source.value);
-  if (known && llvm::all_of(known->toIntegers(),
-                            [&](int64_t each) { return each >= 0 && each < length.range().low; }))
-    return index;
-  index = select(index < 0, index + count, index);
-  fits = fits & isBelow(index, count);
-  if (!fault_)
-    fault_ = addSource({}, DType::I32, {});
-  when(!fits, [&] {
+Index Kernel::position(Value indices, ArrayRef<Index> at, const Size& length) {
+  Operand x = operand(indices);
+  bool wide = byteWidth(x.type) == 8;
+  Index where = offset(x, at) * (wide ? 2 : 1);
+  x.type = wide ? DType::I32 : x.type;
+  Vector index = load(x, where).convert(DType::I32);
+  if (wide)
+    index = select(equal(load(x, where + 1), index >> 31), index, index.like(INT32_MAX));
+  return Positions(indices, length).checked(*this, index, [&] {
+    if (!fault_)
+      fault_ = addSource({}, DType::I32, {});
     storeAt(*fault_, 0, Vector::of(*this, DType::I32, word(Op::Parameter, Shader::kLayer)));
   });
-  return select(fits, index, 0);
 }
 
 int Kernel::shared(Vector like, int64_t count) {
@@ -281,37 +269,15 @@ Vector Kernel::compute(MapOp map, ArrayRef<Vector> operands) {
   }
 }
 
-Vector Kernel::evaluate(Value value, const Point& point, Value anchor, Vector known) {
+Vector Kernel::evaluate(const Part& part, const Point& point, Vector anchor) {
   Axes order = memoryOrder(shapeOf(layer_), placeOf(layer_).strides);
-  llvm::SmallDenseMap<Value, Vector> values;
-  if (anchor)
-    values[anchor] = known;
-  auto valueOf = [&](Value x) {
-    if (!values.contains(x))
-      values[x] = scalarOf(x) ? constantVector(*this, *constantOf(x), point.lanes)
-                              : load(operand(x, order), point);
-    return values[x];
-  };
-  // The maps are in order, so one pass backwards finds those that are needed.
-  llvm::SmallDenseSet<Value> needed{value};
-  llvm::SmallVector<MapOp> maps;
-  for (Operation& op : llvm::reverse(*layer_.getBody()))
-    if (auto map = dyn_cast<MapOp>(op); map && needed.contains(map)) {
-      maps.push_back(map);
-      needed.insert_range(map.getInputs());
-    }
-  for (MapOp map : llvm::reverse(maps)) {
-    Vector result = compute(map, llvm::map_to_vector(map.getInputs(), valueOf));
-    values[map] = result;
-  }
-  return valueOf(value);
+  return finishPart(
+      *this, part, anchor, point.lanes, [&](Value x) { return load(operand(x, order), point); },
+      [&](MapOp map, ArrayRef<Vector> operands) { return compute(map, operands); });
 }
 
 void Kernel::store(const Point& point, Vector anchor) {
-  Value last;
-  for (Operation& op : layer_.getBody()->without_terminator())
-    last = isa<MapOp>(op) ? last : op.getResult(0);
-  Vector result = evaluate(layer_.getBody()->getTerminator()->getOperand(0), point, last, anchor);
+  Vector result = evaluate(partsOf(layer_).back(), point, anchor);
   Operand out = operand(layer_);
   Index at = offset(out, point.at);
   if (point.lanes > 1 && isContiguous(out, point.axis))

@@ -6,7 +6,7 @@
 #include "compiler/emit/emitter.h"
 #include "compiler/graph/axes.h"
 #include "compiler/kernels/choices.h"
-#include "compiler/target/gpu.h"
+#include "compiler/memory/merge.h"
 
 namespace wherry::gpu {
 
@@ -98,9 +98,8 @@ public:
   Vector load(const Operand& x, const Point& point) {
     return load(x, offset(x, point.at), point.axis, point.lanes);
   }
-  /// Reads an index into an axis, of 32 or 64 bits, with only 32. One that is out of range fails
-  /// the run, and counts as 0 until then.
-  Index position(const Operand& indices, ArrayRef<Index> at, const Size& length);
+  /// Reads and checks an index into an axis, of 32 or 64 bits, with only 32.
+  Index position(Value indices, ArrayRef<Index> at, const Size& length);
 
   /// An array for each group, of `count` values of the type of `like`.
   int shared(Vector like, int64_t count);
@@ -109,8 +108,8 @@ public:
 
   // ---- The layer's maps
 
-  /// A value of the layer at a point. `known` is for the anchor on which it depends, if any.
-  Vector evaluate(Value value, const Point& point, Value anchor = {}, Vector known = {});
+  /// The result of a part of the layer at a point, given its anchor's.
+  Vector evaluate(const graph::Part& part, const Point& point, Vector anchor);
   /// Applies the maps that follow the last anchor, given its value, and stores the result.
   void store(const Point& point, Vector anchor = {});
 

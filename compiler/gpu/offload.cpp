@@ -12,11 +12,7 @@ namespace {
 
 /// The most bytes that a binding's operands may span. It may have to start 255 before them, and end
 /// 15 after.
-int64_t reachOf(const Gpu& gpu) { return (gpu.api == Gpu::Vulkan ? gpu.range : INT32_MAX) - 270; }
-
-/// A launch can be split between groups, but not inside an invocation, so that must be short for a
-/// watchdog's sake. Mesa's lavapipe also ends an invocation's loops, silently, after 65,535 rounds.
-int64_t mostRounds(const Gpu& gpu) { return gpu.api == Gpu::Vulkan ? 60'000 : 1 << 20; }
+int64_t reachOf(const Gpu& gpu) { return (gpu.can().limitsBindings ? gpu.range : INT32_MAX) - 270; }
 
 struct Written {
   Shader shader;
@@ -91,7 +87,7 @@ Written writeWithLanes(LayerOp layer, const Gpu& gpu, int lanes, Choices choices
     throw Unsupported{"needs too many buffers"};
   if (shader.parameterCount() > WHERRY_GPU_MAX_PARAMETERS)
     throw Unsupported{"needs too many parameters"};
-  if (upperBound(k.rounds()) > mostRounds(gpu))
+  if (upperBound(k.rounds()) > gpu.can().mostRounds)
     throw Unsupported{"one invocation would take too long"};
   for (const Source& source : k.sources())
     if (upperBound(bytesOf(source)) > reachOf(gpu))
@@ -100,7 +96,7 @@ Written writeWithLanes(LayerOp layer, const Gpu& gpu, int lanes, Choices choices
                 .groups = k.groups(),
                 .work = min(k.work(), 1 << 22) * shader.groupSize,
                 .sizes = k.sizes(),
-                .spareRounds = mostRounds(gpu) - k.rounds(),
+                .spareRounds = gpu.can().mostRounds - k.rounds(),
                 .choices = choices.asked()};
   return {std::move(shader), k.sources(), std::move(launch)};
 }

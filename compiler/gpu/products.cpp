@@ -2,6 +2,7 @@
 // an output channel, and the input is read where it lies.
 #include "compiler/gpu/contraction.h"
 #include "compiler/gpu/schedules.h"
+#include "compiler/kernels/any_device.h"
 
 namespace wherry::gpu {
 
@@ -40,19 +41,80 @@ Contraction matrixProduct(Kernel& k, Value left, Value result, const Axes& batch
           .columnAxis = last};
 }
 
-/// What both kinds of convolution share.
+/// Each phase of each group is a batch. A convolution that is not transposed has one phase.
 template <typename Op>
-Contraction convolution(Op op) {
-  int64_t groups = op.getGroups();
-  return {.batches = groups,
-          .columns = floorDiv(sizeOf(op, 1), groups),
-          .depth = floorDiv(sizeOf(op.getInput(), 1), groups),
-          .type = computeType(dtypeOf(op)),
-          .left = op.getInput(),
-          .leftDepthAxis = 1,
-          .fill = op.getFill(),
-          .right = op.getFilter(),
-          .columnAxis = 1};
+std::string scheduleConvolution(Kernel& k, Op op) {
+  constexpr bool kTransposed = std::is_same_v<Op, ConvTransposeOp>;
+  const Window whole = windowOf(op);
+  const int64_t groups = op.getGroups();
+  Window window = whole;
+  Shape inputs = shapeOf(op.getInput()), outputs = shapeOf(op), batches{groups}, grid{outputs[0]};
+  for (size_t axis = 0; axis < window.rank(); ++axis) {
+    batches.emplace_back(kTransposed ? std::exchange(window.strides[axis], 1) : 1);
+    grid.push_back(ceilDiv(outputs[2 + axis], batches.back()));
+    if (kTransposed) {
+      Phase any = phaseOf(whole, axis, 0);
+      window.taps[axis] = ceilDiv(whole.taps[axis], any.tapStep);
+      window.dilations[axis] = any.dilation;
+      window.before[axis] = 0;
+    }
+  }
+  Shape taps(window.taps.begin(), window.taps.end());
+  Operand x = k.operand(op.getInput());
+  Contraction c{.batches = product(batches),
+                .rows = product(grid),
+                .columns = floorDiv(outputs[1], groups),
+                .depth = floorDiv(inputs[1], groups),
+                .taps = window.tapCount(),
+                .type = computeType(dtypeOf(op)),
+                .left = op.getInput(),
+                .leftDepthAxis = 1,
+                .fill = op.getFill(),
+                .right = op.getFilter(),
+                .rightDepthAxis = !kTransposed,
+                .rightColumnAxis = kTransposed,
+                .columnAxis = 1};
+  auto phaseAt = [&](Index batch, size_t axis) {
+    return kTransposed ? phaseOf(whole, axis, k.unflatten(batches, batch)[1 + axis]) : Phase{};
+  };
+  c.row = [&](Index batch, Index row) -> std::function<Run(Index)> {
+    Indices step = k.unflatten(grid, row);
+    Indices corner{step[0], k.unflatten(batches, batch)[0] * k.size(c.depth)};
+    for (size_t axis = 0; axis < window.rank(); ++axis)
+      corner.push_back(inputAt(k, window, axis, step[1 + axis] - phaseAt(batch, axis).before, 0));
+    return [&, batch, corner, start = k.offset(x, corner)](Index tap) {
+      Run run{start};
+      for (auto [axis, index] : llvm::enumerate(k.unflatten(taps, tap))) {
+        Index moved = index * window.dilations[axis];
+        run.offset = run.offset + moved * k.size(x.strides[2 + axis]);
+        if (kTransposed || !window.staysInside(axis, inputs[2 + axis], outputs[2 + axis]))
+          run.present = run.present & isBelow(corner[2 + axis] + moved, k.size(inputs[2 + axis]));
+        if (Phase phase = phaseAt(batch, axis); kTransposed)
+          run.present = run.present & (phase.firstTap + index * phase.tapStep < whole.taps[axis]);
+      }
+      return run;
+    };
+  };
+  c.panel = [&](Index batch, Index tap) {
+    Indices at{k.unflatten(batches, batch)[0] * k.size(kTransposed ? c.depth : c.columns), 0};
+    for (auto [axis, index] : llvm::enumerate(k.unflatten(taps, tap))) {
+      Phase phase = phaseAt(batch, axis);
+      at.push_back(min(phase.firstTap + index * phase.tapStep, whole.taps[axis] - 1));
+    }
+    return at;
+  };
+  c.place = [&](Index batch, Index row) {
+    Indices phase = k.unflatten(batches, batch), step = k.unflatten(grid, row);
+    Indices at{step[0], phase[0] * k.size(c.columns)};
+    Condition exists = true;
+    for (size_t axis = 1; axis <= window.rank(); ++axis) {
+      at.push_back(step[axis] * k.size(batches[axis]) + phase[axis]);
+      if (batches[axis] != 1)
+        exists = exists & (at.back() < k.size(outputs[1 + axis]));
+    }
+    return std::pair(at, exists);
+  };
+  return scheduleContraction(k, c);
 }
 
 } // namespace
@@ -92,112 +154,13 @@ std::string schedule(Kernel& k, ScaledMatMulOp op) {
 }
 
 std::string schedule(Kernel& k, ConvOp op) {
-  if (isDepthwise(op))
-    return scheduleDepthwise(k, op);
-  const Window window = windowOf(op);
-  Shape inputs = shapeOf(op.getInput()), outputs = shapeOf(op);
-  Shape taps(window.taps.begin(), window.taps.end());
-  Axes pixels = otherAxes({1}, rankOf(op));
-  Operand x = k.operand(op.getInput());
-  Contraction c = convolution(op);
-  c.rows = product(pick(outputs, pixels));
-  c.taps = window.tapCount();
-  c.rightDepthAxis = 1;
-  auto pixelAt = [&](Index channel, Index row) {
-    Indices at = spread(k, Indices(outputs.size()), outputs, pixels, row);
-    at[1] = channel;
-    return at;
-  };
-  c.row = [&](Index group, Index row) -> std::function<Run(Index)> {
-    Indices corner = pixelAt(group * k.size(c.depth), row);
-    for (size_t axis = 0; axis < window.rank(); ++axis)
-      corner[2 + axis] = corner[2 + axis] * window.strides[axis] - k.size(window.before[axis]);
-    return [&, corner, start = k.offset(x, corner)](Index tap) {
-      Index moved = 0;
-      Condition inside = true;
-      for (auto [axis, index] : llvm::enumerate(k.unflatten(taps, tap))) {
-        Index step = index * window.dilations[axis];
-        moved = moved + step * k.size(x.strides[2 + axis]);
-        if (!window.staysInside(axis, inputs[2 + axis], outputs[2 + axis]))
-          inside = inside & isBelow(corner[2 + axis] + step, k.size(inputs[2 + axis]));
-      }
-      return Run{start + moved, inside};
-    };
-  };
-  c.panel = [&](Index group, Index tap) {
-    return join({group * k.size(c.columns), 0}, k.unflatten(taps, tap));
-  };
-  c.place = [&](Index group, Index row) {
-    return std::pair(pixelAt(group * k.size(c.columns), row), Condition(true));
-  };
-  return "direct " + scheduleContraction(k, c);
+  return isDepthwise(op) ? scheduleDepthwise(k, op) : "direct " + scheduleConvolution(k, op);
 }
 
-// The outputs at one position modulo the stride, a phase, all use the same few taps, and are an
-// ordinary convolution of the input with those. Each phase is a batch. An axis with a dilation, or
-// a padding that is not plain, has one phase, and tests each tap instead.
 std::string schedule(Kernel& k, ConvTransposeOp op) {
-  const Window window = windowOf(op);
-  Shape inputs = shapeOf(op.getInput()), outputs = shapeOf(op);
-  Shape batches{int64_t(op.getGroups())}, grid{outputs[0]}, taps;
-  Dims phases;
-  for (size_t axis = 0; axis < window.rank(); ++axis) {
-    bool plain = window.dilations[axis] == 1 && window.before[axis].isConstant() &&
-                 window.before[axis].constant() >= 0;
-    phases.push_back(plain ? window.strides[axis] : 1);
-    batches.emplace_back(phases[axis]);
-    grid.push_back(ceilDiv(outputs[2 + axis], Size(phases[axis])));
-    taps.emplace_back(ceilDiv(window.taps[axis], phases[axis]));
-  }
-  Operand x = k.operand(op.getInput());
-  Contraction c = convolution(op);
-  c.batches = product(batches);
-  c.rows = product(grid);
-  c.taps = product(taps).constant();
-  c.rightColumnAxis = 1;
-
-  auto filterTaps = [&](Index batch, Index tap) {
-    Indices phase = k.unflatten(batches, batch), index = k.unflatten(taps, tap);
-    for (size_t axis = 0; axis < window.rank(); ++axis)
-      if (phases[axis] > 1)
-        index[axis] = index[axis] * phases[axis] +
-                      (phase[1 + axis] + window.before[axis].constant()) % phases[axis];
-    return index;
-  };
-  c.place = [&](Index batch, Index row) {
-    Indices phase = k.unflatten(batches, batch), step = k.unflatten(grid, row);
-    Indices at{step[0], phase[0] * k.size(c.columns)};
-    Condition exists = true;
-    for (size_t axis = 0; axis < window.rank(); ++axis) {
-      at.push_back(step[1 + axis] * phases[axis] + phase[1 + axis]);
-      exists = exists & (at.back() < k.size(outputs[2 + axis]));
-    }
-    return std::pair(at, exists);
-  };
-  c.row = [&](Index batch, Index row) -> std::function<Run(Index)> {
-    return [&, batch, pixel = c.place(batch, row).first](Index tap) {
-      Indices at{pixel[0], k.unflatten(batches, batch)[0] * k.size(c.depth)};
-      Condition inside = true;
-      for (auto [axis, index] : llvm::enumerate(filterTaps(batch, tap))) {
-        Index scaled =
-            pixel[2 + axis] + k.size(window.before[axis]) - index * window.dilations[axis];
-        at.push_back(max(scaled, 0) / window.strides[axis]);
-        inside = inside & (index < window.taps[axis]) &
-                 equal(at.back() * window.strides[axis], scaled) &
-                 (at.back() < k.size(inputs[2 + axis]));
-      }
-      return Run{k.offset(x, at), inside};
-    };
-  };
-  c.panel = [&](Index batch, Index tap) {
-    Indices at{k.unflatten(batches, batch)[0] * k.size(c.depth), 0};
-    for (auto [axis, index] : llvm::enumerate(filterTaps(batch, tap)))
-      at.push_back(min(index, window.taps[axis] - 1));
-    return at;
-  };
-  if (c.fill != 0)
+  if (op.getFill() != 0)
     throw Unsupported{"has a border that is not zero"};
-  return "phases " + scheduleContraction(k, c);
+  return "phases " + scheduleConvolution(k, op);
 }
 
 } // namespace wherry::gpu

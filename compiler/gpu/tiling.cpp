@@ -19,10 +19,9 @@ int64_t fittingTile(const Size& size, int64_t most) {
 
 Tiling chooseTiling(const Kernel& k, const Contraction& c) {
   const Gpu& gpu = k.gpu();
-  bool vulkan = gpu.api == Gpu::Vulkan;
   int64_t groupSize = k.groupSize();
-  Tiling t = vulkan || gpu.discrete ? Tiling{4, 2, 4} : Tiling{4, 1, 8};
-  if (gpu.software && vulkan) {
+  Tiling t = gpu.can().widestVector < 8 || gpu.discrete ? Tiling{4, 2, 4} : Tiling{4, 1, 8};
+  if (gpu.loadsAreSlow()) {
     // A load costs as much as dozens of multiplications there, and a spilt register little.
     t = {8, 4, 4};
     groupSize = std::min<int64_t>(groupSize, 8);
@@ -91,7 +90,7 @@ int64_t chooseRun(const Kernel& k, const graph::Window& window, int64_t unrolled
 
 int64_t chooseQueries(const Kernel& k, const Size& queries) {
   // Where loads are dear, each key and value serves several queries.
-  return k.gpu().software && k.gpu().api == Gpu::Vulkan ? fittingTile(queries, 4) : 1;
+  return k.gpu().loadsAreSlow() ? fittingTile(queries, 4) : 1;
 }
 
 TeamSize chooseTeam(const Kernel& k, const Size& loads) {

@@ -21,7 +21,7 @@ struct Tiling {
   int64_t blockColumns() const { return across * columns(); }
 };
 
-/// For a product or a convolution. `lanes` is 1 or 4, or in OpenCL also 8 or 16. Staging needs 4
+/// For a product or a convolution. `lanes` is 1, or 4 up to the widest vector. Staging needs 4
 /// lanes, and a multiple of 4 that divides the depth.
 Tiling chooseTiling(const Kernel& k, const Contraction& c);
 

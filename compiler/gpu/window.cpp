@@ -4,6 +4,7 @@
 #include "compiler/emit/functions.h"
 #include "compiler/gpu/schedules.h"
 #include "compiler/gpu/tiling.h"
+#include "compiler/kernels/any_device.h"
 
 namespace wherry::gpu {
 
@@ -45,21 +46,17 @@ std::string scheduleWindow(Kernel& k, Operation* op, const Fold& fold) {
       for (int64_t column = 0; column < unrolled; ++column) {
         for (int64_t pixel = 0; pixel < run; ++pixel) {
           // Equal loads are merged later, so equal places must be written alike.
-          Indices at = point.at;
+          Indices at = point.at, exact = tap;
+          at[last] = at[last] + pixel;
+          exact.back() = exact.back() + column;
           Condition inside = true;
           for (int64_t axis = 0; axis < spatial; ++axis) {
-            Index& index = at[2 + axis];
-            index = index * window.strides[axis] + tap[axis] * window.dilations[axis] -
-                    k.size(window.before[axis]);
-            if (axis == spatial - 1)
-              index = index + (pixel * window.strides[axis] + column * window.dilations[axis]);
+            Index index = at[2 + axis] = inputAt(k, window, axis, at[2 + axis], exact[axis]);
             Size reached = 2 + axis == last ? grid[last] * run : outputs[2 + axis];
             if (!window.staysInside(axis, inputs[2 + axis], reached))
               inside = inside & isBelow(index, k.size(inputs[2 + axis]));
           }
           Vector value = k.load(x, select(inside, k.offset(x, at), 0), 1, lanes).convert(type);
-          Indices exact = tap;
-          exact.back() = exact.back() + column;
           totals[pixel] = fold.step(totals[pixel],
                                     select(inside, value, constantVector(k, fold.outside, lanes)),
                                     point.at[1], exact);

@@ -1,7 +1,7 @@
 #include "compiler/kernels/epilogue.h"
 
 #include "compiler/emit/alignment.h"
-#include "compiler/emit/functions.h"
+#include "compiler/kernels/any_device.h"
 #include "compiler/kernels/wide.h"
 
 namespace wherry {
@@ -93,20 +93,9 @@ void Epilogue::store(int64_t axis, Lanes lanes, Vector anchor) const {
     });
     return;
   }
-  llvm::SmallDenseMap<Value, Vector> values;
-  auto valueOf = [&](Value value) {
-    if (!values.contains(value))
-      values[value] = scalarOf(value) ? constantVector(*k_, *constantOf(value), lanes.width)
-                                      : load(viewOf_.at(value), axis, lanes);
-    return values[value];
-  };
-  for (Operation& op : part_.operations) {
-    Vector result = anchor;
-    if (auto map = dyn_cast<MapOp>(op))
-      result = apply(map, llvm::map_to_vector(map.getInputs(), valueOf));
-    values[op.getResult(0)] = result;
-  }
-  Vector result = valueOf(part_.result);
+  Vector result = finishPart(
+      *k_, part_, anchor, lanes.width, [&](Value x) { return load(viewOf_.at(x), axis, lanes); },
+      [](MapOp map, ArrayRef<Vector> operands) { return apply(map, operands); });
   views_[0].pointer().store(result, lanes, views_[0].stride(axis));
 }
 

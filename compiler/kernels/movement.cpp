@@ -1,5 +1,6 @@
 // The anchors that make or move elements without arithmetic.
 #include "compiler/emit/functions.h"
+#include "compiler/kernels/any_device.h"
 #include "compiler/kernels/map.h"
 #include "compiler/kernels/schedules.h"
 
@@ -19,32 +20,9 @@ void copyInto(Kernel& k, Epilogue out, const View& source) {
       /*mayBeWide=*/true);
 }
 
-/// Reads indices into an axis. One that is out of range fails the run, and counts as 0 until then.
-class Positions {
-public:
-  Positions(Kernel& k, Value indices, const Size& length) : k_(k), length_(length) {
-    const Tensor* known = constantOf(indices);
-    inRange_ = known && llvm::all_of(known->toIntegers(), [&](int64_t index) {
-                 return index >= 0 && index < length.range().low;
-               });
-  }
-
-  Index at(const Pointer& pointer) const {
-    Vector index = pointer.load();
-    if (inRange_)
-      return index.toIndex();
-    Vector size = Vector::of(k_, index.type(), k_.size(length_)), zero = index.like(0);
-    index = select(index < zero, index + size, index);
-    Vector outside = (index < zero) | (size <= index);
-    k_.when(outside.toCondition(), [&] { k_.fail("an index is out of range"); });
-    return select(outside, zero, index).toIndex();
-  }
-
-private:
-  Kernel& k_;
-  Size length_;
-  bool inRange_;
-};
+Index positionAt(Kernel& k, const Positions& positions, const Pointer& index) {
+  return positions.checked(k, index.load(), [&] { k.fail("an index is out of range"); });
+}
 
 } // namespace
 
@@ -93,18 +71,18 @@ std::string schedule(Kernel& k, GatherOp op, const Epilogue& out) {
   input.layout.strides[op.getAxis()] = 0;
   size_t data = with.addSource(input), indices = with.addSource(k.view(op.getIndices()));
 
-  Positions positions(k, op.getIndices(), sizeOf(op.getInput(), op.getAxis()));
+  Positions positions(op.getIndices(), sizeOf(op.getInput(), op.getAxis()));
   forEachVector(k, with, [&](const Epilogue& at, int64_t axis, Lanes lanes) {
     const View &from = at.views()[data], &chosen = at.views()[indices];
     if (chosen.stride(axis).is(0)) {
-      Pointer row = from.pointer() + positions.at(chosen.pointer()) * step;
+      Pointer row = from.pointer() + positionAt(k, positions, chosen.pointer()) * step;
       at.store(axis, lanes, row.load(lanes, from.stride(axis)));
       return;
     }
     Vectors elements;
     for (int lane = 0; lane < lanes.width; ++lane) {
       Index along = min(lanes.count - 1, lane);
-      Index position = positions.at(chosen.pointer() + along * chosen.stride(axis));
+      Index position = positionAt(k, positions, chosen.pointer() + along * chosen.stride(axis));
       elements.push_back((from.pointer() + along * from.stride(axis) + position * step).load());
     }
     at.store(axis, lanes, Vector::assemble(elements));
@@ -122,7 +100,7 @@ std::string schedule(Kernel& k, ScatterOp op, const Epilogue& out) {
   Index step = result.stride(axis);
   result.layout.shape = visited;
   result.layout.strides[axis] = 0;
-  Positions positions(k, op.getIndices(), sizeOf(op, axis));
+  Positions positions(op.getIndices(), sizeOf(op, axis));
 
   // Where one index serves a whole row, the row is updated as vectors.
   Axes outer = memoryOrder(visited, out.views()[0].layout.strides);
@@ -134,7 +112,7 @@ std::string schedule(Kernel& k, ScatterOp op, const Epilogue& out) {
   Size length = row == View::kNoAxis ? 1 : visited[row];
   int width = row == View::kNoAxis ? 1 : k.lanes();
   k.loop(k.size(product(pick(visited, outer)) * min(length, 1)), [&](Index at) {
-    Index position = positions.at(indices.at(outer, at).pointer());
+    Index position = positionAt(k, positions, indices.at(outer, at).pointer());
     Pointer to = result.at(outer, at).pointer() + position * step,
             from = updates.at(outer, at).pointer();
     k.tiles(length, width, [&](Index first, Index count) {

@@ -2,7 +2,6 @@
 
 #include "base/error.h"
 #include "base/module/state.h"
-#include "compiler/target/gpu.h"
 
 #include <fmt/format.h>
 #include <wherry/abi.h>
@@ -114,7 +113,7 @@ std::string suffixOf(size_t number, size_t count) { return count > 1 ? format(".
 
 void Metadata::addVariant(const std::vector<ModuleInfo>& methods, const Target& target,
                           const std::string& suffix, int64_t weightBytes) {
-  bool sharesOnGpu = methods.size() > 1 && gpuOf(target);
+  bool sharesOnGpu = methods.size() > 1 && target.gpu;
   for (auto [number, method] : llvm::enumerate(methods))
     parts_.emplace_back(variants_, manifestOf(method, number == 0, target,
                                               suffixOf(number, methods.size()) + suffix,

@@ -3,7 +3,6 @@
 #include "base/error.h"
 #include "compiler/link/c_header.h"
 #include "compiler/link/metadata.h"
-#include "compiler/target/gpu.h"
 
 namespace wherry {
 namespace {
@@ -14,8 +13,7 @@ bool isDsp(const Target& target) { return target.family == Family::Hexagon; }
 
 /// Variants of one kind differ only in what they ask of it.
 std::string kindOf(const Target& target) {
-  std::optional<Gpu> gpu = gpuOf(target);
-  return isDsp(target) ? "dsp" : !gpu ? "" : gpu->api == Gpu::Vulkan ? "vulkan" : "opencl";
+  return isDsp(target) ? "dsp" : target.gpu ? target.gpu->apiName() : "";
 }
 
 void requireOneArchitecture(const std::vector<Target>& targets) {
@@ -56,7 +54,7 @@ std::vector<Target> orderVariants(std::vector<Target> targets) {
   for (const Target& target : targets) {
     auto twin = llvm::find_if(kept, [&](const Target& other) {
       return other.name == target.name ||
-             (rank(other) == rank(target) && !gpuOf(target) && other.required == target.required);
+             (rank(other) == rank(target) && !target.gpu && other.required == target.required);
     });
     if (twin == kept.end())
       kept.push_back(target);

@@ -1,7 +1,6 @@
 #include "compiler/target/gpu.h"
 
 #include "base/error.h"
-#include "compiler/target/spec.h"
 
 #include <llvm/ADT/STLExtras.h>
 #include <llvm/ADT/StringExtras.h>
@@ -55,10 +54,17 @@ Gpu parseGpu(std::string_view text) {
   Gpu gpu{.api = words[0] == "vulkan" ? Gpu::Vulkan : Gpu::OpenCl};
   for (llvm::StringRef word : llvm::drop_begin(words))
     readProperty(gpu, word);
-  if (gpu.lanes != 4 && (gpu.api == Gpu::Vulkan || (gpu.lanes != 8 && gpu.lanes != 16)))
+  if (gpu.lanes > gpu.can().widestVector || 16 % gpu.lanes != 0)
     throw Error(format("{} has no vectors of {} floats", gpu.apiName(), gpu.lanes),
                 "lanes is 4, or for opencl also 8 or 16");
   return gpu;
+}
+
+GpuCapabilities Gpu::can() const {
+  // Mesa's lavapipe ends an invocation's loops, silently, after 65,535 rounds.
+  constexpr GpuCapabilities kByApi[] = {{4, true, true, true, 60'000},
+                                        {16, false, false, false, 1 << 20}};
+  return kByApi[api];
 }
 
 std::string Gpu::text() const {
@@ -70,11 +76,6 @@ std::string Gpu::text() const {
     if (this->*limit.field != Gpu().*limit.field)
       text += format("+{}:{}", limit.name, this->*limit.field);
   return text;
-}
-
-std::optional<Gpu> gpuOf(const Target& target) {
-  std::string text = readSpec(target.name).gpu;
-  return text.empty() ? std::nullopt : std::optional(parseGpu(text));
 }
 
 } // namespace wherry

@@ -3,12 +3,21 @@
 // way.
 #pragma once
 
-#include "compiler/target/target.h"
-
 #include <cstdint>
-#include <optional>
+#include <string>
 
 namespace wherry {
+
+/// What all devices of an API can do. Schedules ask this, and never which API it is.
+struct GpuCapabilities {
+  int widestVector;
+  bool alignsVectors;  ///< In memory, to their own size and not just to an element's.
+  bool limitsBindings; ///< To Gpu::range of their buffer.
+  /// A software driver gives each lane of the CPU an invocation, so every load is a gather.
+  bool gathersInSoftware;
+  /// Of all the loops of one invocation, which cannot be split for a watchdog's sake.
+  int64_t mostRounds;
+};
 
 struct Gpu {
   enum Api { Vulkan, OpenCl } api = Vulkan;
@@ -25,14 +34,13 @@ struct Gpu {
   /// The floats in one of a software device's registers.
   int64_t lanes = 4;
 
+  GpuCapabilities can() const;
+  bool loadsAreSlow() const { return software && can().gathersInSoftware; }
   const char* apiName() const { return api == Vulkan ? "vulkan" : "opencl"; }
   /// What parseGpu reads back.
   std::string text() const;
 };
 
 Gpu parseGpu(std::string_view text);
-
-/// Nothing for a target that has no `gpu=`.
-std::optional<Gpu> gpuOf(const Target& target);
 
 } // namespace wherry

@@ -4,7 +4,6 @@
 #include "compiler/target/board.h"
 #include "compiler/target/family.h"
 #include "compiler/target/feature_set.h"
-#include "compiler/target/gpu.h"
 
 #include <fmt/format.h>
 #include <llvm/ADT/SmallVectorExtras.h>
@@ -154,10 +153,12 @@ Target parseTarget(std::string_view text) {
   TargetSpec spec = readSpec(text);
   if (spec.preset && spec.preset->name == "host")
     replaceHost(spec);
+  std::optional<Gpu> gpu;
   if (!spec.gpu.empty())
-    spec.gpu = parseGpu(spec.gpu).text();
+    spec.gpu = gpu.emplace(parseGpu(spec.gpu)).text();
   Target target = resolve(spec);
-  if (!spec.gpu.empty() && (target.system == System::BareMetal || target.family == Family::Hexagon))
+  target.gpu = gpu;
+  if (gpu && (target.system == System::BareMetal || target.family == Family::Hexagon))
     throw Error(format("the target {} has no system that could drive a GPU", target.name),
                 "use gpu= with a Linux or Android preset");
   if (!target.board.empty())

@@ -2,7 +2,9 @@
 #pragma once
 
 #include "base/module/target_info.h"
+#include "compiler/target/gpu.h"
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -66,6 +68,7 @@ struct Target {
   /// What `board=` said: a board's name, a folder, or nothing.
   std::string board;
   Processor processor;
+  std::optional<Gpu> gpu;
 
   bool needs(std::string_view feature) const;
 };

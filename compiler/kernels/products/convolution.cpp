@@ -1,10 +1,9 @@
 // Direct convolution as a contraction: a row is a pixel, and a column an output channel. A tap that
 // falls outside the input reads a row of zeros, or of the convolution's fill, instead.
+#include "compiler/kernels/any_device.h"
 #include "compiler/kernels/products/contraction.h"
 #include "compiler/kernels/schedules.h"
 #include "compiler/rewrite/rewrites.h"
-
-#include <numeric>
 
 namespace wherry {
 
@@ -89,11 +88,9 @@ std::string scheduleDirect(Kernel& k, Op op, const Layout& filter, const Window&
       for (size_t axis = 0; axis < tap.size(); ++axis)
         start = start + tap[axis] * window.dilations[axis] * input.stride(3 + axis);
       Condition inside = true;
-      for (int64_t axis : unsafe) {
-        Index at = position[1 + axis] * window.strides[axis] - k.size(window.before[axis]) +
-                   tap[axis] * window.dilations[axis];
-        inside = inside & isBelow(at, k.size(input.layout.shape[3 + axis]));
-      }
+      for (int64_t axis : unsafe)
+        inside = inside & isBelow(inputAt(k, window, axis, position[1 + axis], tap[axis]),
+                                  k.size(input.layout.shape[3 + axis]));
       return zeros ? select(inside, start, *zeros) : start;
     };
   };
@@ -145,8 +142,6 @@ std::string scheduleDenseLine(Kernel& k, ConvOp op, const Line& line, const Epil
   return "direct " + scheduleDirect(k, op, filterOf(op), windowOf(op), out, &line);
 }
 
-// The outputs at one position modulo the stride, a phase, all use the same few taps, and are an
-// ordinary convolution of the input with those. So no multiplication by an inserted zero is made.
 std::string schedule(Kernel& k, ConvTransposeOp op, const Epilogue& out) {
   const Window window = windowOf(op);
   Shape strides(window.strides.begin(), window.strides.end());
@@ -159,17 +154,14 @@ std::string schedule(Kernel& k, ConvTransposeOp op, const Epilogue& out) {
     Layout filter = whole;
     Epilogue pixels = out;
     for (size_t axis = 0; axis < window.rank(); ++axis) {
-      int64_t stride = window.strides[axis], dilation = window.dilations[axis],
-              offset = offsets[axis].constant();
-      int64_t shift = offset + window.before[axis].constant(), common = std::gcd(stride, dilation),
-              first = 0;
-      while (first < window.taps[axis] && (shift - first * dilation) % stride != 0)
-        ++first;
-      part.taps[axis] = ceilDiv(window.taps[axis] - first, stride / common);
+      int64_t stride = window.strides[axis], offset = offsets[axis].constant();
+      Phase along = phaseOf(window, axis, offset);
+      int64_t first = std::min(along.firstTap.constant(), window.taps[axis]);
+      part.taps[axis] = ceilDiv(window.taps[axis] - first, along.tapStep);
       part.strides[axis] = 1;
-      part.dilations[axis] = -dilation / common;
-      part.before[axis] = (first * dilation - shift) / stride;
-      filter = filter.every(1 + axis, first, stride / common, part.taps[axis]);
+      part.dilations[axis] = along.dilation;
+      part.before[axis] = along.before.constant();
+      filter = filter.every(1 + axis, first, along.tapStep, part.taps[axis]);
       pixels = pixels.rearranged([&](const Layout& layout) {
         return layout.every(2 + axis, offset, stride,
                             ceilDiv(layout.shape[2 + axis] - offset, stride));

@@ -122,11 +122,11 @@ Model::Model(const Path& path, const CompileOptions& options, Path dumpFolder)
       module_(mlir::ModuleOp::create(mlir::UnknownLoc::get(context_.get()))),
       graph_(importModel(*module_, path, options)), dumpFolder_(std::move(dumpFolder)) {
   checkpoint("import", *module_);
-  runStages(kModelStages, {Target(), options, std::nullopt});
+  runStages(kModelStages, {Target(), options});
 }
 
 void Model::simplify(const CompileOptions& options) {
-  runStages(kPortableStages, {Target(), options, std::nullopt});
+  runStages(kPortableStages, {Target(), options});
 }
 
 Program Model::lower(const Job& job, const std::vector<WeightBlock>& earlierWeights) {

@@ -41,8 +41,8 @@ Size bytesOf(const Source& source) {
 /// Gives each operand a binding of its own if there are enough. If not, operands in one buffer
 /// share, as far as a binding reaches: first the weights, then what is read of the arena, and then
 /// the result too. `spans` are the operands' bytes in their buffers.
-bool bind(Shader& shader, const std::vector<Source>& sources, const std::vector<Range>& spans,
-          const Gpu& gpu) {
+bool bindBuffers(Shader& shader, const std::vector<Source>& sources,
+                 const std::vector<Range>& spans, const Gpu& gpu) {
   struct Binding {
     std::pair<int, int64_t> buffer;
     Range span;
@@ -83,7 +83,7 @@ Written writeWithLanes(LayerOp layer, const Gpu& gpu, int lanes, Choices choices
   Shader shader = k.finishShader();
   if (shader.uses(Scalar::U64) && !gpu.int64)
     throw Unsupported{"needs int64"};
-  if (!bind(shader, k.sources(), std::vector(k.sources().size(), Range{0, 0}), gpu))
+  if (!bindBuffers(shader, k.sources(), std::vector(k.sources().size(), Range{0, 0}), gpu))
     throw Unsupported{"needs too many buffers"};
   if (shader.parameterCount() > WHERRY_GPU_MAX_PARAMETERS)
     throw Unsupported{"needs too many parameters"};
@@ -168,7 +168,7 @@ std::variant<Launch, std::string> GpuOffload::launch(LayerOp layer, int64_t numb
     launch.operands.push_back(span);
     spans.push_back(rangeOf(span, arena_));
   }
-  if (!bind(written.shader, written.sources, spans, gpu_))
+  if (!bindBuffers(written.shader, written.sources, spans, gpu_))
     return "its tensors are further apart than a binding reaches";
   weightBytes_ = weights.bytes();
   launch.kernel = package_.add(written.shader, number);

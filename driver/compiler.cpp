@@ -8,6 +8,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 
 namespace wherry::driver {
@@ -69,13 +70,8 @@ std::string cacheKey(const Path& model, const TargetInfo& target, CompileOptions
   Fingerprint key;
   options.dumpFolder.clear();
   key.addText(encode(CompilerRequest{Action::Compile, {}, options, target.name, form}));
-  for (const Path& file : modelsOf(model, options)) {
+  for (const Path& file : modelsOf(model, options))
     key.addContents(file);
-    for (const Path& weights : externalDataFiles(file)) {
-      key.addText(weights.filename().string());
-      key.addContents(weights);
-    }
-  }
   key.addVersion(compilerProgram());
   key.addVersion(installRoot() / "share/wherry");
   if (std::error_code ignored; fs::is_directory(target.board, ignored))
@@ -137,7 +133,9 @@ Compiled compileCached(const Path& model, const TargetInfo& target, const Compil
   // Only a model that is whole in one file is ever kept under this key, so a hit needs no parse.
   if (std::optional<CacheEntry> entry = find())
     return openEntry(std::move(*entry), name);
-  std::vector<Path> weights = externalDataFiles(model);
+  std::vector<Path> weights;
+  for (const Path& file : modelsOf(model, options))
+    std::ranges::copy(externalDataFiles(file), std::back_inserter(weights));
   key = withWeights(key, weights);
   if (std::optional<CacheEntry> entry = find())
     return openEntry(std::move(*entry), name);

@@ -40,7 +40,8 @@ ModuleInfo describeModule(const Path& path) {
   try {
     return moduleInfoFromJson(json);
   } catch (const Error& problem) {
-    throw Error(format("cannot use {}: {}", quote(path.string()), problem.what()), problem.hint());
+    throw Error(ErrorKind::Module,
+                format("cannot use {}: {}", quote(path.string()), problem.what()), problem.hint());
   }
 }
 

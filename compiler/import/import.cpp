@@ -56,6 +56,10 @@ void refuseMistakes(const Path& path, std::string_view contents, const ImportOpt
   if (!options.signature.empty())
     throw Error(format("{} is not a TFLite model, so it has no signatures", quote(path.string())),
                 "leave out --signature");
+  if (options.roundOnce)
+    throw UsageError(
+        format("{} is not a TFLite model, so --round-once can do nothing", quote(path.string())),
+        "leave it out");
   if (isMlir(path, contents) && (isCut(options) || !options.functions.empty()))
     throw Error(format("{} is MLIR, whose values have no names to cut at and whose operations are "
                        "all known",

@@ -185,6 +185,11 @@ class Module:
         methods = self._whole.get("methods", [self._whole])
         variants = [v for method in methods for v in [method, *method.get("variants", [])]]
         on_cpu = all(kernel["device"] == "cpu" for v in variants for kernel in v["kernels"])
+        if (any(on_gpu) or gpu_library) and not any("gpu=" in v["target"] for v in variants):
+            raise UsageError(
+                f"the target {self.target} has no GPU, so the keywords for one can do nothing",
+                'compile with target="vulkan" or "opencl"',
+            )
         return Instance(self._loaded(), self._signatures, self._number, settings, on_cpu)
 
 

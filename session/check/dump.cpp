@@ -11,8 +11,13 @@ Expectations expectedOutputs(const CheckRequest& request, const CompileOptions& 
     throw UsageError("--actual needs something to be compared with",
                      "give the inputs that it came of with -i, or the right outputs with --expect");
   Evidence evidence{.module = info, .tolerance = request.tolerance};
-  if (!hasInputs || isCompiled(request.file))
+  if (!hasInputs || isCompiled(request.file)) {
+    if (!request.inputs.empty())
+      refuse(request.given, {"--input"}, "a module has no reference to give inputs to",
+             "leave it out");
+    refusePictureOptions(request.given, "no picture is read", "leave it out");
     return readExpected(request.expect, request.file, std::nullopt, evidence);
+  }
   evidence.inputs = readInputs(request.inputs, info.inputs, request.pictures);
   return request.expect.empty() ? askReference(request.file, options, evidence, findings)
                                 : readExpected(request.expect, request.file, options, evidence);

@@ -23,6 +23,7 @@ CALLS = {
     ),
     "matrix": lambda **keywords: wherry.matrix([DIGITS], ["local"], **keywords),
     "load": lambda **keywords: wherry.connect().load(DIGITS, **keywords),
+    "instance": lambda **keywords: wherry.compile(DIGITS).instance(**keywords),
     "session": lambda **keywords: wherry.InferenceSession(DIGITS, **keywords),
 }
 
@@ -42,7 +43,7 @@ def test_every_flag_is_a_typed_keyword(command, name):
     assert flags - keywords <= {"help", "json", "output", "calibrate", "expect", "inputs", "tuning"}
 
 
-@pytest.mark.parametrize("name", CALLS)
+@pytest.mark.parametrize("name", sorted(CALLS.keys() - {"instance"}))
 @pytest.mark.parametrize("keywords", [{"colour": None}, {"json": True}, {"mean": 0.5}], ids=str)
 def test_a_keyword_that_would_do_nothing_is_refused(name, keywords):
     if (name, *keywords) == ("matrix", "mean"):
@@ -70,6 +71,8 @@ def test_a_keyword_that_would_do_nothing_is_refused(name, keywords):
         ("bench", {"seconds": float("nan")}, "seconds takes a number"),
         ("bench", {"token_file": "token"}, "asks for no token"),
         ("bench", {"gpu": 1}, "gpu can do nothing"),
+        ("instance", {"gpu": 1}, "has no GPU"),
+        ("compile", {"round_once": True}, "not a TFLite model"),
         ("load", {"validate": True}, "validate can do nothing"),
         ("check", {"actual": normal(1, 10), "on": "qemu"}, "on can do nothing"),
         ("tune", {"tuning": "other"}, "tuning can do nothing"),
@@ -85,7 +88,7 @@ def test_a_senseless_value_is_named(name, keywords, cause):
 def test_a_module_refuses_every_option_of_the_compiler(rows):
     values = {"target": "host", "shape": {"x": (1, 24)}, "dim": {"n": 1}, "input": "u8"}
     values |= {"custom": {"Op": "f"}, "precision": "f32", "max_arena": 1, "round_once": True}
-    for keyword in _keywords.ModelKeywords.__annotations__:
+    for keyword in _keywords.ModelKeywords.__annotations__.keys() - {"method"}:
         with pytest.raises(
             wherry.UsageError, match=f"compiled already, so {keyword} can do nothing"
         ):

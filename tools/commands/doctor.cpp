@@ -64,8 +64,7 @@ void tryGpus(Device& device, const std::string& cpuTarget, const char* api) {
 void tryDsp(Device& device) {
   auto [dsps, report] = device.findGpus(kOwnDsp);
   for (const std::string& line : report)
-    if (&line == &report.front() || report.front().find("FastRPC error") != std::string::npos)
-      fmt::print("--  {}: {}\n", kOwnDsp, line);
+    fmt::print("--  {}: {}\n", kOwnDsp, line);
   for (const DeviceGpu& dsp : dsps) {
     holds(format("the DSP is a {}", dsp.name));
     tryProbeModel(device, driver::describeTarget(dsp.target));

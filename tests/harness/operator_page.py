@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import onnx
 
 from harness import BUILD
-from harness.conformance import CRASHED, PASSED, REFUSED, WRONG, operator_of, why_ineligible
+from harness.conformance import CRASHED, PASSED, REFUSED, WRONG, why_ineligible
 
 TEXT = """\
 # ONNX operators
@@ -47,8 +47,6 @@ The eligible tests that do not pass:
 
 ## The default domain
 
-"Tests" counts the eligible node tests that pass, with those of the operator's function body.
-
 {operators}
 
 ## `com.microsoft`
@@ -79,6 +77,14 @@ def table(heading, rows):
     return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
 
 
+def by_note(heading, operators):
+    """A row for each note, with the operators that share it."""
+    names = defaultdict(list)
+    for op in operators:
+        names[op.note].append(f"`{op.name}`")
+    return table(["operators", heading], [[", ".join(v), k] for k, v in sorted(names.items())])
+
+
 def reason_of(outcome):
     """What the command said, less the names of the file and the node, and the hint."""
     reason = re.sub(
@@ -91,15 +97,11 @@ def reason_of(outcome):
 
 def page_of(outcomes):
     verdicts, failures = defaultdict(Counter), defaultdict(list)
-    passed, total = Counter(), Counter()
     for outcome in outcomes:
         kind = why_ineligible(outcome.case) or "eligible"
         verdicts[kind][outcome.verdict] += 1
-        if kind == "eligible":
-            total[operator_of(outcome.case)] += 1
-            passed[operator_of(outcome.case)] += outcome.verdict == PASSED
-            if outcome.verdict != PASSED:
-                failures[reason_of(outcome)].append(f"`{outcome.case.name}`")
+        if kind == "eligible" and outcome.verdict != PASSED:
+            failures[reason_of(outcome)].append(f"`{outcome.case.name}`")
 
     columns = PASSED, REFUSED, WRONG, CRASHED
     kinds = sorted(verdicts, key=lambda kind: (kind != "eligible", kind))
@@ -110,27 +112,12 @@ def page_of(outcomes):
         opset=onnx.defs.onnx_opset_version(),
         version=onnx.__version__,
         machine=platform.machine(),
-        share=passed.total() / total.total(),
+        share=verdicts["eligible"][PASSED] / verdicts["eligible"].total(),
         summary=table(
             ["tests", *columns], [[kind, *(verdicts[kind][c] for c in columns)] for kind in kinds]
         ),
         failures=table(["tests", "outcome"], [[", ".join(v), k] for k, v in failures.items()]),
-        excluded=table(
-            ["operator", "reason"],
-            [[f"`{op.name}`", op.note] for op in operators if not op.imported],
-        ),
-        operators=table(
-            ["operator", "tests", "limits"],
-            [
-                [
-                    f"`{op.name}`",
-                    f"{passed[op.name]} of {total[op.name]}" if total[op.name] else "",
-                    op.note,
-                ]
-                for op in default
-            ],
-        ),
-        microsoft=table(
-            ["operator", "limits"], [[f"`{op.name}`", op.note] for op in operators if op.domain]
-        ),
+        excluded=by_note("reason", [op for op in operators if not op.imported]),
+        operators=by_note("limits", default),
+        microsoft=by_note("limits", [op for op in operators if op.domain]),
     )

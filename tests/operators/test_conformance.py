@@ -56,5 +56,6 @@ def test_every_operator_of_the_default_domain_is_imported_or_has_a_reason():
 
 
 def test_the_page_lists_the_importers_table():
-    rows = re.findall(r"^\| `([A-Z]\w+)` \|(?:.*\|)? (.*) \|$", PAGE, re.MULTILINE)
+    groups = re.findall(r"^\| (`[A-Z][^|]*) \| (.*) \|$", PAGE, re.MULTILINE)
+    rows = [(name.strip("`"), note) for names, note in groups for name in names.split(", ")]
     assert sorted(rows) == sorted((op.name, op.note) for op in importer_table()), "make conformance"

@@ -183,7 +183,7 @@ StateInfo readState(const Json& json) {
           json.at("in_place")};
 }
 
-/// Formats 1 and 2 tell of a state only at its input.
+/// Formats 1 and 2, which name no method, tell of a state only at its input.
 std::vector<StateInfo> statesAtInputs(const ModuleInfo& info) {
   std::vector<StateInfo> states;
   for (size_t at = 0; at < info.inputs.size(); ++at) {
@@ -203,8 +203,8 @@ ModuleInfo readCode(const Json& json) {
   ModuleInfo info{readEach(json.at("inputs"), readTensor), readEach(json.at("outputs"), readTensor),
                   readSize(json.at("macs")), json.value("functions", std::vector<std::string>())};
   info.method = json.value("method", info.method);
-  info.states =
-      json.contains("states") ? readEach(json.at("states"), readState) : statesAtInputs(info);
+  info.states = json.contains("method") ? readEach(json.value("states", Json::array()), readState)
+                                        : statesAtInputs(info);
   if (!json.contains("target"))
     return info;
   info.target = json.at("target");

@@ -202,8 +202,10 @@ private:
       largest = std::max(largest, std::isfinite(value) ? std::abs(value) : 0);
     double most = largest * std::max(ceiling_, defaultRelative(x.value.type()));
     Tensor bounds = reference::boundsOf(x);
-    for (double& bound : std::span(bounds.data<double>(), bounds.count()))
-      bound = std::min(bound, most);
+    // What we copy or fold exactly, another library may have computed, or a board printed.
+    for (int64_t at = 0; at < bounds.count(); ++at)
+      bounds.setDouble(
+          at, std::fmin(bounds.getDouble(at) + 1e-6 * std::abs(x.value.getDouble(at)), most));
     return {x.value, bounds};
   }
 

@@ -134,6 +134,10 @@ Tensor map(Fn fn, ArrayRef<Tensor> inputs, DType type, const Dims& dims) {
     for (int64_t at = 0; at < result.count(); ++at)
       std::copy_n((a.getInteger(at) ? ifTrue : b).data<char>() + at * width, width,
                   result.data<char>() + at * width);
+  } else if (a.type() == DType::F64 && type == DType::F64) {
+    // Error bounds are worked out in double, and that is most of what `check` does.
+    std::transform(a.data<double>(), a.data<double>() + a.count(), b.data<double>(),
+                   result.data<double>(), [fn](double x, double y) { return apply(fn, x, y); });
   } else if (isFloat(a.type())) {
     for (int64_t at = 0; at < result.count(); ++at)
       result.setDouble(at, apply(fn, a.getDouble(at), b.getDouble(at)));

@@ -21,6 +21,8 @@ using Tensors = std::vector<Tensor>;
 
 /// Of an element-wise result, and of a sum's terms and total.
 constexpr double kMapUnit = 1e-5, kSumUnit = 5e-5;
+/// Of the terms of Winograd's method, whose transforms magnify each rounding.
+constexpr double kWinogradUnit = 2e-4;
 /// A function may give its value at an argument that is off by this share.
 constexpr double kArgumentUnit = 0x1p-22;
 /// Devices may flush subnormal numbers.
@@ -145,7 +147,11 @@ private:
 
   /// The same sum, over the squares of its terms' errors.
   Tensor ofSum(double unit) const {
-    double least = mayUseWinograd() ? typicalMagnitude(values_[0]) : 0;
+    double least = 0;
+    if (mayUseWinograd()) {
+      least = typicalMagnitude(values_[0]);
+      unit = std::max(unit, kWinogradUnit);
+    }
     Tensors squares{each(
         [&](double x, double e) { return square(unit * std::max(std::abs(x), least)) + e * e; },
         values_[0], errorOf(in_[0]))};

@@ -32,7 +32,14 @@ CheckResult checkDump(const CheckRequest& request) {
           "--batch-length", "--precision", "--max-arena", "--tuning", "--name", "--dump-ir"},
          "--actual compiles and runs nothing", "leave it out");
   CompileOptions options = resolveOptions(request);
-  ModuleInfo info = isCompiled(file) ? describeModule(file) : driver::describe(file, options);
+  std::string method = pickedMethod(options);
+  options.methods.clear();
+  if (!method.empty()) {
+    refuse(request.given, {"--signature"}, "--method picks the signature", "give one of the two");
+    options.signature = method;
+  }
+  ModuleInfo info = isCompiled(file) ? ModuleInfo(methodOf(describeModule(file), method))
+                                     : driver::describe(file, options);
   Findings findings;
   Expectations expected = expectedOutputs(request, options, info, findings);
   // A dump of bare elements takes its shape from these.

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from harness.command import Wherry
+from harness.faulty import miscompiled
 
 
 def test_a_sound_module_passes_at_every_layer(wherry, small):
@@ -12,19 +12,12 @@ def test_a_sound_module_passes_at_every_layer(wherry, small):
 
 @pytest.mark.parametrize("part", ["a constant in the code", "a weight"])
 def test_a_corrupted_kernel_is_named(small, tmp_path, part):
-    """`check` runs the module that `compile` gave, so damage to the cached one must show."""
-    wherry = Wherry(tmp_path / "cache")
-    wherry("compile", small.model, "-o", tmp_path / "shipped.so")
-    (cached,) = wherry.cache.rglob("model.so")
-    sound = cached.read_bytes()
-    assert sound == (tmp_path / "shipped.so").read_bytes()
     value, layer = (
         (small.weights["w3"][1, 2, 0, 0], "third")
         if part == "a weight"
         else (np.float32(0.3173), "second")
     )
-    assert value.tobytes() in sound
-    cached.write_bytes(sound.replace(value.tobytes(), (value * 2).tobytes()))
+    wherry = miscompiled(tmp_path, small.model, value, value * 2)
 
     report = wherry.json("check", small.model, status=1)
     assert (report["ok"], report["first_difference"]) == (False, layer)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from harness.command import Wherry
+from harness.faulty import miscompiled
 from harness.models import normal, onnxruntime_outputs, write_model
 
 MASKS = "g (float[1, 4] x) => (float[1, 4] y) { y = Where (keep, x, mask) }"
@@ -11,17 +11,6 @@ CONVOLVES = """g (float[1, 16, 16, 16] x) => (float[1, 16, 16, 16] y) {
   y = Conv <pads = [1, 1, 1, 1]> (x, w)
 }"""
 LOWEST = np.finfo(np.float32).min
-
-
-def damaged(folder, model, old, new):
-    """A command whose cached module has the float `new` in place of `old`."""
-    wherry = Wherry(folder / "cache")
-    wherry("compile", model, "-o", folder / "m.so")
-    (cached,) = wherry.cache.rglob("model.so")
-    old, new = np.float32(old).tobytes(), np.float32(new).tobytes()
-    assert old in cached.read_bytes()
-    cached.write_bytes(cached.read_bytes().replace(old, new))
-    return wherry
 
 
 def forms(wherry, model, folder, x, y):
@@ -64,7 +53,7 @@ def test_a_small_column_is_judged_beside_large_ones(tmp_path):
     w = normal(8, 8) * np.array([1e6] * 7 + [1], np.float32)
     graph = "g (float[2, 8] x) => (float[2, 8] y) { y = MatMul (x, w) }"
     model = write_model(tmp_path / "m.onnx", graph, w=w)
-    report = damaged(tmp_path, model, w[3, 7], w[3, 7] + 0.1).json("check", model, status=1)
+    report = miscompiled(tmp_path, model, w[3, 7], w[3, 7] + 0.1).json("check", model, status=1)
     assert not report["layers"][0]["ok"] and not report["outputs"][0]["ok"]
 
 
@@ -76,14 +65,14 @@ def test_a_layer_is_judged_on_what_it_read(tmp_path):
     }"""
     weights = {name: normal(8, 8, seed=seed) for seed, name in enumerate("uvw")}
     model = write_model(tmp_path / "m.onnx", graph, **weights)
-    report = damaged(tmp_path, model, weights["v"][1, 2], 9).json("check", model, status=1)
+    report = miscompiled(tmp_path, model, weights["v"][1, 2], 9).json("check", model, status=1)
     assert [layer["ok"] for layer in report["layers"]] == [True, False, True]
     assert not report["outputs"][0]["ok"]
     assert report["layers_not_compared"] == 0
 
 
 def test_every_round_of_a_loop_is_judged(tmp_path):
-    """Only the first round takes the damaged factor anywhere, as the later ones multiply zeros."""
+    """Only the first round takes the wrong factor anywhere, as the later ones multiply zeros."""
     graph = """g (float[4] x) => (float[4] y) {
       y = Loop (rounds, , x) <body = b (int64 i, bool go, float[4] v) => (bool on, float[4] z) {
         on = Identity (go)
@@ -94,7 +83,7 @@ def test_every_round_of_a_loop_is_judged(tmp_path):
     factor = np.array(-0.3173, np.float32)
     model = write_model(tmp_path / "m.onnx", graph, rounds=np.array(3), factor=factor)
     np.save(tmp_path / "x.npy", -np.ones(4, np.float32))
-    wherry = damaged(tmp_path, model, factor, factor * 2)
+    wherry = miscompiled(tmp_path, model, factor, factor * 2)
     report = wherry.json("check", model, "-i", tmp_path / "x.npy", status=1)
     assert report["outputs"][0]["ok"] and report["first_difference"]
 
@@ -121,7 +110,7 @@ def test_an_exact_result_is_no_tie(tmp_path):
     factor = np.array(1.375, np.float32)
     model = write_model(tmp_path / "m.onnx", graph, factor=factor)
     np.save(tmp_path / "x.npy", np.array([8, 16, 24, 32], np.float32))
-    wherry = damaged(tmp_path, model, factor, np.nextafter(factor, np.float32(0)))
+    wherry = miscompiled(tmp_path, model, factor, np.nextafter(factor, np.float32(0)))
     assert not wherry.json("check", model, "-i", tmp_path / "x.npy", status=1)["layers"][0]["ok"]
 
 
@@ -134,6 +123,7 @@ def test_it_counts_the_layers_that_it_could_not_compare(wherry, tmp_path, taken)
     model = write_model(tmp_path / "m.onnx", graph)
     np.savez(tmp_path / "x.npz", x=normal(4), c=np.array(taken))
     words = "check", model, "-i", tmp_path / "x.npz"
-    skipped = 2 if taken else 1
+    # Those of the branch that is not taken, and the copy of the result.
+    skipped = 3 if taken else 2
     assert wherry.json(*words)["layers_not_compared"] == skipped
     assert f"{skipped} more could not be compared" in wherry(*words).stdout

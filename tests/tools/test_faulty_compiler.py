@@ -1,47 +1,14 @@
 """A fault in the compiler itself must reach the user."""
 
-import shutil
 import struct
-import sys
 
 import numpy as np
 import pytest
 
 from harness import BUILD
-from harness.command import Wherry
+from harness.faulty import COMPILER, dying, install
 from harness.models import normal, write_model
 from harness.tuning import write_network
-
-COMPILER = "libexec/wherry/wherry-compiler"
-# It dies in one request to compile, and would serve any after it.
-DIES_ONCE = """#!{python}
-import os, pathlib, subprocess, sys
-request, count = sys.stdin.buffer.read(), pathlib.Path(__file__ + ".count")
-if b"faction\\x04" in request:
-    with count.open("a") as file:
-        file.write(".")
-    if len(count.read_text()) == {when}:
-        os.kill(os.getpid(), 15)
-sys.exit(subprocess.run([{real!r}], input=request).returncode)
-"""
-
-
-def install(folder, compiler):
-    """The command, with these bytes for its compiler."""
-    for name in ("bin/wherry", "libexec/wherry/wherry-worker"):
-        (folder / name).parent.mkdir(parents=True)
-        shutil.copy(BUILD / name, folder / name)
-    (folder / "share").symlink_to(BUILD / "share")
-    (folder / COMPILER).write_bytes(compiler)
-    (folder / COMPILER).chmod(0o755)
-    wherry = Wherry(folder / "cache")
-    wherry.path = folder / "bin/wherry"
-    return wherry
-
-
-def dying(folder, when):
-    script = DIES_ONCE.format(python=sys.executable, when=when, real=str(BUILD / COMPILER))
-    return install(folder, script.encode())
 
 
 def test_a_fault_in_quantised_lowering_is_seen(wherry, tmp_path):

@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 import pytest
 
-from harness.command import Wherry
+from harness.faulty import miscompiled
 from harness.models import normal, write_model
 
 CHAIN = """
@@ -111,11 +111,8 @@ DRAWN = "[...document.querySelectorAll('body > :not(script)')].map(e => e.outerH
 
 @pytest.mark.slow
 def test_a_browser_draws_the_four_charts_and_the_layer_at_fault(visit, chain, tmp_path):
-    wherry = Wherry(tmp_path / "cache")
-    wherry("compile", chain, "-o", tmp_path / "chain.so")
-    (cached,) = wherry.cache.rglob("model.so")
     weight = normal(64, 128)[3, 5]
-    cached.write_bytes(cached.read_bytes().replace(weight.tobytes(), (weight + 50).tobytes()))
+    wherry = miscompiled(tmp_path, chain, weight, weight + 50)
     wherry("check", chain, "--report", tmp_path / "page.html", status=1)
 
     tab = visit(tmp_path / "page.html")

@@ -14,9 +14,12 @@ constexpr int kMaxVectors = 8;
 constexpr int kUnroll = 4;
 constexpr int kWideRows = 4;
 
-int registersFor(const Kernel& k, const Dot& dot, int rows, int vectors) {
+int registersFor(const Kernel& k, const Dot& dot, int rows, int vectors, bool onlyRow) {
   const Processor& processor = k.processor();
   int accumulators = rows * vectors;
+  // A result's only row uses each scalar word of weights once, so two are held at a time.
+  if (onlyRow && dot.registersFor && dot.lanes == 1 && dot.group == 4 && vectors > 2)
+    return dot.registersFor(1, 2) + vectors - 2;
   if (dot.registersFor)
     return dot.registersFor(rows, vectors);
   if (dot.isNarrow() && dot.lanes == 1)
@@ -168,7 +171,7 @@ std::vector<TileShape> rankTiles(const Kernel& k, const Dot& dot, int64_t rows, 
     for (int v = vectorStep;
          v <= std::min<int64_t>(ceilDiv(columns, int64_t{dot.lanes}), kMaxVectors);
          v += vectorStep) {
-      if (registersFor(k, dot, r, v) <= dot.registers)
+      if (registersFor(k, dot, r, v, /*onlyRow=*/rows == 1) <= dot.registers)
         tiles.push_back({r, v, dot.lanes});
     }
   }

@@ -49,8 +49,8 @@ ASSERT(DEFINED(_start), "no source defines _start, as cortex-m.s and riscv.s do"
 constexpr int64_t kSpareStackBytes = 256;
 /// The static data of the server and of the board's drivers.
 constexpr int64_t kStaticBytes = 1024;
-/// The build id, and padding between sections.
-constexpr int64_t kLinkerBytes = 256;
+/// The build id, and padding between sections, of which RISC-V's trap handler may take 256.
+constexpr int64_t kLinkerBytes = 512;
 
 Object compileServer(Machine& machine) {
   std::unique_ptr<llvm::Module> module = loadBitcode(Bitcode::Firmware, machine);

@@ -122,3 +122,15 @@ def test_each_target_uses_its_own_instruction(wherry, tmp_path, target, instruct
     onnx.save(model_of([exact]), tmp_path / "a.onnx")
     wherry("compile", tmp_path / "a.onnx", "-t", target, "-o", tmp_path / "a.s")
     assert instruction in (tmp_path / "a.s").read_text()
+
+
+def test_unsigned_bytes_meet_signed_run_time_weights_in_usdot(wherry, tmp_path):
+    """With no constant sums of weights to take off, the bytes cannot be made signed."""
+    x, w = integers(9, 70), integers(70, 21, dtype=I8)
+    case = Case("a", "y = MatMulInteger(x, w)", {"x": x, "w": w})
+    onnx.save(model_of([case]), model := tmp_path / "a.onnx")
+    target = "-t", "aarch64-linux,cpu=cortex-a710"
+    wherry("compile", model, *target, "-o", tmp_path / "a.s")
+    assert "usdot" in (tmp_path / "a.s").read_text()
+    sums = wherry.run(model, case.inputs(), *target, "--on", "qemu")["a/y"]
+    np.testing.assert_array_equal(sums, x.astype(np.int32) @ w)

@@ -93,11 +93,17 @@ std::string allTargets(const std::optional<ModuleInfo>& module, const JobRequest
 }
 
 void keepToVariant(Job& job) {
-  if (job.info.variants.empty())
+  if (job.info.variants.empty() && gpuApiOf(job.info.target).empty())
     return;
   DeviceVariant variant = job.device.variantOf(job.module, job.run);
-  job.info = ModuleInfo(variantFor(job.info, variant.target));
   std::string why = variant.why.substr(0, variant.why.find_last_not_of('\n') + 1);
+  if (job.info.variants.empty()) {
+    // The GPU may be a software driver.
+    if (!why.empty())
+      note(why);
+    return;
+  }
+  job.info = ModuleInfo(variantFor(job.info, variant.target));
   note(format("{} runs the variant for {}{}{}", job.device.info().name, printable(job.info.target),
               why.empty() ? "" : "\n", why));
 }

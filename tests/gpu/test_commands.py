@@ -48,7 +48,7 @@ def test_half_precision_halves_the_weights(wherry, gpu, expected, tmp_path):
 
 
 def test_validation_would_notice_a_missing_barrier(wherry, vulkan):
-    env = through_double(fault="vkCmdPipelineBarrier")
+    env = through_double("phone", "vkCmdPipelineBarrier")
     assert "SYNC-HAZARD" in wherry.error("bench", DIGITS, "-t", "vulkan", "--validate", env=env)
 
 
@@ -121,6 +121,8 @@ def test_a_software_driver_is_not_taken_in_silence(wherry, gpu, tmp_path):
     if "+software" not in gpu.target:
         pytest.skip("needs a machine with no GPU")
     bench, warning = ["bench", "--seconds", 0], "is a software driver"
+    assert warning in wherry(*bench, DIGITS, "-t", gpu.api, env=gpu.env).stderr
+    assert warning not in wherry(*bench, DIGITS, "-t", gpu.api, "--gpu", 1, env=gpu.env).stderr
     both = tmp_path / "both.so"
     wherry("compile", DIGITS, "-t", "host", "-t", f"host,gpu={gpu.api}", "-o", both)
     passed_over = wherry(*bench, both, env=gpu.env)

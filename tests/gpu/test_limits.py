@@ -90,7 +90,7 @@ def test_a_sum_too_long_for_one_invocation(wherry, vulkan, tmp_path):
     model = write_model(tmp_path / "dot.onnx", graph)
     inputs = {"a": np.ones((1, 70001), np.float32), "b": np.ones((70001, 1), np.float32)}
     np.savez(tmp_path / "inputs.npz", **inputs)
-    error = wherry.error("run", vulkan.compile(model), "-i", tmp_path / "inputs.npz")
+    error = wherry("run", vulkan.compile(model), "-i", tmp_path / "inputs.npz", status=1).stderr
     assert "node 'y' would keep one invocation of the GPU busy for too long" in error
     assert vulkan.run(model, inputs, "--dim", "n=70001") == {"y": 70001}
 

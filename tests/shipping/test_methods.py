@@ -124,7 +124,9 @@ def by_hand(models):
     return np.ravel(results), reference.state["past.key"].ravel()
 
 
-@pytest.mark.parametrize("targets", [["host"], ["vulkan"], ["opencl", "host"]], ids="+".join)
+@pytest.mark.parametrize(
+    "targets", [["host"], ["vulkan"], ["host,gpu=opencl+software", "host"]], ids="+".join
+)
 def test_methods_share_state_that_is_rewound_and_restored(wherry, models, app, tmp_path, targets):
     flags = [*method_flags(models), "--state", STATE, *(f"--target={t}" for t in targets)]
     info = wherry.json("compile", *flags, "-o", tmp_path / "m.so")

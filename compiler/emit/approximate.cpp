@@ -135,6 +135,13 @@ Wide binaryLogarithm(Vector x) {
   return exponent + s * sum * widen(x, 0.9617966939259756, 5.0577616648125907e-17);
 }
 
+/// a + b for a small b, to the nearest float even on a device that rounds toward zero.
+Vector nearestSum(Vector a, Vector b) {
+  auto errorOf = [&](Vector sum) { return (a - sum) + b; };
+  Vector sum = a + b, other = sum + errorOf(sum) * 2;
+  return select(abs(errorOf(other)) < abs(errorOf(sum)), other, sum);
+}
+
 /// 2^t, for a t that is within the format's exponents or little beyond them.
 Vector binaryExponential(const Wide& t) {
   Vector n = roundEven(t.whole()), one = n.like(1);
@@ -145,7 +152,7 @@ Vector binaryExponential(const Wide& t) {
   Vector rest = fma(square.whole() * r.whole(), polynomial(r.whole(), c), sum.low);
   double rounder = std::ldexp(1.5, formatOf(n).fraction);
   DType bits = formatOf(n).bits;
-  return scaleByPowerOfTwo(sum.high + rest,
+  return scaleByPowerOfTwo(nearestSum(sum.high, rest),
                            (n + rounder).bitcast(bits) - n.like(rounder).bitcast(bits));
 }
 

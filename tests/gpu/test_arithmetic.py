@@ -16,6 +16,8 @@ TINY = np.finfo(np.float32).tiny
 CORNERS = floats(np.nan, -np.nan, -np.inf, -3e38, -1, -1e-40, -0.0, 0, 1e-40, 1, 3e38, np.inf)
 LEFT, RIGHT = (x.ravel() for x in np.meshgrid(CORNERS, CORNERS))
 DIVISORS, QUOTIENTS = (x.ravel() for x in np.indices((256, 256), np.float32) + 1)
+ROOTS = np.arange(2, 256, dtype=np.float32)
+BASES, EXPONENTS = np.concatenate([ROOTS**2, ROOTS]), np.repeat(floats(0.5, 3), ROOTS.size)
 HALVES = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
 
 
@@ -44,6 +46,7 @@ EXACT = [
     (case("large", "y = Div(a, b)", a=floats(3e38, 0, 1, 0), b=floats(2e38, 3, 0, 0)), np.divide),
     (case("square", "y = Sqrt(x)", x=np.arange(4096, dtype=np.float32) ** 2), np.sqrt),
     (case("root", "y = Sqrt(x)", x=any_floats()), np.sqrt),
+    (case("power", "y = Pow(a, b)", a=BASES, b=EXPONENTS), lambda a, b: a.astype(float) ** b),
     (case("narrow", "y = Cast<to=10>(x)", x=around_halves()), np.float16),
     (case("widen", "y = Cast<to=1>(x)", x=HALVES), np.float32),
     (case("less", "y = Less(a, b)", a=LEFT, b=RIGHT), np.less),

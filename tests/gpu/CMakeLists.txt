@@ -12,9 +12,10 @@ target_include_directories(gpu_conformance PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_definitions(gpu_conformance PRIVATE DOUBLE_LIBRARY="$<TARGET_FILE:gpu_double>")
 target_compile_options(gpu_conformance PRIVATE -O0)
 target_link_libraries(gpu_conformance PRIVATE gpu_double wherry_runtime GTest::gmock GTest::gtest_main)
-# The runtime's only source of memory: platform::allocatePages and freePages.
+# The runtime's only sources of memory: platform::allocatePages, allocateSmallPages and freePages.
 target_link_options(gpu_conformance PRIVATE
-  LINKER:--wrap=_ZN6wherry8platform13allocatePagesEm,--wrap=_ZN6wherry8platform9freePagesEPvm)
+  LINKER:--wrap=_ZN6wherry8platform13allocatePagesEm,--wrap=_ZN6wherry8platform9freePagesEPvm
+  LINKER:--wrap=_ZN6wherry8platform18allocateSmallPagesEm)
 
 wherry_unit_test(gpu SOURCES disk_cache_test.cpp LINKS wherry_runtime)
 

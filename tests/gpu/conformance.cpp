@@ -26,7 +26,7 @@ namespace {
 std::atomic<long> heldBlocks, blocksToSpare = -1;
 } // namespace
 
-void* realAllocate(size_t bytes) asm("__real__ZN6wherry8platform13allocatePagesEm");
+void* realAllocate(size_t bytes) asm("__real__ZN6wherry8platform18allocateSmallPagesEm");
 void realFree(void* pages, size_t bytes) asm("__real__ZN6wherry8platform9freePagesEPvm");
 void* countedAllocate(size_t bytes) asm("__wrap__ZN6wherry8platform13allocatePagesEm");
 void countedFree(void* pages, size_t bytes) asm("__wrap__ZN6wherry8platform9freePagesEPvm");
@@ -36,6 +36,9 @@ void* countedAllocate(size_t bytes) {
   heldBlocks += pages != nullptr;
   return pages;
 }
+
+void* countedSmall(size_t bytes) asm("__wrap__ZN6wherry8platform18allocateSmallPagesEm");
+void* countedSmall(size_t bytes) { return countedAllocate(bytes); }
 
 void countedFree(void* pages, size_t bytes) {
   heldBlocks -= pages != nullptr;

@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "compiler/gpu/tiling.h"
+#include "compiler/memory/arena.h"
 #include "compiler/memory/place.h"
 
 #include <cstring>
@@ -38,6 +39,10 @@ public:
         right_(asFactor(packed_ ? k.constant(pack()) : k.operand(c.right))) {}
 
   std::string emit() {
+    // One invocation alone gains nothing on the CPU, which takes a sum of any length.
+    if (!upperBound(c_.depth) && c_.batches == 1 && Size(t_.rows).isAtLeast(c_.rows) &&
+        Size(t_.columns()).isAtLeast(c_.columns))
+      throw Unsupported{"one invocation would take too long"};
     Shape grid{c_.batches, ceilDiv(c_.columns, Size(t_.blockColumns())),
                ceilDiv(c_.rows, Size(t_.blockRows()))};
     Indices block = k_.unflatten(grid, k_.group(product(grid), t_.down * t_.across));

@@ -86,13 +86,18 @@ def test_a_symbolic_tensor_larger_than_a_binding_is_refused(wherry, gpu, tmp_pat
 
 def test_a_sum_too_long_for_one_invocation(wherry, vulkan, tmp_path):
     """lavapipe would cut the loop short, and a phone's watchdog would end it."""
-    graph = "g (float[1, n] a, float[n, 1] b) => (float[1, 1] y) { y = MatMul(a, b) }"
-    model = write_model(tmp_path / "dot.onnx", graph)
-    inputs = {"a": np.ones((1, 70001), np.float32), "b": np.ones((70001, 1), np.float32)}
+
+    def product_of(rows):
+        graph = f"g (float[{rows}, n] a, float[n, 1] b) => (y) {{ y = MatMul(a, b) }}"
+        inputs = {"a": np.ones((rows, 70001), np.float32), "b": np.ones((70001, 1), np.float32)}
+        return write_model(tmp_path / "dot.onnx", graph), inputs
+
+    assert vulkan.run(*product_of(1)) == {"y": 70001}
+    model, inputs = product_of(20)
     np.savez(tmp_path / "inputs.npz", **inputs)
     error = wherry("run", vulkan.compile(model), "-i", tmp_path / "inputs.npz", status=1).stderr
     assert "node 'y' would keep one invocation of the GPU busy for too long" in error
-    assert vulkan.run(model, inputs, "--dim", "n=70001") == {"y": 70001}
+    assert (vulkan.run(model, inputs, "--dim", "n=70001")["y"] == 70001).all()
 
 
 def test_a_module_that_needs_more_than_the_device_has_is_refused(wherry, gpu, tmp_path):

@@ -21,8 +21,8 @@ bool onlyMoves(Operation* op) {
 
 bool seesRounding(Operation* op) {
   auto map = dyn_cast<MapOp>(op);
-  return map && (!isFloat(dtypeOf(map)) ||
-                 llvm::is_contained({Fn::Cast, Fn::Floor, Fn::Ceil, Fn::Round}, map.getFn()));
+  return map && (!isFloat(dtypeOf(map)) || map->hasAttr(kAsked) ||
+                 llvm::is_contained({Fn::Floor, Fn::Ceil, Fn::Round}, map.getFn()));
 }
 
 void widen(Operation* op) {
@@ -56,7 +56,7 @@ void widen(Operation* op) {
 
 Expr roundedTo(const Expr& x, DType type) {
   Expr y = x.to(type);
-  if (y != x && isNarrowed(y))
+  if (y != x && mapOf(y, Fn::Cast))
     y.getDefiningOp()->setAttr(kAsked, mlir::UnitAttr::get(y.getContext()));
   return y;
 }

@@ -25,8 +25,8 @@ namespace {
 /// Weights are used once a run, so they come from memory, at about this rate.
 constexpr double kMemoryBytesPerCycle = 4;
 /// How many times a tile's sum of squares may be that of a pixel in each window. An outlier is then
-/// at most 128 times that pixel, and costs the window 7 of float32's 24 bits.
-constexpr double kMostContrast = 1 << 14;
+/// at most 45 times that pixel, and costs the window 6 of float32's 24 bits.
+constexpr double kMostContrast = 1 << 11;
 
 Vectors transformInput(const Vectors& d) {
   if (d.size() == 4)

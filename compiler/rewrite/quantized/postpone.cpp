@@ -117,7 +117,7 @@ bool saturatesWithinInt32(Operation* op, Value scale) {
          });
 }
 
-/// `op` on the centred `factors`, in a type that its sums cannot overflow; or null.
+/// `op` on the centred `factors`, in a type that its sums cannot overflow.
 Value summed(Builder& g, Operation* op, ArrayRef<Affine> factors, Value scale) {
   double reach = 1;
   for (const Affine& factor : factors)
@@ -128,12 +128,12 @@ Value summed(Builder& g, Operation* op, ArrayRef<Affine> factors, Value scale) {
   Value sums;
   if (isa<MatMulOp>(op) && termsOf(op) >= kMaxSymbolValue && reach >= 1 && reach < 1 << 16) {
     // Bytes, of any depth. Sums in 64 bits are many times slower than in 32, or in floats.
-    if (!saturatesWithinInt32(op, scale))
-      return nullptr;
     auto product = [&](DType type) {
       auto operands = centred(type);
       return Expr(g, g.matmul(operands[0], operands[1]));
     };
+    if (!saturatesWithinInt32(op, scale))
+      return (product(DType::F32).to(dtypeOf(scale)) * scale).to(dtypeOf(op->getResult(0)));
     Expr depth(g, g.size(shapeOf(op->getOperand(0)).back()));
     sums = g.branch(
         depth <= std::floor(INT32_MAX / reach), [&] { return Values{product(DType::I32)}; },

@@ -157,8 +157,9 @@ Value importQuantizeLinear(Node& node) {
   return convertLinearly(node, [&](const Expr& x, const Expr& scale, const Expr& zero) {
     if (byteWidth(precision) > 2)
       return quantize(x.to(precision), scale, zero, type);
-    Expr steps = roundedTo(x, precision).widened() / roundedTo(scale, precision).widened();
-    return quantize(roundedTo(steps, precision).widened(), steps.like(1), zero, type);
+    auto rounded = [&](const Expr& y) { return roundedTo(roundedTo(y, precision), DType::F32); };
+    Expr steps = rounded(rounded(x) / rounded(scale));
+    return quantize(steps, steps.like(1), zero, type);
   });
 }
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from harness.decoder import STATE, Reference, method_flags, write_methods
+from harness.dsp import Dsp
 from harness.models import assert_outputs_match, normal, onnxruntime_outputs, write_model
 from harness.toolchains import QUICK, run
 
@@ -125,14 +126,21 @@ def by_hand(models):
 
 
 @pytest.mark.parametrize(
-    "targets", [["host"], ["vulkan"], ["host,gpu=opencl+software", "host"]], ids="+".join
+    "targets",
+    [["host"], ["vulkan"], ["host,gpu=opencl+software", "host"], ["hexagon-v68"]],
+    ids="+".join,
 )
-def test_methods_share_state_that_is_rewound_and_restored(wherry, models, app, tmp_path, targets):
+def test_methods_share_state_that_is_rewound_and_restored(
+    wherry, models, app, tmp_path, monkeypatch, targets
+):
+    folders = f"{Dsp.library.parent};/vendor/dsp/cdsp"
+    for setting in {**Dsp(tmp_path).env(), "ADSP_LIBRARY_PATH": folders}.items():
+        monkeypatch.setenv(*setting)
     flags = [*method_flags(models), "--state", STATE, *(f"--target={t}" for t in targets)]
     info = wherry.json("compile", *flags, "-o", tmp_path / "m.so")
     assert [[s["in_place"] for s in m["states"]] for m in info["methods"]] == [
         [False, False],
-        [True, True],
+        ["hexagon-v68" not in targets] * 2,
     ]
     printed = np.float32(app(APP, "./m.so").split())
     assert_outputs_match({"y": printed}, {"y": np.concatenate(by_hand(models))})

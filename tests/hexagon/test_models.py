@@ -1,17 +1,12 @@
 """Whole models on Hexagon, where `--on qemu` fails any misaligned access."""
 
-import numpy as np
 import pytest
 
 from harness import ROOT
-from harness.models import assert_outputs_match
+from harness.models import assert_outputs_match, stored_case
 
 THERE = "-t", "hexagon-v68", "--on", "qemu"
 CASES = sorted((ROOT / "tests/operators/cases").glob("*.onnx"))
-
-
-def stored(model, part):
-    return dict(np.load(model.with_suffix(f".{part}.npz")))
 
 
 @pytest.mark.slow
@@ -20,20 +15,23 @@ def test_movenet_gives_litert_s_answer_on_hvx(wherry, shared, tmp_path):
     wherry("compile", model, "-t", "hexagon-v68", "-o", module)
     schedules = " ".join(row["schedule"] for row in wherry.json("inspect", module)["kernels"])
     assert "4x128 by 4" in schedules and "window 3x128" in schedules, "HVX has 128 lanes"
-    outputs = wherry.run(module, stored(model, "inputs"), "--on", "qemu")
-    assert_outputs_match(outputs, stored(model, "outputs"), tolerance=0)
+    inputs, expected = stored_case(model)
+    outputs = wherry.run(module, inputs, "--on", "qemu")
+    assert_outputs_match(outputs, expected, tolerance=0)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("model", CASES, ids=lambda model: model.stem)
 def test_case(wherry, model):
-    outputs = wherry.run(model, stored(model, "inputs"), *THERE)
-    assert_outputs_match(outputs, stored(model, "outputs"), 1e-5)
+    inputs, expected = stored_case(model)
+    outputs = wherry.run(model, inputs, *THERE)
+    assert_outputs_match(outputs, expected, 1e-5)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["mnist", "silero_vad_16k"])
 def test_trained_float_model(wherry, shared, name):
     model = shared / f"models/real/{name}.onnx"
-    outputs = wherry.run(model, stored(model, "inputs"), *THERE, "--threads", 3)
-    assert_outputs_match(outputs, stored(model, "outputs"))
+    inputs, expected = stored_case(model)
+    outputs = wherry.run(model, inputs, *THERE, "--threads", 3)
+    assert_outputs_match(outputs, expected)

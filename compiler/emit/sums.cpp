@@ -44,11 +44,11 @@ Vectors loopOfSums(Emitter& k, Index begin, Index end, int64_t step, const SumLe
   return totals;
 }
 
-void foldRunning(Emitter& k, graph::Fn fn, DType type, const Size& count,
+void foldRunning(Emitter& k, graph::Fn fn, DType type, Index end, const SumLength& length,
                  function_ref<Vector(Index)> term, function_ref<void(Index, Vector)> store) {
-  bool carries = fn == graph::Fn::Add && isFloat(type) && !SumLength{count}.isShort();
+  bool carries = fn == graph::Fn::Add && isFloat(type) && !length.isShort();
   Vectors nothing(1 + carries, identity(k, fn, type, 1));
-  k.loop(0, k.size(count), 1, nothing, [&](Index at, Vectors state) {
+  k.loop(0, end, 1, nothing, [&](Index at, Vectors state) {
     state.back() = apply(fn, {state.back(), term(at)});
     if (carries)
       carry(state[0], state[1]);

@@ -23,8 +23,8 @@ struct SumLength {
 Vectors loopOfSums(Emitter& k, Index begin, Index end, int64_t step, const SumLength& length,
                    const Vectors& initial, function_ref<Vectors(Index, Vectors)> body);
 
-/// Folds `term(i)` for each i below `count`, and gives `store` the fold so far each time.
-void foldRunning(Emitter& k, graph::Fn fn, DType type, const Size& count,
+/// Folds `term(i)` for each i below `end`, and gives `store` the fold so far each time.
+void foldRunning(Emitter& k, graph::Fn fn, DType type, Index end, const SumLength& length,
                  function_ref<Vector(Index)> term, function_ref<void(Index, Vector)> store);
 
 } // namespace wherry

@@ -175,7 +175,7 @@ std::string schedule(Kernel& k, AccumulateOp op) {
   Operand x = k.operand(op.getInput());
   forEachOfLines(k, op.getInput(), axis, 1, [&](const Point& line) {
     foldRunning(
-        k, op.getFn(), dtypeOf(op), sizeOf(op, axis),
+        k, op.getFn(), dtypeOf(op), k.size(sizeOf(op, axis)), {sizeOf(op, axis)},
         [&](Index at) { return k.load(x, {with(line.at, axis, at)}); },
         [&](Index at, Vector total) { k.store({with(line.at, axis, at)}, total); });
   });

@@ -82,7 +82,7 @@ std::string schedule(Kernel& k, AccumulateOp op, const Epilogue& out) {
   int64_t axis = op.getAxis();
   forEachLine(k, op.getInput(), axis, out, /*cost=*/4, [&](const View& line, const Epilogue& to) {
     foldRunning(
-        k, op.getFn(), dtypeOf(op), sizeOf(op, axis),
+        k, op.getFn(), dtypeOf(op), k.size(sizeOf(op, axis)), {sizeOf(op, axis)},
         [&](Index at) { return line.at(axis, at).pointer().load(); },
         [&](Index at, Vector total) { to.at(axis, at).store(View::kNoAxis, 1, total); });
   });

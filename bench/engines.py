@@ -32,6 +32,12 @@ class Error(ctypes.Structure):
     _fields_ = (("message", c_char * 1024), ("hint", c_char * 512))
 
 
+class InstanceOptions(ctypes.Structure):
+    """The runtime checks `size`, so a change to wherry_instance_options cannot pass unseen."""
+
+    _fields_ = (("size", c_uint32), ("threads", c_uint32), ("others", ctypes.c_uint64 * 14))
+
+
 class DLTensor(ctypes.Structure):
     _fields_ = (
         ("data", c_void_p),
@@ -74,7 +80,8 @@ def wherry() -> Load:
     def load(file: Path, inputs: Arrays, threads: int) -> Run:
         module, instance, index, tensor = c_void_p(), c_void_p(), c_size_t(), DLTensor()
         call("module_load", bytes(file), byref(module))
-        call("instance_create", module, (c_uint32 * 2)(8, threads), byref(instance))
+        options = InstanceOptions(ctypes.sizeof(InstanceOptions), threads)
+        call("instance_create", module, byref(options), byref(instance))
         held = {name: np.asarray(value, order="C") for name, value in inputs.items()}
         for name, value in held.items():
             call("module_find_input", module, name.encode(), byref(index))

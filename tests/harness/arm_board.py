@@ -46,6 +46,8 @@ class ArmBoard:
         console = folder / "console"
         console.touch()
         machine = f"-M virt -cpu {cpu} -smp 2 -m 512 -nodefaults -display none -no-reboot"
+        # On a busy machine, a core on a thread of its own would spin waiting for the other.
+        machine += " -accel tcg,thread=single"
         network = f"-netdev user,id=n,restrict=on,hostfwd=tcp:127.0.0.1:{port}-:22"
         network += " -device virtio-net-device,netdev=n"
         boot = ["-kernel", kernel / "vmlinuz", "-initrd", folder / "initrd"]

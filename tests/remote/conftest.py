@@ -1,4 +1,6 @@
 import contextlib
+import platform
+import shutil
 import subprocess
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -102,10 +104,15 @@ def spinning(wherry, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def crashing(wherry, digits, tmp_path_factory):
-    """A module whose code is all ones, which no CPU takes for an instruction."""
+def crashing(tmp_path_factory):
+    """A module whose code is all ones, which no CPU takes for an instruction.
+
+    It is of format 1, which has no checksum to give that away.
+    """
+    if platform.machine() != "x86_64":
+        pytest.skip("the stored module is for x86-64")
     module = tmp_path_factory.mktemp("crashing") / "crashing.so"
-    wherry("compile", digits, "-o", module)
+    shutil.copy(ROOT / "tests/runtime/stored/format1.so", module)
     words = subprocess.check_output(["readelf", "-SW", module], text=True).split()
     offset, size = (int(word, 16) for word in words[words.index(".text") + 3 :][:2])
     with module.open("r+b") as file:

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import time
 
+import numpy as np
 import pytest
 
 from harness.lab import Network, cpu_seconds, require, wait_until
@@ -47,8 +48,10 @@ def recovers(device, check_digits):
 
 
 @on_each
-def test_a_module_that_crashes(wherry, crashing, device, recovers):
-    error = wherry.error("bench", crashing, "--on", device.on, env=device.env, timeout=30)
+def test_a_module_that_crashes(wherry, crashing, device, recovers, tmp_path):
+    np.save(tmp_path / "x.npy", normal(2, 8))
+    flags = ["-i", tmp_path / "x.npy", "--on", device.on]
+    error = wherry.error("bench", crashing, *flags, env=device.env, timeout=30)
     assert device.on in error
     assert "killed by signal 4" in error
     assert "hint: the module crashed" in error

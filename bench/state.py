@@ -17,7 +17,7 @@ from report import publish, table
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("WHERRY_BUILD", ROOT / "build"))
-LENGTHS, ROUNDS, STEPS = (100, 4000), 15, 20
+LENGTHS, ROUNDS, STEPS = (100, 4000), 200, 4
 
 # Eight heads of 64, so the rows are not the first axis. The step reads only the newest row, or else
 # it would do more work as the cache grows.

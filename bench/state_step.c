@@ -4,7 +4,7 @@
 #include <time.h>
 #include <wherry/runtime.h>
 
-enum { kWidth = 512, kRounds = 15, kSteps = 20 };
+enum { kWidth = 512, kRounds = 200, kSteps = 4 };
 
 static wherry_error error;
 

@@ -15,6 +15,13 @@ def test_answers_match_at_the_outputs_and_at_every_layer(wherry, shared, name):
     wherry("check", model, "-i", inputs)
 
 
+@pytest.mark.slow
+def test_rounding_that_builds_up_blames_no_layer(wherry, shared):
+    model = shared / "models/public/pose_landmark_lite.tflite"
+    report = wherry.json("check", model, "-i", model.with_suffix(".inputs.npz"))
+    assert len(report["layers"]) > 20 * report["layers_not_compared"]
+
+
 def test_the_detector_finds_the_cat_in_a_picture(wherry, shared, tmp_path):
     folder = shared / "models/real"
     flags = ["-i", folder / "chelsea.png", "--bgr", "--resize", "stretch"]

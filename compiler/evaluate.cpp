@@ -73,13 +73,17 @@ public:
         verdict.layers[layer] = partFor(layer, capped(x));
       // A tie may go either way, and all that follows depends on which. So follow the device.
       std::vector<Seen> seen = take(op, x);
-      if (x.tied && llvm::all_of(seen, [&](const Seen& one) { return compare(one, x).agrees(); }))
+      if (x.tied && llvm::all_of(seen, [&](const Seen& one) { return compare(one, x).agrees(); })) {
+        Tensor own = x.value;
         adopt(x, seen);
-      if (evidence_.results.empty())
-        keep(op, x);
+        followedDevice_ |= !std::ranges::equal(own.bytes(), x.value.bytes());
+      }
+      keep(op, x);
     };
-    for (const Estimate& output : run(graph, observe, /*foreign=*/true))
+    for (const Estimate& output : run(graph, observe, /*foreign=*/true)) {
       verdict.outputs.push_back(capped(output));
+      outputs_.push_back(output.value);
+    }
   }
 
   void layerByLayer(Graph graph) {
@@ -92,23 +96,25 @@ public:
           entry->second = found;
       }
       adopt(x, seen);
-      keep(op, x);
     };
     try {
       run(graph, observe);
     } catch (const Error&) {
       // What a wrong layer left may be an index out of range.
-      if (layersAgree())
+      if (llvm::all_of(verdict.comparisons, [](auto& entry) { return entry.second.agrees(); }))
         throw;
     }
   }
 
-  bool layersAgree() const {
-    return llvm::all_of(verdict.comparisons, [](auto& entry) { return entry.second.agrees(); });
-  }
-
-  void audit(Graph imported) {
-    std::vector<Tensor> outputs = outputs_;
+  void audit(Graph imported, Graph lowered) {
+    // The lowered graph answers for its own values, and not for the device's rounding.
+    if (followedDevice_) {
+      for (auto& [origin, values] : lowered_)
+        values.clear();
+      outputs_.clear();
+      for (const Estimate& output : run(lowered, [&](Operation* op, Estimate& x) { keep(op, x); }))
+        outputs_.push_back(output.value);
+    }
     auto holdTo = [&](const Estimate& x, const Tensor& value, Operation* op) {
       if (!verdict.stray.agrees() || std::ranges::equal(value.bytes(), x.value.bytes()))
         return;
@@ -125,7 +131,7 @@ public:
       found->second.pop_front();
     };
     mlir::ValueRange results = imported.front().getTerminator()->getOperands();
-    for (auto [x, value, result] : llvm::zip(run(imported, observe), outputs, results))
+    for (auto [x, value, result] : llvm::zip(run(imported, observe), outputs_, results))
       holdTo(x, value, result.getDefiningOp());
   }
 
@@ -145,12 +151,7 @@ private:
   std::vector<Estimate> run(Graph graph, llvm::function_ref<void(Operation*, Estimate&)> observe,
                             bool foreign = false) {
     rounds_.clear();
-    std::vector<Estimate> outputs =
-        reference::estimate(graph, evidence_.inputs, bindings_, {precision_, foreign}, observe);
-    outputs_.clear();
-    for (const Estimate& output : outputs)
-      outputs_.push_back(output.value);
-    return outputs;
+    return reference::estimate(graph, evidence_.inputs, bindings_, {precision_, foreign}, observe);
   }
 
   int64_t originOfLayer(size_t layer) const {
@@ -243,7 +244,8 @@ private:
   std::map<size_t, size_t> rounds_;
   Bindings bindings_;
   std::map<int64_t, std::deque<Tensor>> lowered_;
-  std::vector<Tensor> outputs_; ///< Of the last pass.
+  std::vector<Tensor> outputs_;
+  bool followedDevice_ = false;
 };
 
 } // namespace
@@ -266,8 +268,8 @@ Verdict judge(const Path& path, const CompileOptions& options, const Evidence& e
   judge.endToEnd(graph);
   if (!evidence.results.empty())
     judge.layerByLayer(graph);
-  if (audits && judge.layersAgree())
-    judge.audit(imported.graph());
+  if (audits)
+    judge.audit(imported.graph(), graph);
   return std::move(judge.verdict);
 }
 

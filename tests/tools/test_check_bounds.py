@@ -105,6 +105,16 @@ def test_ties_may_go_either_way(wherry, tmp_path):
     wherry("check", model, "-i", tmp_path / "x.npy")
 
 
+def test_the_devices_rounding_is_no_fault_of_a_lowering(wherry, tmp_path):
+    graph = """g (float[8, 300] x) => (float[8, 50] y, int8[8, 50] q) {
+      sums = MatMul (x, w)
+      y = Relu (sums)
+      q = QuantizeLinear (y, scale, zero)
+    }"""
+    grid = {"scale": np.array(0.5, np.float32), "zero": np.array(0, np.int8)}
+    wherry("check", write_model(tmp_path / "m.onnx", graph, w=normal(300, 50), **grid))
+
+
 def test_an_exact_result_is_no_tie(tmp_path):
     graph = "g (float[4] x) => (float[4] y) { s = Mul (x, factor)\n y = Floor (s) }"
     factor = np.array(1.375, np.float32)

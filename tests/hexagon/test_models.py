@@ -29,9 +29,17 @@ def test_case(wherry, model):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["mnist", "silero_vad_16k"])
-def test_trained_float_model(wherry, shared, name):
-    model = shared / f"models/real/{name}.onnx"
+@pytest.mark.parametrize(
+    "name",
+    [
+        "real/mnist.onnx",
+        "real/silero_vad_16k.onnx",
+        "real/fastestdet.onnx",
+        "public/ds_cnn_int16.tflite",
+        "public/pose_landmark_lite.tflite",
+    ],
+)
+def test_trained_model(wherry, shared, name):
+    model = shared / "models" / name
     inputs, expected = stored_case(model)
-    outputs = wherry.run(model, inputs, *THERE, "--threads", 3)
-    assert_outputs_match(outputs, expected)
+    assert_outputs_match(wherry.run(model, inputs, *THERE, "--threads", 2), expected)

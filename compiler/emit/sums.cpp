@@ -20,7 +20,9 @@ Vectors loopOfSums(Emitter& k, Index begin, Index end, int64_t step, const SumLe
                    const Vectors& initial, function_ref<Vectors(Index, Vectors)> body) {
   if (initial.empty() || !isFloat(initial[0].type()) || length.rounds == 1 || length.isShort())
     return k.loop(begin, end, step, initial, body);
-  int64_t block = std::max<int64_t>(kTermsInBlock / length.termsPerRound, 1) * step;
+  // A few sums stay in registers beside their totals, so they can afford shorter blocks.
+  int64_t terms = initial.size() <= 4 ? kTermsInBlock / 4 : kTermsInBlock;
+  int64_t block = std::max<int64_t>(terms / length.termsPerRound, 1) * step;
   // The sums of the block, and then the totals.
   size_t count = initial.size();
   Vectors state = initial;

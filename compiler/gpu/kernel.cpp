@@ -132,7 +132,7 @@ void Kernel::spend(const Size& rounds, const Size& work) {
 Vectors Kernel::sum(Index begin, const Size& end, int64_t step, const Vectors& initial,
                     function_ref<Vectors(Index, Vectors)> add) {
   // A round may add a few terms, or a staged block of them.
-  return loopOfSums(*this, begin, size(end), step, {ceilDiv(end, Size(step)), /*termsPerRound=*/2},
+  return loopOfSums(*this, begin, size(end), step, {ceilDiv(end, Size(step)), /*termsPerRound=*/4},
                     initial, add);
 }
 

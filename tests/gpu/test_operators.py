@@ -84,6 +84,11 @@ def cases(tmp_path_factory):
         whole, *rest = (onnx.compose.add_prefix(onnx.load(p), f"{p.stem}/") for p in paths)
         for model in rest:
             whole.graph.MergeFrom(model.graph)
+            whole.opset_import.extend(o for o in model.opset_import if o not in whole.opset_import)
+        for value in whole.graph.input:
+            for dim in value.type.tensor_type.shape.dim:
+                if dim.dim_param:
+                    dim.dim_param = f"{value.name.split('/')[0]}_{dim.dim_param}"
         onnx.save(whole, folder / f"{opset}.onnx")
         inputs, outputs = (
             {f"{p.stem}/{k}": v for p in paths for k, v in np.load(p.with_suffix(suffix)).items()}

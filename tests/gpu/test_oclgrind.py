@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from harness import BUILD
-from harness.gpus import Gpu, tool
+from harness.gpus import Gpu, through_double, tool
 from harness.models import normal, write_model
 
 RUN = """
@@ -35,12 +35,17 @@ def grind(wherry, unsanitized, tmp_path):
     # Its optimiser makes intrinsics that its interpreter lacks.
     env |= {"OCLGRIND_BUILD_OPTIONS": "-cl-opt-disable"}
 
-    def run(module, inputs, like):
+    # The double loads the system's library, which is then Oclgrind's.
+    (tmp_path / "libOpenCL.so.1").symlink_to(library)
+    relayed = env | through_double() | {"LD_LIBRARY_PATH": str(tmp_path)}
+
+    def run(module, inputs, like, kernels=None):
         files = [tmp_path / f"{name}.npz" for name in ("inputs", "like", "results")]
         np.savez(files[0], **inputs)
         np.savez(files[1], **like)
         command = [sys.executable, "-c", RUN, module, *files]
-        result = subprocess.run(command, env=env, capture_output=True, text=True, timeout=300)
+        chosen = relayed | {"DOUBLE_KERNEL": str(kernels)} if kernels else env
+        result = subprocess.run(command, env=chosen, capture_output=True, text=True, timeout=300)
         assert result.returncode == 0, result.stderr
         # Its C compiler's count of warnings is no finding about memory.
         return dict(np.load(files[2])), re.sub(r"\d+ warnings? generated\.\n", "", result.stderr)
@@ -67,8 +72,10 @@ def test_the_operator_table_and_the_schedules(wherry, grind, operator_table, sch
 )
 def test_it_would_notice(wherry, grind, tmp_path, sound, broken, finding):
     graph = "g (float[520] x) => (float[1] y) { y = ReduceMax(x) }"
-    module = compile_for(wherry, "opencl", write_model(tmp_path / "max.onnx", graph))
+    model, module = write_model(tmp_path / "max.onnx", graph), tmp_path / "max.so"
+    wherry("compile", model, "-t", "host,gpu=opencl", "-o", module, "--dump-ir", tmp_path)
+    kernels = tmp_path / "kernels.cl"
     inputs, like = {"x": normal(520)}, {"y": normal(1)}
-    assert grind(module, inputs, like) == ({"y": inputs["x"].max()}, "")
-    module.write_bytes(module.read_bytes().replace(sound, broken.ljust(len(sound))))
-    assert finding in grind(module, inputs, like)[1]
+    assert grind(module, inputs, like, kernels) == ({"y": inputs["x"].max()}, "")
+    kernels.write_bytes(kernels.read_bytes().replace(sound, broken))
+    assert finding in grind(module, inputs, like, kernels)[1]

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from harness.tflite import RELU, RELU6, RELU_N1_TO_1, SAME, VALID, Model, spanning
+from harness.tflite import RELU, RELU6, RELU_N1_TO_1, SAME, VALID, Model, schema, spanning, table
 
 F32, I8, U8, I16, I32 = "float32", "int8", "uint8", "int16", "int32"
 ALL = F32, I8, U8, I16
@@ -192,10 +192,10 @@ def halfway(g, dtype):
 
 arithmetic = partial(add, "arithmetic")
 for op in "ADD", "SUB", "MUL":
-    table = op.capitalize()
-    arithmetic(op, ALL, binary, op=op, table=table, right=(3, 5, 7))
+    options = op.capitalize()
+    arithmetic(op, ALL, binary, op=op, table=options, right=(3, 5, 7))
     arithmetic(
-        f"{op}_broadcast", [*ALL, I32], binary, op=op, table=table, fused_activation_function=RELU
+        f"{op}_broadcast", [*ALL, I32], binary, op=op, table=options, fused_activation_function=RELU
     )
 for op in "ADD", "SUB":
     arithmetic(f"{op}_powers_of_two", [I16], powers_of_two, op=op)
@@ -287,14 +287,14 @@ for op in "REDUCE_MAX", "REDUCE_MIN":
     reduction(op, ALL, op=op, more=[[1, 3]])
 for op in "REDUCE_ANY", "REDUCE_ALL":
     reduction(op, ["bool"], op=op, more=[[0]])
-for op, table in ("ARG_MAX", "ArgMax"), ("ARG_MIN", "ArgMin"):
-    reduction(op, [F32, I8], op=op, more=[-2], result=INDEX, table=table, output_type=2)
+for op, options in ("ARG_MAX", "ArgMax"), ("ARG_MIN", "ArgMin"):
+    reduction(op, [F32, I8], op=op, more=[-2], result=INDEX, table=options, output_type=2)
 reduction("CUMSUM", [F32, I32], op="CUMSUM", more=[1], table="Cumsum", exclusive=True, reverse=True)
 add("pools", "TOPK_V2", [F32, I8], top)
 
-for op, table in ("RESIZE_BILINEAR", "Bilinear"), ("RESIZE_NEAREST_NEIGHBOR", "NearestNeighbor"):
+for op, kind in ("RESIZE_BILINEAR", "Bilinear"), ("RESIZE_NEAREST_NEIGHBOR", "NearestNeighbor"):
     for rule, size in (None, [9, 4]), ("align_corners", [11, 13]), ("half_pixel_centers", [10, 17]):
-        fields = {"table": f"Resize{table}", "more": [size], **({rule: True} if rule else {})}
+        fields = {"table": f"Resize{kind}", "more": [size], **({rule: True} if rule else {})}
         add(
             "pools",
             f"{op}_{rule}",
@@ -412,3 +412,38 @@ def layers_in_a_row(g, dtype):
     gate = g.op("MEAN", [x, [1, 2]], None, "Reducer", keep_dims=True)
     y = g.op("ADD", [x, g.input((4,), dtype)], None, "Add")
     return [gate, g.op("CONCATENATION", [y, x], None, "Concatenation", axis=3)]
+
+
+# ---- Models of their own
+
+
+def sparse_model():
+    """A matrix of 4 by 6 in blocks of 2 by 3, of which three are stored."""
+
+    def level(**fields):
+        for name in "array_segments", "array_indices":
+            if name in fields:
+                fields[name] = table("Uint8Vector", values=fields[name])
+                fields[f"{name}_type"] = schema.SparseIndexVector.Uint8Vector
+        return table("DimensionMetadata", **fields)
+
+    listed = level(format=1, array_segments=[0, 1, 3], array_indices=[1, 0, 1])
+    levels = [level(dense_size=2), listed, level(dense_size=2), level(dense_size=3)]
+    sparsity = table(
+        "SparsityParameters", traversal_order=[0, 1, 2, 3], block_map=[0, 1], dim_metadata=levels
+    )
+    model = Model()
+    g = model.main
+    w = g.tensor(F32, (4, 6), data=np.arange(1, 19, dtype=F32).tobytes(), sparsity=sparsity)
+    g.output(g.op("ADD", [g.input((4, 6)), g.op("DENSIFY", [w])], None, "Add"))
+    return model
+
+
+def local_response_model():
+    model = Model()
+    g, options = model.main, {"radius": 2, "bias": 1, "alpha": 0.3, "beta": 0.6}
+    x = g.input((1, 2, 3, 9))
+    g.output(
+        g.op("LOCAL_RESPONSE_NORMALIZATION", [x], None, "LocalResponseNormalization", **options)
+    )
+    return model

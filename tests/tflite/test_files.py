@@ -8,9 +8,9 @@ from PIL import Image
 
 from harness import ROOT
 from harness.docs import run_page
-from harness.tflite import Graph, Model, Reference, assert_same, schema, table
+from harness.tflite import Graph, Model, Reference, assert_same, table
 from harness.tflite_mutants import mutants
-from harness.tflite_table import F32, FLOAT, I8, U8, WINDOWS, convolution
+from harness.tflite_table import F32, FLOAT, I8, U8, WINDOWS, convolution, sparse_model
 
 
 def small_model():
@@ -81,28 +81,6 @@ def test_a_picture_fills_the_range_unless_told_how_to_normalize(wherry, tmp_path
     for flags, steps in ([], pixels.astype(int)), (["--mean", "0.5", "--std", "0.25"], normalized):
         wherry("run", path, "-i", tmp_path / "in.png", *flags, "-o", tmp_path / "out.npz")
         np.testing.assert_array_equal(np.load(tmp_path / "out.npz")["y"], steps + offset)
-
-
-def sparse_model():
-    """A matrix of 4 by 6 in blocks of 2 by 3, of which three are stored."""
-
-    def level(**fields):
-        for name in "array_segments", "array_indices":
-            if name in fields:
-                fields[name] = table("Uint8Vector", values=fields[name])
-                fields[f"{name}_type"] = schema.SparseIndexVector.Uint8Vector
-        return table("DimensionMetadata", **fields)
-
-    listed = level(format=1, array_segments=[0, 1, 3], array_indices=[1, 0, 1])
-    levels = [level(dense_size=2), listed, level(dense_size=2), level(dense_size=3)]
-    sparsity = table(
-        "SparsityParameters", traversal_order=[0, 1, 2, 3], block_map=[0, 1], dim_metadata=levels
-    )
-    model = Model()
-    g = model.main
-    w = g.tensor(F32, (4, 6), data=np.arange(1, 19, dtype=F32).tobytes(), sparsity=sparsity)
-    g.output(g.op("ADD", [g.input((4, 6)), g.op("DENSIFY", [w])], None, "Add"))
-    return model
 
 
 def test_pruned_weights(wherry, tmp_path):

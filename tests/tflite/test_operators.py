@@ -9,7 +9,16 @@ import pytest
 from harness import ROOT
 from harness.tflite import Model, OpResolverType, Reference, assert_same, micro_outputs
 from harness.tflite_state import FAMILIES
-from harness.tflite_table import CASES, I8, I16, U8, dense, model_of
+from harness.tflite_table import (
+    CASES,
+    I8,
+    I16,
+    U8,
+    dense,
+    local_response_model,
+    model_of,
+    sparse_model,
+)
 
 # The other types of each family are left to the slow suite.
 QUICK = {"products": ["int8"], "pools": ["int8"], "movement": ["float32"], "weights": ["float32"]}
@@ -55,12 +64,8 @@ def test_fully_connected_rounds_as_tflite_micro_unless_told(wherry, tmp_path):
 
 def test_local_response_has_the_whole_window(wherry, tmp_path):
     """LiteRT's reference kernel leaves out the last tap, and its usual kernel does not."""
-    model = Model()
-    g, options = model.main, {"radius": 2, "bias": 1, "alpha": 0.3, "beta": 0.6}
-    x = g.input((1, 2, 3, 9))
-    g.output(
-        g.op("LOCAL_RESPONSE_NORMALIZATION", [x], None, "LocalResponseNormalization", **options)
-    )
+    model = local_response_model()
+    g = model.main
     path = model.save(tmp_path / "model.tflite")
     assert_same(wherry.run(path, g.feeds), Reference(path, OpResolverType.BUILTIN)(g.feeds))
 
@@ -94,8 +99,8 @@ def test_every_operator_is_on_the_page_and_under_test():
     section = (ROOT / "docs/tflite.md").read_text().split("## Operators")[1].split("\n## ")[0]
     rows = [line.split("|")[2] for line in section.splitlines() if line.startswith("|")]
     assert imported == set(re.findall(r"`(\w+)`", "".join(rows)))
-    # These are the models whose every output is held to LiteRT's, here and in test_state.py.
-    run = set()
+    # These are the models whose every output is held to LiteRT's, in this folder's tests.
+    run = local_response_model().operators_in_use() | sparse_model().operators_in_use()
     for cases in *CASES.values(), *FAMILIES.values():
         run |= model_of(cases)[0].operators_in_use()
     assert imported - run == set()

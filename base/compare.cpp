@@ -45,7 +45,8 @@ double typicalMagnitude(const Tensor& tensor) {
   std::ranges::transform(all, all.begin(), [](double x) { return std::fabs(x); });
   std::ranges::sort(all);
   size_t distinct = std::unique(all.begin(), all.end()) - all.begin();
-  return distinct ? all[(distinct - 1) / 2] : 0;
+  // Most of a tensor may be masks, which the lowest quarter then lies far below.
+  return distinct ? std::min(all[(distinct - 1) / 2], 1e3 * all[(distinct - 1) / 4]) : 0;
 }
 
 double defaultRelative(DType type) {

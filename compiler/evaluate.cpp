@@ -198,9 +198,7 @@ private:
 
   /// Bounds grow with depth faster than errors do, so those of a whole model have a ceiling.
   Expected capped(const Estimate& x) const {
-    double largest = 0;
-    for (double value : isFloat(x.value.type()) ? x.value.toDoubles() : std::vector<double>())
-      largest = std::max(largest, std::isfinite(value) ? std::abs(value) : 0);
+    double largest = std::max(reference::largestMagnitude(x.value), x.largestTerm / 32);
     double most = largest * std::max(ceiling_, defaultRelative(x.value.type()));
     Tensor bounds = reference::boundsOf(x);
     // What we copy or fold exactly, another library may have computed, or a board printed.

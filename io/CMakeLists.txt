@@ -14,7 +14,7 @@ add_custom_command(
   WORKING_DIRECTORY ${schema})
 
 wherry_library(onnx_schema
-  SOURCES onnx_external.cpp onnx_tensor.cpp ${schema}/onnx/onnx-ml.pb.cc
+  SOURCES onnx_external.cpp onnx_model.cpp onnx_tensor.cpp ${schema}/onnx/onnx-ml.pb.cc
   LINKS wherry_base protobuf::libprotobuf-lite)
 target_include_directories(wherry_onnx_schema SYSTEM PUBLIC ${schema})
 set_source_files_properties(${schema}/onnx/onnx-ml.pb.cc PROPERTIES COMPILE_OPTIONS "-w;-O1")

@@ -1,6 +1,7 @@
 #include "io/onnx_external.h"
 
 #include "base/error.h"
+#include "io/onnx_model.h"
 
 #include <onnx/onnx-ml.pb.h>
 
@@ -136,7 +137,8 @@ std::vector<Path> externalDataFiles(const Path& model) {
   FileContents file(model);
   std::string_view bytes = file.text();
   onnx::ModelProto proto;
-  if (bytes.size() > INT32_MAX || !proto.ParseFromArray(bytes.data(), bytes.size()))
+  if (bytes.size() > INT32_MAX || !parseModel(bytes, proto) ||
+      proto.graph().node_size() > kMaxParsedNodes)
     return {};
   TensorCollector collector;
   collector.add(proto.graph());

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <regex>
 #include <utility>
 
 namespace wherry {
@@ -62,10 +63,11 @@ bool isBlank(std::string_view line) {
 /// A title or the columns' names, as opposed to a row that has a typing error or missing values.
 bool isHeading(std::string_view line) {
   constexpr std::string_view kMissing[] = {"NA", "N/A", "n/a", "None", "null", "NULL"};
+  static const std::regex amount(R"(^([-+.[{#?0-9]|([<>~$(]|€|£)+ ?-?[0-9]))");
   auto isValue = [&](std::string_view cell) {
     return isNumber(cell) || std::ranges::count(kMissing, cell) > 0 ||
-           (!cell.empty() && (std::isdigit(static_cast<unsigned char>(cell[0])) ||
-                              std::string_view("+-.[{#").find(cell[0]) != cell.npos));
+           std::regex_search(cell.begin(), cell.begin() + std::min<size_t>(cell.size(), 40),
+                             amount);
   };
   for (char separator : ";\t,")
     if (Words cells = split(line, separator); separator && cells.size() > 1)
@@ -124,8 +126,10 @@ Grid readRows(std::span<const Cell> lines, const std::optional<Cell>& header) {
     for (std::string_view cell : cells)
       grid.cells.push_back({cell, line.line});
   }
-  if (Words names = split(header ? header->text : "x", grid.separator);
-      names.size() == width && names[0].empty())
+  Words names = split(header ? header->text : "x", grid.separator);
+  if (trailing && names.size() == width + 1 && !names.back().empty())
+    failForEmptyCell(lines[0].line, width + 1);
+  if (names.size() == width && names[0].empty())
     throw Error(format("the first column has no name on line {}, as an index of rows has none",
                        header->line),
                 "save the table without it, as pandas does with index=False");
@@ -189,6 +193,9 @@ Grid readGrid(std::string_view text) {
   size_t number = 0;
   for (std::string_view line : linesOf(text)) {
     ++number;
+    // That is how a table of one column spells a missing value.
+    if (trimmed(line) == R"("")")
+      failForEmptyCell(number, 1);
     if (isBlank(line) || line.starts_with("sep="))
       continue;
     if (rows.empty() && isHeading(line))

@@ -86,6 +86,7 @@ def compile_command(source: Path) -> dict[str, str] | None:
     for folder in source.parents:
         if folder.is_relative_to(ROOT) and (folder / "compile_flags.txt").exists():
             flags = (folder / "compile_flags.txt").read_text().splitlines()
+            flags = ["-std=c++20" * (source.suffix == ".cpp"), *flags]
             command = shlex.join(["clang", *filter(None, flags), "-c", str(source)])
             return {"directory": str(folder), "file": str(source), "command": command}
     return None

@@ -246,6 +246,7 @@ size_t findMethod(const ModuleInfo& info, std::string_view name) {
 
 const ModuleInfo& methodOf(const ModuleInfo& info, std::string_view name) {
   size_t at = findMethod(info, name);
+  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): the result is part of it either way.
   return info.methods.empty() ? info : info.methods[at];
 }
 

@@ -89,7 +89,8 @@ public:
   /// `spelling` is the names, then a space and any placeholder: "-o,--output OUT". A row takes the
   /// place of an earlier one for the same flag.
   template <typename Member>
-  Option& add(std::string_view spelling, Member& member, Parser<Member> parser, std::string help) {
+  Option& add(std::string_view spelling, Member& member, const Parser<Member>& parser,
+              std::string help) {
     return add(spelling, std::move(help), parser.arity, parser.annotation,
                [&member, read = parser.read](const Argument& a) { read(member, a); });
   }

@@ -12,7 +12,7 @@ namespace {
 /// Reads each NAME=VALUE. A name may hold '=', and a value never does.
 template <typename Value>
 Parser<std::map<std::string, Value>> named(const char* annotation, const char* example,
-                                           Value (*valueOf)(Argument)) {
+                                           Value (*valueOf)(const Argument&)) {
   auto read = [=](std::map<std::string, Value>& to, Argument argument) {
     try {
       std::optional<std::string> name = std::exchange(argument.key, std::nullopt);
@@ -31,12 +31,13 @@ Parser<std::map<std::string, Value>> named(const char* annotation, const char* e
   return {Arity::Many, format("Mapping[str, {}]", annotation), read};
 }
 
-Dims shapeOf(Argument argument) {
-  std::ranges::replace(argument.word, 'x', ',');
-  return argument.list<int64_t>(0, kMaxSymbolValue);
+Dims shapeOf(const Argument& argument) {
+  Argument sizes = argument;
+  std::ranges::replace(sizes.word, 'x', ',');
+  return sizes.list<int64_t>(0, kMaxSymbolValue);
 }
 
-Range rangeOf(Argument argument) {
+Range rangeOf(const Argument& argument) {
   Dims ends = argument.list<int64_t>(0, kMaxSymbolValue, "..");
   if (ends.empty() || ends.size() > 2)
     throw UsageError(format("{} takes a size, or two bounds", argument.option));
@@ -45,7 +46,7 @@ Range rangeOf(Argument argument) {
   return {ends[0], ends.back()};
 }
 
-Function functionOf(Argument argument) {
+Function functionOf(const Argument& argument) {
   // C's own, and the C++ ones that a function might be called, as a header serves both.
   constexpr std::string_view kKeywords =
       " and auto bool break case catch char class const continue default delete do double else enum"

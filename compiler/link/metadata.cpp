@@ -81,6 +81,7 @@ std::string manifestOf(const ModuleInfo& info, bool isFirst, const Target& targe
     for (const TensorInfo& tensor : *list)
       tensors.push_back(addTensor(bytes, tensor));
   std::vector<wherry_manifest_state> states;
+  states.reserve(info.states.size());
   for (const StateInfo& state : info.states)
     states.push_back(addState(bytes, state, info, isFirst));
   wherry_manifest manifest = {

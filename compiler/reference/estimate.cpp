@@ -76,20 +76,33 @@ public:
       error.reset();
     // The two sides of a leaky ReLU meet where its condition is in doubt.
     bool tied = llvm::any_of(in_.drop_front(fn_ == Fn::Select), [](auto& x) { return x.tied; });
-    return {value_, error, tied || (decides() && any(error, isOpen))};
+    return {value_, error, tied || (decides() && any(error, isOpen)), largestTerm()};
   }
 
 private:
+  bool sums() const {
+    return isa<MatMulOp, ScaledMatMulOp, ConvOp, ConvTransposeOp>(op_) ||
+           (isa<PoolOp, ReduceOp, AccumulateOp>(op_) && fn_ == Fn::Add);
+  }
+
+  double largestTerm() const {
+    if (!floats_ || isa<ScaledMatMulOp>(op_))
+      return 0;
+    if (sums())
+      return largestMagnitude(values_[0]) * (in_.size() == 2 ? largestMagnitude(values_[1]) : 1);
+    if (isa<MapOp>(op_) && isOneOf({Fn::Add, Fn::Sub}))
+      return std::max({largestMagnitude(values_[0]), in_[0].largestTerm, in_[1].largestTerm});
+    return isView(op_) ? in_[0].largestTerm : 0;
+  }
+
   std::optional<Tensor> errorOfResult() {
     bool inexact = llvm::any_of(in_, [](const Estimate& x) { return x.error.has_value(); });
-    bool sums = isa<MatMulOp, ScaledMatMulOp, ConvOp, ConvTransposeOp>(op_) ||
-                (isa<PoolOp, ReduceOp, AccumulateOp>(op_) && fn_ == Fn::Add);
-    if (floats_ && sums)
+    if (floats_ && sums())
       return ofFloatSum();
     value_ = evaluate(op_, values_, bindings_);
     if (!inexact && !floats_ && fn_ != Fn::Quantize)
       return std::nullopt;
-    if (sums)
+    if (sums())
       return ofSum(0);
     if (isa<MapOp>(op_))
       return ofMap();
@@ -147,14 +160,18 @@ private:
 
   /// The same sum, over the squares of its terms' errors.
   Tensor ofSum(double unit) const {
-    double least = 0;
+    Tensor sizes = each([](double x) { return std::abs(x); }, values_[0]);
     if (mayUseWinograd()) {
-      least = typicalMagnitude(values_[0]);
+      Dims pixels = sizes.dims();
+      pixels[1] = 1;
+      double typical = typicalMagnitude(sizes);
+      sizes =
+          each([&](double x, double pixel) { return std::max(x, std::min(typical, 4 * pixel)); },
+               sizes, broadcast(reduce(Fn::Max, sizes, pixels), sizes.dims()));
       unit = std::max(unit, kWinogradUnit);
     }
-    Tensors squares{each(
-        [&](double x, double e) { return square(unit * std::max(std::abs(x), least)) + e * e; },
-        values_[0], errorOf(in_[0]))};
+    Tensors squares{
+        each([&](double x, double e) { return square(unit * x) + e * e; }, sizes, errorOf(in_[0]))};
     if (auto scaled = dyn_cast<ScaledMatMulOp>(op_)) {
       Tensor steps(DType::F64, values_[1].dims());
       int64_t columns = steps.dims()[1], block = int64_t(scaled.getBlockRows()) * columns;
@@ -174,8 +191,8 @@ private:
     return each([](double x) { return std::sqrt(x); }, total);
   }
 
-  /// That method rounds along with a window's neighbours, so it cannot be exact on a window of
-  /// zeros. Neighbours count as typical values, whatever they are: a large one must not leak.
+  /// That method rounds along with a window's neighbours. They count as typical values, but never
+  /// as much more than the window's own pixels: a large one must not leak.
   bool mayUseWinograd() const {
     auto conv = dyn_cast<ConvOp>(op_);
     return conv && floats_ && !isDepthwise(conv) && windowOf(conv).taps == Dims{3, 3} &&
@@ -404,6 +421,14 @@ private:
 Estimate estimate(Operation* op, ArrayRef<Estimate> operands, const Bindings& bindings,
                   const Arithmetic& arithmetic) {
   return Analysis(op, operands, bindings, arithmetic).run();
+}
+
+double largestMagnitude(const Tensor& x) {
+  double largest = 0;
+  for (int64_t at = 0; isFloat(x.type()) && at < x.count(); ++at)
+    if (double value = x.getDouble(at); std::isfinite(value))
+      largest = std::max(largest, std::abs(value));
+  return largest;
 }
 
 Tensor errorOf(const Estimate& x) {

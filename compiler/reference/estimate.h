@@ -13,6 +13,8 @@ struct Estimate {
   std::optional<Tensor> error;
   /// It depends on a decision that was too close to call, such as a rounding at a tie.
   bool tied = false;
+  /// Of the sum that it is, which may have cancelled to far less; 0 if it is no sum.
+  double largestTerm = 0;
 };
 
 /// What the implementation computes float32 operations in.
@@ -30,6 +32,8 @@ Estimate estimate(Operation* op, ArrayRef<Estimate> operands, const Bindings& bi
 
 /// The error that each element is allowed.
 Tensor boundsOf(const Estimate& x);
+/// Of its finite floats.
+double largestMagnitude(const Tensor& x);
 /// `x.error`, or zeros.
 Tensor errorOf(const Estimate& x);
 

@@ -61,6 +61,7 @@ DeviceModule moduleOf(const Method& method) {
 }
 
 const ModuleInfo& numbered(const ModuleInfo& info, size_t method) {
+  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): the result is part of it either way.
   return info.methods.empty() ? info : info.methods.at(method);
 }
 

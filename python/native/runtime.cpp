@@ -205,7 +205,7 @@ public:
     Turn turn(*this);
     Buffer buffer;
     DLTensor tensor = array.is_none()
-                          ? DLTensor{}
+                          ? DLTensor{.device = {kDLCPU}}
                           : open(array, wherry_module_state(image_.get(), state)->dtype, buffer);
     require(wherry_instance_restore_state(instance_, state, array.is_none() ? nullptr : &tensor,
                                           &error_));

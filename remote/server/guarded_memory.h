@@ -52,7 +52,8 @@ public:
         continue;
       size_t bytes = sizeOf(tensor);
       outputs_[at] = {tensor.data, allocateGuarded(bytes), bytes};
-      if ((tensor.data = outputs_[at].block))
+      tensor.data = outputs_[at].block;
+      if (tensor.data)
         wherry_instance_bind_output(instance, at, &tensor, nullptr);
     }
     // After an equal call, even such an output has a shape.

@@ -4,6 +4,8 @@
 
 #include "session/job.h"
 
+#include <set>
+
 namespace wherry::session {
 
 /// Each turn's time for the variant over its time for the default, in rising order.

@@ -48,6 +48,21 @@ def test_what_lies_outside_a_window_does_not_reach_it(wherry, tmp_path, height, 
     assert (np.abs(got[finite] - due[finite]) <= 1e-4 * size[finite]).all()
 
 
+@pytest.mark.parametrize("ignored", ["tap", "channel"])
+def test_large_values_that_a_filter_ignores_do_not_reach_it(wherry, tmp_path, ignored):
+    x, w = normal(1, 32, 24, 24), normal(32, 32, 3, 3) / 16
+    if ignored == "tap":
+        w[:, :, 2] = 0
+        x[0, :, 9:] *= 1e6
+    else:
+        w[1:, 0] = 0
+        x[0, 0], x[0, 3, 9, 9] = 1e6, 1e7
+    got = wherry.run(model_of(tmp_path / "m.onnx", x.shape, w), {"x": x})["y"]
+    due = np.einsum("ncyxij,mcij->nmyx", windows(x, 1), w)
+    size = np.sqrt(np.einsum("ncyxij,mcij->nmyx", windows(x, 1) ** 2, w**2))
+    assert (np.abs(got - due) <= 1e-4 * size).all()
+
+
 @pytest.mark.parametrize(
     ("then", "whole", "fast"),
     [

@@ -49,6 +49,36 @@ def test_an_outlier_excuses_nothing_outside_its_windows(wherry, tmp_path):
         wherry("check", *words, status=1)
 
 
+def test_a_quiet_part_of_a_loud_picture_is_judged_by_itself(wherry, tmp_path):
+    model = write_model(tmp_path / "m.onnx", CONVOLVES, w=normal(16, 16, 3, 3) / 12)
+    x = normal(1, 16, 16, 16)
+    x[0, :, 6:] *= 1e5
+    y = onnxruntime_outputs(model, {"x": x})["y"]
+    wherry("check", *forms(wherry, model, tmp_path, x, y)[0])
+    y[0, :, :3] *= -1
+    for words in forms(wherry, model, tmp_path, x, y):
+        wherry("check", *words, status=1)
+
+
+def test_masks_excuse_nothing_though_they_are_most_of_a_tensor(wherry, tmp_path):
+    mask = np.float32([0, 0, 0, -1e9, -2e9, -3e9, -4e9, -5e9])
+    model = write_model(tmp_path / "m.onnx", "g (float[8] x) => (y) { y = Add (x, m) }", m=mask)
+    x = normal(8)
+    for words in forms(wherry, model, tmp_path, x, np.float32([5000, *(x + mask)[1:]])):
+        wherry("check", *words, status=1)
+
+
+def test_an_output_that_cancels_is_allowed_its_terms_rounding(wherry, tmp_path):
+    x, w = normal(1, 256), normal(256, 1) / 16
+    bias = np.float32(1e-4 - np.float64(x) @ w)[0]
+    graph = "g (float[1, 256] x) => (y) { y = Gemm (x, w, b) }"
+    model = write_model(tmp_path / "m.onnx", graph, w=w, b=bias)
+    y = onnxruntime_outputs(model, {"x": x})["y"]
+    wherry("check", *forms(wherry, model, tmp_path, x, y)[0])
+    wherry("check", model, "-i", tmp_path / "inputs/0.npz")
+    wherry("check", *forms(wherry, model, tmp_path, x, 2 * y)[0], status=1)
+
+
 def test_a_small_column_is_judged_beside_large_ones(tmp_path):
     w = normal(8, 8) * np.array([1e6] * 7 + [1], np.float32)
     graph = "g (float[2, 8] x) => (float[2, 8] y) { y = MatMul (x, w) }"

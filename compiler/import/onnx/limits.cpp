@@ -2,8 +2,8 @@
 
 #include "base/error.h"
 #include "compiler/import/common/limits.h"
+#include "io/onnx_model.h"
 
-#include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 #include <onnx/onnx-ml.pb.h>
 
 #include <array>
@@ -20,21 +20,6 @@ void checkLimits(int64_t nodes, int nesting) {
     throw Error(format("its subgraphs and functions nest more than {} deep", kMaxNesting),
                 "flatten the model's control flow, and check that no function calls itself");
 }
-
-/// Feeds the parser until it has made too many nodes, which take far more memory than their bytes.
-struct Rationed : google::protobuf::io::CopyingInputStream {
-  Rationed(std::string_view file, const onnx::ModelProto& model) : rest(file), model(model) {}
-
-  int Read(void* buffer, int size) override {
-    size_t count =
-        model.graph().node_size() > kMaxNodes ? 0 : rest.copy(static_cast<char*>(buffer), size);
-    rest.remove_prefix(count);
-    return static_cast<int>(count);
-  }
-
-  std::string_view rest;
-  const onnx::ModelProto& model;
-};
 
 /// Measures each function once, however often it is called.
 class Inliner {
@@ -90,9 +75,8 @@ private:
 } // namespace
 
 bool parseWithinLimits(std::string_view file, onnx::ModelProto& model) {
-  Rationed source(file, model);
-  google::protobuf::io::CopyingInputStreamAdaptor stream(&source);
-  bool parsed = model.ParseFromZeroCopyStream(&stream);
+  static_assert(kMaxParsedNodes == kMaxNodes);
+  bool parsed = parseModel(file, model);
   // Where the parser stopped at its own limit on nesting, what it has read shows the cause.
   Inliner(model).measure(model.graph().node(), 0);
   return parsed;

@@ -96,6 +96,32 @@ bool isExactByDirect(const Tensor& filters) {
                       [](float weight) { return weight * 256 == std::floor(weight * 256); });
 }
 
+/// The guard takes a large pixel in a window to make that window's outputs large. It does not where
+/// a filter all but ignores a tap, as under a causal mask, or a channel that others read.
+bool ignoresInputs(const Tensor& filters) {
+  constexpr double kNegligible = 1e-3;
+  int64_t outputs = filters.dims()[0], inputs = filters.dims()[1];
+  std::span all(filters.data<float>(), filters.count());
+  float largest = std::abs(*llvm::max_element(all, [](float a, float b) { return a * a < b * b; }));
+  Tensor gains = gainsOf(filters);
+  for (int64_t filter = 0; filter < outputs; ++filter) {
+    std::vector<float> byChannel(inputs), byTap(9);
+    for (auto [at, weight] : llvm::enumerate(all.subspan(filter * inputs * 9, inputs * 9)))
+      for (float* most : {&byChannel[at / 9], &byTap[at % 9]})
+        *most = std::max(*most, std::abs(weight));
+    double least = kNegligible * *llvm::max_element(byTap);
+    // Training leaves dead filters, whose outputs are their biases.
+    if (least < kNegligible * kNegligible * kNegligible * largest)
+      continue;
+    for (int64_t channel = 0; channel < inputs; ++channel)
+      if (byChannel[channel] < least * std::sqrt(gains.getDouble(channel)))
+        return true;
+    if (*llvm::min_element(byTap) < least)
+      return true;
+  }
+  return false;
+}
+
 /// Applies a one-dimensional transform to the columns of a square, then to its rows.
 void transformSquare(int side, Vectors (*transform)(const Vectors&),
                      function_ref<Vector(int, int)> load,
@@ -247,8 +273,9 @@ private:
       return sums;
     };
     int64_t whole = depth / shape.lanes * shape.lanes;
-    Vectors sums = k.loop(0, whole, shape.lanes, Vectors(centres.size() + 1, zero),
-                          [&](Index at, Vectors old) { return transform(at, shape.lanes, old); });
+    Vectors sums =
+        k.loop(0, whole, shape.lanes, Vectors(centres.size() + 1, zero),
+               [&](Index at, const Vectors& old) { return transform(at, shape.lanes, old); });
     if (whole < depth)
       sums = transform(whole, {shape.lanes, depth - whole}, sums);
     Vector all = foldLanes(Fn::Add, sums.back()), least = all;
@@ -369,7 +396,8 @@ int winogradTile(const Kernel& k, ConvOp op) {
     if (!Size(1).isAtLeast(window.before[axis]) || !Size(1).isAtLeast(after))
       return 0;
   }
-  if (isExactByDirect(*constantOf(op.getFilter())) || feedsDecision(op))
+  const Tensor& filters = *constantOf(op.getFilter());
+  if (isExactByDirect(filters) || ignoresInputs(filters) || feedsDecision(op))
     return 0;
   int64_t depth = sizeOf(x, 1).constant(), columns = sizeOf(op, 1).constant();
   auto productCycles = [&](int64_t rows, int64_t positions) {

@@ -24,6 +24,9 @@ Findings compareWithReference(Job& job, const Path& model, const Tolerance& tole
                                : layerValue(layer, memory, job.bindings));
     return true;
   };
+  // A run that outgrows its arena starts again, and would show the early rounds of a loop twice.
+  if (!job.info.arenaBytes)
+    job.device.run(job.module, job.inputs, job.run);
   std::vector<Tensor> outputs = job.device.run(job.module, job.inputs, job.run, observe);
   Findings findings;
   Expectations expected = askReference(model, job.options.value(), std::move(evidence), findings);

@@ -193,6 +193,8 @@ public:
       return failure;
     if (method_->plan(&call_) != WHERRY_CALL_OK)
       return callFailure();
+    if (call_.arena_bytes < grownArenaBytes_)
+      call_.arena_bytes = grownArenaBytes_;
     return placeStates() && allocateArena() ? bindOutputs(call) : kOutOfMemory;
   }
 
@@ -210,6 +212,7 @@ public:
       call_.arena_bytes += call_.arena_bytes / 4;
       if (!allocateArena())
         return kOutOfMemory;
+      grownArenaBytes_ = call_.arena_bytes;
     }
   }
 
@@ -449,6 +452,7 @@ private:
   State* states_ = nullptr;
   size_t keptCount_ = 0; ///< 0 in a call that keeps none.
   wherry_call call_ = {};
+  size_t grownArenaBytes_ = 0; ///< So that a second call on the same data does not start again.
   int64_t* dims_ = nullptr;
   void** pointers_ = nullptr;
   void* arena_ = nullptr;

@@ -96,10 +96,11 @@ bool isExactByDirect(const Tensor& filters) {
                       [](float weight) { return weight * 256 == std::floor(weight * 256); });
 }
 
-/// The guard takes a large pixel in a window to make that window's outputs large. It does not where
-/// a filter all but ignores a tap, as under a causal mask, or a channel that others read.
-bool ignoresInputs(const Tensor& filters) {
-  constexpr double kNegligible = 1e-3;
+/// The gains of the channels in which a large pixel makes every filter's output large, and 0 for
+/// the others. A filter may all but ignore a channel, or under a causal mask a tap of every one.
+Tensor sureGainsOf(const Tensor& filters) {
+  // Training leaves dead filters, whose weights are noise.
+  constexpr double kNegligible = 1e-3, kDead = 1e-6;
   int64_t outputs = filters.dims()[0], inputs = filters.dims()[1];
   std::span all(filters.data<float>(), filters.count());
   float largest = std::abs(*llvm::max_element(all, [](float a, float b) { return a * a < b * b; }));
@@ -109,17 +110,19 @@ bool ignoresInputs(const Tensor& filters) {
     for (auto [at, weight] : llvm::enumerate(all.subspan(filter * inputs * 9, inputs * 9)))
       for (float* most : {&byChannel[at / 9], &byTap[at % 9]})
         *most = std::max(*most, std::abs(weight));
-    double least = kNegligible * *llvm::max_element(byTap);
-    // Training leaves dead filters, whose outputs are their biases.
-    if (least < kNegligible * kNegligible * kNegligible * largest)
-      continue;
+    auto [weakest, strongest] = std::ranges::minmax(byTap);
+    double least = strongest < kDead * largest ? 0 : kNegligible * strongest;
     for (int64_t channel = 0; channel < inputs; ++channel)
-      if (byChannel[channel] < least * std::sqrt(gains.getDouble(channel)))
-        return true;
-    if (*llvm::min_element(byTap) < least)
-      return true;
+      if (weakest < least || byChannel[channel] < least * std::sqrt(gains.getDouble(channel)))
+        gains.setDouble(channel, 0);
   }
-  return false;
+  return gains;
+}
+
+/// Without enough such channels the guard would refuse most tiles.
+bool canBeGuarded(const Tensor& filters) {
+  return 4 * llvm::sum_of(sureGainsOf(filters).toDoubles()) >
+         llvm::sum_of(gainsOf(filters).toDoubles());
 }
 
 /// Applies a one-dimensional transform to the columns of a square, then to its rows.
@@ -160,6 +163,7 @@ public:
                                       shape.columns(), shape.lanes))),
         zeros(k.constant(Tensor(DType::F32, {depth}))),
         gains(k.constant(gainsOf(*constantOf(op.getFilter())))),
+        sureGains(k.constant(sureGainsOf(*constantOf(op.getFilter())))),
         filters(k.constant(packPanels(constantOf(op.getFilter())
                                           ->transposed(Axes{2, 3, 1, 0})
                                           .reshaped({1, 9 * depth, columns}),
@@ -265,8 +269,9 @@ private:
         (to + (y * side + x) * inputPlane + channel).store(value, lanes);
       });
       squares.push_back(all);
-      Vector gain = (gains + channel).load(lanes);
-      for (auto [sum, square] : llvm::zip(sums, squares)) {
+      Vectors scales(centres.size(), (sureGains + channel).load(lanes));
+      scales.push_back((gains + channel).load(lanes));
+      for (auto [sum, square, gain] : llvm::zip(sums, squares, scales)) {
         Vector more = fma(square, gain, sum);
         sum = lanes.all() ? more : select(firstLanes(k, lanes.width, lanes.count), more, sum);
       }
@@ -378,7 +383,7 @@ private:
   const Size tiles;
   const TileShape shape;
   const int64_t blockTiles, inputPlane, productPlane;
-  const Pointer weights, zeros, gains, filters;
+  const Pointer weights, zeros, gains, sureGains, filters;
 };
 
 } // namespace
@@ -397,7 +402,7 @@ int winogradTile(const Kernel& k, ConvOp op) {
       return 0;
   }
   const Tensor& filters = *constantOf(op.getFilter());
-  if (isExactByDirect(filters) || ignoresInputs(filters) || feedsDecision(op))
+  if (isExactByDirect(filters) || !canBeGuarded(filters) || feedsDecision(op))
     return 0;
   int64_t depth = sizeOf(x, 1).constant(), columns = sizeOf(op, 1).constant();
   auto productCycles = [&](int64_t rows, int64_t positions) {

@@ -72,6 +72,7 @@ public:
     benches[0] = std::exchange(first_, nullptr);
     {
       std::vector<std::jthread> threads;
+      threads.reserve(benches.size());
       for (size_t i = 0; i < benches.size(); ++i)
         threads.emplace_back([&, i] { work(devices_[i], benches[i]); });
       relay();

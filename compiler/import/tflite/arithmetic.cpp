@@ -64,9 +64,7 @@ Value importMul(Node& node) {
   fb::Activation activation = node.options<fb::MulOptions>().fused_activation_function();
   if (!node.isQuantized())
     return node.stored(clamped(node.real(0) * node.real(1), activation));
-  // LiteRT works this factor out in floats.
-  float factor = static_cast<float>(node.declared(0).scale() * node.declared(1).scale()) /
-                 static_cast<float>(node.result().scale());
+  double factor = node.declared(0).scale() * node.declared(1).scale() / node.result().scale();
   return narrowed(rescale(node.centred(0) * node.centred(1), {factor}), node.result(), activation);
 }
 

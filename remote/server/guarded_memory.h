@@ -9,12 +9,19 @@
 
 namespace wherry::server {
 
+// QEMU 7.2 reads a whole AVX register where an instruction such as vcvtdq2pd reads half of one.
+#ifdef __x86_64__
+constexpr size_t kSlackBytes = 32;
+#else
+constexpr size_t kSlackBytes = 0;
+#endif
+
 inline size_t paddedTo(size_t bytes, size_t powerOfTwo) {
   return bytes + (-bytes & (powerOfTwo - 1));
 }
 
 inline void* allocateGuarded(size_t bytes, size_t alignment = 1) {
-  size_t page = platform::pageBytes(), body = paddedTo(bytes, page);
+  size_t page = platform::pageBytes(), body = paddedTo(bytes + kSlackBytes, page);
   auto* pages =
       static_cast<char*>(bytes > PTRDIFF_MAX ? nullptr : platform::allocatePages(body + page));
   if (!pages)
@@ -23,7 +30,7 @@ inline void* allocateGuarded(size_t bytes, size_t alignment = 1) {
     platform::freePages(pages, body + page);
     return nullptr;
   }
-  bytes = paddedTo(bytes, alignment);
+  bytes = paddedTo(bytes + kSlackBytes, alignment);
   poison(pages + body - bytes, bytes);
   return pages + body - bytes;
 }
@@ -32,7 +39,7 @@ inline void releaseGuarded(void* memory, size_t bytes) {
   size_t page = platform::pageBytes();
   platform::freePages(static_cast<char*>(memory) -
                           (reinterpret_cast<uintptr_t>(memory) & (page - 1)),
-                      paddedTo(bytes, page) + page);
+                      paddedTo(bytes + kSlackBytes, page) + page);
 }
 
 /// Gives an instance's outputs guarded blocks for one call. The room that the instance has for them

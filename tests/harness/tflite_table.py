@@ -300,7 +300,7 @@ for op, kind in ("RESIZE_BILINEAR", "Bilinear"), ("RESIZE_NEAREST_NEIGHBOR", "Ne
             f"{op}_{rule}",
             ALL,
             of_one,
-            int(table == "Bilinear"),
+            int(kind == "Bilinear"),
             op=op,
             shape=(1, 5, 7, 3),
             **fields,

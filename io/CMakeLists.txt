@@ -29,3 +29,7 @@ wherry_library(io
           samples.cpp table.cpp
   LINKS wherry_base wherry_onnx_schema PkgConfig::EXIF PkgConfig::ZIP PkgConfig::STB)
 wherry_precompile(wherry_io)
+
+wherry_library(checkpoints
+  SOURCES gguf.cpp json_file.cpp safetensors.cpp settings.cpp
+  LINKS wherry_base)

@@ -61,14 +61,6 @@ void checkLength(const char* what, size_t length, size_t due) {
     throw Error(format("{} has {} entries, but needs {}", what, length, due));
 }
 
-Size divide(Builder& g, const Size& whole, const Size& parts, const char* what) {
-  Size each = floorDiv(whole, parts);
-  g.requireEqual(
-      each * parts, whole,
-      format("{} {} do not split into {} equal parts", whole.text(false), what, parts.text(false)));
-  return each;
-}
-
 Dims knownSizes(const char* what, const Shape& sizes) {
   if (!isStatic(sizes))
     failUnknown(format("{} ({})", what, toString(sizes)));

@@ -29,8 +29,6 @@ int64_t normalizeAxis(int64_t axis, size_t rank);
 Axes normalizeAxes(const Dims& axes, size_t rank);
 /// Throws unless `what` has `due` entries.
 void checkLength(const char* what, size_t length, size_t due);
-/// The size of each of `parts` equal parts of `whole`, which counts `what`.
-Size divide(Builder& g, const Size& whole, const Size& parts, const char* what);
 /// Throws unless every size is a constant.
 Dims knownSizes(const char* what, const Shape& sizes);
 /// Says that `what`, which is `value`, must be known while compiling, and what would make it so.

@@ -173,6 +173,14 @@ Expr matmul(const Expr& a, const Expr& b) {
 
 Expr iota(Builder& g, const Size& length, DType type) { return Expr(g, g.iota(length)).to(type); }
 
+Size divide(Builder& g, const Size& whole, const Size& parts, const char* what) {
+  Size each = floorDiv(whole, parts);
+  g.requireEqual(
+      each * parts, whole,
+      format("{} {} do not split into {} equal parts", whole.text(false), what, parts.text(false)));
+  return each;
+}
+
 Size measureCount(const Expr& count, const Size& most) {
   Builder& g = count.g();
   Expr clamped = clamp(count.reshape({}).to(DType::I64), 0, most);

@@ -128,6 +128,8 @@ Expr stack(Exprs parts, int64_t axis);
 Expr matmul(const Expr& a, const Expr& b);
 Expr iota(Builder& g, const Size& length, DType type = DType::I64);
 
+/// The size of each of `parts` equal parts of `whole`, which counts `what`.
+Size divide(Builder& g, const Size& whole, const Size& parts, const char* what);
 /// A scalar as a size, clamped to [0, most] and with that range, so that memory can be planned.
 Size measureCount(const Expr& count, const Size& most = kMaxSymbolValue);
 /// The positions of the true elements of a vector.

@@ -1,6 +1,5 @@
 // Attention, its recurrent form, and rotary embeddings.
-#include "compiler/import/onnx/ops/attention.h"
-
+#include "compiler/rewrite/builder/attention.h"
 #include "compiler/import/onnx/operators.h"
 
 #include <cmath>
@@ -8,47 +7,31 @@
 namespace wherry::onnx_import {
 namespace {
 
-/// Multiplies each head of `shared` by the rows of all the heads of `x` that it serves.
-Expr groupedProduct(const Expr& x, const Expr& shared) {
-  Builder& g = x.g();
-  g.requireEqual(x.size(0), shared.size(0), "its operands differ in batch size");
-  Size group = divide(g, x.size(1), shared.size(1), "query heads");
-  return matmul(x.widened().reshape({shared.size(0), shared.size(1), group * x.size(2), x.size(3)}),
-                shared.widened())
-      .reshape(join(x.shape(0, 3), {shared.size(3)}));
-}
-
-Expr scaled(const Expr& x, double scale, const Size& width) {
-  return scale != 0 ? x * scale : x * (1 / sqrt(x.like(width)));
-}
-
-/// What Attention's mask, causality, window and padding add to its scores, or null.
-Expr biasOf(Node& node, const Expr& scores) {
-  Expr bias, allowed;
-  auto allow = [&](const Expr& some) { allowed = allowed ? allowed & some : some; };
+/// Attention's mask, causality, window and padding.
+AttentionOptions maskOf(Node& node, const Expr& query, const Size& keys) {
+  AttentionOptions options;
   if (node.optionalInput(3)) {
     Expr mask = node.input(3, 1);
+    mask = mask.type() == DType::Bool ? select(mask, query.like(0), -INFINITY) : mask;
     // Keys past the end of a short mask are masked out.
-    Size keys = scores.size(3);
-    if (mask.type() == DType::Bool)
-      allow(mask.fitted(-1, keys, 0));
-    else
-      bias = mask.to(scores.type()).fitted(-1, keys, -INFINITY);
+    options.bias = mask.to(query.type()).fitted(-1, keys, -INFINITY);
   }
+  auto& [first, end] = options.visible;
   Operand offset = node.optionalInput(4) ? node.input(4).size(2) : 0;
-  if (Expr lengths = node.optionalShaped(6, {scores.size(0)})) {
-    lengths = lengths.to(DType::I32).along(0, 4);
-    allow(iota(node.g, scores.size(3), DType::I32) < lengths);
-    offset = lengths - scores.size(2);
+  if (Expr lengths = node.optionalShaped(6, {query.size(0)})) {
+    end = lengths.to(DType::I32).along(0, 4);
+    offset = end - query.size(2);
   }
-  Expr distances = distancesOf(scores, offset);
-  if (node.flag("is_causal"))
-    allow(distances >= 0);
-  if (int64_t left = node.integerIn("left_window_size", -1, INT64_MAX, -1); left >= 0)
-    allow(distances <= left);
-  if (int64_t right = node.integerIn("right_window_size", -1, INT64_MAX, -1); right >= 0)
-    allow(distances >= -right);
-  return allowed ? select(allowed, bias ? bias : scores.like(0), -INFINITY) : bias;
+  auto window = [&](const char* name) {
+    return std::min<int64_t>(node.integerIn(name, -1, INT64_MAX, -1), 1 << 30);
+  };
+  int64_t left = window("left_window_size"), right = window("right_window_size");
+  right = node.flag("is_causal") ? 0 : right;
+  KeyRange causal = causalKeys(query, offset, left + 1);
+  first = causal.first;
+  if (right >= 0)
+    end = end ? min(end, causal.end + right) : causal.end + right;
+  return options;
 }
 
 Results importAttention(Node& node) {
@@ -62,24 +45,24 @@ Results importAttention(Node& node) {
   Expr value = operand(2, "kv_num_heads", 5);
   DType type = query.type();
 
-  Expr raw = scoresOf(query, key, node.real("scale", 0));
-  if (node.has("scale") && node.real("scale") == 0)
-    raw = raw * 0;
-  Expr capped = softCap(raw, node.real("softcap", 0)), bias = biasOf(node, raw);
-  Expr biased = bias ? (capped + bias).reshape(raw.shape()) : capped;
+  query = query.widened();
+  AttentionOptions options = maskOf(node, query, key.size(2));
+  options.scale = node.real("scale", 0);
+  options.softCap = node.real("softcap", 0);
+  if (node.has("scale") && options.scale == 0)
+    query = query * 0;
   // A softmax is never made in less than float32.
-  bool inDouble = node.type("softmax_precision", raw.type()) == DType::F64;
-  Expr weights = biased.to(inDouble ? DType::F64 : raw.type()).softmax(3).to(raw.type());
-  Expr y = mixValues(weights, value);
-  if (node.optionalInput(3) || node.optionalInput(6) || node.has("left_window_size")) {
-    // A query that may see no key gives zeros.
-    Expr blind = bias ? equal(bias.reduce(Fn::Max, {-1}), -INFINITY) : raw.like(0) < 0;
-    y = select(blind, 0, y);
-    weights = select(blind, 0, weights);
-  }
+  bool inDouble = node.type("softmax_precision", query.type()) == DType::F64;
+  int64_t shown = node.integerIn("qk_matmul_output_mode", 0, 3, 0);
+  auto finish = [&](const Expr& y) { return (packed ? mergeHeads(y) : y).to(type); };
+  if (!inDouble && !node.wantsOutput(3))
+    return Values{finish(attend(query, key, value, options)), key, value};
+
+  Expr raw = scaled(groupedProduct(query, key.moveAxis(2, 3)), options.scale, query.size(3));
+  Expr capped = softCap(raw, options.softCap), biased = masked(capped, options);
+  Expr weights = attentionWeights(biased.to(inDouble ? DType::F64 : raw.type())).to(raw.type());
   Exprs stages{raw, capped, biased, weights};
-  return Values{(packed ? mergeHeads(y) : y).to(type), key, value,
-                stages[node.integerIn("qk_matmul_output_mode", 0, 3, 0)].to(type)};
+  return Values{finish(groupedProduct(weights, value)), key, value, stages[shown].to(type)};
 }
 
 Value importRotaryEmbedding(Node& node) {
@@ -142,40 +125,6 @@ Results importLinearAttention(Node& node) {
 }
 
 } // namespace
-
-Expr splitHeads(const Expr& x, const Size& heads) {
-  return x.reshape({x.size(0), x.size(1), heads, divide(x.g(), x.size(2), heads, "features")})
-      .moveAxis(2, 1);
-}
-
-Expr mergeHeads(const Expr& x) {
-  return x.moveAxis(1, 2).reshape({x.size(0), x.size(2), x.size(1) * x.size(3)});
-}
-
-Expr scoresOf(const Expr& query, const Expr& key, double scale) {
-  return scaled(groupedProduct(query, key.moveAxis(2, 3)), scale, query.size(3));
-}
-
-Expr softCap(const Expr& scores, double cap) { return cap > 0 ? tanh(scores / cap) * cap : scores; }
-
-Expr distancesOf(const Expr& scores, const Operand& offset) {
-  Expr queries = iota(scores.g(), scores.size(2), DType::I32).along(0, 2) + offset;
-  return queries - iota(scores.g(), scores.size(3), DType::I32);
-}
-
-Expr mixValues(const Expr& weights, const Expr& value) { return groupedProduct(weights, value); }
-
-Expr rotate(const Expr& x, const Expr& cosines, const Expr& sines, bool interleaved) {
-  Size pairs = cosines.size(-1);
-  x.g().requireAtLeast(x.size(-1), pairs * 2, "it turns more features than a head has");
-  int64_t axis = interleaved ? -1 : -2;
-  Expr turned = x.slice(-1, 0, pairs * 2), c = cosines.widened(), s = sines.widened();
-  Expr both = turned.widened().reshape(
-      join(x.shape(0, -1), interleaved ? Shape{pairs, 2} : Shape{2, pairs}));
-  Expr a = both.at(axis, 0), b = both.at(axis, 1);
-  turned = stack({a * c - b * s, a * s + b * c}, axis).to(x.type()).reshape(turned.shape());
-  return concat({turned, x.slice(-1, pairs * 2, x.size(-1) - pairs * 2)}, -1);
-}
 
 Operators attentionOperators() {
   return {

@@ -1,6 +1,6 @@
-// The fused attention that ONNX Runtime's transformer optimiser writes, taken apart again.
+// The fused attention that ONNX Runtime's transformer optimiser writes.
 #include "compiler/import/onnx/operators.h"
-#include "compiler/import/onnx/ops/attention.h"
+#include "compiler/rewrite/builder/attention.h"
 
 #include <cmath>
 
@@ -9,13 +9,12 @@ namespace {
 
 /// Which keys a mask lets through. It holds their number for each item of the batch, or their ends
 /// and then their starts, or else a flag for each key or for each query and key.
-Expr allowedKeys(const Expr& mask, const Expr& scores) {
-  Size batch = scores.size(0);
+Expr allowedKeys(const Expr& mask, const Size& batch, const Size& length) {
   if (mask.rank() == 2 || mask.rank() == 3)
     return (mask.rank() == 2 ? mask.unsqueeze(1) : mask).unsqueeze(1) > 0;
   if (mask.rank() != 1)
     throw Error(format("a mask of shape {} is not supported", toString(mask.shape())));
-  Expr keys = iota(mask.g(), scores.size(3), mask.type());
+  Expr keys = iota(mask.g(), length, mask.type());
   if (mask.count() == batch * 2 && batch != 0)
     return (keys < mask.slice(0, 0, batch).along(0, 4)) &
            (keys >= mask.slice(0, batch, batch).along(0, 4));
@@ -25,21 +24,21 @@ Expr allowedKeys(const Expr& mask, const Expr& scores) {
 }
 
 /// Attention and MultiHeadAttention have their masks and biases at these inputs.
-Expr attend(Node& node, const Expr& query, const Expr& key, const Expr& value, size_t maskAt,
-            const Size& past) {
-  Expr scores = scoresOf(query, key, node.real("scale", 0)), masked = scores;
+Expr attendMasked(Node& node, const Expr& query, const Expr& key, const Expr& value, size_t maskAt,
+                  const Size& past) {
+  Expr wide = query.widened();
+  AttentionOptions options{.scale = node.real("scale", 0), .bias = node.optionalInput(5)};
   double penalty = node.real("mask_filter_value", -10000);
-  if (Expr bias = node.optionalInput(5))
-    masked = masked + bias.to(scores.type());
-  if (Expr mask = node.optionalInput(maskAt))
-    masked = masked + select(allowedKeys(mask, scores), scores.like(0), penalty);
+  if (Expr mask = node.optionalInput(maskAt)) {
+    Expr own = select(allowedKeys(mask, query.size(0), key.size(2)), wide.like(0), penalty);
+    options.bias = options.bias ? options.bias.to(wide.type()) + own : own;
+  }
   if (node.flag("unidirectional")) {
     // The last query is taken for the newest token, and sees every key however many there are.
-    Expr queries = iota(node.g, scores.size(2), DType::I32).along(0, 2);
-    Expr sees = (distancesOf(scores, past) >= 0) | equal(queries, scores.size(2) - 1);
-    masked = select(sees, masked, -INFINITY);
+    Expr end = causalKeys(query, past).end;
+    options.visible.end = select(equal(end, past + query.size(2)), key.size(2), end);
   }
-  return mergeHeads(mixValues(masked.reshape(scores.shape()).softmax(3), value)).to(query.type());
+  return mergeHeads(attend(wide, key, value, options)).to(query.type());
 }
 
 Results importAttention(Node& node) {
@@ -64,13 +63,17 @@ Results importAttention(Node& node) {
   for (const Size& width : widths) {
     node.g.requireAtLeast(width, 1, "a hidden size is not positive");
     Expr part = matmul(x, weights.slice(1, start, width));
-    part = splitHeads(bias ? part + bias.slice(0, start, width) : part, node.positive("num_heads"));
-    parts.push_back(past && !parts.empty() ? concat({past.at(0, parts.size() - 1), part}, 2)
-                                           : part);
+    parts.push_back(
+        splitHeads(bias ? part + bias.slice(0, start, width) : part, node.positive("num_heads")));
     start += width;
   }
-  Expr y = attend(node, parts[0], parts[1], parts[2], 3, past ? past.size(3) : 0);
-  return node.wantsOutput(1) ? Values{y, stack({parts[1], parts[2]}, 0)} : Values{y};
+  if (!past && !node.wantsOutput(1))
+    return Values{attendMasked(node, parts[0], parts[1], parts[2], 3, 0)};
+  Expr present = stack({parts[1], parts[2]}, 0);
+  present = past ? concat({past, present}, 3) : present;
+  return Values{
+      attendMasked(node, parts[0], present.at(0, 0), present.at(0, 1), 3, past ? past.size(3) : 0),
+      present};
 }
 
 Results importMultiHeadAttention(Node& node) {
@@ -94,7 +97,7 @@ Results importMultiHeadAttention(Node& node) {
                                                          : part);
   }
   Size past = node.optionalInput(6) ? node.ranked(6, 4).size(2) : 0;
-  return Values{attend(node, parts[0], parts[1], parts[2], 4, past), parts[1], parts[2]};
+  return Values{attendMasked(node, parts[0], parts[1], parts[2], 4, past), parts[1], parts[2]};
 }
 
 /// `positions` are [batch, sequence], and the caches are the inputs from `cachesAt`.
@@ -166,21 +169,15 @@ Results importGroupQueryAttention(Node& node) {
     parts[at] = cache.scatter(places.reshape({batch, 1, count, 1}), news, 2);
   }
 
-  Expr scores =
-      softCap(scoresOf(parts[0], parts[1], node.real("scale", 0)), node.real("softcap", 0));
-  Expr distances = distancesOf(scores, starts.along(0, 4)), allowed = distances >= 0;
-  if (int64_t window = node.integer("local_window_size", -1); window > 0)
-    allowed = allowed & (distances < window);
+  AttentionOptions options{.scale = node.real("scale", 0), .softCap = node.real("softcap", 0)};
+  options.visible = causalKeys(parts[0], starts.along(0, 4), node.integer("local_window_size", -1));
   if (node.optionalInput(10))
-    scores = scores + node.ranked(10, 4).to(scores.type()).fitted(3, room);
-  scores = select(allowed, scores, -INFINITY);
-  // A sink is one more score, for a value of 0.
-  Expr sink = node.optionalShaped(11, {scores.size(1)});
-  if (node.integer("smooth_softmax", 0) == 1 || sink) {
-    sink = sink ? sink.to(scores.type()).along(1, 4) : scores.like(0);
-    scores = concat({scores, sink.broadcast(join(scores.shape(0, 3), {1}))}, 3);
-  }
-  Expr y = mixValues(scores.softmax(3).slice(3, 0, room), parts[2]);
+    options.bias = node.ranked(10, 4).fitted(3, room);
+  if (node.integer("smooth_softmax", 0) == 1)
+    options.sinks = parts[0].like(0);
+  if (Expr sinks = node.optionalShaped(11, {parts[0].size(1)}))
+    options.sinks = sinks.along(1, 4);
+  Expr y = attend(parts[0], parts[1], parts[2], options);
   return Values{mergeHeads(y).to(parts[0].type()), parts[1], parts[2]};
 }
 

@@ -33,3 +33,6 @@ wherry_precompile(wherry_io)
 wherry_library(checkpoints
   SOURCES gguf.cpp json_file.cpp safetensors.cpp settings.cpp
   LINKS wherry_base)
+
+pkg_check_modules(SOUND REQUIRED IMPORTED_TARGET sndfile speexdsp)
+wherry_library(wav SOURCES wav.cpp LINKS wherry_base PkgConfig::SOUND)

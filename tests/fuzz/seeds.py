@@ -1,6 +1,7 @@
 """Writes the files that the fuzzers start from: seeds.py FOLDER makes one folder for each in it."""
 
 import copy
+import struct
 import sys
 import warnings
 from pathlib import Path
@@ -44,8 +45,31 @@ def arrays():
         yield from (block, np.asfortranarray(block), block[0, 0, 0], block[:0])
 
 
+def recordings():
+    """Each encoding, with its own fields in the format, and with a true length or a stream's."""
+    guid = bytes.fromhex("0100000000001000800000aa00389b71")
+    steps = [256, 0, 512, -256, 0, 0, 192, 64, 240, 0, 460, -208, 392, -232]
+    formats = [(1, 2, 44100, 2 * bits // 8, bits, b"") for bits in (8, 16, 24, 32)] + [
+        (3, 1, 48000, 4, 32, b""),
+        (3, 1, 16000, 8, 64, b""),
+        (6, 1, 8000, 1, 8, b""),
+        (7, 1, 8000, 1, 8, b""),
+        (0xFFFE, 6, 16000, 18, 24, struct.pack("<HHI", 22, 24, 63) + guid),
+        (0x02, 1, 8000, 256, 4, struct.pack("<3H14h", 32, 500, 7, *steps)),
+        (0x11, 1, 8000, 256, 4, struct.pack("<2H", 2, 505)),
+        (0x31, 1, 8000, 65, 0, struct.pack("<2H", 2, 320)),
+    ]
+    samples = bytes(number % 7 for number in range(512))
+    sizes = b"ds64" + struct.pack("<I3Q", 24, 0, len(samples), 0)
+    for code, channels, rate, frame, bits, more in formats:
+        body = struct.pack("<HHIIHH", code, channels, rate, rate * frame, frame, bits) + more
+        chunks = b"fmt " + struct.pack("<I", len(body)) + body + b"LIST\4\0\0\0INFOdata"
+        yield b"RIFF\0\0\0\0WAVE" + chunks + struct.pack("<I", len(samples)) + samples
+        yield b"RF64\0\0\0\0WAVE" + sizes + chunks + b"\xff" * 4 + samples
+
+
 def main(folder):
-    for name in "npy", "npz", "table", "onnx", "tflite":
+    for name in "npy", "npz", "table", "wav", "onnx", "tflite":
         (folder / name).mkdir(parents=True, exist_ok=True)
     for number, array in enumerate(arrays()):
         np.save(folder / f"npy/{number}.npy", array)
@@ -53,6 +77,8 @@ def main(folder):
         save(folder / f"npz/{number}.npz", array, named=array)
     for number, text in enumerate(TABLES):
         (folder / f"table/{number}.csv").write_text(text)
+    for number, recording in enumerate(recordings()):
+        (folder / f"wav/{number}.wav").write_bytes(recording)
     for number, model in enumerate(models()):
         if model.ByteSize() <= LARGEST:
             (folder / f"onnx/{number}.onnx").write_bytes(model.SerializeToString())

@@ -8,6 +8,9 @@
 namespace wherry::session {
 namespace {
 
+constexpr std::string_view kOptionsOfAnyModel[] = {"--target",    "--dim",     "--precision",
+                                                   "--max-arena", "--dump-ir", "--tuning"};
+
 bool isTflite(const Path& model) {
   // A pipe can be read only once.
   std::error_code unread;
@@ -108,6 +111,52 @@ void keepToVariant(Job& job) {
               why.empty() ? "" : "\n", why));
 }
 
+/// A job that has its device and no more. For a model, it also gives what to compile for, and adds
+/// to `options` what depends on that.
+std::pair<Job, std::optional<TargetInfo>> reach(const JobRequest& request,
+                                                const std::optional<ModuleInfo>& module,
+                                                CompileOptions& options, const JobPolicy& policy) {
+  bool emulated = isEmulator(request.device.on);
+  std::string wanted = request.target();
+  std::optional<TargetInfo> target;
+  if (!wanted.empty())
+    target = driver::describeTarget(provisionalTarget(wanted));
+  else if (emulated)
+    target = driver::describeTarget(module ? module->target : "host");
+  ConnectOptions link{target, policy.countInstructions};
+  std::string running = allTargets(module, request, target);
+  requireGpuFor(request.given, running);
+  // A GPU's driver compiles the kernels in the first run.
+  if (!gpuApiOf(running).empty())
+    link.timeout = std::chrono::minutes(10);
+
+  Job job{.info = module.value_or(ModuleInfo{}),
+          .device = connect(request.device, link),
+          .run = request.run};
+  if (!module) {
+    if (request.variants().empty() && !(emulated && wanted.empty()))
+      if (std::string own = targetOn(job.device, wanted, job.run.gpu.number); own != wanted)
+        target = driver::describeTarget(own);
+    addTargets(request, options, target.value(), job.run.threads);
+  }
+  return {std::move(job), target};
+}
+
+void load(Job& job, const JobRequest& request, size_t method) {
+  Step step("loading the module");
+  try {
+    job.module =
+        job.device.load(job.compiled ? job.compiled->path : request.file, request.file.string());
+  } catch (const Error& error) {
+    if (request.device.on != "local" || error.kind() != ErrorKind::Incompatible)
+      throw;
+    throw Error(error.kind(), error.what(),
+                error.hint() + ", or run it with --on qemu or on its own device");
+  }
+  job.module.method = method;
+  keepToVariant(job);
+}
+
 } // namespace
 
 void failToRun(const Job& job, const Error& error) {
@@ -137,11 +186,21 @@ Options optionsOf(JobRequest& request) {
   return options;
 }
 
+Options deviceOptionsOf(JobRequest& request) {
+  Options options = optionsOf(static_cast<ModelRequest&>(request));
+  std::erase_if(options.rows, [](const Option& row) {
+    return std::ranges::count(kOptionsOfAnyModel, row.flag()) == 0;
+  });
+  options.add(optionsOf(request.device));
+  options.add(optionsOf(request.run));
+  return options;
+}
+
 Job startJob(const JobRequest& request, const JobPolicy& policy) {
   const Path& file = request.file;
-  bool emulated = isEmulator(request.device.on), alone = request.variants().empty();
-  CompileOptions options = emulated ? resolveOptions(request)
-                                    : resolveOptions(request, {"--shape", "--dim", "--method"});
+  CompileOptions options = isEmulator(request.device.on)
+                               ? resolveOptions(request)
+                               : resolveOptions(request, {"--shape", "--dim", "--method"});
 
   // Inputs are read first, so that a wrong one costs neither a compile nor a place in a queue.
   std::optional<ModuleInfo> module;
@@ -169,56 +228,46 @@ Job startJob(const JobRequest& request, const JobPolicy& policy) {
   std::vector<Tensor> inputs = seeded ? makeInputs(declared, *policy.seededBatch)
                                       : readTensors(request.inputs, declared, request.pictures);
 
-  std::string wanted = request.target();
-  std::optional<TargetInfo> target;
-  if (!wanted.empty())
-    target = driver::describeTarget(provisionalTarget(wanted));
-  else if (emulated)
-    target = driver::describeTarget(module ? module->target : "host");
-  ConnectOptions link{target, policy.countInstructions};
-  std::string running = allTargets(module, request, target);
-  requireGpuFor(request.given, running);
-  // A GPU's driver compiles the kernels in the first run.
-  if (!gpuApiOf(running).empty())
-    link.timeout = std::chrono::minutes(10);
-
-  Job job{.inputs = inputs,
-          .info = module.value_or(ModuleInfo{}),
-          .device = connect(request.device, link),
-          .run = request.run};
+  auto [job, target] = reach(request, module, options, policy);
+  job.inputs = inputs;
   if (seeded)
     job.madeUp = listGuesses(declared, inputs);
   if (!module) {
-    if (alone && !(emulated && wanted.empty()))
-      if (std::string own = targetOn(job.device, wanted, job.run.gpu.number); own != wanted)
-        target = driver::describeTarget(own);
-    addTargets(request, options, target.value(), job.run.threads);
     if (policy.listChoices)
       options.tuning = Tuning();
     try {
-      compileFor(job, file, options, *target, declared, policy.keepSymbols && !resizes);
+      compileFor(job, file, options, target.value(), declared, policy.keepSymbols && !resizes);
     } catch (const Error& error) {
       if (job.madeUp.empty() || failsWhateverTheInputs(file, options, error))
         throw;
       failToRun(job, error);
     }
   }
-  Step step("loading the module");
-  try {
-    job.module = job.device.load(module ? file : job.compiled->path, file.string());
-  } catch (const Error& error) {
-    if (request.device.on != "local" || error.kind() != ErrorKind::Incompatible)
-      throw;
-    throw Error(error.kind(), error.what(),
-                error.hint() + ", or run it with --on qemu or on its own device");
-  }
-  job.module.method = methodNumber;
-  keepToVariant(job);
+  load(job, request, methodNumber);
 
   std::vector<Dims> dims(job.inputs.size());
   std::ranges::transform(job.inputs, dims.begin(), &Tensor::dims);
   job.bindings = bindSymbols(job.info.inputs, dims);
-  return job;
+  return std::move(job);
+}
+
+Job loadMethods(const JobRequest& request) {
+  CompileOptions options = isEmulator(request.device.on) ? resolveOptions(request, {"--target"})
+                                                         : resolveOptions(request, {});
+  std::optional<ModuleInfo> module;
+  if (isCompiled(request.file))
+    module = describeModule(request.file);
+  auto [job, target] = reach(request, module, options, {});
+  if (!module) {
+    job.compiled.emplace(
+        compileFreezing(request.file, target.value(), options, job.device.info().form, {}));
+    job.options = options;
+    job.info = job.compiled->info;
+  }
+  ModuleInfo whole = job.info;
+  load(job, request, 0);
+  job.info.methods = std::move(whole.methods);
+  return std::move(job);
 }
 
 } // namespace wherry::session

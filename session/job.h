@@ -17,6 +17,8 @@ struct JobRequest : ModelRequest {
 };
 
 Options optionsOf(JobRequest& request);
+/// For loadMethods(): none that give inputs, or that pick or change a graph.
+Options deviceOptionsOf(JobRequest& request);
 
 struct JobPolicy {
   /// The batch size of the seeded inputs that stand in where there is no -i. Without it, inputs are
@@ -46,6 +48,10 @@ struct Job {
 };
 
 Job startJob(const JobRequest& request, const JobPolicy& policy = {});
+
+/// For a caller that runs several methods in turn. The job has no inputs, and `info` lists them
+/// all.
+Job loadMethods(const JobRequest& request);
 
 /// Throws `error`, and says so if it came of running the job on inputs that were made up.
 [[noreturn]] void failToRun(const Job& job, const Error& error);

@@ -5,6 +5,7 @@
 #   scripts/setup.sh test     that, and what the tests, lints and benchmarks need
 #   scripts/setup.sh all      that, and what the slow tests need
 #   scripts/setup.sh bench    what `test` installs, and the benchmarks' other peers
+#   scripts/setup.sh native   the peers that are compiled for this CPU
 #   scripts/setup.sh torch    PyTorch, for `make test-models`, in .venv-torch
 #
 # System packages are installed only on Debian 12 and only as root. Anywhere else this says what
@@ -23,9 +24,10 @@ build) groups=(build) ;;
 test) groups=(build test) ;;
 all) groups=(build test all) ;;
 bench) groups=(build test bench) ;;
+native) groups=(native) ;;
 torch) groups=(build torch) venv=.venv-torch ;;
 *)
-  echo "usage: scripts/setup.sh build|test|all|bench|torch" >&2
+  echo "usage: scripts/setup.sh build|test|all|bench|native|torch" >&2
   exit 2
   ;;
 esac
@@ -114,6 +116,18 @@ install_parts() {
   scripts/parts.sh "${parts[@]}"
 }
 
-[ "$1" = torch ] || install_system_packages
-install_python_packages
-[ "$1" = torch ] || [ "$1" = build ] || install_parts
+# Their libraries must find each other once pip has removed the folder that they were built in.
+compile_for_this_cpu() {
+  PIP_NO_BINARY=$(listed python | cut -d= -f1 | paste -sd,) \
+    CMAKE_ARGS="-DGGML_NATIVE=ON -DCMAKE_BUILD_RPATH_USE_ORIGIN=ON" install_python_packages
+}
+
+case "$1" in
+torch) install_python_packages ;;
+native) compile_for_this_cpu ;;
+*)
+  install_system_packages
+  install_python_packages
+  [ "$1" = build ] || install_parts
+  ;;
+esac

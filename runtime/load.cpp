@@ -65,6 +65,11 @@ public:
     }
     if (!variant->dsp)
       owner_ = variant;
+    if (Bytes all = file.attachments(); all.size && !nested)
+      variant->attachments = {variant->dsp ? static_cast<const char*>(variant->dsp->file.data) +
+                                                 (all.data - file.elf().bytes().data)
+                                           : variant->image.base + file.attachmentsAddress(),
+                              all.size};
     last_ = (last_ ? last_->fallback : first) = variant;
     return WHERRY_OK;
   }
@@ -171,4 +176,26 @@ wherry_status wherry_read_description(const void* bytes, size_t size, const char
   *json = file.description().data;
   *json_size = file.description().size;
   return *json ? WHERRY_OK : report.damaged("its description is missing");
+}
+
+const void* wherry_module_attachment(const wherry_module* module, const char* name, size_t* size) {
+  runtime::Bytes found;
+  for (module = module->first; module && !found.data; module = module->fallback)
+    found = runtime::findAttachment(module->attachments, name);
+  *size = found.size;
+  return found.data;
+}
+
+wherry_status wherry_read_attachment(const void* bytes, size_t size, const char* name,
+                                     const char* attachment, const void** data, size_t* data_size,
+                                     wherry_error* error) {
+  runtime::Report report(error, name);
+  if ((!bytes && size) || !attachment || !data || !data_size)
+    return report.fail(WHERRY_ERROR_ARGUMENT, "the bytes or the place for the attachment is null");
+  runtime::ModuleFile file;
+  WHERRY_TRY(file.open({static_cast<const char*>(bytes), size}, report));
+  runtime::Bytes found = runtime::findAttachment(file.attachments(), attachment);
+  *data = found.data;
+  *data_size = found.size;
+  return WHERRY_OK;
 }

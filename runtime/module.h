@@ -39,6 +39,8 @@ struct wherry_module {
   uint32_t references;
   /// Variants share one image, which the last of them in the chain owns.
   wherry::runtime::Image image;
+  /// In the image, or in the DSP's copy of the file. A variant that is a whole module has none.
+  wherry::runtime::Bytes attachments;
   /// The next in the chain, of which this holds a reference.
   wherry_module* fallback;
   /// Why a variant for a DSP is not in the chain before this, or empty.

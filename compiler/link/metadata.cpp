@@ -134,7 +134,7 @@ Dims Metadata::offsets() const {
   return offsets;
 }
 
-std::string Metadata::bytes(const std::string& description) const {
+std::string Metadata::bytes(const std::string& description, const Attachments& attachments) const {
   wherry_metadata_header header = {.format_version = WHERRY_FORMAT_VERSION,
                                    .part_count = static_cast<uint32_t>(parts_.size())};
   std::memcpy(header.magic, WHERRY_METADATA_MAGIC, sizeof header.magic);
@@ -150,6 +150,16 @@ std::string Metadata::bytes(const std::string& description) const {
     bytes.text += part.second;
   }
   header.description = bytes.add(description);
+  for (const auto& [name, contents] : attachments) {
+    size_t start = roundUp(bytes.text.size(), 8);
+    const uint32_t sizes[] = {static_cast<uint32_t>(contents.size()),
+                              static_cast<uint32_t>(8 + roundUp(name.size() + 1, 8))};
+    bytes.text.resize(start);
+    bytes.add(sizes, sizeof sizes);
+    bytes.add(name);
+    bytes.text.resize(start + sizes[1]);
+    bytes.text += contents;
+  }
   if (bytes.text.size() > INT32_MAX)
     throw Error("the module's code for DSPs and its first states take more than 2 GB",
                 "compile a module for each DSP");

@@ -6,6 +6,9 @@
 
 namespace wherry {
 
+/// Data that travels with a module, by name.
+using Attachments = std::map<std::string, std::string>;
+
 /// What follows the entry points' names in one of `count` methods, or variants.
 std::string suffixOf(size_t number, size_t count);
 
@@ -17,7 +20,7 @@ public:
   void addVariant(std::string module);
 
   /// With no checksums yet.
-  std::string bytes(const std::string& description) const;
+  std::string bytes(const std::string& description, const Attachments& attachments = {}) const;
   /// Where each manifest is in those.
   Dims offsets() const;
 

@@ -2,7 +2,6 @@
 
 #include "base/error.h"
 #include "compiler/link/c_header.h"
-#include "compiler/link/metadata.h"
 
 namespace wherry {
 namespace {
@@ -83,7 +82,8 @@ void VariantLinker::addModule(const Path& module, const ModuleInfo& info) {
                        .module = std::string(FileContents(module).text())});
 }
 
-ModuleInfo VariantLinker::write(const OutputOptions& options, const Path& output) {
+ModuleInfo VariantLinker::write(const OutputOptions& options, const Path& output,
+                                const Attachments& attachments) {
   const Target& target = variants_.back().target;
   const ObjectFormat& objectFormat = objectFormatOf(target);
   Parts parts{.weights = weightsOf(weights_, weightBytes_, target)};
@@ -105,7 +105,7 @@ ModuleInfo VariantLinker::write(const OutputOptions& options, const Path& output
   ModuleInfo info = describeWhole(std::move(methods));
   PendingFile file(output);
   // The output's own name stays out of it, so that the same model always gives the same bytes.
-  objectFormat.writeModule(parts, metadata.bytes(toJson(info)), target,
+  objectFormat.writeModule(parts, metadata.bytes(toJson(info), attachments), target,
                            options.name.empty() ? "wherry_model" : symbolPrefix(options, {}), file);
   file.commit();
   return info;

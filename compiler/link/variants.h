@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compiler/link/link.h"
+#include "compiler/link/metadata.h"
 
 namespace wherry {
 
@@ -19,7 +20,8 @@ public:
   /// A DSP's variant is a module in itself, which goes to the DSP whole.
   void addModule(const Path& module, const ModuleInfo& info);
 
-  ModuleInfo write(const OutputOptions& options, const Path& output);
+  ModuleInfo write(const OutputOptions& options, const Path& output,
+                   const Attachments& attachments = {});
 
 private:
   struct Variant {

@@ -29,6 +29,19 @@ wherry_status checkVersion(uint32_t version, Report& report) {
                      ", and this runtime reads up to ", WHERRY_FORMAT_VERSION);
 }
 
+Bytes findAttachment(Bytes attachments, const char* name) {
+  for (uint64_t at = 0; attachments.text(at + 8);) {
+    uint64_t bytes = attachments.read<uint32_t>(at),
+             start = at + attachments.read<uint32_t>(at + 4);
+    if (start <= at + 8)
+      break;
+    if (equal(attachments.text(at + 8), name))
+      return attachments.part(start, bytes);
+    at = roundUp(start + bytes, 8);
+  }
+  return {};
+}
+
 ModuleFile::~ModuleFile() {
   platform::freePages(const_cast<char*>(contents_.data), contents_.size);
   platform::freePages(const_cast<char*>(converted_.data), converted_.size);
@@ -77,6 +90,9 @@ wherry_status ModuleFile::open(Bytes bytes, Report& report) {
     description_ = {metadata_.text(header.description), 0};
     while (description_.data[description_.size])
       ++description_.size;
+    uint64_t end = roundUp(header.description + description_.size + 1, 8);
+    if (end < metadata_.size)
+      attachments_ = metadata_.part(end, metadata_.size - end);
   }
   bool sound = partCount() > 0 && partCount() <= kMostParts;
   for (size_t number = 0; sound && number < partCount(); ++number)

@@ -28,6 +28,12 @@ public:
   /// Without its zero byte. It has no data if there is none.
   Bytes description() const { return description_; }
 
+  /// All of them, for findAttachment, and where they are once the file is loaded.
+  Bytes attachments() const { return attachments_; }
+  uint64_t attachmentsAddress() const {
+    return elf_.symbol(WHERRY_METADATA_SYMBOL) + (attachments_.data - metadata_.data);
+  }
+
   size_t partCount() const { return metadata_.read<wherry_metadata_header>(0).part_count; }
   uint32_t variantOf(size_t part) const { return entryOf(part).variant; }
   Bytes part(size_t part) const {
@@ -45,12 +51,15 @@ private:
   wherry_status verify(Report& report) const;
 
   ElfFile elf_;
-  Bytes metadata_, description_;
+  Bytes metadata_, description_, attachments_;
   int descriptor_ = -1;
   bool hasChecksums_ = false;
   /// Pages of its own: the file's contents, and the metadata of an old format once converted.
   Bytes contents_, converted_;
 };
+
+/// It has no data if there is none of that name. docs/module-format.md gives the layout.
+Bytes findAttachment(Bytes attachments, const char* name);
 
 /// Fails for a later format.
 wherry_status checkVersion(uint32_t version, Report& report);

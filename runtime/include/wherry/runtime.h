@@ -155,6 +155,17 @@ WHERRY_API wherry_status wherry_read_description(const void* bytes, size_t size,
                                                  const char** json, size_t* json_size,
                                                  wherry_error* error);
 
+/* Data that travels with a module, such as a language model's tokenizer, or null if it has none of
+ * that name. It is aligned to 8 bytes, and lasts as long as the module or any instance of it. */
+WHERRY_API const void* wherry_module_attachment(const wherry_module* module, const char* name,
+                                                size_t* size);
+
+/* The same in a module for any device, without loading it. `*data` points into `bytes`, or is null.
+ */
+WHERRY_API wherry_status wherry_read_attachment(const void* bytes, size_t size, const char* name,
+                                                const char* attachment, const void** data,
+                                                size_t* data_size, wherry_error* error);
+
 /* ---- Instances */
 
 enum {

@@ -174,6 +174,32 @@ struct InstanceOptions {
   uint32_t spin_microseconds = 0;
 };
 
+namespace detail {
+
+inline wherry_instance_options plain_options(const InstanceOptions& options) {
+  wherry_instance_options plain = {};
+  plain.size = sizeof plain;
+  plain.threads = options.threads;
+  plain.gpu = options.gpu;
+  plain.gpu_flags = options.gpu_flags;
+  plain.gpu_batch_length = options.gpu_batch_length;
+  plain.gpu_library = options.gpu_library;
+  plain.cache_folder = options.cache_folder;
+  plain.dsp_folder = options.dsp_folder;
+  plain.context = options.context;
+  plain.log = options.log;
+  plain.allocate = options.allocate;
+  plain.release = options.release;
+  plain.parallel = options.parallel;
+  plain.functions = options.functions.data();
+  plain.function_count = options.functions.size();
+  plain.cores = options.cores;
+  plain.spin_microseconds = options.spin_microseconds;
+  return plain;
+}
+
+} // namespace detail
+
 /// A copy of one state, dense and row-major.
 struct SavedState {
   std::vector<int64_t> shape;
@@ -188,24 +214,7 @@ public:
   using Observer = std::function<bool(size_t layer, std::span<const std::byte> result)>;
 
   explicit Instance(Module module, InstanceOptions options = {}) : module_(std::move(module)) {
-    wherry_instance_options plain = {};
-    plain.size = sizeof plain;
-    plain.threads = options.threads;
-    plain.gpu = options.gpu;
-    plain.gpu_flags = options.gpu_flags;
-    plain.gpu_batch_length = options.gpu_batch_length;
-    plain.gpu_library = options.gpu_library;
-    plain.cache_folder = options.cache_folder;
-    plain.dsp_folder = options.dsp_folder;
-    plain.context = options.context;
-    plain.log = options.log;
-    plain.allocate = options.allocate;
-    plain.release = options.release;
-    plain.parallel = options.parallel;
-    plain.functions = options.functions.data();
-    plain.function_count = options.functions.size();
-    plain.cores = options.cores;
-    plain.spin_microseconds = options.spin_microseconds;
+    wherry_instance_options plain = detail::plain_options(options);
     wherry_instance* instance = nullptr;
     detail::call(wherry_instance_create, module_.get(), &plain, &instance);
     instance_.reset(instance, wherry_instance_destroy);

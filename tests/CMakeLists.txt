@@ -1,6 +1,7 @@
 find_package(GTest REQUIRED)
 
 add_subdirectory(base)
+add_subdirectory(chat)
 add_subdirectory(driver)
 add_subdirectory(fuzz)
 add_subdirectory(gpu)

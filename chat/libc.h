@@ -1,0 +1,26 @@
+// What this library takes from the C library. It includes no system header, so that clang alone can
+// build it for any target. The names are our own, so that a file may include the system's too.
+#pragma once
+
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+namespace wherry::chat::libc {
+
+void* reallocate(void* memory, size_t bytes) asm("realloc");
+void release(void* memory) asm("free");
+size_t length(const char* text) asm("strlen");
+int print(char* to, size_t room, const char* format, va_list arguments) asm("vsnprintf");
+float exponential(float x) asm("expf");
+
+/// Room for any system's time_t, timespec or tm. All our targets are little-endian.
+struct Time {
+  int64_t words[16];
+};
+
+int readClock(int clock, Time* timespec) asm("clock_gettime");
+Time* toLocalTime(const Time* seconds, Time* calendar) asm("localtime_r");
+size_t formatTime(char* to, size_t room, const char* format, const Time* calendar) asm("strftime");
+
+} // namespace wherry::chat::libc

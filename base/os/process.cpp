@@ -42,7 +42,7 @@ struct Launch {
   std::string path;
   std::vector<char*> arguments;
   std::array<int, 3> streams;
-  bool ownGroup;
+  bool ownGroup, ignoresInterrupt;
   int report; ///< Receives errno if the program does not start.
   pid_t parent = getpid();
 };
@@ -57,6 +57,8 @@ struct Launch {
   sigemptyset(&none);
   sigprocmask(SIG_SETMASK, &none, nullptr);
   signal(SIGPIPE, SIG_DFL);
+  if (launch.ignoresInterrupt)
+    signal(SIGINT, SIG_IGN);
   // A caller whose own standard streams are closed gets those numbers for its pipes.
   int report = fcntl(launch.report, F_DUPFD_CLOEXEC, 3);
   for (int& stream : launch.streams)
@@ -113,8 +115,12 @@ Process::Process(const Command& command, const ProcessOptions& options)
   if (!path)
     failToStart(program, "it is not on PATH");
   Pipe report(program);
-  Launch launch = {
-      *path, {}, {options.input, options.output, options.errors}, ownGroup_, report.writing.get()};
+  Launch launch = {*path,
+                   {},
+                   {options.input, options.output, options.errors},
+                   ownGroup_,
+                   options.ignoresInterrupt,
+                   report.writing.get()};
   for (const std::string& word : command)
     launch.arguments.push_back(const_cast<char*>(word.c_str()));
   launch.arguments.push_back(nullptr);

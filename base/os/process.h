@@ -31,6 +31,8 @@ struct ProcessOptions {
   int input = kPipe, output = kPipe, errors = kPipe;
   /// Lets kill() reach the child's own children. Such a child cannot prompt on the terminal.
   bool ownGroup = false;
+  /// Leaves Ctrl-C to the caller, which may want to go on using the child.
+  bool ignoresInterrupt = false;
 };
 
 class Process {

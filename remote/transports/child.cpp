@@ -16,7 +16,8 @@ constexpr int kPipeBytes = 1 << 20;
 class ChildStream final : public Stream {
 public:
   ChildStream(std::string name, const Command& command, bool ownGroup, std::string hint)
-      : name_(std::move(name)), hint_(std::move(hint)), child_(command, {.ownGroup = ownGroup}) {
+      : name_(std::move(name)), hint_(std::move(hint)),
+        child_(command, {.ownGroup = ownGroup, .ignoresInterrupt = true}) {
     // Large tensors pass in fewer turns. If the system refuses, they are only slower.
     fcntl(child_.input.get(), F_SETPIPE_SZ, kPipeBytes);
     fcntl(child_.output.get(), F_SETPIPE_SZ, kPipeBytes);

@@ -15,6 +15,8 @@ from harness.random_models import random_models
 SEEDS_AT_ONCE = 60
 # Those that need no emulator take more.
 QUICK = {name: 60 if name in ("sse2", "avx2") else 9 for name in BACK_ENDS}
+# Graphs that have found a fault. On HVX these read a block past their input's end.
+FOUND = {"hvx": [392, 476]}
 
 
 def shares():
@@ -26,6 +28,7 @@ def shares():
     else:
         for at, (name, count) in enumerate(QUICK.items()):
             yield name, range(300 * at, 300 * at + count)
+            yield from ((name, range(seed, seed + 1)) for seed in FOUND.get(name, []))
 
 
 @pytest.fixture(scope="module")

@@ -73,10 +73,13 @@ llvm::TargetLibraryInfoImpl noLibrary(const llvm::Triple& triple) {
   return library;
 }
 
-/// Keeps two of the code generator's passes from where they do harm.
+/// Keeps three of the code generator's passes from where they do harm.
 ///
 /// On Hexagon, LLVM 22's data-flow pass takes a pair of registers for a copy of another after both
 /// its halves have been overwritten, and deletes what computed them. So it never runs.
+///
+/// Nor does its vector combiner. That turns a run of misaligned loads into aligned ones, and reads
+/// one block more than the run touches, which may lie in the next page.
 ///
 /// VNNI takes no broadcast input from memory. LLVM's scheduler hoists all of a short loop's
 /// broadcasts to hide their latency, and they spill. So such kernels stay in the order written.
@@ -98,7 +101,8 @@ public:
 
   bool isEnabled() const override { return true; }
   bool shouldRunPass(llvm::StringRef pass, llvm::StringRef unit) const override {
-    if (pass == "hexagon-rdf-opt" || pass == "Hexagon RDF optimizations")
+    if (pass == "hexagon-rdf-opt" || pass == "Hexagon RDF optimizations" || pass == "hexagon-vc" ||
+        pass == "Hexagon Vector Combine")
       return false;
     bool schedules = pass == "machine-scheduler" || pass == "Machine Instruction Scheduler";
     return !schedules || !inOrder_.contains(unit.str());

@@ -44,7 +44,10 @@ double typicalMagnitude(const Tensor& tensor) {
   std::erase_if(all, [](double x) { return x == 0 || !std::isfinite(x); });
   std::ranges::transform(all, all.begin(), [](double x) { return std::fabs(x); });
   std::ranges::sort(all);
-  size_t distinct = std::unique(all.begin(), all.end()) - all.begin();
+  auto liesFarBelow = [](double low, double high) { return high >= 1e4 && high > 1e3 * low; };
+  auto end = std::unique(all.begin(), all.end()),
+       gap = std::adjacent_find(all.begin(), end, liesFarBelow);
+  size_t distinct = (gap == end ? end : gap + 1) - all.begin();
   // Most of a tensor may be masks, which the lowest quarter then lies far below.
   return distinct ? std::min(all[(distinct - 1) / 2], 1e3 * all[(distinct - 1) / 4]) : 0;
 }

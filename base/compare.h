@@ -32,6 +32,7 @@ struct Comparison {
 };
 
 /// The median of the distinct finite magnitudes but 0, which neither outliers nor a mask can move.
+/// Huge ones that a wide gap parts from the rest do not count, however many they are.
 double typicalMagnitude(const Tensor& tensor);
 
 /// The relative error of a whole model that computes in `type`, unless more is known.

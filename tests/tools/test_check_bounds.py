@@ -60,8 +60,9 @@ def test_a_quiet_part_of_a_loud_picture_is_judged_by_itself(wherry, tmp_path):
         wherry("check", *words, status=1)
 
 
-def test_masks_excuse_nothing_though_they_are_most_of_a_tensor(wherry, tmp_path):
-    mask = np.float32([0, 0, 0, -1e9, -2e9, -3e9, -4e9, -5e9])
+@pytest.mark.parametrize("plain", [1, 3])
+def test_masks_excuse_nothing_though_they_are_most_of_a_tensor(wherry, tmp_path, plain):
+    mask = np.float32([0] * plain + [-1e9 * at for at in range(1, 9 - plain)])
     model = write_model(tmp_path / "m.onnx", "g (float[8] x) => (y) { y = Add (x, m) }", m=mask)
     x = normal(8)
     for words in forms(wherry, model, tmp_path, x, np.float32([5000, *(x + mask)[1:]])):

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "remote/server/poison.h"
+#include "runtime/bytes.h"
 #include "runtime/platform/platform.h"
 
 #include <wherry/runtime.h>
@@ -16,12 +17,8 @@ constexpr size_t kSlackBytes = 32;
 constexpr size_t kSlackBytes = 0;
 #endif
 
-inline size_t paddedTo(size_t bytes, size_t powerOfTwo) {
-  return bytes + (-bytes & (powerOfTwo - 1));
-}
-
 inline void* allocateGuarded(size_t bytes, size_t alignment = 1) {
-  size_t page = platform::pageBytes(), body = paddedTo(bytes + kSlackBytes, page);
+  size_t page = platform::pageBytes(), body = runtime::roundUp(bytes + kSlackBytes, page);
   auto* pages =
       static_cast<char*>(bytes > PTRDIFF_MAX ? nullptr : platform::allocatePages(body + page));
   if (!pages)
@@ -30,7 +27,7 @@ inline void* allocateGuarded(size_t bytes, size_t alignment = 1) {
     platform::freePages(pages, body + page);
     return nullptr;
   }
-  bytes = paddedTo(bytes + kSlackBytes, alignment);
+  bytes = runtime::roundUp(bytes + kSlackBytes, alignment);
   poison(pages + body - bytes, bytes);
   return pages + body - bytes;
 }
@@ -39,7 +36,7 @@ inline void releaseGuarded(void* memory, size_t bytes) {
   size_t page = platform::pageBytes();
   platform::freePages(static_cast<char*>(memory) -
                           (reinterpret_cast<uintptr_t>(memory) & (page - 1)),
-                      paddedTo(bytes + kSlackBytes, page) + page);
+                      runtime::roundUp(bytes + kSlackBytes, page) + page);
 }
 
 /// Gives an instance's outputs guarded blocks for one call. The room that the instance has for them

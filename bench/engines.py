@@ -118,7 +118,22 @@ def onnxruntime(exact: bool = False) -> Load:
         options.log_severity_level = 3
         options.add_session_config_entry("session.x64quantprecision", str(int(exact)))
         engine = ort.InferenceSession(file, options, providers=["CPUExecutionProvider"])
-        return lambda: engine.run(None, inputs)
+        binding = engine.io_binding()
+        outputs: list[npt.NDArray[Any]] = []
+
+        def run() -> list[npt.NDArray[Any]]:
+            """The first call finds the outputs' shapes. Then all is bound once, as Wherry's is."""
+            if outputs:
+                engine.run_with_iobinding(binding)
+                return outputs
+            outputs.extend(engine.run(None, inputs))
+            for name, value in inputs.items():
+                binding.bind_cpu_input(name, value)
+            for stated, value in zip(engine.get_outputs(), outputs, strict=True):
+                binding.bind_ortvalue_output(stated.name, ort.OrtValue.ortvalue_from_numpy(value))
+            return outputs
+
+        return run
 
     return load
 

@@ -28,7 +28,7 @@ def uses_winograd(wherry, model):
 
 @pytest.mark.parametrize(("height", "width", "pad"), [(18, 21, 1), (17, 22, 0), (5, 4, 1)])
 def test_what_lies_outside_a_window_does_not_reach_it(wherry, tmp_path, height, width, pad):
-    x, w = normal(24, 35, height, width), normal(37, 35, 3, 3)
+    x, w = normal(27, 35, height, width), normal(37, 35, 3, 3)
     random = np.random.default_rng(0)
     for image, value in zip(x, [np.nan, np.inf, 3e38, 1e9, *2.0 ** np.arange(6, 22)], strict=False):
         for _ in range(1 + height // 6):
@@ -36,16 +36,35 @@ def test_what_lies_outside_a_window_does_not_reach_it(wherry, tmp_path, height, 
     x[20, :, 3:] = 0
     x[21, :, :, ::5] *= 1e6
     x[22, :, 1:-1, 1:-1] *= 1e-6
+    # The squares of these underflow.
+    x[24] *= 1e-30
+    x[24, :, 3, 2] = 1e-24
+    x[25] = 0
+    x[25, :, 3, 2] = 1e-24
+    x[26] = 0
     w /= 16
     model = model_of(tmp_path / "m.onnx", x.shape, w, pad)
     assert uses_winograd(wherry, model)
     got = wherry.run(model.with_suffix(".so"), {"x": x})["y"]
     with np.errstate(invalid="ignore"):
         due = np.einsum("ncyxij,mcij->nmyx", windows(x, pad), w)
-        size = np.sqrt(np.einsum("ncyxij,mcij->nmyx", windows(x, pad) ** 2, w**2))
+        size = np.sqrt(np.einsum("ncyxij,mcij->nmyx", windows(x, pad) ** 2, w.astype("f8") ** 2))
     finite = np.isfinite(due)
     np.testing.assert_array_equal(got[~finite], due[~finite])
     assert (np.abs(got[finite] - due[finite]) <= 1e-4 * size[finite]).all()
+
+
+def test_an_outlier_of_any_size_costs_a_deep_layer_little(wherry, tmp_path):
+    x, w = normal(120, 128, 8, 8), normal(16, 128, 3, 3) / 16
+    random = np.random.default_rng(0)
+    for image, value in zip(x, np.geomspace(50, 600, len(x)), strict=True):
+        image[0, *random.integers(8, size=2)] = value
+    model = model_of(tmp_path / "m.onnx", x.shape, w)
+    assert uses_winograd(wherry, model)
+    got = wherry.run(model.with_suffix(".so"), {"x": x})["y"]
+    due = np.einsum("ncyxij,mcij->nmyx", windows(x, 1), w, optimize=True)
+    size = np.sqrt(np.einsum("ncyxij,mcij->nmyx", windows(x, 1) ** 2, w**2, optimize=True))
+    assert (np.abs(got - due) <= 2e-4 * size).all()
 
 
 @pytest.mark.parametrize("ignored", ["tap", "channel"])

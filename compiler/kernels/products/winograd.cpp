@@ -1,13 +1,14 @@
 // Winograd's F(m×m, 3×3), which makes an m×m tile of outputs from (m+2)² products where the direct
-// method takes 9m². It interpolates at 0, ±1 and ∞ for m = 2, and also at ±2 for m = 4; larger
-// tiles lose too much in float32.
+// method takes 9m². It interpolates at 0, ±1 and ∞ for m = 2, and at 0, ±√½, ±√2 and ∞ for m = 4,
+// which rounds a quarter as much as the usual ±1 and ±2. Larger tiles lose too much in float32.
 //
 // A task transforms a block of input tiles into scratch memory. Then, a panel of output channels at
 // a time, it makes one matrix product for each of the (m+2)² positions and transforms those back.
 //
 // Every input of a tile takes part in every output, and those outside an output's window cancel
 // only up to rounding. So a tile whose inputs are not finite, or dwarf those of one of its windows,
-// is made by the direct method.
+// is made by the direct method. That finds a filter's corners among the transformed weights, and
+// the other five taps in a table of its own.
 #include "compiler/emit/functions.h"
 #include "compiler/graph/decisions.h"
 #include "compiler/graph/rows.h"
@@ -15,6 +16,7 @@
 #include "compiler/kernels/schedules.h"
 
 #include <cmath>
+#include <numbers>
 
 namespace wherry {
 
@@ -24,34 +26,42 @@ namespace {
 
 /// Weights are used once a run, so they come from memory, at about this rate.
 constexpr double kMemoryBytesPerCycle = 4;
-/// How many times a tile's sum of squares may be that of a pixel in each window. An outlier is then
-/// at most 45 times that pixel, and costs the window 6 of float32's 24 bits.
-constexpr double kMostContrast = 1 << 11;
+constexpr double kRoot2 = std::numbers::sqrt2;
+/// A smaller sum of squares may have lost terms to underflow, and says nothing.
+constexpr double kLeastSquares = 0x1p-100;
+
+/// How many times a tile's sum of squares may be that of a pixel in each window. The error that an
+/// outlier leaves grows with the root of this and of the depth, and stays under what `check`
+/// allows.
+double mostContrast(int m, int64_t depth) {
+  return m == 2 ? 0x1p11 : std::clamp(0x1p16 / depth, 0x1p8, 0x1p11);
+}
 
 Vectors transformInput(const Vectors& d) {
   if (d.size() == 4)
     return {d[0] - d[2], d[1] + d[2], d[2] - d[1], d[3] - d[1]};
-  Vector even1 = fma(d[2], -4, d[4]), odd1 = fma(d[1], -4, d[3]), even2 = d[4] - d[2],
-         odd2 = d[3] - d[1];
-  return {fma(d[0] - d[2], 4, even2), even1 + odd1,         even1 - odd1,
-          fma(odd2, 2, even2),        fma(odd2, -2, even2), fma(odd2, -4, d[5] - d[3])};
+  Vector even1 = fma(d[2], -2, d[4]), odd1 = fma(d[1], -2, d[3]), even2 = fma(d[2], -0.5, d[4]),
+         odd2 = fma(d[1], -0.5, d[3]);
+  return {fma(d[2], -2.5, d[0] + d[4]), fma(odd1, kRoot2 / 2, even1), fma(odd1, -kRoot2 / 2, even1),
+          fma(odd2, kRoot2, even2),     fma(odd2, -kRoot2, even2),    fma(d[3], -2.5, d[1] + d[5])};
 }
 
 Vectors transformOutput(const Vectors& p) {
   Vector sum1 = p[1] + p[2], difference1 = p[1] - p[2];
   if (p.size() == 4)
     return {p[0] + sum1, difference1 + p[3]};
+  // The weights at ±√½ are halved, which saves a multiplication here.
   Vector sum2 = p[3] + p[4], difference2 = p[3] - p[4];
-  return {p[0] + sum1 + sum2, fma(difference2, 2, difference1), fma(sum2, 4, sum1),
-          fma(difference2, 8, difference1) + p[5]};
+  return {fma(sum1, 2, p[0] + sum2), (difference1 + difference2) * kRoot2, fma(sum2, 2, sum1),
+          fma(fma(difference2, 4, difference1), kRoot2 / 2, p[5])};
 }
 
 /// Each position's weight is the filter, as a polynomial, at its point.
 void transformFilter(int side, const double* g, int stride, double* u, int uStride) {
   auto at = [&](double x) { return g[0] + x * g[stride] + x * x * g[2 * stride]; };
   const double small[] = {g[0], at(1) / 2, at(-1) / 2, g[2 * stride]};
-  const double large[] = {g[0] / 4,   at(1) / -6,  at(-1) / -6,
-                          at(2) / 24, at(-2) / 24, g[2 * stride]};
+  const double large[] = {g[0],           at(kRoot2 / 2) / -3, at(-kRoot2 / 2) / -3,
+                          at(kRoot2) / 6, at(-kRoot2) / 6,     g[2 * stride]};
   for (int i = 0; i < side; ++i)
     u[i * uStride] = side == 4 ? small[i] : large[i];
 }
@@ -76,18 +86,17 @@ Tensor transformFilters(const Tensor& filters, int side) {
   return result;
 }
 
-/// The square of each input channel's largest weight, as a share of the largest of all.
-Tensor gainsOf(const Tensor& filters) {
-  int64_t inputs = filters.dims()[1];
-  std::vector<double> gains(inputs);
-  for (int64_t at = 0; at < filters.count(); ++at) {
-    double weight = filters.data<float>()[at], &gain = gains[at / 9 % inputs];
-    gain = std::max(gain, weight * weight);
-  }
-  double largest = *llvm::max_element(gains);
-  for (double& gain : gains)
-    gain /= largest;
-  return Tensor::fromDoubles(DType::F32, {inputs}, gains);
+/// [output channel, input channel, 3, 3] as [tap × input channel, output channel], for the taps 1,
+/// 3, 4, 5 and 7.
+Tensor tapsButCorners(const Tensor& filters) {
+  int64_t outputs = filters.dims()[0], inputs = filters.dims()[1];
+  Tensor result(DType::F32, {1, 5 * inputs, outputs});
+  float* to = result.data<float>();
+  for (int tap : {1, 3, 4, 5, 7})
+    for (int64_t c = 0; c < inputs; ++c)
+      for (int64_t m = 0; m < outputs; ++m)
+        *to++ = filters.data<float>()[(m * inputs + c) * 9 + tap];
+  return result;
 }
 
 /// With weights such as 1, -2 or 1/16, the direct method's sums of whole numbers are exact.
@@ -96,33 +105,42 @@ bool isExactByDirect(const Tensor& filters) {
                       [](float weight) { return weight * 256 == std::floor(weight * 256); });
 }
 
-/// The gains of the channels in which a large pixel makes every filter's output large, and 0 for
-/// the others. A filter may all but ignore a channel, or under a causal mask a tap of every one.
-Tensor sureGainsOf(const Tensor& filters) {
+/// How much each input channel counts for the guard.
+struct Gains {
+  /// The square of its largest weight, as a share of the largest of all.
+  std::vector<double> all;
+  /// The same where a large pixel makes every filter's output large, and otherwise 0. A filter may
+  /// all but ignore a channel, or under a causal mask a tap of every one.
+  std::vector<double> sure;
+
+  /// With few sure channels the guard would refuse most tiles.
+  bool canGuard() const { return 4 * llvm::sum_of(sure) > llvm::sum_of(all); }
+};
+
+Gains gainsOf(const Tensor& filters) {
   // Training leaves dead filters, whose weights are noise.
   constexpr double kNegligible = 1e-3, kDead = 1e-6;
   int64_t outputs = filters.dims()[0], inputs = filters.dims()[1];
-  std::span all(filters.data<float>(), filters.count());
-  float largest = std::abs(*llvm::max_element(all, [](float a, float b) { return a * a < b * b; }));
-  Tensor gains = gainsOf(filters);
+  std::span weights(filters.data<float>(), filters.count());
+  std::vector<double> gains(inputs);
+  for (auto [at, weight] : llvm::enumerate(weights))
+    gains[at / 9 % inputs] = std::max<double>(gains[at / 9 % inputs], std::abs(weight));
+  double largest = *llvm::max_element(gains);
+  for (double& gain : gains)
+    gain = std::pow(gain / largest, 2);
+  std::vector<double> sure = gains;
   for (int64_t filter = 0; filter < outputs; ++filter) {
     std::vector<float> byChannel(inputs), byTap(9);
-    for (auto [at, weight] : llvm::enumerate(all.subspan(filter * inputs * 9, inputs * 9)))
+    for (auto [at, weight] : llvm::enumerate(weights.subspan(filter * inputs * 9, inputs * 9)))
       for (float* most : {&byChannel[at / 9], &byTap[at % 9]})
         *most = std::max(*most, std::abs(weight));
     auto [weakest, strongest] = std::ranges::minmax(byTap);
     double least = strongest < kDead * largest ? 0 : kNegligible * strongest;
     for (int64_t channel = 0; channel < inputs; ++channel)
-      if (weakest < least || byChannel[channel] < least * std::sqrt(gains.getDouble(channel)))
-        gains.setDouble(channel, 0);
+      if (weakest < least || byChannel[channel] < least * std::sqrt(gains[channel]))
+        sure[channel] = 0;
   }
-  return gains;
-}
-
-/// Without enough such channels the guard would refuse most tiles.
-bool canBeGuarded(const Tensor& filters) {
-  return 4 * llvm::sum_of(sureGainsOf(filters).toDoubles()) >
-         llvm::sum_of(gainsOf(filters).toDoubles());
+  return {gains, sure};
 }
 
 /// Applies a one-dimensional transform to the columns of a square, then to its rows.
@@ -150,7 +168,7 @@ Shape tileGrid(ConvOp op, int64_t m) {
 
 class WinogradSchedule {
 public:
-  WinogradSchedule(Kernel& k, ConvOp op, const Epilogue& out, int m)
+  WinogradSchedule(Kernel& k, ConvOp op, const Epilogue& out, int m, const Gains& byChannel)
       : k(k), op(op), out(out), m(m), side(m + 2), positions(side * side),
         input(k.view(op.getInput())), depth(sizeOf(op.getInput(), 1).constant()),
         columns(sizeOf(op, 1).constant()), grid(tileGrid(op, m)), tiles(product(grid)),
@@ -162,12 +180,10 @@ public:
         weights(k.constant(packPanels(transformFilters(*constantOf(op.getFilter()), side),
                                       shape.columns(), shape.lanes))),
         zeros(k.constant(Tensor(DType::F32, {depth}))),
-        gains(k.constant(gainsOf(*constantOf(op.getFilter())))),
-        sureGains(k.constant(sureGainsOf(*constantOf(op.getFilter())))),
-        filters(k.constant(packPanels(constantOf(op.getFilter())
-                                          ->transposed(Axes{2, 3, 1, 0})
-                                          .reshaped({1, 9 * depth, columns}),
-                                      shape.columns(), shape.lanes))) {}
+        gains(k.constant(Tensor::fromDoubles(DType::F32, {depth}, byChannel.all))),
+        sureGains(k.constant(Tensor::fromDoubles(DType::F32, {depth}, byChannel.sure))),
+        otherTaps(k.constant(packPanels(tapsButCorners(*constantOf(op.getFilter())),
+                                        shape.columns(), shape.lanes))) {}
 
   std::string emit() {
     // With fewer blocks than threads, several threads each transform a block and share its panels.
@@ -286,7 +302,22 @@ private:
     Vector all = foldLanes(Fn::Add, sums.back()), least = all;
     for (Vector centre : llvm::drop_end(sums))
       least = atMost(least, foldLanes(Fn::Add, centre));
-    return (all < all.like(INFINITY)) & (all <= least * kMostContrast);
+    Condition faint = (least < least.like(kLeastSquares)).toCondition();
+    Vector even = (all < all.like(INFINITY)) & (all <= least * mostContrast(m, depth));
+    return k.choose(faint, [&] { return Vectors{isAllZeros(to)}; }, {even})[0];
+  }
+
+  /// Of a transformed tile. Blank parts of an image give such tiles, which must stay quick.
+  Vector isAllZeros(const Pointer& tile) {
+    Vectors sum{Vector::constant(k, DType::F32, shape.lanes, 0)};
+    sum = k.loop(0, positions, 1, sum, [&](Index position, const Vectors& before) {
+      return k.loop(0, depth, shape.lanes, before, [&](Index at, const Vectors& old) {
+        Lanes lanes(shape.lanes, depth % shape.lanes ? min(depth - at, shape.lanes) : shape.lanes);
+        return Vectors{old[0] + abs((tile + position * inputPlane + at).load(lanes))};
+      });
+    });
+    Vector total = foldLanes(Fn::Add, sum[0]);
+    return equal(total, total.like(0));
   }
 
   void emitProducts(const Pointer& inputs, const Pointer& products, Index first, Index end,
@@ -338,36 +369,43 @@ private:
     });
   }
 
+  /// The weights of one tap, for the panel at `column`.
+  Pointer tapAt(Index tap, Index column, int64_t stride) const {
+    Index y = tap / 3, x = tap % 3, corner = (y * side + x) / 2 * (side - 1);
+    return select(equal(y % 2 + x % 2, 0), weights + (column * positions + corner * stride) * depth,
+                  otherTaps + (column * 5 + (tap / 2 + tap / 5) * stride) * depth);
+  }
+
   /// It is rare, so its code is short. A row of sums waits in `room`, the tile's products.
   void emitDirectTile(Index tile, const Pointer& room, Index column, int64_t width) {
     std::vector<Index> cell = unflatten(k, grid, tile);
-    int64_t stride = roundUp(width, int64_t{shape.lanes});
+    int64_t vectors = ceilDiv(width, int64_t{shape.lanes}), stride = vectors * shape.lanes;
     auto inImage = [&](int64_t axis) {
       return min(k.size(out.shape()[axis]) - cell[axis - 1] * m, m);
     };
-    k.loop(0, width, shape.lanes, [&](Index channel) {
-      Epilogue corner =
-          out.at(0, cell[0]).at(1, column + channel).at(2, cell[1] * m).at(3, cell[2] * m);
-      Pointer start = filters + column * (9 * depth) + channel;
-      k.loop(inImage(2), [&](Index y) {
-        Vectors sums(m, Vector::constant(k, DType::F32, shape.lanes, 0));
-        sums = k.loop(0, 9, 1, sums, [&](Index tap, const Vectors& before) {
-          std::vector<Pointer> pixels(m);
-          for (int x = 0; x < m; ++x)
-            pixels[x] = pixelAt(cell, y + tap / 3, tap % 3 + x);
-          return k.loop(0, depth, 1, before, [&](Index d, Vectors row) {
-            Vector weight = (start + (tap * depth + d) * stride).load(shape.lanes);
-            for (auto [sum, pixel] : llvm::zip(row, pixels))
-              sum = fma((pixel + d).load().broadcast(shape.lanes), weight, sum);
-            return row;
-          });
-        });
+    k.loop(inImage(2), [&](Index y) {
+      Vectors sums(m * vectors, Vector::constant(k, DType::F32, shape.lanes, 0));
+      sums = k.loop(0, 9, 1, sums, [&](Index tap, const Vectors& before) {
+        Pointer taps = tapAt(tap, column, stride);
+        std::vector<Pointer> pixels(m);
         for (int x = 0; x < m; ++x)
-          (room + x * productPlane).store(sums[x]);
+          pixels[x] = pixelAt(cell, y + tap / 3, tap % 3 + x);
+        return k.loop(0, depth, 1, before, [&](Index d, Vectors row) {
+          for (auto [at, sum] : llvm::enumerate(row))
+            sum = fma((pixels[at / vectors] + d).load().broadcast(shape.lanes),
+                      (taps + d * stride + at % vectors * shape.lanes).load(shape.lanes), sum);
+          return row;
+        });
+      });
+      for (auto [at, sum] : llvm::enumerate(sums))
+        (room + at / vectors * productPlane + at % vectors * shape.lanes).store(sum);
+      k.loop(0, width, shape.lanes, [&](Index channel) {
+        Epilogue row =
+            out.at(0, cell[0]).at(1, column + channel).at(2, cell[1] * m + y).at(3, cell[2] * m);
         Index count = width == stride ? Index(shape.lanes) : min(width - channel, shape.lanes);
         k.loop(inImage(3), [&](Index x) {
-          corner.at(2, y).at(3, x).store(1, {shape.lanes, count},
-                                         (room + x * productPlane).load(shape.lanes));
+          row.at(3, x).store(1, {shape.lanes, count},
+                             (room + x * productPlane + channel).load(shape.lanes));
         });
       });
     });
@@ -383,7 +421,7 @@ private:
   const Size tiles;
   const TileShape shape;
   const int64_t blockTiles, inputPlane, productPlane;
-  const Pointer weights, zeros, gains, sureGains, filters;
+  const Pointer weights, zeros, gains, sureGains, otherTaps;
 };
 
 } // namespace
@@ -402,7 +440,7 @@ int winogradTile(const Kernel& k, ConvOp op) {
       return 0;
   }
   const Tensor& filters = *constantOf(op.getFilter());
-  if (isExactByDirect(filters) || !canBeGuarded(filters) || feedsDecision(op))
+  if (isExactByDirect(filters) || !gainsOf(filters).canGuard() || feedsDecision(op))
     return 0;
   int64_t depth = sizeOf(x, 1).constant(), columns = sizeOf(op, 1).constant();
   auto productCycles = [&](int64_t rows, int64_t positions) {
@@ -430,7 +468,7 @@ int winogradTile(const Kernel& k, ConvOp op) {
 }
 
 std::string scheduleWinograd(Kernel& k, ConvOp op, const Epilogue& out, int tile) {
-  return WinogradSchedule(k, op, out, tile).emit();
+  return WinogradSchedule(k, op, out, tile, gainsOf(*constantOf(op.getFilter()))).emit();
 }
 
 } // namespace wherry

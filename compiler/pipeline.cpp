@@ -87,6 +87,7 @@ constexpr Stage kTargetStages[] = {
     {"pad-narrow-inputs", run<graph::padNarrowInputs>},
     {"fold-constants", run<graph::foldConstants>},
     {"repeat-widenings", run<graph::repeatWidenings>},
+    {"quantize-blocks", run<graph::quantizeBlocks>, onCpu},
     {"fuse", run<graph::fuse>},
     {"store-as-halves", storeAsHalves, inHalves},
     {"order-layers", run<graph::orderLayers>, shortOfMemory},

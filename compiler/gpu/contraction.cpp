@@ -36,7 +36,8 @@ public:
   Product(Kernel& k, const Contraction& c)
       : k_(k), c_(c), t_(chooseTiling(k, c)), left_(asFactor(k.operand(c.left))),
         packed_(constantOf(c.right) && c.batches.isConstant()),
-        right_(asFactor(packed_ ? k.constant(pack()) : k.operand(c.right))) {}
+        right_(c.blocks ? Operand() : asFactor(packed_ ? k.constant(pack()) : k.operand(c.right))) {
+  }
 
   std::string emit() {
     // One invocation alone gains nothing on the CPU, which takes a sum of any length.
@@ -112,6 +113,8 @@ private:
   }
 
   Index panelAt(Index tap) {
+    if (c_.blocks)
+      return 0;
     if (!packed_)
       return k_.offset(right_, c_.panel(batch_, tap));
     Index block = batch_ * k_.size(ceilDiv(c_.columns, Size(t_.blockColumns()))) + columnBlock_;
@@ -119,12 +122,20 @@ private:
            t_.blockColumns();
   }
 
-  Vector loadRight(Index panel, Index depth, Index inBlock) {
-    Index column = columnOf(inBlock), columns = k_.size(c_.columns);
-    if (packed_) {
-      Vector weights = k_.load(right_, panel + depth * t_.blockColumns() + inBlock, 0, t_.lanes);
-      return c_.decode ? c_.decode(weights, depth, column) : weights.convert(c_.type);
+  /// `first` is a multiple of `steps`, which only the reader of blocks gains from knowing.
+  DepthStep stepOf(Index first, int64_t steps, int64_t step) const {
+    return c_.blocks ? DepthStep{first / steps, steps, step} : DepthStep{first + step};
+  }
+
+  Vector loadRight(Index panel, const DepthStep& step, Index inBlock) {
+    Index column = columnOf(inBlock), columns = k_.size(c_.columns), depth = step.index();
+    if (c_.blocks) {
+      Index last = (c_.columns.constant() - 1) / t_.lanes * t_.lanes;
+      return c_.blocks->element(c_.blocks->columnsAt(min(column, last), t_.lanes), step);
     }
+    if (packed_)
+      return k_.load(right_, panel + depth * t_.blockColumns() + inBlock, 0, t_.lanes)
+          .convert(c_.type);
     Index row = panel + depth * k_.size(right_.strides[c_.rightDepthAxis]);
     Index stride = k_.size(right_.strides[c_.rightColumnAxis]);
     if (exactDiv(c_.columns, t_.lanes))
@@ -158,8 +169,9 @@ private:
 
   Vectors sumDirect(const Vectors& zeros) {
     // A CPU's multiply-add takes a scalar straight from memory.
-    bool wide = exactDiv(c_.depth, 4) && k_.isContiguous(left_, c_.leftDepthAxis) &&
-                (!k_.gpu().software || k_.gpu().loadsAreSlow() || left_.type == DType::F16);
+    bool wide =
+        exactDiv(c_.depth, 4) && k_.isContiguous(left_, c_.leftDepthAxis) &&
+        (c_.blocks || !k_.gpu().software || k_.gpu().loadsAreSlow() || left_.type == DType::F16);
     int64_t steps = wide ? 4 : 1;
     std::vector<std::function<Run(Index)>> rows;
     rows.reserve(t_.rows);
@@ -174,7 +186,7 @@ private:
             std::move(tile), steps,
             [&](int64_t row, int step) { return loadLeft(runs[row], depth, steps).lane(step); },
             [&](int64_t step, int64_t vector) {
-              return loadRight(panel, depth + step, tileColumn_ + vector * t_.lanes);
+              return loadRight(panel, stepOf(depth, steps, step), tileColumn_ + vector * t_.lanes);
             });
       });
     });
@@ -216,7 +228,7 @@ private:
           return loadLeft(runs[turn], depth + slot % quads * 4, 4);
         });
         stage(right, t_.staged * vectors, [&](int64_t, Index slot) {
-          return loadRight(panel, depth + slot / vectors, slot % vectors * 4);
+          return loadRight(panel, {depth + slot / vectors}, slot % vectors * 4);
         });
         k_.barrier();
         tile = k_.loop(0, quads, 1, tile, multiply);

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "compiler/gpu/kernel.h"
+#include "compiler/kernels/products/packed_blocks.h"
 
 namespace wherry::gpu {
 
@@ -30,8 +31,8 @@ struct Contraction {
   int64_t rightDepthAxis = 0, rightColumnAxis = 0;
   /// (batch, tap) -> indices into `right` at depth 0 and column 0. They must be in range.
   std::function<Indices(Index, Index)> panel;
-  /// If it is set: (weights, depth, column) -> what those stand for.
-  std::function<Vector(Vector, Index, Index)> decode;
+  /// If not null, these stand for `right`.
+  const PackedBlocks* blocks = nullptr;
 
   /// (batch, row) -> indices into the result at column 0, and whether there is such a row.
   std::function<std::pair<Indices, Condition>(Index, Index)> place;

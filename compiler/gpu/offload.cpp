@@ -27,7 +27,7 @@ std::string scheduleLayer(Kernel& k, LayerOp layer) {
     return scheduleAttention(k, *attention);
   return llvm::TypeSwitch<Operation*, std::string>(layer.getAnchor())
       .Case<IotaOp, SizesOp, PadOp, GatherOp, ScatterOp, TopOp, AccumulateOp, ReduceOp, SoftmaxOp,
-            NormalizeOp, MatMulOp, ScaledMatMulOp, ConvOp, ConvTransposeOp, PoolOp>(
+            NormalizeOp, MatMulOp, ScaledMatMulOp, ScaledRowsOp, ConvOp, ConvTransposeOp, PoolOp>(
           [&](auto anchor) { return schedule(k, anchor); })
       .Default([](Operation*) -> std::string { throw Unsupported{"has no GPU schedule"}; });
 }

@@ -41,6 +41,16 @@ Contraction matrixProduct(Kernel& k, Value left, Value result, const Axes& batch
           .columnAxis = last};
 }
 
+/// A strip is as wide as the widest vector, so that neighbouring invocations read one line.
+PackedBlocks packBlocks(Kernel& k, Operation* op) {
+  constexpr int kStripWidth = 16;
+  return {k, BlockMatrix::of(op), kStripWidth, [&](Tensor array) -> PackedBlocks::Load {
+            return [&k, x = k.constant(std::move(array))](Index at, int lanes) {
+              return k.load(x, at, 0, lanes);
+            };
+          }};
+}
+
 /// Each phase of each group is a batch. A convolution that is not transposed has one phase.
 template <typename Op>
 std::string scheduleConvolution(Kernel& k, Op op) {
@@ -136,21 +146,21 @@ std::string schedule(Kernel& k, MatMulOp op) {
 
 std::string schedule(Kernel& k, ScaledMatMulOp op) {
   Contraction c = matrixProduct(k, op.getLeft(), op, {});
-  c.right = op.getRight();
-  c.rightColumnAxis = 1;
-  c.panel = [](Index, Index) { return Indices(2); };
-  Operand scales = k.operand(op.getScales()), zeros = k.operand(op.getZeros());
-  c.decode = [&](Vector weights, Index depth, Index column) {
-    auto ofBlock = [&](const Operand& x) {
-      Vectors lanes;
-      for (int lane = 0; lane < weights.lanes(); ++lane)
-        lanes.push_back(
-            k.load(x, {{depth / op.getBlockRows(), min(column + lane, k.size(c.columns) - 1)}}));
-      return Vector::assemble(lanes);
-    };
-    return (weights.convert(DType::F32) - ofBlock(zeros)) * ofBlock(scales);
-  };
-  return "scaled " + scheduleContraction(k, c);
+  PackedBlocks blocks = packBlocks(k, op);
+  c.right = op.getCodes();
+  c.blocks = &blocks;
+  return blocks.text() + " " + scheduleContraction(k, c);
+}
+
+std::string schedule(Kernel& k, ScaledRowsOp op) {
+  PackedBlocks table = packBlocks(k, op);
+  k.forEachResult(false, [&](const Point& point) {
+    Indices at = point.at;
+    Index step = std::exchange(at.back(), 0);
+    Index row = k.position(op.getIndices(), at, sizeOf(op.getCodes(), 0));
+    k.store(point, table.element(table.columnsAt(row, 1), {step}));
+  });
+  return table.text() + " rows";
 }
 
 std::string schedule(Kernel& k, ConvOp op) {

@@ -26,6 +26,7 @@ std::string schedule(Kernel& k, graph::NormalizeOp op);
 // products.cpp
 std::string schedule(Kernel& k, graph::MatMulOp op);
 std::string schedule(Kernel& k, graph::ScaledMatMulOp op);
+std::string schedule(Kernel& k, graph::ScaledRowsOp op);
 std::string schedule(Kernel& k, graph::ConvOp op);
 std::string schedule(Kernel& k, graph::ConvTransposeOp op);
 

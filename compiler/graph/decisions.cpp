@@ -43,7 +43,7 @@ bool feedsDecision(Value x) {
     for (Operation* user : reached[at].getUsers()) {
       if (decides(user))
         return true;
-      if (isa<MatMulOp, ScaledMatMulOp, ConvOp, ConvTransposeOp>(user))
+      if (isa<MatMulOp, ScaledMatMulOp, QuantizeBlocksOp, ConvOp, ConvTransposeOp>(user))
         continue;
       Operation* giver = isa<YieldOp, PassOp>(user) ? user->getParentOp() : user;
       llvm::SmallVector<Value> next(giver->getResults());

@@ -177,13 +177,47 @@ def MatMulOp : Primitive<"matmul", (ins AnyRankedTensor:$left, AnyRankedTensor:$
   let summary = "[..., M, K] by [..., K, N], whose leading axes broadcast";
 }
 
-def ScaledMatMulOp : Primitive<"scaled_matmul", (ins AnyRankedTensor:$left, AnyStaticShapeTensor:$right,
-    AnyStaticShapeTensor:$scales, AnyStaticShapeTensor:$zeros, I64Attr:$blockRows), "`blocks` `of` $blockRows"> {
-  let summary = "floats [..., M, K] by constant 8-bit integers [K, N] that stand for floats";
+// The constants of a matrix [N, K] that is quantised in blocks; block_matrix.h says what they mean.
+defvar blockMatrix = (ins AnyStaticShapeTensor:$codes, AnyStaticShapeTensor:$scales,
+    AnyStaticShapeTensor:$zeros, AnyStaticShapeTensor:$mins, AnyStaticShapeTensor:$superScales,
+    AnyStaticShapeTensor:$superMins, I64Attr:$block, I64Attr:$superBlock);
+
+def ScaledMatMulOp : Primitive<"scaled_matmul",
+    !con((ins AnyRankedTensor:$left), blockMatrix, (ins UnitAttr:$roundsLeft)), "`blocks` `of` $block"> {
+  let summary = "floats [..., M, K] by the transpose of a block matrix";
   let description = [{
-    Weight [k, n] is (right[k, n] - zeros[b, n]) * scales[b, n], where b is k / blockRows. Scales and
-    zeros are float32 constants.
+    With `roundsLeft`, a target may put the left operand through quantize_blocks first, and the
+    operand is then that operation's bytes.
   }];
+}
+
+def ScaledRowsOp : Primitive<"scaled_rows", !con((ins AnyRankedTensor:$indices), blockMatrix),
+                             "`blocks` `of` $block"> {
+  let summary = "float32 [..., K], the rows of a block matrix that indices [..., 1] number";
+  let description = "Indices are read as gather reads them.";
+}
+
+def QuantizeBlocksOp : Primitive<"quantize_blocks", (ins AnyRankedTensor:$input)> {
+  let summary = "each row of floats as int8 in blocks, with each block's scale and sums";
+  let description = [{
+    A row of the result is RoundedBlocks (block_matrix.h), the last filled up with zeros. Only the
+    stage quantize-blocks makes this, after all that the reference evaluates.
+  }];
+}
+
+def AttentionOp : Primitive<"attention", (ins AnyRankedTensor:$queries, AnyRankedTensor:$keys,
+    AnyRankedTensor:$values, AnyRankedTensor:$first, AnyRankedTensor:$end, AnyRankedTensor:$bias,
+    AnyRankedTensor:$sinks, F64Attr:$scale, F64Attr:$cap)> {
+  let summary = "for each query, the values weighted by the softmax of its scores against the keys";
+  let description = [{
+    Queries are float32 [B, H, M, D], and so is the result, [B, H, M, E]. Keys [B, G, N, D] and values
+    [B, G, N, E] are floats of up to 32 bits, and each of their heads serves H / G adjacent heads.
+    A score is s = scale * (q . k), or cap * tanh(s / cap) if cap is positive, plus the float32 bias,
+    which broadcasts to [B, H, M, N]. A query sees the keys from `first` to before `end`, which are
+    int32 and may lie outside the keys. Its float32 sink is one more score, whose value is 0. These
+    three broadcast to [B, H, M, 1]. A query whose scores are all -inf gives zeros.
+  }];
+  let hasVerifier = 0;
 }
 
 // A window's tap t for output o reads the input at o * strides + t * dilations - before. Taps

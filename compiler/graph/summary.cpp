@@ -53,7 +53,9 @@ Size macsOfOneRound(Operation* op) {
       macs += macsOfOneRound(&inner);
     return macs;
   }
-  if (isa<MatMulOp, ScaledMatMulOp>(op))
+  if (auto scaled = dyn_cast<ScaledMatMulOp>(op))
+    return countOf(scaled) * sizeOf(scaled.getCodes(), 1);
+  if (isa<MatMulOp>(op))
     return countOf(op->getResult(0)) * shapeOf(op->getOperand(0)).back();
   if (auto conv = dyn_cast<ConvOp>(op))
     return countOf(conv) * perChannel(conv.getFilter());

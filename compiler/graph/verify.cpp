@@ -1,7 +1,7 @@
 // The invariants of each primitive. Importers turn a user's mistakes into errors before this, so a
 // failure here is a fault in the compiler or in hand-written IR.
 #include "compiler/graph/axes.h"
-#include "compiler/graph/ops.h"
+#include "compiler/graph/block_matrix.h"
 
 namespace wherry::graph {
 namespace {
@@ -43,6 +43,22 @@ LogicalResult verifyWindow(Op op) {
           op.getBefore().size() == spatial &&
           llvm::all_of(op->getOperands(), [&](Value v) { return rankOf(v) == rankOf(op); }),
       "operands of one rank, and a stride, dilation and padding for each spatial axis");
+}
+
+template <typename Op>
+LogicalResult verifyBlockMatrix(Op op) {
+  int64_t block = op.getBlock(), superBlock = op.getSuperBlock();
+  if (rankOf(op.getCodes()) != 2 || block < 1 || superBlock < block || superBlock % block != 0)
+    return expect(op, false, "a matrix of codes, and super-blocks of whole blocks");
+  auto fits = [&](Value parameter, int64_t length) {
+    Shape blocks{sizeOf(op.getCodes(), 0), ceilDiv(sizeOf(op.getCodes(), 1), length)};
+    return shapeOf(parameter) == blocks || shapeOf(parameter) == Shape{1, 1};
+  };
+  return expect(op,
+                fits(op.getScales(), block) && fits(op.getZeros(), block) &&
+                    fits(op.getMins(), block) && fits(op.getSuperScales(), superBlock) &&
+                    fits(op.getSuperMins(), superBlock),
+                "parameters for each row and block, or one for all");
 }
 
 } // namespace
@@ -109,14 +125,32 @@ LogicalResult MatMulOp::verify() {
 }
 
 LogicalResult ScaledMatMulOp::verify() {
-  if (rankOf(getRight()) != 2 || rankOf(*this) < 2 || getBlockRows() < 1)
-    return expect(*this, false, "matrices, and blocks of at least one row");
-  Size depth = sizeOf(getRight(), 0);
-  Shape blocks{ceilDiv(depth, Size(int64_t(getBlockRows()))), sizeOf(getRight(), 1)};
+  if (mlir::failed(verifyBlockMatrix(*this)))
+    return mlir::failure();
+  Size depth = sizeOf(getCodes(), 1);
+  bool rounded = getRoundsLeft() && !isFloat(dtypeOf(getLeft()));
+  return expect(
+      *this,
+      rankOf(*this) >= 2 && rankOf(getLeft()) == rankOf(*this) &&
+          mayEqual(shapeOf(getLeft()).back(), rounded ? RoundedBlock::bytesOf(depth) : depth),
+      "[..., M, K] and [N, K]");
+}
+
+LogicalResult ScaledRowsOp::verify() {
+  if (mlir::failed(verifyBlockMatrix(*this)))
+    return mlir::failure();
   return expect(*this,
-                mayEqual(shapeOf(getLeft()).back(), depth) && shapeOf(getScales()) == blocks &&
-                    shapeOf(getZeros()) == blocks,
-                "[..., M, K], [K, N], and a scale and a zero for each block and column");
+                rankOf(*this) >= 1 && rankOf(getIndices()) == rankOf(*this) &&
+                    shapeOf(getIndices()).back() == 1 &&
+                    shapeOf(*this).back() == sizeOf(getCodes(), 1),
+                "indices [..., 1] and a result [..., K]");
+}
+
+LogicalResult QuantizeBlocksOp::verify() {
+  return expect(*this,
+                rankOf(*this) >= 1 && rankOf(getInput()) == rankOf(*this) &&
+                    shapeOf(*this).back() == RoundedBlock::bytesOf(shapeOf(getInput()).back()),
+                "rows that hold the input's blocks");
 }
 
 LogicalResult CustomOp::verify() {

@@ -2,6 +2,11 @@
 
 namespace wherry {
 
+Vector multiplyIntoHalves(Vector sums, Vector left, Vector codes) {
+  Vector products = left.convert(DType::I16) * codes.convert(DType::I16);
+  return sums ? sums + products : products;
+}
+
 InstructionSet instructionSetOf(const Processor& processor) {
   if (processor.has("neon"))
     return describeNeon(processor);

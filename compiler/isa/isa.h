@@ -38,9 +38,35 @@ struct MicroKernel {
   bool takesRight(DType type) const { return rights.empty() || llvm::is_contained(rights, type); }
 };
 
+/// A way to multiply the codes of a block matrix by activations that are rounded to int8. It has as
+/// many lanes as a vector of float32.
+struct BlockKernel {
+  /// How many neighbours along the depth a lane takes at a time: 1, 4, or 8 to make squares, as a
+  /// MicroKernel does.
+  int group = 4;
+  /// Codes are int8, and not uint8.
+  bool signedCodes = false;
+  /// If not 0, sums start as int16, and each lane of those gains this many products at a time. They
+  /// are widened before they can overflow, and codes that are too large for that are split in two.
+  int narrowProducts = 0;
+  /// A tile for many rows, and its vectors for one row.
+  int rows = 4, vectors = 2, vectorsOfOneRow = 2;
+  /// The left operand is one word, which is not repeated for each lane.
+  bool scalarLeft = false;
+
+  /// `sums` is no vector at first.
+  Vector (*accumulate)(Vector sums, Vector left, Vector codes) = nullptr;
+  /// The int32 sums that int16 ones make, times `factor`.
+  Vector (*widen)(Vector sums, int factor) = nullptr;
+  /// The bytes of a table of 16 that `numbers` number.
+  Vector (*pick)(ArrayRef<int64_t> table, Vector numbers) = nullptr;
+};
+
 struct InstructionSet : Instructions {
   /// Best first. What none of them takes is widened and multiplied a step at a time.
   std::vector<MicroKernel> microKernels;
+  /// Best first, and the last without squares. With none, block matrices are multiplied as floats.
+  std::vector<BlockKernel> blockKernels;
   /// A product of integers is added to its sum without a register of its own.
   bool fusesIntegers = true;
   /// For scalar code: the registers that are left once a tile's addresses have theirs, and how many
@@ -49,6 +75,9 @@ struct InstructionSet : Instructions {
 };
 
 InstructionSet instructionSetOf(const Processor& processor);
+
+/// A BlockKernel's `accumulate` where vectors multiply bytes into int16, which LLVM finds itself.
+Vector multiplyIntoHalves(Vector sums, Vector left, Vector codes);
 
 InstructionSet describeX86(const Processor& processor);
 InstructionSet describeNeon(const Processor& processor);

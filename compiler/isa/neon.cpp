@@ -71,6 +71,46 @@ Vector lookup(Vector x, const Pointer& table) {
   return someLanes(found, 0, x.lanes());
 }
 
+template <Vector (*Multiply)(Vector, Vector, Vector)>
+Vector fromZero(Vector sums, Vector left, Vector codes) {
+  return Multiply(sums ? sums : Vector::constant(left.emitter(), I32, 4, 0), left, codes);
+}
+
+Vector addFours(Vector sums, int factor) {
+  const char* addPairs = isAArch64(sums) ? "aarch64.neon.saddlp" : "arm.neon.vpaddls";
+  Vector low = intrinsic(addPairs, I32, 4, someLanes(sums, 0, 8)),
+         high = intrinsic(addPairs, I32, 4, someLanes(sums, 8, 8));
+  Vector even = pickLanes(low, high, {0, 2, 4, 6});
+  return (even + pickLanes(low, high, {1, 3, 5, 7})) * factor;
+}
+
+Vector tbl(ArrayRef<int64_t> table, Vector numbers) {
+  return intrinsic("aarch64.neon.tbl1", U8, 16,
+                   {Vector::integers(numbers.emitter(), U8, table), numbers});
+}
+
+std::vector<BlockKernel> blockKernelsOf(const Processor& processor) {
+  bool roomy = processor.pointerBits == 64;
+  if (!processor.has("dotprod"))
+    return {{.signedCodes = true,
+             .narrowProducts = 1,
+             .rows = roomy ? 3 : 2,
+             .vectors = roomy ? 3 : 2,
+             .accumulate = multiplyIntoHalves,
+             .widen = addFours,
+             .pick = roomy ? tbl : nullptr}};
+  BlockKernel dots{.signedCodes = true,
+                   .rows = 4,
+                   .vectors = 3,
+                   .vectorsOfOneRow = 4,
+                   .accumulate = fromZero<sdot>,
+                   .pick = tbl};
+  BlockKernel squares = dots;
+  squares.group = 8;
+  squares.accumulate = fromZero<smmla>;
+  return processor.has("i8mm") ? std::vector{squares, dots} : std::vector{dots};
+}
+
 } // namespace
 
 InstructionSet describeNeon(const Processor& processor) {
@@ -80,6 +120,7 @@ InstructionSet describeNeon(const Processor& processor) {
                       .highShift = 31,
                       .interleave = interleave,
                       .lookup = lookup}};
+  set.blockKernels = blockKernelsOf(processor);
   if (!processor.has("dotprod"))
     return set;
   if (processor.has("i8mm"))

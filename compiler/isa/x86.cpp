@@ -1,4 +1,5 @@
-// SSE2 to AVX-512. pmaddubsw is never used, since it saturates.
+// SSE2 to AVX-512. pmaddubsw saturates, so it serves only block matrices, whose codes' range is
+// known.
 #include "compiler/graph/axes.h"
 #include "compiler/isa/isa.h"
 
@@ -25,6 +26,36 @@ Vector pmaddwd(Vector sums, Vector a, Vector b) {
     odd.push_back(2 * at + 1);
   }
   return sums + (pickLanes(products, products, even) + pickLanes(products, products, odd));
+}
+
+/// An instruction of SSSE3 or, for pmaddwd, of SSE2, in the form for registers as wide as `x`.
+std::string formOf(const std::string& name, const Vector& x) {
+  switch (x.lanes() * byteWidth(x.type())) {
+  case 16: return name == "pmadd.wd" ? "x86.sse2." + name : "x86.ssse3." + name + ".128";
+  case 32: return "x86.avx2." + name;
+  default:
+    return name == "pmadd.wd"      ? "x86.avx512.pmaddw.d.512"
+           : name == "pmadd.ub.sw" ? "x86.avx512.pmaddubs.w.512"
+                                   : "x86.avx512." + name + ".512";
+  }
+}
+
+Vector vpdpbusd(Vector sums, Vector left, Vector codes) {
+  return vnni(sums ? sums : reinterpret(codes, I32).like(0), codes, left);
+}
+
+Vector pmaddubsw(Vector sums, Vector left, Vector codes) {
+  Vector products = intrinsic(formOf("pmadd.ub.sw", codes), I16, codes.lanes() / 2, {codes, left});
+  return sums ? sums + products : products;
+}
+
+Vector addPairs(Vector sums, int factor) {
+  return intrinsic(formOf("pmadd.wd", sums), I32, sums.lanes() / 2, {sums, sums.like(factor)});
+}
+
+Vector pshufb(ArrayRef<int64_t> table, Vector numbers) {
+  Vector bytes = repeated(Vector::integers(numbers.emitter(), U8, table), numbers.lanes() / 16);
+  return intrinsic(formOf("pshuf.b", numbers), U8, numbers.lanes(), {bytes, numbers});
 }
 
 /// pmuldq multiplies the even lanes, so it is used twice, and the high halves are merged.
@@ -86,6 +117,13 @@ InstructionSet describeX86(const Processor& processor) {
                               .lanes = lanes,
                               .widens = true,
                               .accumulate = hasVnni ? vnni : pmaddwd});
+  bool roomy = processor.registers > 16;
+  BlockKernel blocks{.rows = roomy ? 6 : 4, .vectors = 2, .pick = pshufb};
+  blocks.accumulate = hasVnni ? vpdpbusd : pmaddubsw;
+  blocks.narrowProducts = hasVnni ? 0 : 2;
+  blocks.widen = addPairs;
+  if (processor.has(lanes == 16 ? "avx512bw" : lanes == 8 ? "avx2" : "ssse3"))
+    set.blockKernels = {blocks};
   set.fusesIntegers = hasVnni;
   // One instruction picks bytes from a table of two whole vectors.
   if (processor.has("avx512vbmi")) {

@@ -5,5 +5,6 @@ wherry_graph_library(kernels
           entry/entry.cpp entry/entry_function.cpp entry/offload.cpp entry/plan.cpp entry/run.cpp
           products/attention.cpp products/block_weights.cpp products/contraction.cpp
           products/convolution.cpp products/dot.cpp products/matmul.cpp products/micro_kernel.cpp
-          products/winograd.cpp
+          products/block_bytes.cpp products/block_floats.cpp products/block_rows.cpp
+          products/packed_blocks.cpp products/winograd.cpp
   LINKS wherry_isa wherry_memory)

@@ -28,7 +28,8 @@ std::string scheduleLayer(Kernel& k, LayerOp layer) {
     return scheduleMaps(k, out);
   return llvm::TypeSwitch<Operation*, std::string>(layer.getAnchor())
       .Case<IotaOp, SizesOp, PadOp, GatherOp, ScatterOp, TopOp, AccumulateOp, ReduceOp, SoftmaxOp,
-            NormalizeOp, MatMulOp, ScaledMatMulOp, ConvOp, ConvTransposeOp, PoolOp, CustomOp>(
+            NormalizeOp, MatMulOp, ScaledMatMulOp, ScaledRowsOp, QuantizeBlocksOp, ConvOp,
+            ConvTransposeOp, PoolOp, CustomOp>(
           [&](auto anchor) { return schedule(k, anchor, out); });
 }
 

@@ -21,6 +21,8 @@ std::string schedule(Kernel& k, graph::SoftmaxOp op, const Epilogue& out);
 std::string schedule(Kernel& k, graph::NormalizeOp op, const Epilogue& out);
 std::string schedule(Kernel& k, graph::MatMulOp op, const Epilogue& out);
 std::string schedule(Kernel& k, graph::ScaledMatMulOp op, const Epilogue& out);
+std::string schedule(Kernel& k, graph::ScaledRowsOp op, const Epilogue& out);
+std::string schedule(Kernel& k, graph::QuantizeBlocksOp op, const Epilogue& out);
 std::string schedule(Kernel& k, graph::ConvOp op, const Epilogue& out);
 std::string schedule(Kernel& k, graph::ConvTransposeOp op, const Epilogue& out);
 std::string schedule(Kernel& k, graph::PoolOp op, const Epilogue& out);

@@ -54,7 +54,7 @@ std::optional<int64_t> vectorAxisOf(LayerOp layer) {
     return std::nullopt;
   if (isa<ConvOp, ConvTransposeOp, PoolOp>(anchor))
     return 1;
-  if (isa<MatMulOp, ScaledMatMulOp>(anchor))
+  if (isa<MatMulOp, ScaledMatMulOp, ScaledRowsOp, QuantizeBlocksOp>(anchor))
     return rankOf(layer) - 1;
   if (auto softmax = dyn_cast<SoftmaxOp>(anchor))
     return softmax.getAxis();

@@ -23,6 +23,9 @@ using Tensors = std::vector<Tensor>;
 constexpr double kMapUnit = 1e-5, kSumUnit = 5e-5;
 /// Of the terms of Winograd's method, whose transforms magnify each rounding.
 constexpr double kWinogradUnit = 2e-4;
+/// Of the step to which a factor is rounded. Such a rounding's deviation is 0.29 of a step, and a
+/// sum of them is all but never six deviations off.
+constexpr double kRoundedUnit = 1.75;
 /// A function may give its value at an argument that is off by this share.
 constexpr double kArgumentUnit = 0x1p-22;
 /// Devices may flush subnormal numbers.
@@ -51,6 +54,19 @@ double both(double a, double b) { return std::sqrt(a * a + b * b); }
 bool isOpen(double error) { return error > 0; }
 /// The error of a value, as far as a decision can turn on it.
 double doubt(double error) { return std::max(error, 0.0); }
+
+/// For each element, the distance between the values that quantize_blocks can give it.
+Tensor roundingSteps(const Tensor& x) {
+  Tensor steps = each([](double at) { return std::abs(at); }, x);
+  int64_t depth = x.dims().back();
+  for (int64_t at = 0, length = 0; at < x.count(); at += length) {
+    length = std::min(RoundedBlock::kSteps, depth - at % depth);
+    std::span block(steps.data<double>() + at, length);
+    std::ranges::fill(block, std::max(std::ranges::max(block), RoundedBlock::kLeastRange) /
+                                 RoundedBlock::kLargest);
+  }
+  return steps;
+}
 
 class Analysis {
 public:
@@ -85,6 +101,10 @@ private:
            (isa<PoolOp, ReduceOp, AccumulateOp>(op_) && fn_ == Fn::Add);
   }
 
+  bool roundsLeft() const {
+    return isa<ScaledMatMulOp>(op_) && cast<ScaledMatMulOp>(op_).getRoundsLeft();
+  }
+
   double largestTerm() const {
     if (!floats_ || isa<ScaledMatMulOp>(op_))
       return 0;
@@ -112,6 +132,8 @@ private:
       return ofNormalize(normalize.getAxis(), normalize.getEpsilon().convertToDouble());
     if (auto top = dyn_cast<TopOp>(op_))
       return ofTop(top);
+    if (isa<ScaledRowsOp>(op_))
+      return ofScaledRows();
     if (fn_)
       return ofFold();
     if (!inexact)
@@ -139,6 +161,15 @@ private:
     return (type_ == DType::BF16 ? defaultRelative(type_) : kMapUnit) * std::abs(x) + kTiny;
   }
 
+  /// An element is a difference of products, so it is rounded as the largest of its row is. A row
+  /// whose index is in doubt may be any.
+  Tensor ofScaledRows() const {
+    Tensor sizes = each([](double x) { return std::abs(x); }, value_);
+    return each([&](double size, double e) { return isOpen(e) ? INFINITY : rounding(size); },
+                broadcast(reduce(Fn::Max, sizes, values_[0].dims()), value_.dims()),
+                broadcast(errorOf(in_[0]), value_.dims()));
+  }
+
   // ---- Sums
 
   Tensor ofFloatSum() {
@@ -147,7 +178,8 @@ private:
     Tensor exact = evaluate(op_, operands, bindings_);
     value_ = exact.converted(type_);
     // So a sum of whole numbers must be whole before a cast.
-    bool settled = operandsAreSettled() && std::ranges::equal(exact.bytes(), wide(value_).bytes());
+    bool settled = operandsAreSettled() && !roundsLeft() &&
+                   std::ranges::equal(exact.bytes(), wide(value_).bytes());
     double unit = !inHalves_                                     ? kSumUnit
                   : arithmetic_.precision == Precision::HalfSums ? 0x1p-5
                                                                  : 0x1p-8;
@@ -172,23 +204,37 @@ private:
     }
     Tensors squares{
         each([&](double x, double e) { return square(unit * x) + e * e; }, sizes, errorOf(in_[0]))};
-    if (auto scaled = dyn_cast<ScaledMatMulOp>(op_)) {
-      Tensor steps(DType::F64, values_[1].dims());
-      int64_t columns = steps.dims()[1], block = int64_t(scaled.getBlockRows()) * columns;
-      for (int64_t at = 0; at < steps.count(); ++at)
-        steps.setDouble(at, square(values_[1].getDouble(at) -
-                                   values_[3].getDouble(at / block * columns + at % columns)));
-      squares.insert(squares.end(),
-                     {steps, each(square, values_[2]), Tensor(DType::F64, values_[3].dims())});
-    } else if (in_.size() == 2) {
+    if (auto scaled = dyn_cast<ScaledMatMulOp>(op_))
+      return ofScaledSum(scaled, squares[0]);
+    if (in_.size() == 2)
       squares.push_back(each(square, values_[1]));
-    }
     Tensor total = evaluate(op_, squares, bindings_);
     if (in_.size() == 2 && in_[1].error)
       total =
           each(std::plus(), total,
                evaluate(op_, {each(square, values_[0]), each(square, errorOf(in_[1]))}, bindings_));
     return each([](double x) { return std::sqrt(x); }, total);
+  }
+
+  /// `squares` are those of the left operand's errors.
+  Tensor ofScaledSum(ScaledMatMulOp op, Tensor squares) const {
+    BlockMatrix weights = BlockMatrix::of(op, values_);
+    if (roundsLeft())
+      squares = each([](double e, double step) { return e + square(kRoundedUnit * step); }, squares,
+                     roundingSteps(values_[0]));
+    // Zero points are taken off sums of codes, so weights of 0 may leave a trace.
+    BlockMatrix largestCodes = weights;
+    largestCodes.zeros = BlockMatrix::shared(512);
+    std::vector<double> cancelled(weights.depth());
+    auto squaresOfRow = [&](int64_t row, double* to) {
+      weights.decodeRow(row, to);
+      if (roundsLeft())
+        largestCodes.decodeRow(row, cancelled.data());
+      std::transform(to, to + weights.depth(), cancelled.begin(), to,
+                     [](double w, double c) { return square(w) + square(0x1p-16 * c); });
+    };
+    return each([](double x) { return std::sqrt(x); },
+                scaledMatmul(squares, squaresOfRow, value_.dims()));
   }
 
   /// That method rounds along with a window's neighbours. They count as typical values, but never

@@ -43,8 +43,10 @@ Tensor evaluate(Operation* op, ArrayRef<Tensor> in, const Bindings& bindings) {
                              : map(op.getFn(), in, type, dims);
       })
       .Case([&](ScaledMatMulOp op) {
-        return scaledMatmul(in[0], in[1], in[2], in[3], op.getBlockRows(), dims);
+        return scaledMatmul(
+            in[0], std::bind_front(&BlockMatrix::decodeRow, BlockMatrix::of(op, in)), dims);
       })
+      .Case([&](ScaledRowsOp op) { return scaledRows(in[0], BlockMatrix::of(op, in), dims); })
       .Case([&](ReduceOp op) { return reduce(op.getFn(), in[0], dims); })
       .Case([&](SoftmaxOp op) { return softmax(in[0], op.getAxis()); })
       .Case([&](NormalizeOp op) {

@@ -79,6 +79,14 @@ Tensor gather(const Tensor& input, const Tensor& indices, int64_t axis, const Di
   return result;
 }
 
+Tensor scaledRows(const Tensor& indices, const graph::BlockMatrix& table, const Dims& dims) {
+  Tensor result(DType::F64, dims), list = indices.reshaped({indices.count()});
+  for (int64_t at = 0; at < list.count(); ++at)
+    table.decodeRow(redirected({at}, list, 0, table.rows())[0],
+                    result.data<double>() + at * table.depth());
+  return result.converted(DType::F32);
+}
+
 Tensor scatter(std::optional<Fn> fn, const Tensor& input, const Tensor& indices,
                const Tensor& updates, int64_t axis) {
   Tensor result = Tensor::fromBytes(input.type(), input.dims(), input.bytes());

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compiler/graph/axes.h"
+#include "compiler/graph/block_matrix.h"
 #include "compiler/graph/window.h"
 
 namespace wherry::reference {
@@ -36,6 +37,7 @@ Tensor broadcast(const Tensor& input, const Dims& dims);
 Tensor concat(ArrayRef<Tensor> inputs, int64_t axis, const Dims& dims);
 Tensor pad(const Tensor& input, const Tensor& fill, const Dims& before, const Dims& dims);
 Tensor gather(const Tensor& input, const Tensor& indices, int64_t axis, const Dims& dims);
+Tensor scaledRows(const Tensor& indices, const graph::BlockMatrix& table, const Dims& dims);
 Tensor scatter(std::optional<Fn> fn, const Tensor& input, const Tensor& indices,
                const Tensor& updates, int64_t axis);
 
@@ -55,8 +57,9 @@ Tensor normalize(const Tensor& input, int64_t axis, double epsilon);
 
 /// In these, the window's padding is constant.
 Tensor matmul(const Tensor& left, const Tensor& right, const Dims& dims);
-Tensor scaledMatmul(const Tensor& left, const Tensor& right, const Tensor& scales,
-                    const Tensor& zeros, int64_t blockRows, const Dims& dims);
+/// `decode` writes the weights of one column of the result.
+Tensor scaledMatmul(const Tensor& left, llvm::function_ref<void(int64_t, double*)> decode,
+                    const Dims& dims);
 Tensor conv(const Tensor& input, const Tensor& filter, const graph::Window& window, int64_t groups,
             const Dims& dims);
 Tensor convTranspose(const Tensor& input, const Tensor& filter, const graph::Window& window,

@@ -74,16 +74,18 @@ Tensor matmul(const Tensor& left, const Tensor& right, const Dims& dims) {
                               : multiplyAs(DType::U64, uint64_t{});
 }
 
-Tensor scaledMatmul(const Tensor& left, const Tensor& right, const Tensor& scales,
-                    const Tensor& zeros, int64_t blockRows, const Dims& dims) {
-  Dims matrix(dims.size() - 2, 1);
-  llvm::append_range(matrix, right.dims());
-  Tensor weights(DType::F64, matrix);
-  forEachIndex(right.dims(), [&](const Dims& index, int64_t at) {
-    int64_t block = index[0] / blockRows * dims.back() + index[1];
-    weights.setDouble(at, (right.getDouble(at) - zeros.getDouble(block)) * scales.getDouble(block));
-  });
-  return matmul(left, weights, dims);
+Tensor scaledMatmul(const Tensor& left, llvm::function_ref<void(int64_t, double*)> decode,
+                    const Dims& dims) {
+  Tensor result(DType::F64, dims);
+  int64_t depth = left.dims().back(), columns = dims.back();
+  std::vector<double> x = left.toDoubles(), weights(depth);
+  for (int64_t column = 0; column < columns; ++column) {
+    decode(column, weights.data());
+    for (int64_t row = 0; row < result.count() / columns; ++row)
+      result.data<double>()[row * columns + column] =
+          std::transform_reduce(weights.begin(), weights.end(), x.begin() + row * depth, 0.0);
+  }
+  return result.converted(left.type());
 }
 
 Tensor conv(const Tensor& input, const Tensor& filter, const graph::Window& window, int64_t groups,

@@ -1,9 +1,9 @@
 wherry_graph_library(rewrite
   SOURCES cameras.cpp fold_constants.cpp fold_padding.cpp fold_scales.cpp fuse.cpp hoist_maps.cpp
-          lower_rescales.cpp narrow_products.cpp number_values.cpp pad_narrow_inputs.cpp ranges.cpp
-          repeat_widenings.cpp store_as_halves.cpp stored_as.cpp builder/attention.cpp
-          builder/broadcast.cpp
-          builder/builder.cpp builder/control.cpp builder/expr.cpp builder/views.cpp
+          lower_rescales.cpp narrow_products.cpp number_values.cpp pad_narrow_inputs.cpp
+          quantize_blocks.cpp ranges.cpp repeat_widenings.cpp store_as_halves.cpp stored_as.cpp
+          builder/attention.cpp builder/broadcast.cpp builder/builder.cpp builder/control.cpp
+          builder/expr.cpp builder/views.cpp
           quantized/affine.cpp quantized/expand.cpp quantized/fixed_point.cpp quantized/postpone.cpp
           quantized/reals.cpp quantized/requantize.cpp quantized/softmax.cpp quantized/sums.cpp
           quantized/tables.cpp quantized/weights.cpp quantized/zero_points.cpp

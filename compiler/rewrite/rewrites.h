@@ -35,6 +35,10 @@ void foldScales(Graph graph);
 void padNarrowInputs(Graph graph, const Processor& processor);
 constexpr int64_t kNarrowChannels = 8;
 
+/// Rounds the left operands of the scaled_matmuls that allow it, where the processor multiplies
+/// bytes faster than floats. Products of one operand share its rounding.
+void quantizeBlocks(Graph graph, const Processor& processor);
+
 /// Groups the operations that need a kernel into layers.
 void fuse(Graph graph);
 

@@ -39,7 +39,8 @@ def model_of(parts, outputs):
             dtype = helper.np_dtype_to_tensor_dtype(value.dtype)
             graph.input.append(helper.make_tensor_value_info(name, dtype, part.declared[name]))
     graph.output.extend(map(helper.make_empty_tensor_value_info, outputs))
-    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=10)
+    opsets = [helper.make_opsetid("", OPSET), helper.make_opsetid("com.microsoft", 1)]
+    return helper.make_model(graph, opset_imports=opsets, ir_version=10)
 
 
 def evaluate(node, operands):

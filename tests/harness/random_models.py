@@ -1,7 +1,7 @@
 """Many random graphs side by side in one model, which costs one compile and one emulator's start.
 
 A seed's remainder by three says whether its graph is ONNX's of floats, ONNX's of integers, or
-TFLite's.
+TFLite's. One in three of those of integers has block-quantised weights.
 """
 
 from dataclasses import dataclass
@@ -11,6 +11,7 @@ import numpy as np
 import onnx
 
 from harness import tflite
+from harness.random_blocks import BlocksGraph
 from harness.random_graphs import Graph, model_of
 from harness.random_quantized import QuantizedGraph
 from harness.random_tflite import TfliteGraph
@@ -36,8 +37,12 @@ class RandomModel:
         return found
 
 
+def onnx_graph(seed):
+    return (BlocksGraph if seed % 9 == 4 else QuantizedGraph if seed % 3 else Graph)(seed)
+
+
 def onnx_model(seeds, path):
-    graphs = [(QuantizedGraph if seed % 3 else Graph)(seed) for seed in seeds]
+    graphs = [onnx_graph(seed) for seed in seeds]
     expected = {name: due for graph in graphs for name, due in graph.expected.items()}
     onnx.save(model_of(graphs, expected), path)
     inputs = {name: value for graph in graphs for name, value in graph.inputs.items()}

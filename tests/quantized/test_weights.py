@@ -8,6 +8,7 @@ from onnx import TensorProto, helper
 from harness.cases import Batch, Case, Weight, model_of
 from harness.models import assert_outputs_match, normal, onnxruntime_outputs
 from harness.quantized import OPSET
+from harness.random_blocks import packed
 
 INT4, UINT4, UINT2 = map(
     helper.tensor_dtype_to_np_dtype, (TensorProto.INT4, TensorProto.UINT4, TensorProto.UINT2)
@@ -21,14 +22,6 @@ def codes(shape, low, high, seed=0):
 
 def scales(shape):
     return np.random.default_rng(shape).uniform(-0.02, 0.05, shape).astype(np.float32)
-
-
-def packed(values, bits):
-    """The last axis in whole bytes, with the first value in the lowest bits."""
-    each = 8 // bits
-    values = np.pad(values, [(0, 0)] * (values.ndim - 1) + [(0, -values.shape[-1] % each)])
-    groups = values.reshape(*values.shape[:-1], -1, each)
-    return (groups << bits * np.arange(each)).sum(-1).astype(np.uint8)
 
 
 def nbits(rows, depth, columns, bits=4, block=32, zeros=None, shuffled=False, dtype=np.float32):

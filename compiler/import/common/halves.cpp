@@ -13,6 +13,12 @@ bool isHalf(Value x) { return isFloat(dtypeOf(x)) && byteWidth(dtypeOf(x)) == 2;
 bool isNarrowed(Value x) { return isHalf(x) && mapOf(x, Fn::Cast); }
 bool isAsked(Value x) { return isNarrowed(x) && x.getDefiningOp()->hasAttr(kAsked); }
 
+/// The constants of a block matrix stay as they are stored.
+mlir::OperandRange arithmeticOperands(Operation* op) {
+  return op->getOperands().take_front(isa<ScaledMatMulOp, ScaledRowsOp>(op) ? 1
+                                                                            : op->getNumOperands());
+}
+
 bool onlyMoves(Operation* op) {
   auto scatter = dyn_cast<ScatterOp>(op);
   return isView(op) || isa<ConcatOp, PadOp, GatherOp, TopOp>(op) || (scatter && !scatter.getFn()) ||
@@ -42,10 +48,10 @@ void widen(Operation* op) {
       bypass(op, op->getOperand(0));
     return;
   }
-  Values operands;
-  for (Value x : op->getOperands()) {
+  Values operands(op->operand_begin(), op->operand_end());
+  for (auto [at, x] : llvm::enumerate(arithmeticOperands(op))) {
     Value source = isWide(x) ? x.getDefiningOp()->getOperand(0) : x;
-    operands.push_back(isHalf(x) ? g.convert(source, DType::F32) : x);
+    operands[at] = isHalf(x) ? g.convert(source, DType::F32) : x;
   }
   Expr wide(g, rebuilt(op, operands, isHalf(result) ? DType::F32 : dtypeOf(result)));
   bool asked = onlyMoves(op) && llvm::all_of(computed, isAsked);
@@ -64,7 +70,7 @@ Expr roundedTo(const Expr& x, DType type) {
 void computeInFloat32(Graph graph) {
   for (Operation* op : operationsOf(graph))
     if (op->getNumResults() == 1 && !isControlFlow(op) && !isa<CustomOp>(op) &&
-        !mapOf(op->getResult(0), Fn::Bitcast) && llvm::any_of(op->getOperands(), isHalf))
+        !mapOf(op->getResult(0), Fn::Bitcast) && llvm::any_of(arithmeticOperands(op), isHalf))
       widen(op);
   for (MapOp map : operationsOf<MapOp>(graph))
     map->removeAttr(kAsked);

@@ -1,51 +1,53 @@
-// The right operand of a scaled_matmul: integers that stay packed, in 2, 4 or 8 bits as their range
-// allows, with a scale and a zero point for each block of a column.
+// The right operand of a scaled_matmul, as the contraction schedule sees it. With few rows, reading
+// the weights is the work, so they are multiplied as they are unpacked. For many, a panel of them
+// is unpacked into scratch memory first.
 #pragma once
 
 #include "compiler/kernels/products/micro_kernel.h"
+#include "compiler/kernels/products/packed_blocks.h"
 
 namespace wherry {
 
 class BlockWeights {
 public:
+  BlockWeights(const BlockWeights&) = delete;
+  BlockWeights& operator=(const BlockWeights&) = delete;
+  virtual ~BlockWeights() = default;
+
+  virtual TileShape directTile(int rows) const = 0;
+  /// `tile` is zeros, and the elements of `rows` are `stride` apart.
+  virtual Tile multiplyInto(const Tile& tile, ArrayRef<Pointer> rows, Index stride,
+                            Index column) const = 0;
+
+  virtual TileShape panelTile(int64_t rows) const = 0;
+  virtual int64_t rowsOfAnUnpacking() const = 0;
+  virtual Panel unpack(Index column, int64_t width, const TileShape& tile) const = 0;
+  virtual Tile multiplyInto(const Tile& tile, ArrayRef<Pointer> rows, Index stride,
+                            const Panel& panel) const = 0;
+  /// The first tiles that use a panel each ask for a part of the next one's packed weights.
+  void prefetchShare(Index column, const TileShape& tile, Index number) const;
+
+  /// Roughly, for the whole product.
+  virtual double cycles(int64_t rows) const = 0;
+  virtual std::string text() const { return packed.text(); }
+
+protected:
   BlockWeights(Kernel& k, graph::ScaledMatMulOp op);
 
-  /// `width` columns as floats in scratch memory, for many rows to share.
-  Panel unpack(Index column, int64_t width, const TileShape& tile) const;
+  /// Asks for part number `part` of `parts` of what follows `strips` strips from `strip`.
+  void prefetchNext(Index strip, int strips, Index part, int64_t parts) const;
 
-  /// With few rows, reading the weights is the work. So this micro-kernel multiplies them as it
-  /// unpacks them, and scales a run of them once. Otherwise it is as multiplyInto.
-  Tile multiplyInto(const Tile& tile, ArrayRef<Pointer> rows, Index stride, Index column) const;
-  TileShape tileFor(int rows) const;
-
-  std::string text() const { return "int" + std::to_string(bits); }
-
-private:
-  /// Calls `body` for each run of depth, with its first step and its length.
-  Vectors overRuns(const Vectors& initial,
-                   function_ref<Vectors(Index, int64_t, Vectors)> body) const;
-  /// Calls `body` for each step of a run, with the weights of `strips` vectors, times `gain`.
-  using Step =
-      function_ref<void(Index step, const Vectors& weights, double gain, Vectors& carried)>;
-  Vectors overSteps(Index strip, int strips, Index first, int64_t length, const Vectors& initial,
-                    Step body) const;
-  /// The scale, and the zero point negated.
-  std::pair<Vector, Vector> gridOf(Index strip, Index step) const;
-
-  int64_t perWord() const { return kWordBits / bits; }
-  int64_t runWords() const { return ceilDiv(run, perWord()); }
-  int64_t stripWords() const { return depth / run * runWords() + ceilDiv(depth % run, perWord()); }
-  void packWords(const Tensor& right, int flip, int low);
-  void packZeros(const Tensor& given, int offset);
-
-  static constexpr int kWordBits = 32;
   Kernel& k;
   const int lanes;
-  const int64_t depth, block, run;
-  int bits;
-  Pointer words, scales;
-  std::optional<Pointer> zeros;
-  double sharedZero = 0;
+  const int64_t columns;
+  /// Each array's start, and the elements of one strip.
+  std::vector<std::pair<Pointer, int64_t>> arrays;
+  const PackedBlocks packed;
 };
+
+/// For a left operand of floats.
+std::unique_ptr<BlockWeights> blocksByFloats(Kernel& k, graph::ScaledMatMulOp op);
+/// For one that quantize_blocks has made.
+std::unique_ptr<BlockWeights> blocksByBytes(Kernel& k, graph::ScaledMatMulOp op);
 
 } // namespace wherry

@@ -18,8 +18,8 @@ constexpr int64_t kMaxUnrolledSteps = 24;
 /// A small layer's rows are cut finer than the caches ask, so that threads can share them.
 constexpr int64_t kLeastTasks = 4;
 constexpr int64_t kShortTiles = 3;
-/// Block-quantised weights are unpacked for more rows than the first, and for the second at a time.
-constexpr int64_t kFewRows = 4, kRowsOfAnUnpacking = 256;
+/// Block-quantised weights are unpacked for more rows than this.
+constexpr int64_t kFewRows = 4;
 
 class ContractionSchedule {
 public:
@@ -31,9 +31,10 @@ public:
         groups{dot.group, c.depth.constant(), c.depth.constant() + c.slack},
         depth(ceilDiv(c.depth, dot.group)),
         steps(depth * std::accumulate(c.taps.begin(), c.taps.end(), int64_t{1}, std::multiplies())),
-        tile(direct ? c.blocks->tileFor(rows.isConstant() && !k.processor().small ? rows.constant()
-                                                                                  : 1)
-                    : choosePanelTile()),
+        tile(direct     ? c.blocks->directTile(
+                              rows.isConstant() && !k.processor().small ? rows.constant() : 1)
+             : c.blocks ? c.blocks->panelTile(rows.estimate())
+                        : choosePanelTile()),
         blockRows(chooseBlockRows()) {}
 
   std::string emit() {
@@ -56,8 +57,8 @@ public:
 
 private:
   double cycles() const {
-    if (direct)
-      return (tile.rows + 2) / 2.0 * depth.constant() * columns.constant() / tile.lanes;
+    if (c.blocks)
+      return c.blocks->cycles(direct ? tile.rows : rows.estimate());
     return double(batches.estimate()) * (steps.estimate() + out.cost()) *
            cyclesPerStep(tile, rows.estimate(), columns.estimate());
   }
@@ -100,7 +101,7 @@ private:
 
   int64_t chooseBlockRows() const {
     if (c.blocks)
-      return roundUp(kRowsOfAnUnpacking, int64_t{tile.rows});
+      return roundUp(c.blocks->rowsOfAnUnpacking(), int64_t{tile.rows});
     int64_t tiles = ceilDiv(std::max<int64_t>(rows.estimate(), 1), int64_t{tile.rows});
     int64_t weightBytes = steps.estimate() * dot.group * columns.estimate() * byteWidth(dot.right);
     int64_t inputBytes = std::max<int64_t>(c.depth.estimate() * byteWidth(dot.left), 1),
@@ -146,6 +147,8 @@ private:
           mayBeShort ? ceilDiv(row - firstRow, tile.rows) % tiles : (row - firstRow) / tile.rows;
       if (packed && width.is(tile.columns()) && tiles > 1)
         mine.prefetchNext(k, steps.constant() * dot.group * tile.columns(), number, tiles);
+      if (c.blocks && !direct)
+        c.blocks->prefetchShare(column, tile, (row - firstRow) / tile.rows);
       emitTile(corner, mine, batch, row, height, height.known().value_or(most), column, width);
     };
     if (exactDiv(rows, tile.rows) || (rows.isConstant() && !k.processor().small)) {
@@ -188,8 +191,9 @@ private:
     for (int r = 0; r < count && scattersFar(); ++r)
       prefetchRow(corner.at(c.rows, numbers[r]).views()[0]);
     Tile sums(k, dot.sum, tile, count + (dot.squares && count % 2), width);
-    sums = direct ? c.blocks->multiplyInto(sums, startsOf(left, {}), c.leftStride, column)
-                  : addTaps(sums, left, panel, {}, 0);
+    sums = direct     ? c.blocks->multiplyInto(sums, startsOf(left, {}), c.leftStride, column)
+           : c.blocks ? c.blocks->multiplyInto(sums, startsOf(left, {}), c.leftStride, panel)
+                      : addTaps(sums, left, panel, {}, 0);
     if (dot.squares)
       sums = unfoldSquares(sums);
     // A repeated row is not stored again, as the result may lie over an operand of the epilogue.

@@ -218,14 +218,42 @@ Value Builder::matmul(Value left, Value right) {
   return create<MatMulOp>(type, join(batch, {a.end()[-2], b.back()}), left, right);
 }
 
-Value Builder::scaledMatmul(Value left, Value right, Value scales, Value zeros, int64_t blockRows) {
+template <typename Op, typename... Arguments>
+Value Builder::createWithMatrix(DType type, const Shape& shape, Value first,
+                                const BlockMatrix& matrix, Arguments... arguments) {
+  Values parts;
+  for (const Tensor& part : {matrix.codes, matrix.scales, matrix.zeros, matrix.mins,
+                             matrix.superScales, matrix.superMins})
+    parts.push_back(constant(byteWidth(part.type()) > 4 ? part.converted(DType::F32) : part));
+  return create<Op>(type, shape, first, parts[0], parts[1], parts[2], parts[3], parts[4], parts[5],
+                    matrix.block, std::max(matrix.superBlock, matrix.block), arguments...);
+}
+
+Value Builder::scaledMatmul(Value left, const BlockMatrix& weights, bool roundsLeft) {
   Shape shape = shapeOf(left);
-  requireEqual(shape.back(), sizeOf(right, 0),
-               format("matrices of shapes {} and {} cannot be multiplied", toString(shape),
-                      toString(shapeOf(right))));
-  shape.back() = sizeOf(right, 1);
-  return create<ScaledMatMulOp>(checkedType(left, Takes::Floats), shape, left, right, scales, zeros,
-                                blockRows);
+  requireEqual(shape.back(), weights.depth(),
+               format("matrices of shapes {} and [{}, {}] cannot be multiplied", toString(shape),
+                      weights.depth(), weights.rows()));
+  shape.back() = weights.rows();
+  return createWithMatrix<ScaledMatMulOp>(checkedType(left, Takes::Floats), shape, left, weights,
+                                          roundsLeft && !isFloat(weights.codes.type()));
+}
+
+Value Builder::scaledRows(Value indices, const BlockMatrix& table) {
+  if (isFloat(dtypeOf(indices)))
+    throw Error(format("indices must be integers, and these are {}", nameOf(dtypeOf(indices))));
+  if (byteWidth(dtypeOf(indices)) < 4)
+    indices = convert(indices, DType::I32);
+  Shape shape = shapeOf(indices);
+  return createWithMatrix<ScaledRowsOp>(DType::F32, join(shape, {table.depth()}),
+                                        reshape(indices, join(shape, {1})), table);
+}
+
+Value Builder::quantizeBlocks(Value x) {
+  Shape shape = shapeOf(x);
+  shape.back() = RoundedBlock::bytesOf(shape.back());
+  return QuantizeBlocksOp::create(builder_, location_, tensorType(x.getContext(), DType::I8, shape),
+                                  x);
 }
 
 Value Builder::conv(Value x, Value filter, const Window& window, int64_t groups,

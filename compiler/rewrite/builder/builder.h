@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/module/module_info.h"
 #include "compiler/graph/axes.h"
+#include "compiler/graph/block_matrix.h"
 #include "compiler/graph/window.h"
 
 namespace wherry::graph {
@@ -89,7 +90,13 @@ public:
   Value softmax(Value x, int64_t axis);
   Value normalize(Value x, int64_t axis, double epsilon);
   Value matmul(Value left, Value right);
-  Value scaledMatmul(Value left, Value right, Value scales, Value zeros, int64_t blockRows);
+  /// [..., M, K] by the transpose of `weights`. With `roundsLeft`, `left` may be rounded to int8 in
+  /// blocks, which is several times as fast.
+  Value scaledMatmul(Value left, const BlockMatrix& weights, bool roundsLeft);
+  /// The rows of `table` that `indices` number, as float32 with one more axis. A table that is a
+  /// product's weights too is stored once.
+  Value scaledRows(Value indices, const BlockMatrix& table);
+  Value quantizeBlocks(Value x);
   /// `outputs` are the spatial sizes of the result.
   Value conv(Value x, Value filter, const Window& window, int64_t groups, const Shape& outputs);
   Value convTranspose(Value x, Value filter, const Window& window, int64_t groups,
@@ -140,6 +147,9 @@ private:
     return finish(Op::create(builder_, location_, tensorType(builder_.getContext(), type, shape),
                              std::forward<Arguments>(arguments)...));
   }
+  template <typename Op, typename... Arguments>
+  Value createWithMatrix(DType type, const Shape& shape, Value first, const BlockMatrix& matrix,
+                         Arguments... arguments);
   Value finish(Operation* op);
   Value mapTo(DType type, Fn fn, ArrayRef<Value> inputs);
   Value foldSizes(Operation* op);

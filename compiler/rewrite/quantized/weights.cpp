@@ -67,11 +67,13 @@ Value asScaledMatmul(MatMulOp op) {
   int64_t depth = right.size(-2).constant();
   auto perBlock = [&](Value parameter) {
     Tensor all = reference::broadcast(*constantOf(parameter), {dims[0], 1, dims[2]});
-    return g.slice(g.constant(all.converted(DType::F32).reshaped({dims[0], dims[2]})), 0, 0,
-                   ceilDiv(depth, dims[1]));
+    return all.strided({dims[2], ceilDiv(depth, dims[1])}, {1, dims[2]});
   };
-  Value values = g.slice(g.reshape(w->values, {dims[0] * dims[1], dims[2]}), 0, 0, depth);
-  return g.scaledMatmul(op.getLeft(), values, perBlock(w->scale), perBlock(w->zero), dims[1]);
+  BlockMatrix weights{.codes = constantOf(w->values)->strided({dims[2], depth}, {1, dims[2]}),
+                      .block = dims[1],
+                      .scales = perBlock(w->scale),
+                      .zeros = perBlock(w->zero)};
+  return g.scaledMatmul(op.getLeft(), weights, /*roundsLeft=*/false);
 }
 
 /// Whether `gather` takes whole rows along the first axis.

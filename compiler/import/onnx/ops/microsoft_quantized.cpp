@@ -171,33 +171,32 @@ Value orderOfGroups(Node& node, int64_t depth, int64_t block) {
 
 Value importMatMulNBits(Node& node) {
   Builder& g = node.g;
-  // It allows less accuracy than float32, which is what is given.
-  node.ignore("accuracy_level");
+  // Levels 2 and 3 allow 16-bit floats, and get float32.
+  bool allowsBytes = node.integer("accuracy_level", 0) == 4;
   node.integerIn("weight_prepacked", 0, 0, 0);
   int64_t depth = node.positive("K"), columns = node.positive("N"), bits = bitsOf(node);
   int64_t block = node.positive("block_size"), blocks = ceilDiv(depth, block);
   Expr x = node.input(0, 1);
   g.requireEqual(x.size(-1), depth,
                  format("K is {}, but input 0 is {}", depth, toString(x.shape())));
-  auto byColumns = [&](const Tensor& rows, int64_t count) {
-    return x.like(g.constant(rows)).reshape({columns, count}).moveAxis(0, 1);
+  auto perBlock = [&](size_t at) {
+    return *constantOf(g.reshape(g.constant(node.known(at)), {columns, blocks}));
   };
-  Expr weights = byColumns(unpackRows(node.known(1), columns, depth, bits, "weights"), depth);
-  Expr scales = byColumns(node.known(2), blocks).to(DType::F32);
-  Tensor zeros =
-      Tensor::fromIntegers(DType::U8, {}, Dims{1 << (bits - 1)}).strided({columns, blocks}, {0, 0});
+  BlockMatrix weights{.codes = unpackRows(node.known(1), columns, depth, bits, "weights"),
+                      .block = block,
+                      .scales = perBlock(2),
+                      .zeros = BlockMatrix::shared(1 << (bits - 1))};
   if (node.optionalInput(3))
-    zeros = isFloat(node.input(3).type())
-                ? node.known(3)
-                : unpackRows(node.known(3), columns, blocks, bits, "zero points");
+    weights.zeros = isFloat(node.known(3).type())
+                        ? perBlock(3)
+                        : unpackRows(node.known(3), columns, blocks, bits, "zero points");
   if (node.optionalInput(4)) {
     Value order = orderOfGroups(node, depth, block);
     x = x.take(order, -1);
-    weights = weights.take(order, 0);
+    weights.codes = *constantOf(g.take(g.constant(weights.codes), order, 1));
   }
-  Expr y =
-      x.like(g.scaledMatmul(g.withRank(x.to(x.type() == DType::F64 ? DType::F32 : x.type()), 2),
-                            weights, scales, byColumns(zeros, blocks).to(DType::F32), block));
+  Expr y = x.like(g.scaledMatmul(
+      g.withRank(x.to(x.type() == DType::F64 ? DType::F32 : x.type()), 2), weights, allowsBytes));
   return withBias(node, y.reshape(join(x.shape(0, -1), {columns})).to(x.type()), 5);
 }
 
@@ -224,8 +223,17 @@ Value importGatherBlockQuantized(Node& node) {
     zero = (packed ? unpacked(3, blocks.back().constant()) : zero).reshape(blocks);
   else if (packed)
     zero = table.like(double(1 << (bits - 1)));
+  int64_t gathered = node.axis("gather_axis", 0, table);
+  // A language model's embeddings, which may be the weights of its last product too.
+  if (table.rank() == 2 && axis == 1 && gathered == 0 && table.count() != 0 && constantOf(table) &&
+      constantOf(scale) && (!zero || constantOf(zero))) {
+    BlockMatrix rows{.codes = *constantOf(table), .block = block, .scales = *constantOf(scale)};
+    if (zero)
+      rows.zeros = scalarOf(zero) ? BlockMatrix::shared(*scalarOf(zero)) : *constantOf(zero);
+    return g.convert(g.scaledRows(node.input(1), rows), scale.type());
+  }
   return dequantizeBlocks(table, scale, zero, axis, block)
-      .take(node.input(1), node.axis("gather_axis", 0, table))
+      .take(node.input(1), gathered)
       .to(scale.type());
 }
 

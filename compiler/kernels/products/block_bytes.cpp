@@ -1,0 +1,344 @@
+// A block matrix by activations that are rounded to int8 in blocks. Codes are multiplied as
+// integers over a run, whose sum then takes both operands' scales and joins a total of floats. Zero
+// points and mins are taken off with the run's sum of activations, which came with them.
+//
+// A panel has a record for each RoundedBlock and strip: its codes as the instruction takes them,
+// and then each run's scales and offsets.
+#include "compiler/kernels/products/block_weights.h"
+
+#include <bit>
+
+namespace wherry {
+namespace {
+
+using enum DType;
+using graph::RoundedBlock;
+
+constexpr int kSteps = RoundedBlock::kSteps;
+/// Codes that are split become two digits of this many bits.
+constexpr int kDigitBits = 4;
+
+/// How one of the instruction set's kernels takes one matrix's codes.
+struct Plan : BlockKernel {
+  /// `centres` is whether unpacking is rare enough to spend an instruction on the zero point.
+  Plan(const BlockKernel& kernel, const PackedBlocks& packed, bool centres)
+      : BlockKernel(kernel), run(packed.run()) {
+    int largest = packed.largestCode();
+    std::optional<double> shared = packed.sharedZero();
+    if (signedCodes && largest > 127)
+      centre = 128;
+    else if (signedCodes && centres && shared && *shared == std::clamp(int(*shared), 0, 128))
+      centre = int(*shared);
+    zero = shared ? std::optional(*shared - centre) : std::nullopt;
+    auto stepsBelowOverflow = [&](int code) {
+      return group *
+             std::bit_floor(unsigned(INT16_MAX / (narrowProducts * RoundedBlock::kLargest * code)));
+    };
+    span = run;
+    if (narrowProducts == 0)
+      return;
+    digits = !signedCodes && largest > 63 ? 2 : 1;
+    int most = digits == 2 ? (1 << kDigitBits) - 1 : std::max(largest - centre, centre);
+    span = std::min<int>(run, stepsBelowOverflow(most));
+  }
+
+  bool squares() const { return group == 8; }
+  /// The vectors that one group of a strip's codes makes.
+  int parts() const { return squares() ? 2 : digits; }
+
+  int run;
+  int centre = 0; ///< What is taken from each code.
+  int digits = 1;
+  int span; ///< The steps after which sums are widened.
+  /// What remains of a zero point that all share. Without one, each run has offsets.
+  std::optional<double> zero;
+};
+
+/// What a tile needs of one RoundedBlock's worth of its strips, each by strip and step.
+struct Weights {
+  function_ref<Vectors(int, int)> codes;
+  function_ref<std::pair<Vector, Vector>(int, int)> scaleAndOffset;
+};
+
+/// One RoundedBlock of each of a tile's rows.
+class Activations {
+public:
+  Activations(Kernel& k, const Plan& plan, ArrayRef<Pointer> rows, Index block, int lanes)
+      : plan(plan), lanes(lanes), byLane(k.processor().multiplyByLane) {
+    for (const Pointer& row : rows)
+      starts.push_back(row + block * RoundedBlock::kBytes);
+  }
+
+  /// With squares, of this row and the next.
+  Vector group(int row, int step) {
+    if (plan.scalarLeft)
+      return at(row, step).as(I32).load();
+    if (!byLane)
+      return repeated(at(row, step).load(plan.group), lanes);
+    int member = step % kRegisterBytes / plan.group;
+    if (!plan.squares())
+      return reinterpret(reinterpret(whole(row, step), I32).lane(member).broadcast(lanes), I8);
+    Vector upper = reinterpret(whole(row, step), I64),
+           lower = reinterpret(whole(row + 1, step), I64);
+    return reinterpret(pickLanes(upper, lower, {member, 2 + member}), I8);
+  }
+
+  Vector field(int row, int which) {
+    if (!byLane)
+      return (at(row, kSteps).as(F32) + which).load().broadcast(lanes);
+    Vector upper = reinterpret(whole(row, kSteps), F32);
+    if (!plan.squares())
+      return upper.lane(which).broadcast(lanes);
+    return pickLanes(upper, reinterpret(whole(row + 1, kSteps), F32),
+                     {which, which, 4 + which, 4 + which});
+  }
+
+private:
+  static constexpr int kRegisterBytes = 16;
+
+  Pointer at(int row, int byte) const {
+    return starts[std::min<int>(row, starts.size() - 1)] + byte;
+  }
+
+  Vector whole(int row, int byte) {
+    Vector& value = loaded[{row, byte / kRegisterBytes}];
+    if (!value)
+      value = at(row, byte / kRegisterBytes * kRegisterBytes).load(kRegisterBytes);
+    return value;
+  }
+
+  const Plan& plan;
+  const int lanes;
+  const bool byLane;
+  std::vector<Pointer> starts;
+  std::map<std::pair<int, int>, Vector> loaded;
+};
+
+class BlocksByBytes final : public BlockWeights {
+public:
+  BlocksByBytes(Kernel& k, graph::ScaledMatMulOp op)
+      : BlockWeights(k, op), blocks(ceilDiv(packed.depth(), RoundedBlock::kSteps)),
+        few(k.isa().blockKernels.back(), packed, /*centres=*/false),
+        many(k.isa().blockKernels.front(), packed, /*centres=*/true) {}
+
+  TileShape directTile(int rows) const override {
+    return {rows, std::max<int>(few.vectorsOfOneRow / ceilDiv(rows, 2), 1), lanes};
+  }
+
+  Tile multiplyInto(const Tile& tile, ArrayRef<Pointer> rows, Index, Index column) const override {
+    Index first = column / lanes;
+    return tile.with(k.loop(0, blocks, 1, tile.values, [&](Index block, const Vectors& totals) {
+      prefetchNext(first, tile.vectors(), block, blocks);
+      auto codes = [&](int strip, int step) {
+        return codesOf(few, first + strip, {block, kSteps, step});
+      };
+      auto grid = [&](int strip, int step) {
+        return gridOf(few, first + strip, {block, kSteps, step});
+      };
+      return addBlock(few, tile.with(totals), {k, few, rows, block, lanes}, {codes, grid});
+    }));
+  }
+
+  TileShape panelTile(int64_t) const override {
+    TileShape best{many.rows, int(ceilDiv(many.vectors, many.digits)), lanes};
+    return k.choices().pick("tile",
+                            std::vector{best,
+                                        {best.rows + 2, best.vectors, lanes},
+                                        {best.rows, best.vectors + 1, lanes},
+                                        {best.rows + 2, std::max(best.vectors - 1, 1), lanes}},
+                            [](const TileShape& tile) { return tile.text(); });
+  }
+
+  int64_t rowsOfAnUnpacking() const override {
+    return std::clamp<int64_t>(k.processor().l2Bytes / 2 / (blocks * RoundedBlock::kBytes), 128,
+                               256);
+  }
+
+  Panel unpack(Index column, int64_t width, const TileShape& tile) const override {
+    int64_t strips = ceilDiv(width, int64_t{lanes}), stride = strips * recordBytes();
+    Panel panel{k.scratch(U8, blocks * tile.vectors * recordBytes()), stride, stride};
+    k.loop(strips, [&](Index number) {
+      Index strip = column / lanes + number;
+      k.loop(blocks, [&](Index block) {
+        Pointer record = panel.from(block).data + number * recordBytes();
+        for (int step = 0; step < kSteps; step += many.group)
+          for (auto [part, codes] : llvm::enumerate(codesOf(many, strip, {block, kSteps, step})))
+            codesIn(record, step, part).store(codes);
+        for (int step = 0; step < kSteps; step += many.run) {
+          auto [scale, offset] = gridOf(many, strip, {block, kSteps, step});
+          gridIn(record, step).store(scale);
+          if (offset)
+            (gridIn(record, step) + lanes).store(offset);
+        }
+      });
+    });
+    return panel;
+  }
+
+  Tile multiplyInto(const Tile& tile, ArrayRef<Pointer> rows, Index,
+                    const Panel& panel) const override {
+    Tile sums(k, F32, {tile.rows(), tile.vectors(), lanes},
+              roundUp(tile.rows(), 1 + many.squares()), tile.vectors() * lanes);
+    sums.values = k.loop(0, blocks, 1, sums.values, [&](Index block, const Vectors& totals) {
+      auto record = [&](int strip) { return panel.from(block).data + strip * recordBytes(); };
+      auto codes = [&](int strip, int step) {
+        Vectors parts;
+        for (int part = 0; part < many.parts(); ++part)
+          parts.push_back(codesIn(record(strip), step, part).load(partBytes()));
+        return parts;
+      };
+      auto grid = [&](int strip, int step) {
+        Pointer scales = gridIn(record(strip), step);
+        return std::pair{scales.load(lanes), many.zero ? Vector() : (scales + lanes).load(lanes)};
+      };
+      return addBlock(many, sums.with(totals), {k, many, rows, block, lanes}, {codes, grid});
+    });
+    Vectors totals = (many.squares() ? unfoldSquares(sums) : sums).values;
+    totals.resize(tile.values.size());
+    return tile.with(totals);
+  }
+
+  double cycles(int64_t rows) const override {
+    return double(rows + 4) * 6 * double(blocks) * double(columns) / lanes;
+  }
+
+  std::string text() const override { return packed.text() + " by int8"; }
+
+private:
+  // ---- A panel's records
+
+  int partBytes() const { return lanes * std::min(many.group, 4); }
+  int64_t codeBytes() const { return int64_t{kSteps} * lanes * many.digits; }
+  int64_t gridBytes() const { return int64_t{lanes} * byteWidth(F32) * (many.zero ? 1 : 2); }
+  int64_t recordBytes() const { return codeBytes() + kSteps / many.run * gridBytes(); }
+
+  Pointer codesIn(const Pointer& record, int step, int64_t part) const {
+    Index byte = (step / many.group * many.parts() + part) * partBytes();
+    return (record + byte).as(many.signedCodes ? I8 : U8);
+  }
+
+  Pointer gridIn(const Pointer& record, int step) const {
+    return (record + (codeBytes() + step / many.run * gridBytes())).as(F32);
+  }
+
+  // ---- From the packed weights
+
+  /// Words of four codes, less the centre.
+  Vector wordsOf(const Plan& plan, Index strip, const DepthStep& step) const {
+    if (plan.pick && !packed.table().empty()) {
+      Dims table = packed.table().vec();
+      for (int64_t& code : table)
+        code = uint8_t(code - plan.centre);
+      return reinterpret(plan.pick(table, reinterpret(packed.group(packed.strip(strip), step), U8)),
+                         U32);
+    }
+    Vector words = packed.codesOfGroup(packed.strip(strip), step);
+    return plan.centre == 0 ? words : reinterpret(reinterpret(words, U8) - plan.centre, U32);
+  }
+
+  /// The parts of the group that starts at `step`.
+  Vectors codesOf(const Plan& plan, Index strip, const DepthStep& step) const {
+    int member = step.offset % 4;
+    Vector words = wordsOf(plan, strip, step + -member);
+    if (plan.group == 1)
+      return {(words >> 8 * member).convert(I8)};
+    Vectors parts{words};
+    if (plan.squares()) {
+      Vector later = wordsOf(plan, strip, step + 4);
+      parts = {pickLanes(words, later, {0, 4, 1, 5}), pickLanes(words, later, {2, 6, 3, 7})};
+    } else if (plan.digits == 2) {
+      Vector mask = words.likeInteger(0x0f0f0f0f);
+      parts = {words & mask, (words >> kDigitBits) & mask};
+    }
+    for (Vector& part : parts)
+      part = reinterpret(part, plan.signedCodes ? I8 : U8);
+    return parts;
+  }
+
+  std::pair<Vector, Vector> gridOf(const Plan& plan, Index strip, const DepthStep& step) const {
+    PackedBlocks::Grid grid = packed.gridOf(packed.strip(strip), step, plan.centre);
+    return {grid.scale, plan.zero ? Vector() : grid.offset()};
+  }
+
+  // ---- The micro-kernel
+
+  Vectors addBlock(const Plan& plan, Tile totals, Activations left, const Weights& right) const {
+    // Where activations stay in registers, strips take turns, and need few registers for their
+    // sums.
+    int together = k.processor().multiplyByLane && plan.narrowProducts == 0 && totals.rows() > 1
+                       ? 1
+                       : totals.vectors();
+    for (int first = 0; first < kSteps; first += plan.run) {
+      for (int strip = 0; strip < totals.vectors(); strip += together) {
+        Vectors sums = sumRun(plan, totals.rows(), strip, together, first, left, right);
+        for (int s = 0; s < together; ++s) {
+          auto [scale, offset] = right.scaleAndOffset(strip + s, first);
+          for (int r = 0; r < totals.rows(); ++r)
+            totals(r, strip + s) = addScaled(plan, totals(r, strip + s), sums[r * together + s],
+                                             scale, offset, left, r, first);
+        }
+      }
+    }
+    return totals.values;
+  }
+
+  /// The int32 sums [row, strip] of the run that starts at `first`. With squares, an even row's
+  /// hold both rows of half the columns, and the next row's the rest.
+  static Vectors sumRun(const Plan& plan, int rows, int strip, int strips, int first,
+                        Activations& left, const Weights& right) {
+    Vectors sums(rows * strips);
+    for (int start = first; start < first + plan.run; start += plan.span) {
+      Vectors partial(sums.size() * plan.digits);
+      for (int step = start; step < start + plan.span; step += plan.group) {
+        std::vector<Vectors> codes(strips);
+        for (int s = 0; s < strips; ++s)
+          codes[s] = right.codes(strip + s, step);
+        for (int r = 0; r < rows; r += 1 + plan.squares()) {
+          Vector x = left.group(r, step);
+          for (int s = 0; s < strips; ++s) {
+            for (auto [part, w] : llvm::enumerate(codes[s])) {
+              Vector& sum = partial[(r + part * (plan.squares() ? 1 : rows)) * strips + s];
+              sum = plan.accumulate(sum, x, w);
+            }
+          }
+        }
+      }
+      for (auto [at, sum] : llvm::enumerate(partial)) {
+        Vector wide =
+            plan.narrowProducts ? plan.widen(sum, at < sums.size() ? 1 : 1 << kDigitBits) : sum;
+        Vector& whole = sums[at % sums.size()];
+        whole = whole ? whole + wide : wide;
+      }
+    }
+    return sums;
+  }
+
+  static Vector addScaled(const Plan& plan, Vector total, Vector sum, Vector scale, Vector offset,
+                          Activations& left, int row, int first) {
+    int part = plan.squares() ? row % 2 : 0;
+    auto byColumn = [&](Vector x) {
+      return plan.squares() ? pickLanes(x, x, {2 * part, 2 * part + 1, 2 * part, 2 * part + 1}) : x;
+    };
+    Vector products = sum.convert(F32), step = left.field(row - part, RoundedBlock::Scale);
+    if (plan.zero == 0)
+      return fma(products * step, byColumn(scale), total);
+    Vector inputs = left.field(row - part, plan.run == kSteps ? RoundedBlock::Sum
+                                           : first == 0       ? RoundedBlock::FirstHalfSum
+                                                              : RoundedBlock::SecondHalfSum);
+    if (plan.zero)
+      return fma(fma(products, step, inputs * -*plan.zero), byColumn(scale), total);
+    return fma(products * step, byColumn(scale), fma(inputs, byColumn(offset), total));
+  }
+
+  const int64_t blocks;
+  /// For weights as they are packed, and for a panel.
+  const Plan few, many;
+};
+
+} // namespace
+
+std::unique_ptr<BlockWeights> blocksByBytes(Kernel& k, graph::ScaledMatMulOp op) {
+  return std::make_unique<BlocksByBytes>(k, op);
+}
+
+} // namespace wherry

@@ -98,7 +98,7 @@ typedef struct wherry_manifest_tensor {
 enum {
   /* In this input and output, `axis` is the outermost in memory, so new rows follow the old. */
   WHERRY_STATE_BY_ROWS = 1,
-  /* The output has the input's address, and the method writes only the rows that it adds. */
+  /* The output has the input's address. A run that fails leaves what the input held. */
   WHERRY_STATE_IN_PLACE = 2
 };
 
@@ -156,7 +156,9 @@ enum {
   /* The words are an address and a number of bytes, which the CPU is about to use or has written.
    */
   WHERRY_GPU_FETCH = 1,
-  WHERRY_GPU_PUBLISH = 2
+  WHERRY_GPU_PUBLISH = 2,
+  /* The run has failed. What follows puts its states back, and a bad index no longer stops it. */
+  WHERRY_GPU_FAIL = 3
 };
 
 typedef struct wherry_gpu_services {

@@ -116,15 +116,19 @@ install_parts() {
   scripts/parts.sh "${parts[@]}"
 }
 
-# Their libraries must find each other once pip has removed the folder that they were built in.
-compile_for_this_cpu() {
-  PIP_NO_BINARY=$(listed python | cut -d= -f1 | paste -sd,) \
-    CMAKE_ARGS="-DGGML_NATIVE=ON -DCMAKE_BUILD_RPATH_USE_ORIGIN=ON" install_python_packages
+# A wheel, where there is one, uses AVX2 and no more. Libraries that are compiled here must find each
+# other once pip has removed the folder that they were built in.
+install_for_this_cpu() {
+  if ! grep -qw avx2 /proc/cpuinfo || grep -qwE 'avx512f|avx_vnni' /proc/cpuinfo; then
+    PIP_NO_BINARY=$(listed python | cut -d= -f1 | paste -sd,)
+    export PIP_NO_BINARY
+  fi
+  CMAKE_ARGS="-DGGML_NATIVE=ON -DCMAKE_BUILD_RPATH_USE_ORIGIN=ON" install_python_packages
 }
 
 case "$1" in
 torch) install_python_packages ;;
-native) compile_for_this_cpu ;;
+native) install_for_this_cpu ;;
 *)
   install_system_packages
   install_python_packages

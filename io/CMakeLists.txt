@@ -36,3 +36,4 @@ wherry_library(checkpoints
 
 pkg_check_modules(SOUND REQUIRED IMPORTED_TARGET sndfile speexdsp)
 wherry_library(wav SOURCES wav.cpp LINKS wherry_base PkgConfig::SOUND)
+wherry_library(speech_rules SOURCES speech_rules.cpp LINKS wherry_checkpoints)

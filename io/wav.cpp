@@ -19,6 +19,7 @@ namespace {
 
 constexpr size_t kChunkHeader = 8, kRiffHeader = 12, kMostFormatBytes = 1024;
 constexpr uint64_t kMostSampleBytes = UINT32_MAX - 2 * kMostFormatBytes;
+constexpr int kLowestSampleRate = 4'000, kHighestSampleRate = 768'000;
 constexpr uint64_t kMp3 = 0x55;
 constexpr int64_t kMostHours = 12, kBlockFrames = 4096;
 /// Far past any overload, yet its square, summed over a frame of a spectrum, is finite.

@@ -6,8 +6,6 @@
 
 namespace wherry {
 
-constexpr int kLowestSampleRate = 4'000, kHighestSampleRate = 768'000;
-
 /// The mean of the file's channels, `rate` times a second, with full scale at 1. Errors give the
 /// cause, and name no file.
 std::vector<float> decodeWav(std::string_view file, int rate);

@@ -7,3 +7,5 @@ wherry_library(session
 set_target_properties(wherry_session PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 9)
 target_compile_options(wherry_session PRIVATE $<$<CONFIG:Release>:-O1>)
 configure_file(report.html ${WHERRY_SHARE_DIR}/report.html COPYONLY)
+
+wherry_library(speech SOURCES speech/listener.cpp speech/pauses.cpp LINKS wherry_driver wherry_speech_rules)

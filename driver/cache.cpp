@@ -75,7 +75,8 @@ CacheEntry::~CacheEntry() {
 
 Cache Cache::fromEnvironment() {
   uint32_t megabytes = kDefaultLimitMegabytes;
-  if (std::string text = environment("WHERRY_CACHE_MB"); !text.empty()) {
+  std::string text = environment("WHERRY_CACHE_MB");
+  if (!text.empty()) {
     auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), megabytes);
     if (error != std::errc() || *end)
       throw Error(format("WHERRY_CACHE_MB is {}", quote(text)),
@@ -87,7 +88,7 @@ Cache Cache::fromEnvironment() {
   if (root.empty() && !environment("HOME").empty())
     root = Path(environment("HOME")) / ".cache/wherry";
   // WHERRY_CACHE may name a folder with other things in it, so we trim only one of our own.
-  return {root.empty() ? Path() : root / "compiled-v1", uint64_t{megabytes} << 20};
+  return {root.empty() ? Path() : root / "compiled-v1", uint64_t{megabytes} << 20, text.empty()};
 }
 
 std::optional<CacheEntry> Cache::find(const std::string& key) const {
@@ -127,7 +128,7 @@ void Cache::publish(CacheEntry& draft, const std::string& key) const {
   if (folder_.empty())
     return;
   Path place = folder_ / key;
-  if (bytesIn(draft.folder_) <= limitBytes_ &&
+  if ((stretches_ || bytesIn(draft.folder_) <= limitBytes_) &&
       Descriptor(open(sealOf(draft.folder_).c_str(), O_CREAT | O_CLOEXEC, 0666)) &&
       rename(draft.folder_.c_str(), place.c_str()) == 0) {
     draft.folder_ = place;
@@ -148,8 +149,11 @@ void Cache::trim() const {
     total += std::get<2>(entries.emplace_back(item->last_write_time(error), *item, bytesIn(*item)));
   }
   std::ranges::sort(entries);
+  uint64_t limit = limitBytes_;
   for (const auto& [used, folder, bytes] : entries)
-    if (total > limitBytes_ && removeUnlessHeld(folder))
+    limit = std::max(limit, stretches_ ? 2 * bytes : 0);
+  for (const auto& [used, folder, bytes] : entries)
+    if (total > limit && removeUnlessHeld(folder))
       total -= bytes;
 }
 

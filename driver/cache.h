@@ -32,7 +32,9 @@ private:
 
 class Cache {
 public:
-  Cache(Path folder, uint64_t limitBytes) : folder_(std::move(folder)), limitBytes_(limitBytes) {}
+  /// If it `stretches`, it also has room for twice its largest entry.
+  Cache(Path folder, uint64_t limitBytes, bool stretches = false)
+      : folder_(std::move(folder)), limitBytes_(limitBytes), stretches_(stretches) {}
   /// In WHERRY_CACHE or the user's cache folder, and limited by WHERRY_CACHE_MB.
   static Cache fromEnvironment();
 
@@ -48,6 +50,7 @@ private:
 
   Path folder_;
   uint64_t limitBytes_;
+  bool stretches_;
 };
 
 } // namespace wherry

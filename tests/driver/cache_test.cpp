@@ -60,6 +60,15 @@ TEST_F(CacheTest, AnEntryOverTheLimitIsUsableButNotKept) {
   EXPECT_EQ(names(), "a");
 }
 
+TEST_F(CacheTest, OneThatStretchesHasRoomForTwiceItsLargestEntry) {
+  cache = Cache(folder.path(), 250, /*stretches=*/true);
+  add("a", std::string(300, 'x'));
+  add("b", std::string(300, 'x'));
+  EXPECT_EQ(names(), "ab");
+  add("c");
+  EXPECT_EQ(names(), "bc");
+}
+
 TEST_F(CacheTest, TheLoserOfARaceKeepsItsOwnResult) {
   CacheEntry first = add("a", "first");
   EXPECT_EQ(read(add("a", "second")), "second");

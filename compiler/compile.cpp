@@ -20,9 +20,10 @@ namespace {
 struct Imported {
   Imported(const std::vector<MethodSource>& sources, const Path& dumpFolder, bool byRows) {
     std::vector<Graph> graphs;
+    OpenModels open;
     for (const MethodSource& source : sources) {
       Path own = dumpFolder.empty() || sources.size() == 1 ? dumpFolder : dumpFolder / source.name;
-      graphs.push_back(models.emplace_back(source.model, source.options, own).graph());
+      graphs.push_back(models.emplace_back(source.model, source.options, own, &open).graph());
     }
     signatures = describeMethods(sources, graphs, byRows);
   }
@@ -183,7 +184,10 @@ std::vector<TensorInfo> describeInputs(const Path& path, const CompileOptions& o
   // The first shape of a state depends on its output's.
   if (!options.states.empty() && options.methods.empty())
     return describe(path, options).inputs;
-  for (const MethodSource& source : methodsOf(path, options))
+  std::vector<MethodSource> sources = methodsOf(path, options);
+  // Of the methods that a model has of itself, inputs are for the first.
+  sources.resize(options.methods.empty() ? 1 : sources.size());
+  for (const MethodSource& source : sources)
     for (TensorInfo input :
          withCameras(importInputs(source.model, source.options), source.options)) {
       inputs.push_back(input);

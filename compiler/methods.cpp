@@ -5,6 +5,7 @@
 #include "compiler/graph/summary.h"
 #include "compiler/import/common/functions.h"
 #include "compiler/import/import.h"
+#include "compiler/import/pretrained/pretrained.h"
 #include "compiler/import/tflite/signatures.h"
 #include "compiler/memory/state.h"
 
@@ -21,7 +22,9 @@ void addSources(const std::string& word, const Path& model, const CompileOptions
                 Sources& sources) {
   auto [name, own] = splitMethod(word);
   Path path = own.empty() ? model : own;
-  std::vector<std::string> signatures = signaturesOf(path);
+  std::unique_ptr<Pretrained> pretrained = openPretrained(path);
+  std::vector<std::string> signatures =
+      pretrained ? join(pretrained->methods(), pretrained->extraMethods()) : signaturesOf(path);
   if (own.empty() && signatures.empty())
     throw UsageError(format("--method {} names no model, and {} has no signatures", quote(word),
                             quote(path.string())),
@@ -109,6 +112,33 @@ void shareOut(const CompileOptions& options, Sources& sources) {
   });
 }
 
+/// Gives the methods of each pretrained model the states that it has for them.
+void addStates(Sources& sources) {
+  for (MethodSource& source : sources) {
+    std::unique_ptr<Pretrained> model = openPretrained(source.model);
+    if (!model)
+      continue;
+    std::vector<std::string> methods;
+    for (const MethodSource& other : sources)
+      if (const std::string& key = other.options.signature; other.model == source.model)
+        methods.push_back(key.empty() ? model->methods().front() : key);
+    source.states = model->states(methods);
+  }
+}
+
+/// The options as if --method had named each of the model's own methods, if it has any and none is
+/// picked. A shape is then of the first method's input, as those of -i are.
+CompileOptions withOwnMethods(const Path& path, CompileOptions options) {
+  std::unique_ptr<Pretrained> model =
+      options.methods.empty() && options.signature.empty() ? openPretrained(path) : nullptr;
+  if (!model)
+    return options;
+  options.methods = model->methods();
+  for (const auto& [name, dims] : std::exchange(options.shapes, {}))
+    options.shapes[name.find(':') == name.npos ? options.methods[0] + ":" + name : name] = dims;
+  return options;
+}
+
 void requireFunctionsUsed(const CompileOptions& options, ArrayRef<Graph> graphs) {
   std::set<uint64_t> called;
   for (Graph graph : graphs)
@@ -149,14 +179,17 @@ Shape requirementsOf(Graph graph) {
 
 } // namespace
 
-std::vector<MethodSource> methodsOf(const Path& model, const CompileOptions& options) {
-  if (options.methods.empty())
-    return {{std::string(kOnlyMethod), model, options}};
+std::vector<MethodSource> methodsOf(const Path& model, const CompileOptions& given) {
+  CompileOptions options = withOwnMethods(model, given);
   Sources sources;
   for (const std::string& word : options.methods)
     addSources(word, model, options, sources);
   checkNames(sources);
-  shareOut(options, sources);
+  if (sources.empty())
+    sources.push_back({std::string(kOnlyMethod), model, options});
+  else
+    shareOut(options, sources);
+  addStates(sources);
   return sources;
 }
 
@@ -170,7 +203,12 @@ std::vector<ModuleInfo> describeMethods(const std::vector<MethodSource>& sources
     method.functions = functionsOf(options);
   }
   requireFunctionsUsed(options, graphs);
-  tieStates(methods, options.states);
+  std::vector<std::string> ties = options.states;
+  for (const MethodSource& source : sources)
+    for (const std::string& tie : source.states)
+      if (!llvm::is_contained(ties, tie))
+        ties.push_back(tie);
+  tieStates(methods, ties);
   for (size_t number = 0; number < methods[0].states.size(); ++number)
     chooseStorage(number, methods, graphs, byRows);
   for (auto [method, graph] : llvm::zip(methods, graphs))

@@ -12,9 +12,11 @@ struct MethodSource {
   Path model;
   /// Those that concern it.
   CompileOptions options;
+  /// The ties of the states that its model has of itself, as for --state.
+  std::vector<std::string> states = {};
 };
 
-/// What --method names, or else `model` alone.
+/// What --method names, or else the methods that `model` has of itself, or else `model` alone.
 std::vector<MethodSource> methodsOf(const Path& model, const CompileOptions& options);
 
 /// The inputs, outputs and states of each method, whose graphs are as imported. With `byRows`, it

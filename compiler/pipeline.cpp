@@ -3,7 +3,6 @@
 
 #include "compiler/gpu/offload.h"
 #include "compiler/handwritten/lower.h"
-#include "compiler/import/import.h"
 #include "compiler/import/mlir/model.h"
 #include "compiler/kernels/generate.h"
 #include "compiler/memory/layout.h"
@@ -118,10 +117,10 @@ void runInBands(Graph graph, const Job& job) {
 
 } // namespace
 
-Model::Model(const Path& path, const CompileOptions& options, Path dumpFolder)
+Model::Model(const Path& path, const CompileOptions& options, Path dumpFolder, OpenModels* open)
     : context_(makeContext()),
       module_(mlir::ModuleOp::create(mlir::UnknownLoc::get(context_.get()))),
-      graph_(importModel(*module_, path, options)), dumpFolder_(std::move(dumpFolder)) {
+      graph_(importModel(*module_, path, options, open)), dumpFolder_(std::move(dumpFolder)) {
   checkpoint("import", *module_);
   runStages(kModelStages, {Target(), options});
 }

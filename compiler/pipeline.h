@@ -3,6 +3,7 @@
 
 #include "base/options/compile.h"
 #include "compiler/graph/ops.h"
+#include "compiler/import/import.h"
 #include "compiler/program.h"
 #include "compiler/target/target.h"
 
@@ -31,7 +32,8 @@ std::unique_ptr<mlir::MLIRContext> makeContext();
 class Model {
 public:
   /// Imports it, with its cameras, and numbers its values.
-  Model(const Path& path, const CompileOptions& options, Path dumpFolder = {});
+  Model(const Path& path, const CompileOptions& options, Path dumpFolder = {},
+        OpenModels* open = nullptr);
 
   Graph graph() const { return graph_; }
   /// Folds constants and lowers quantisation.

@@ -5,6 +5,7 @@
 #include "driver/fingerprint.h"
 #include "driver/progress.h"
 #include "io/onnx_external.h"
+#include "io/settings.h"
 
 #include <unistd.h>
 
@@ -64,7 +65,7 @@ ModuleInfo compileAfresh(const Path& model, const TargetInfo& target, const Comp
   return moduleInfoFromJson(ask({Action::Compile, model, options, target.name, form, output}).json);
 }
 
-/// Covers all that decides the compiler's output, and not where the model is or what it is called.
+/// Covers all that decides the compiler's output, and not what the model is called.
 std::string cacheKey(const Path& model, const TargetInfo& target, CompileOptions options,
                      Form form) {
   Fingerprint key;
@@ -77,6 +78,24 @@ std::string cacheKey(const Path& model, const TargetInfo& target, CompileOptions
   if (std::error_code ignored; fs::is_directory(target.board, ignored))
     key.addContents(target.board);
   return key.finish();
+}
+
+/// The files that a model reads, other than itself or those directly in its folder.
+std::vector<Path> filesBeyond(const Path& model) {
+  std::error_code ignored;
+  if (!fs::is_directory(model, ignored))
+    return externalDataFiles(model);
+  std::vector<Path> files;
+  if (!fs::is_regular_file(model / "genai_config.json", ignored))
+    return files;
+  std::string decoder =
+      Settings::fromJson(model / "genai_config.json").text("model.decoder.filename", "");
+  if (fs::is_regular_file(model / decoder, ignored))
+    files = externalDataFiles(model / decoder);
+  std::erase_if(files, [&](const Path& file) {
+    return fs::equivalent(file, model / file.filename(), ignored);
+  });
+  return files;
 }
 
 /// The key of a model whose weights are in those other files.
@@ -135,7 +154,7 @@ Compiled compileCached(const Path& model, const TargetInfo& target, const Compil
     return openEntry(std::move(*entry), name);
   std::vector<Path> weights;
   for (const Path& file : modelsOf(model, options))
-    std::ranges::copy(externalDataFiles(file), std::back_inserter(weights));
+    std::ranges::copy(filesBeyond(file), std::back_inserter(weights));
   key = withWeights(key, weights);
   if (std::optional<CacheEntry> entry = find())
     return openEntry(std::move(*entry), name);

@@ -23,7 +23,10 @@ std::string_view descriptionOf(const FileContents& file, const Path& path) {
 } // namespace
 
 bool isCompiled(const Path& path) {
-  if (std::error_code ignored; std::filesystem::is_fifo(path, ignored))
+  std::error_code ignored;
+  if (std::filesystem::is_directory(path, ignored))
+    return false;
+  if (std::filesystem::is_fifo(path, ignored))
     throw Error(
         format("{} is a pipe, and a model or module is read more than once", quote(path.string())),
         "save it to a file first");

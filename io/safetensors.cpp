@@ -100,6 +100,9 @@ StoredTensors parseSafetensors(std::string_view bytes) {
 
 SafetensorsFolder::SafetensorsFolder(const Path& folder) {
   for (const std::string& shard : shardsOf(folder)) {
+    if (std::error_code ignored; !fs::is_regular_file(folder / shard, ignored))
+      throw Error(format("its weights are in {}, and there is no such file", quote(shard)),
+                  "download all of the model's files");
     std::string_view bytes = files.emplace_back(folder / shard).text();
     try {
       StoredTensors more = parseSafetensors(bytes);

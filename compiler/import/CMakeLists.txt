@@ -1,7 +1,7 @@
 wherry_graph_library(import
   SOURCES common/arrays.cpp common/cut.cpp common/functions.cpp common/input_shapes.cpp
           common/problems.cpp import.cpp
-  LINKS wherry_rewrite wherry_onnx_schema)
+  LINKS wherry_checkpoints wherry_rewrite wherry_onnx_schema)
 
 target_sources(wherry_import PRIVATE
   common/geometry.cpp common/halves.cpp common/operands.cpp common/sampling.cpp
@@ -19,6 +19,11 @@ target_sources(wherry_import PRIVATE
 target_sources(wherry_import PRIVATE
   mlir/buffers.cpp mlir/generic.cpp mlir/loop_nest.cpp mlir/model.cpp mlir/scalars.cpp
   mlir/signature.cpp mlir/source.cpp mlir/tensor_ops.cpp mlir/translator.cpp)
+
+target_sources(wherry_import PRIVATE
+  language/decoder.cpp language/description.cpp language/from_config.cpp language/from_gguf.cpp
+  language/genai.cpp language/language_model.cpp language/rotary.cpp
+  pretrained/checkpoint.cpp pretrained/pretrained.cpp pretrained/weight_types.cpp)
 
 find_program(WHERRY_FLATC flatc)
 find_path(WHERRY_FLATBUFFERS_DIR flatbuffers/flatbuffers.h)

@@ -2,8 +2,10 @@
 
 #include "base/error.h"
 #include "compiler/import/common/cut.h"
+#include "compiler/import/common/problems.h"
 #include "compiler/import/mlir/model.h"
 #include "compiler/import/onnx/model.h"
+#include "compiler/import/pretrained/pretrained.h"
 #include "compiler/import/tflite/model.h"
 
 namespace wherry {
@@ -19,7 +21,7 @@ struct Mistake {
   const char* hint;
 };
 
-constexpr const char* kGiveModel = "give the path of an .onnx, .tflite or .mlir file";
+constexpr const char* kGiveModel = "give the path of an .onnx, .tflite, .gguf or .mlir file";
 
 constexpr Mistake kMistakes[] = {
     {0, "version https://git-lfs", "a Git LFS pointer, not the model itself",
@@ -41,7 +43,8 @@ constexpr Mistake kMistakes[] = {
     {0, "<!doctype", "a web page, not a model",
      "download the file itself, not the page that shows it"},
     {8, "{\""sv, "a safetensors file, which has weights but no graph",
-     "export the model with torch.onnx.export"},
+     "give the folder that holds it and its config.json, or export the model with "
+     "torch.onnx.export"},
 };
 
 void refuseMistakes(const Path& path, std::string_view contents, const ImportOptions& options) {
@@ -67,19 +70,50 @@ void refuseMistakes(const Path& path, std::string_view contents, const ImportOpt
                 "edit the text instead of using --inputs, --outputs or --custom");
 }
 
-} // namespace
+/// Calls `work` with the name of the method that `options` pick.
+auto withMethod(const Pretrained& model, const Path& path, const ImportOptions& options,
+                auto work) {
+  const std::pair<const char*, bool> foreign[] = {{"--inputs or --outputs", isCut(options)},
+                                                  {"--custom", !options.functions.empty()},
+                                                  {"--freeze", !options.frozen.empty()},
+                                                  {"--input", !options.cameras.empty()},
+                                                  {"--round-once", options.roundOnce}};
+  for (auto [flag, given] : foreign)
+    if (given)
+      throw UsageError(format("{} has an architecture's own graph, which takes no {}",
+                              quote(path.string()), flag),
+                       "leave it out");
+  return namingFile(path, "restore the settings and the weights that came with the model",
+                    [&] { return work(model.methodNamed(options.signature)); });
+}
 
-Graph importModel(mlir::ModuleOp module, const Path& path, const ImportOptions& options) {
+Graph importFile(mlir::ModuleOp module, const Path& path, const ImportOptions& options) {
   FileContents file(path);
   refuseMistakes(path, file.text(), options);
-  Graph graph = isTflite(file.text())       ? importTflite(module, path, file.text(), options)
-                : isMlir(path, file.text()) ? importMlir(module, path, file.text(), options)
-                                            : OnnxModel(path, file.text(), options).import(module);
+  return isTflite(file.text())       ? importTflite(module, path, file.text(), options)
+         : isMlir(path, file.text()) ? importMlir(module, path, file.text(), options)
+                                     : OnnxModel(path, file.text(), options).import(module);
+}
+
+} // namespace
+
+Graph importModel(mlir::ModuleOp module, const Path& path, const ImportOptions& options,
+                  OpenModels* open) {
+  OpenModels alone;
+  std::shared_ptr<Pretrained>& model = (open ? *open : alone)[path];
+  if (!model)
+    model = openPretrained(path);
+  auto importMethod = [&](const std::string& name) { return model->import(module, name, options); };
+  Graph graph =
+      model ? withMethod(*model, path, options, importMethod) : importFile(module, path, options);
   graph::eraseUnused(graph);
   return graph;
 }
 
 std::vector<TensorInfo> importInputs(const Path& path, const ImportOptions& options) {
+  if (std::unique_ptr<Pretrained> model = openPretrained(path))
+    return withMethod(*model, path, options,
+                      [&](const std::string& name) { return model->inputs(name, options); });
   FileContents file(path);
   refuseMistakes(path, file.text(), options);
   return isTflite(file.text())       ? tfliteInputs(path, file.text(), options)

@@ -1,16 +1,20 @@
 """Writes the files that the fuzzers start from: seeds.py FOLDER makes one folder for each in it."""
 
 import copy
+import itertools
 import struct
 import sys
 import warnings
 from pathlib import Path
 
 import numpy as np
+from ml_dtypes import bfloat16
 from onnx import numpy_helper
 from onnx.backend.test.case.node import collect_testcases
+from safetensors.numpy import save_file
 
 from harness.cases import model_of
+from harness.language import CONFIGS, FACTORS, Model, random_blocks
 from harness.operator_table import CASES
 from harness.tflite_mutants import originals
 
@@ -68,8 +72,21 @@ def recordings():
         yield b"RF64\0\0\0\0WAVE" + sizes + chunks + b"\xff" * 4 + samples
 
 
+def write_gguf_files(folder):
+    """The settings of each architecture, with one block of a type for its embeddings."""
+    for kind, name in zip(FACTORS, itertools.cycle(CONFIGS)):
+        model = Model.seeded(name)
+        model.weights = {key: model.weights[key] for key in ["model.embed_tokens.weight"]}
+        blocks = random_blocks(kind, (1, 256))
+        model.write_gguf(
+            folder / f"{kind}.gguf",
+            lambda *_, blocks=blocks: blocks,
+            lambda out: out.add_token_list(["a", "bc"]),
+        )
+
+
 def main(folder):
-    for name in "npy", "npz", "table", "wav", "onnx", "tflite":
+    for name in "npy", "npz", "table", "wav", "onnx", "tflite", "gguf", "safetensors":
         (folder / name).mkdir(parents=True, exist_ok=True)
     for number, array in enumerate(arrays()):
         np.save(folder / f"npy/{number}.npy", array)
@@ -84,6 +101,10 @@ def main(folder):
             (folder / f"onnx/{number}.onnx").write_bytes(model.SerializeToString())
     for number, model in enumerate(originals()):
         (folder / f"tflite/{number}.tflite").write_bytes(model.encode())
+    write_gguf_files(folder / "gguf")
+    for number, dtype in enumerate([np.float32, np.float16, bfloat16, np.int64]):
+        tensors = {"a": np.ones((2, 3), dtype), "b": np.ones((), dtype)}
+        save_file(tensors, folder / f"safetensors/{number}.safetensors", {"format": "pt"})
 
 
 if __name__ == "__main__":

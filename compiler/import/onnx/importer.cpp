@@ -49,6 +49,13 @@ NodeList listOf(const Nodes& nodes) {
   return {pointers.begin(), pointers.end()};
 }
 
+std::vector<std::string> outputsOf(const onnx::GraphProto& graph) {
+  std::vector<std::string> names;
+  for (const onnx::ValueInfoProto& output : graph.output())
+    names.push_back(output.name());
+  return names;
+}
+
 /// Gives the attributes of a function's node that refer to the function's own their values.
 void bindAttributes(onnx::NodeProto& node, const onnx::NodeProto& call,
                     const onnx::FunctionProto& function) {
@@ -101,15 +108,14 @@ public:
       throw Error(format("two inputs are named {}", quote(name)), kExportAgain);
   }
 
-  Values importGraph(const onnx::GraphProto& graph) {
+  Values importGraph(const onnx::GraphProto& graph) { return importGraph(graph, outputsOf(graph)); }
+
+  Values importGraph(const onnx::GraphProto& graph, const std::vector<std::string>& outputs) {
     model_.custom.learnTensors(graph);
     for (const onnx::TensorProto& initializer : graph.initializer())
       initializers_[initializer.name()] = &initializer;
     for (const onnx::SparseTensorProto& sparse : graph.sparse_initializer())
       define(sparse.values().name(), model_.g.constant(decodeSparse(sparse, model_.file)));
-    std::vector<std::string> outputs;
-    for (const onnx::ValueInfoProto& output : graph.output())
-      outputs.push_back(output.name());
     return importNodes(listOf(graph.node()), outputs);
   }
 
@@ -274,6 +280,21 @@ private:
   std::set<std::string> omitted_;
 };
 
+/// The tensors `wanted` of the main graph, whose inputs `scope` has.
+Values importMain(Model& model, Scope& scope, const onnx::GraphProto& graph,
+                  const std::vector<std::string>& wanted) {
+  try {
+    Values outputs = scope.importGraph(graph, wanted);
+    checkTensors(outputs, model.aggregates);
+    return outputs;
+  } catch (Problems& problems) {
+    problems.suggestWaysRound(networkOf(graph));
+    problems.report("check the model with onnx.checker, and the sizes given for its inputs");
+  } catch (const OverLimit& limit) {
+    throw Error(limit.what(), "split the model, or write its repeated parts as a Loop");
+  }
+}
+
 } // namespace
 } // namespace wherry::onnx_import
 
@@ -294,21 +315,22 @@ Graph importGraph(mlir::ModuleOp module, const onnx::ModelProto& proto, const Pa
   for (const auto& [name, value] : options.frozen)
     scope.define(name, g.constant(value));
 
-  std::vector<std::string> names;
-  for (const onnx::ValueInfoProto& output : proto.graph().output())
-    names.push_back(output.name());
-  try {
-    Values outputs = scope.importGraph(proto.graph());
-    checkTensors(outputs, model.aggregates);
-    finishGraph(graph, outputs, names);
-    computeInFloat32(graph);
-  } catch (Problems& problems) {
-    problems.suggestWaysRound(networkOf(proto.graph()));
-    problems.report("check the model with onnx.checker, and the sizes given for its inputs");
-  } catch (const OverLimit& limit) {
-    throw Error(limit.what(), "split the model, or write its repeated parts as a Loop");
-  }
+  std::vector<std::string> names = outputsOf(proto.graph());
+  finishGraph(graph, importMain(model, scope, proto.graph(), names), names);
+  computeInFloat32(graph);
   return graph;
+}
+
+graph::Values importNodes(graph::Builder& g, const onnx::ModelProto& proto, const Path& file,
+                          const std::map<std::string, Value>& given,
+                          const std::vector<std::string>& wanted) {
+  using namespace onnx_import;
+  ImportOptions none;
+  Model model(proto, file, none, g);
+  Scope scope(model, opsetsOf(proto));
+  for (const auto& [name, value] : given)
+    scope.define(name, value);
+  return importMain(model, scope, proto.graph(), wanted);
 }
 
 } // namespace wherry

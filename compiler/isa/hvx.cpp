@@ -228,6 +228,19 @@ Vector vrmpyOfVectors(Vector sums, Vector a, Vector b) {
   return call(a.type() == U8 ? "vrmpybusv.acc" : "vrmpybv.acc", I32, 1, {sums, a, b});
 }
 
+Vector vrmpyOfCodes(Vector sums, Vector group, Vector codes) {
+  return sums ? vrmpy(sums, group, codes) : call("vrmpybus", I32, 1, {codes, group});
+}
+
+/// As in lookup(), the first entries are the even bytes.
+Vector pickCodes(ArrayRef<int64_t> table, Vector numbers) {
+  Dims entries(kBytes);
+  for (auto [at, entry] : llvm::enumerate(table))
+    entries[2 * at] = entry;
+  Emitter& k = numbers.emitter();
+  return call("vlutvvb", U8, 1, {numbers, Vector::integers(k, U8, entries), scalar(k, 0)});
+}
+
 constexpr WideUnit kUnit{kBytes, computes, load, store, zip, fetchIntoL2};
 
 } // namespace
@@ -261,6 +274,12 @@ InstructionSet describeHvx() {
                        .lanes = 32,
                        .wide = true,
                        .accumulate = vrmpyOfVectors}};
+  set.blockKernels = {{.rows = 4,
+                       .vectors = 1,
+                       .vectorsOfOneRow = 1,
+                       .scalarLeft = true,
+                       .accumulate = vrmpyOfCodes,
+                       .pick = pickCodes}};
   set.scalarChannels = 4;
   return set;
 }

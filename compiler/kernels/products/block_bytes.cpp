@@ -6,6 +6,9 @@
 // and then each run's scales and offsets.
 #include "compiler/kernels/products/block_weights.h"
 
+#include "compiler/emit/alignment.h"
+#include "compiler/isa/order.h"
+
 #include <bit>
 
 namespace wherry {
@@ -54,20 +57,28 @@ struct Plan : BlockKernel {
   std::optional<double> zero;
 };
 
-/// What a tile needs of one RoundedBlock's worth of its strips, each by strip and step.
+/// What a tile needs of one RoundedBlock's worth of its strips, each by strip and step. A grid is a
+/// scale and perhaps an offset; on a wide unit it is for one lane.
 struct Weights {
   function_ref<Vectors(int, int)> codes;
-  function_ref<std::pair<Vector, Vector>(int, int)> scaleAndOffset;
+  function_ref<std::pair<Vector, Vector>(int, int, Index lane)> grid;
 };
 
 /// One RoundedBlock of each of a tile's rows.
 class Activations {
 public:
   Activations(Kernel& k, const Plan& plan, ArrayRef<Pointer> rows, Index block, int lanes)
-      : plan(plan), lanes(lanes), byLane(k.processor().multiplyByLane) {
+      : plan(plan), lanes(k.isa().wide ? 1 : lanes), byLane(k.processor().multiplyByLane) {
     for (const Pointer& row : rows)
       starts.push_back(row + block * RoundedBlock::kBytes);
+    // Loads that are side by side become one instruction.
+    for (int row = 0; held() && row < std::ssize(rows); ++row)
+      for (int byte = 0; byte < RoundedBlock::kBytes; byte += kRegisterBytes)
+        whole(row, byte);
   }
+
+  /// Whether they stay in registers. Strips then take turns, and need few registers for their sums.
+  bool held() const { return byLane && plan.narrowProducts == 0 && starts.size() > 1; }
 
   /// With squares, of this row and the next.
   Vector group(int row, int step) {
@@ -83,6 +94,19 @@ public:
     return reinterpret(pickLanes(upper, lower, {member, 2 + member}), I8);
   }
 
+  /// The scale, and the sum of the run that starts at `first` if the plan needs it: times the zero
+  /// point negated, if that is shared.
+  std::pair<Vector, Vector> scaleAndSum(int row, int first) {
+    Vector scale = field(row, RoundedBlock::Scale);
+    if (plan.zero == 0)
+      return {scale, {}};
+    Vector sum = field(row, plan.run == kSteps ? RoundedBlock::Sum
+                            : first == 0       ? RoundedBlock::FirstHalfSum
+                                               : RoundedBlock::SecondHalfSum);
+    return {scale, plan.zero ? (byLane ? sum : settled(sum)) * -*plan.zero : sum};
+  }
+
+private:
   Vector field(int row, int which) {
     if (!byLane)
       return (at(row, kSteps).as(F32) + which).load().broadcast(lanes);
@@ -93,7 +117,6 @@ public:
                      {which, which, 4 + which, 4 + which});
   }
 
-private:
   static constexpr int kRegisterBytes = 16;
 
   Pointer at(int row, int byte) const {
@@ -101,7 +124,7 @@ private:
   }
 
   Vector whole(int row, int byte) {
-    Vector& value = loaded[{row, byte / kRegisterBytes}];
+    Vector& value = loaded[{std::min<int>(row, starts.size() - 1), byte / kRegisterBytes}];
     if (!value)
       value = at(row, byte / kRegisterBytes * kRegisterBytes).load(kRegisterBytes);
     return value;
@@ -117,27 +140,35 @@ private:
 class BlocksByBytes final : public BlockWeights {
 public:
   BlocksByBytes(Kernel& k, graph::ScaledMatMulOp op)
-      : BlockWeights(k, op), blocks(ceilDiv(packed.depth(), RoundedBlock::kSteps)),
+      : BlockWeights(k, op, stripWidthForBytes(k)),
+        blocks(ceilDiv(packed.depth(), RoundedBlock::kSteps)),
         few(k.isa().blockKernels.back(), packed, /*centres=*/false),
         many(k.isa().blockKernels.front(), packed, /*centres=*/true) {}
 
-  TileShape directTile(int rows) const override {
+  TileShape directTile(const Size& all) const override {
+    int rows = all.isConstant() ? std::min<int64_t>(all.constant(), few.rows)
+               : hasPanels()    ? 1
+                                : few.rows;
     return {rows, std::max<int>(few.vectorsOfOneRow / ceilDiv(rows, 2), 1), lanes};
   }
 
   Tile multiplyInto(const Tile& tile, ArrayRef<Pointer> rows, Index, Index column) const override {
     Index first = column / lanes;
-    return tile.with(k.loop(0, blocks, 1, tile.values, [&](Index block, const Vectors& totals) {
+    Vectors zeros(tile.values.size(), Vector::constant(k, k.isa().wide ? I32 : F32, lanes, 0));
+    return tile.with(k.loop(0, blocks, 1, zeros, [&](Index block, const Vectors& totals) {
       prefetchNext(first, tile.vectors(), block, blocks);
       auto codes = [&](int strip, int step) {
         return codesOf(few, first + strip, {block, kSteps, step});
       };
-      auto grid = [&](int strip, int step) {
-        return gridOf(few, first + strip, {block, kSteps, step});
+      auto grid = [&](int strip, int step, Index lane) {
+        return gridOf(few, {first + strip, lane, k.isa().wide ? 1 : lanes}, {block, kSteps, step});
       };
       return addBlock(few, tile.with(totals), {k, few, rows, block, lanes}, {codes, grid});
     }));
   }
+
+  /// On a wide unit, unpacking is nothing beside the scaling.
+  bool hasPanels() const override { return !k.isa().wide; }
 
   TileShape panelTile(int64_t) const override {
     TileShape best{many.rows, int(ceilDiv(many.vectors, many.digits)), lanes};
@@ -165,7 +196,7 @@ public:
           for (auto [part, codes] : llvm::enumerate(codesOf(many, strip, {block, kSteps, step})))
             codesIn(record, step, part).store(codes);
         for (int step = 0; step < kSteps; step += many.run) {
-          auto [scale, offset] = gridOf(many, strip, {block, kSteps, step});
+          auto [scale, offset] = gridOf(many, packed.strip(strip), {block, kSteps, step});
           gridIn(record, step).store(scale);
           if (offset)
             (gridIn(record, step) + lanes).store(offset);
@@ -187,7 +218,7 @@ public:
           parts.push_back(codesIn(record(strip), step, part).load(partBytes()));
         return parts;
       };
-      auto grid = [&](int strip, int step) {
+      auto grid = [&](int strip, int step, Index) {
         Pointer scales = gridIn(record(strip), step);
         return std::pair{scales.load(lanes), many.zero ? Vector() : (scales + lanes).load(lanes)};
       };
@@ -255,31 +286,59 @@ private:
     return parts;
   }
 
-  std::pair<Vector, Vector> gridOf(const Plan& plan, Index strip, const DepthStep& step) const {
-    PackedBlocks::Grid grid = packed.gridOf(packed.strip(strip), step, plan.centre);
+  std::pair<Vector, Vector> gridOf(const Plan& plan, const PackedBlocks::Columns& columns,
+                                   const DepthStep& step) const {
+    PackedBlocks::Grid grid = packed.gridOf(columns, step, plan.centre);
     return {grid.scale, plan.zero ? Vector() : grid.offset()};
   }
 
   // ---- The micro-kernel
 
   Vectors addBlock(const Plan& plan, Tile totals, Activations left, const Weights& right) const {
-    // Where activations stay in registers, strips take turns, and need few registers for their
-    // sums.
-    int together = k.processor().multiplyByLane && plan.narrowProducts == 0 && totals.rows() > 1
-                       ? 1
-                       : totals.vectors();
+    int together = left.held() ? 1 : totals.vectors();
     for (int first = 0; first < kSteps; first += plan.run) {
       for (int strip = 0; strip < totals.vectors(); strip += together) {
         Vectors sums = sumRun(plan, totals.rows(), strip, together, first, left, right);
-        for (int s = 0; s < together; ++s) {
-          auto [scale, offset] = right.scaleAndOffset(strip + s, first);
-          for (int r = 0; r < totals.rows(); ++r)
-            totals(r, strip + s) = addScaled(plan, totals(r, strip + s), sums[r * together + s],
-                                             scale, offset, left, r, first);
+        if (k.isa().wide) {
+          addScaledOneByOne(plan, totals.values, sums, left, right, first);
+          continue;
+        }
+        auto grids = llvm::map_to_vector(llvm::seq(together),
+                                         [&](int s) { return right.grid(strip + s, first, 0); });
+        for (int r = 0; r < totals.rows(); ++r) {
+          int part = plan.squares() ? r % 2 : 0;
+          std::pair ofRow = left.scaleAndSum(r - part, first);
+          for (int s = 0; s < together; ++s)
+            totals(r, strip + s) = settled(addScaled(
+                plan, totals(r, strip + s), sums[r * together + s], ofRow, grids[s], part));
         }
       }
     }
     return totals.values;
+  }
+
+  /// For one strip, whose totals are the bits of floats.
+  void addScaledOneByOne(const Plan& plan, Vectors& totals, const Vectors& sums, Activations& left,
+                         const Weights& right, int first) const {
+    int rows = std::ssize(totals);
+    withStack(k, I32, 2 * rows * lanes, [&](const Pointer& room) {
+      auto sumsOf = [&](int row) { return room + 2 * row * lanes; };
+      for (int r = 0; r < rows; ++r) {
+        sumsOf(r).store(sums[r]);
+        (sumsOf(r) + lanes).store(totals[r]);
+      }
+      auto ofRows =
+          llvm::map_to_vector(llvm::seq(rows), [&](int r) { return left.scaleAndSum(r, first); });
+      k.loop(lanes, [&](Index lane) {
+        std::pair grid = right.grid(0, first, lane);
+        for (int r = 0; r < rows; ++r) {
+          Pointer sum = sumsOf(r) + lane, total = (sum + lanes).as(F32);
+          total.store(addScaled(plan, total.load(), sum.load(), ofRows[r], grid, 0));
+        }
+      });
+      for (int r = 0; r < rows; ++r)
+        totals[r] = (sumsOf(r) + lanes).load(lanes);
+    });
   }
 
   /// The int32 sums [row, strip] of the run that starts at `first`. With squares, an even row's
@@ -289,16 +348,20 @@ private:
     Vectors sums(rows * strips);
     for (int start = first; start < first + plan.run; start += plan.span) {
       Vectors partial(sums.size() * plan.digits);
+      Vectors ahead;
       for (int step = start; step < start + plan.span; step += plan.group) {
         std::vector<Vectors> codes(strips);
         for (int s = 0; s < strips; ++s)
-          codes[s] = right.codes(strip + s, step);
+          codes[s] = ahead.empty() ? right.codes(strip + s, step) : ahead;
+        // Two registers of codes are loaded together.
+        bool pairs = left.held() && plan.parts() == 1 && ahead.empty();
+        ahead = pairs ? right.codes(strip, step + plan.group) : Vectors();
         for (int r = 0; r < rows; r += 1 + plan.squares()) {
           Vector x = left.group(r, step);
           for (int s = 0; s < strips; ++s) {
             for (auto [part, w] : llvm::enumerate(codes[s])) {
               Vector& sum = partial[(r + part * (plan.squares() ? 1 : rows)) * strips + s];
-              sum = plan.accumulate(sum, x, w);
+              sum = settled(plan.accumulate(sum, x, w));
             }
           }
         }
@@ -307,27 +370,25 @@ private:
         Vector wide =
             plan.narrowProducts ? plan.widen(sum, at < sums.size() ? 1 : 1 << kDigitBits) : sum;
         Vector& whole = sums[at % sums.size()];
-        whole = whole ? whole + wide : wide;
+        whole = whole ? settled(whole + wide) : wide;
       }
     }
     return sums;
   }
 
-  static Vector addScaled(const Plan& plan, Vector total, Vector sum, Vector scale, Vector offset,
-                          Activations& left, int row, int first) {
-    int part = plan.squares() ? row % 2 : 0;
+  /// `part` is which half of the columns a square has.
+  static Vector addScaled(const Plan& plan, Vector total, Vector sum,
+                          std::pair<Vector, Vector> ofRow, std::pair<Vector, Vector> grid,
+                          int part) {
+    auto [step, inputs] = ofRow;
+    auto [scale, offset] = grid;
     auto byColumn = [&](Vector x) {
       return plan.squares() ? pickLanes(x, x, {2 * part, 2 * part + 1, 2 * part, 2 * part + 1}) : x;
     };
-    Vector products = sum.convert(F32), step = left.field(row - part, RoundedBlock::Scale);
-    if (plan.zero == 0)
-      return fma(products * step, byColumn(scale), total);
-    Vector inputs = left.field(row - part, plan.run == kSteps ? RoundedBlock::Sum
-                                           : first == 0       ? RoundedBlock::FirstHalfSum
-                                                              : RoundedBlock::SecondHalfSum);
-    if (plan.zero)
-      return fma(fma(products, step, inputs * -*plan.zero), byColumn(scale), total);
-    return fma(products * step, byColumn(scale), fma(inputs, byColumn(offset), total));
+    Vector products = sum.convert(F32);
+    if (offset)
+      return fma(products * step, byColumn(scale), fma(inputs, byColumn(offset), total));
+    return fma(inputs ? fma(products, step, inputs) : products * step, byColumn(scale), total);
   }
 
   const int64_t blocks;
@@ -336,6 +397,10 @@ private:
 };
 
 } // namespace
+
+int stripWidthForBytes(const Kernel& k) {
+  return std::max((k.isa().wide ? k.isa().wide->lanes : k.processor().vectorBytes) / 4, 1);
+}
 
 std::unique_ptr<BlockWeights> blocksByBytes(Kernel& k, graph::ScaledMatMulOp op) {
   return std::make_unique<BlocksByBytes>(k, op);

@@ -6,9 +6,10 @@ namespace {
 
 class BlocksByFloats final : public BlockWeights {
 public:
-  BlocksByFloats(Kernel& k, graph::ScaledMatMulOp op) : BlockWeights(k, op) {}
+  BlocksByFloats(Kernel& k, graph::ScaledMatMulOp op) : BlockWeights(k, op, k.lanes()) {}
 
-  TileShape directTile(int rows) const override {
+  TileShape directTile(const Size& all) const override {
+    int rows = all.isConstant() && !k.processor().small ? all.constant() : 1;
     // Each strip needs a word and a sum for each row; the totals may wait in memory.
     return {rows,
             k.processor().small ? 2 : std::clamp(k.processor().registers / 2 / (rows + 1), 1, 6),
@@ -51,6 +52,8 @@ public:
     return tile.with(overRuns(tile.values, addRun));
   }
 
+  /// A microcontroller has no room for one.
+  bool hasPanels() const override { return !k.processor().small; }
   TileShape panelTile(int64_t rows) const override { return chooseTile(k, rows, columns); }
   int64_t rowsOfAnUnpacking() const override { return 256; }
 

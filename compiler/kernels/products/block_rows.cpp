@@ -1,7 +1,7 @@
 // What goes with a product of blocks: the rounding of its left operand, and the lookup of its rows.
 #include "compiler/emit/lanes.h"
 #include "compiler/kernels/any_device.h"
-#include "compiler/kernels/products/packed_blocks.h"
+#include "compiler/kernels/products/block_weights.h"
 #include "compiler/kernels/schedules.h"
 
 namespace wherry {
@@ -13,25 +13,38 @@ namespace {
 
 constexpr int kSteps = RoundedBlock::kSteps;
 
-Vector reduced(const char* how, Vector x) {
-  return intrinsic(std::string("vector.reduce.") + how, x.type(), 1, x);
+/// The integers of `parts`, all folded into one.
+Vector folded(Fn fn, ArrayRef<Vector> parts) {
+  Vector all = parts[0];
+  for (const Vector& part : parts.drop_front())
+    all = apply(fn, {all, part});
+  const char* name = fn == Fn::Add ? "vector.reduce.add" : "vector.reduce.smax";
+  return all.lanes() == 1 ? all : intrinsic(name, all.type(), 1, all);
 }
 
-void storeRounded(const Pointer& to, Vector x) {
+/// `parts` make up one block, and none straddles its middle.
+void storeRounded(const Pointer& to, const Vectors& parts) {
   // As integers a NaN is the largest, so the block's scale passes it on.
-  Vector bits = x.bitcast(I32);
-  Vector largest = reduced("smax", bits & bits.like(INT32_MAX)).bitcast(F32);
+  Vector largest =
+      folded(Fn::Max, llvm::map_to_vector(parts, [](Vector x) { return abs(x).bitcast(I32); }))
+          .bitcast(F32);
   Vector scale =
       atLeast(largest, largest.like(RoundedBlock::kLeastRange)) * (1.0 / RoundedBlock::kLargest);
   // Adding 1.5 * 2^23 rounds to an integer, in the low bits.
-  Vector magic = x.like(0x1.8p23);
-  Vector steps =
-      fma(x, (scale.like(1) / scale).broadcast(kSteps), magic).bitcast(I32) - magic.bitcast(I32);
-  to.store(steps.convert(I8));
-  Vector first = reduced("add", someLanes(steps, 0, kSteps / 2)),
-         second = reduced("add", someLanes(steps, kSteps / 2, kSteps / 2));
-  Vector fields = Vector::assemble({first.like(1), first + second, first, second});
-  (to + kSteps).as(F32).store(fields.convert(F32) * scale.broadcast(fields.lanes()));
+  int lanes = parts[0].lanes();
+  Vector magic = parts[0].like(0x1.8p23), inverse = (scale.like(1) / scale).broadcast(lanes);
+  Vectors steps;
+  for (auto [number, x] : llvm::enumerate(parts)) {
+    steps.push_back(fma(x, inverse, magic).bitcast(I32) - magic.bitcast(I32));
+    (to + number * lanes).store(steps.back().convert(I8));
+  }
+  Vector first = folded(Fn::Add, ArrayRef(steps).take_front(steps.size() / 2)),
+         second = folded(Fn::Add, ArrayRef(steps).take_back(steps.size() / 2));
+  Pointer fields = (to + kSteps).as(F32);
+  (fields + RoundedBlock::Scale).store(scale);
+  (fields + RoundedBlock::Sum).store((first + second).convert(F32) * scale);
+  (fields + RoundedBlock::FirstHalfSum).store(first.convert(F32) * scale);
+  (fields + RoundedBlock::SecondHalfSum).store(second.convert(F32) * scale);
 }
 
 } // namespace
@@ -40,15 +53,20 @@ std::string schedule(Kernel& k, QuantizeBlocksOp op, const Epilogue& out) {
   View input = k.view(op.getInput());
   int64_t last = rankOf(op) - 1;
   Axes rows = axesBetween(0, last);
+  int width = k.isa().wide ? 1 : kSteps / 2;
   k.parallel(k.size(product(pick(out.shape(), rows))), double(countOf(op.getInput()).estimate()),
              [&](Index row) {
                View from = input.at(rows, row);
                Pointer to = out.views()[0].at(rows, row).pointer();
                k.tiles(sizeOf(op.getInput(), last), kSteps, [&](Index at, Index count) {
-                 Vector x = from.at(last, at).load(last, {kSteps, count});
-                 if (!count.is(kSteps))
-                   x = select(firstLanes(k, kSteps, count), x, x.like(0));
-                 storeRounded(to + at / kSteps * RoundedBlock::kBytes, x);
+                 Vectors parts;
+                 for (int part = 0; part * width < kSteps; ++part) {
+                   Lanes lanes = Lanes::part(width, part, count);
+                   Vector x = from.at(last, at + part * width).load(last, lanes);
+                   parts.push_back(
+                       lanes.all() ? x : select(firstLanes(k, width, lanes.count), x, x.like(0)));
+                 }
+                 storeRounded(to + at / kSteps * RoundedBlock::kBytes, parts);
                });
              });
   return "rows";
@@ -56,12 +74,13 @@ std::string schedule(Kernel& k, QuantizeBlocksOp op, const Epilogue& out) {
 
 std::string schedule(Kernel& k, ScaledRowsOp op, const Epilogue& out) {
   // Strips are as wide as a product's, which then has the same bytes.
-  PackedBlocks table(k, BlockMatrix::of(op), std::max(k.processor().vectorBytes / 4, 1),
-                     [&](Tensor array) -> PackedBlocks::Load {
-                       return [start = k.constant(std::move(array))](Index at, int lanes) {
-                         return (start + at).load(lanes);
-                       };
-                     });
+  int width = isFloat(dtypeOf(op.getCodes())) ? std::max(k.processor().vectorBytes / 4, 1)
+                                              : stripWidthForBytes(k);
+  PackedBlocks table(k, BlockMatrix::of(op), width, [&](Tensor array) -> PackedBlocks::Load {
+    return [start = k.constant(std::move(array))](Index at, int lanes) {
+      return (start + at).load(lanes);
+    };
+  });
   View indices = k.view(op.getIndices());
   Positions positions(op.getIndices(), sizeOf(op.getCodes(), 0));
   int64_t last = rankOf(op) - 1;

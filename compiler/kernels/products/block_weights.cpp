@@ -9,8 +9,8 @@ constexpr int64_t kShares = 8;
 
 } // namespace
 
-BlockWeights::BlockWeights(Kernel& k, graph::ScaledMatMulOp op)
-    : k(k), lanes(k.lanes()), columns(graph::sizeOf(op.getCodes(), 0).constant()),
+BlockWeights::BlockWeights(Kernel& k, graph::ScaledMatMulOp op, int lanes)
+    : k(k), lanes(lanes), columns(graph::sizeOf(op.getCodes(), 0).constant()),
       packed(k, graph::BlockMatrix::of(op), lanes, [&](Tensor array) -> PackedBlocks::Load {
         int64_t ofStrip = array.count() / array.dims()[0];
         Pointer start = k.constant(std::move(array));

@@ -14,11 +14,13 @@ public:
   BlockWeights& operator=(const BlockWeights&) = delete;
   virtual ~BlockWeights() = default;
 
-  virtual TileShape directTile(int rows) const = 0;
+  virtual TileShape directTile(const Size& rows) const = 0;
   /// `tile` is zeros, and the elements of `rows` are `stride` apart.
   virtual Tile multiplyInto(const Tile& tile, ArrayRef<Pointer> rows, Index stride,
                             Index column) const = 0;
 
+  /// Whether a panel pays, for many rows.
+  virtual bool hasPanels() const = 0;
   virtual TileShape panelTile(int64_t rows) const = 0;
   virtual int64_t rowsOfAnUnpacking() const = 0;
   virtual Panel unpack(Index column, int64_t width, const TileShape& tile) const = 0;
@@ -32,7 +34,7 @@ public:
   virtual std::string text() const { return packed.text(); }
 
 protected:
-  BlockWeights(Kernel& k, graph::ScaledMatMulOp op);
+  BlockWeights(Kernel& k, graph::ScaledMatMulOp op, int lanes);
 
   /// Asks for part number `part` of `parts` of what follows `strips` strips from `strip`.
   void prefetchNext(Index strip, int strips, Index part, int64_t parts) const;
@@ -44,6 +46,9 @@ protected:
   std::vector<std::pair<Pointer, int64_t>> arrays;
   const PackedBlocks packed;
 };
+
+/// The width of the strips in which a product of bytes has its weights.
+int stripWidthForBytes(const Kernel& k);
 
 /// For a left operand of floats.
 std::unique_ptr<BlockWeights> blocksByFloats(Kernel& k, graph::ScaledMatMulOp op);

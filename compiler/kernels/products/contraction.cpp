@@ -3,6 +3,7 @@
 // so sums stay in registers until the epilogue has had them.
 #include "compiler/kernels/products/contraction.h"
 
+#include "compiler/emit/alignment.h"
 #include "compiler/emit/outline.h"
 #include "compiler/emit/sums.h"
 #include "compiler/graph/sharing.h"
@@ -31,8 +32,7 @@ public:
         groups{dot.group, c.depth.constant(), c.depth.constant() + c.slack},
         depth(ceilDiv(c.depth, dot.group)),
         steps(depth * std::accumulate(c.taps.begin(), c.taps.end(), int64_t{1}, std::multiplies())),
-        tile(direct     ? c.blocks->directTile(
-                              rows.isConstant() && !k.processor().small ? rows.constant() : 1)
+        tile(direct     ? c.blocks->directTile(rows)
              : c.blocks ? c.blocks->panelTile(rows.estimate())
                         : choosePanelTile()),
         blockRows(chooseBlockRows()) {}
@@ -58,7 +58,7 @@ public:
 private:
   double cycles() const {
     if (c.blocks)
-      return c.blocks->cycles(direct ? tile.rows : rows.estimate());
+      return c.blocks->cycles(direct && c.blocks->hasPanels() ? tile.rows : rows.estimate());
     return double(batches.estimate()) * (steps.estimate() + out.cost()) *
            cyclesPerStep(tile, rows.estimate(), columns.estimate());
   }
@@ -217,6 +217,16 @@ private:
 
   /// Narrow results are worked on several vectors of sums at a time, where that fills a register.
   void finishRow(const Epilogue& line, ArrayRef<Vector> sums, Index width) {
+    // A wide unit has no floats, and holds their bits as integers.
+    if (c.blocks && !isFloat(sums[0].type())) {
+      withStack(k, sums[0].type(), tile.lanes, [&](const Pointer& room) {
+        room.store(sums[0]);
+        k.loop(width, [&](Index at) {
+          line.at(c.column, at).store(c.column, 1, (room.as(dot.sum) + at).load());
+        });
+      });
+      return;
+    }
     if (dot.wide) {
       int lanes = k.isa().wide->lanes;
       Vectors all = sums.vec();
@@ -345,9 +355,8 @@ std::string scheduleContraction(Kernel& k, const Contraction& c, const Epilogue&
     return "";
   if (!c.blocks)
     return emit(false);
-  // A microcontroller has no room for a panel of floats.
   Size rows = product(pick(out.shape(), c.rows));
-  if (k.processor().small || Size(kFewRows).isAtLeast(rows))
+  if (!c.blocks->hasPanels() || Size(kFewRows).isAtLeast(rows))
     return emit(true);
   if (rows.isAtLeast(kFewRows + 1))
     return "tile " + emit(false);

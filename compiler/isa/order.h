@@ -1,0 +1,12 @@
+// LLVM schedules a block of independent sums by finishing one after another, and spills the
+// operands that they share. A micro-kernel that fills the registers must keep its own order.
+#pragma once
+
+#include "compiler/emit/emitter.h"
+
+namespace wherry {
+
+/// `x`, which is made before whatever is settled later. It costs no instruction.
+Vector settled(Vector x);
+
+} // namespace wherry

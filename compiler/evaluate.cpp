@@ -26,6 +26,9 @@ using reference::Precision;
 
 namespace {
 
+/// Once activations may be rounded to int8, each product is about 1% off, and there are hundreds.
+constexpr double kCeilingOfBytes = 0.1;
+
 int64_t originOf(Operation* op) { return graph::originOf(op).value_or(-1); }
 
 /// A copy of `whole` with `part` in the rows that `origin` stands for.
@@ -69,6 +72,8 @@ public:
     auto observe = [&](Operation* op, Estimate& x) {
       if (x.error && isFloat(x.value.type()))
         ceiling_ = std::max(ceiling_, defaultRelative(x.value.type()));
+      if (auto product = dyn_cast<graph::ScaledMatMulOp>(op); product && product.getRoundsLeft())
+        ceiling_ = std::max(ceiling_, kCeilingOfBytes);
       for (size_t layer : evidence_.wantsLayers ? layersOf_[originOf(op)] : Layers())
         verdict.layers[layer] = partFor(layer, capped(x));
       // A tie may go either way, and all that follows depends on which. So follow the device.

@@ -23,7 +23,11 @@ HAS_BYTE_KERNELS = "-t", "x86-64-v3"
 
 def product(path, x, level=4, more="", **operands):
     sizes = f"K={DEPTH}, N={COLUMNS}, bits=4, block_size=32, accuracy_level={level}"
-    operands |= {"x": x, "w": Weight(packed(CODES, 4).reshape(COLUMNS, -1, 16)), "s": Weight(SCALES)}
+    operands |= {
+        "x": x,
+        "w": Weight(packed(CODES, 4).reshape(COLUMNS, -1, 16)),
+        "s": Weight(SCALES),
+    }
     case = Case("p", f"y = com.microsoft.MatMulNBits<{sizes}>(x, w, s){more}", operands, OPSET)
     onnx.save(model_of([case]), path)
     return path, case.inputs()
@@ -88,7 +92,9 @@ def test_tied_embeddings_are_stored_once(wherry, tmp_path, target):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["avx2", "avx_vnni", "avx512_vnni", "dotprod", "i8mm", "rvv", "hvx"])
+@pytest.mark.parametrize(
+    "name", ["avx2", "avx_vnni", "avx512_vnni", "dotprod", "i8mm", "rvv", "hvx"]
+)
 def test_more_random_products(wherry, tmp_path, name):
     back_end = BACK_ENDS[name]
     back_end.skip_if_absent(wherry)

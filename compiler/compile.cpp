@@ -1,6 +1,7 @@
 // A model becomes a file, with code for one target or for several.
 #include "compiler/compile.h"
 
+#include "compiler/attachments.h"
 #include "compiler/evaluate.h"
 #include "compiler/graph/sharing.h"
 #include "compiler/import/import.h"
@@ -132,7 +133,8 @@ struct Lowered {
 };
 
 ModuleInfo compileModule(const std::vector<MethodSource>& sources, const Target& first,
-                         const CompileOptions& options, const Path& output) {
+                         const CompileOptions& options, const Path& output,
+                         const Attachments& attachments = {}) {
   std::vector<Target> targets{first};
   std::map<std::string, std::optional<Tuning>> tunings{{first.name, options.tuning}};
   for (const Variant& variant : options.variants)
@@ -156,7 +158,7 @@ ModuleInfo compileModule(const std::vector<MethodSource>& sources, const Target&
     Lowered lowered(sources, target, own, Form::Module, linker.weights());
     linker.add(std::move(lowered.methods), target, own.dumpFolder);
   }
-  return linker.write(options, output);
+  return linker.write(options, output, attachments);
 }
 
 } // namespace
@@ -165,7 +167,7 @@ ModuleInfo compile(const Path& path, const Target& target, const CompileOptions&
                    const Path& output) {
   std::vector<MethodSource> sources = methodsOf(path, options);
   if (form == Form::Module)
-    return compileModule(sources, target, options, output);
+    return compileModule(sources, target, options, output, attachmentsOf(sources.front()));
   if (!options.variants.empty())
     throw UsageError("only a module can hold code for several targets",
                      "write a .so, or give -t once");

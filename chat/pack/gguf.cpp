@@ -51,7 +51,8 @@ std::vector<T> oneEach(std::vector<T> values, size_t count, std::string_view wha
 
 /// SentencePiece merges whichever pair makes the token of the highest score. Ties go as they do in
 /// a tokenizer.json that `transformers` makes from the same scores.
-void mergeByScore(const std::vector<double>& scores, TextSource& source) {
+void mergeByScore(const std::vector<double>& scores, const std::vector<int64_t>& types,
+                  TextSource& source) {
   struct Found {
     double score;
     size_t id, leftChars, rightChars;
@@ -62,7 +63,7 @@ void mergeByScore(const std::vector<double>& scores, TextSource& source) {
   uint64_t work = 0;
   auto starts = [](char byte) { return (byte & 0xC0) != 0x80; };
   for (size_t id = 0; id < source.tokens.size(); ++id) {
-    std::string_view token = source.tokens[id];
+    std::string_view token = types[id] == kNormal ? source.tokens[id] : std::string_view();
     work += token.size() * token.size();
     if (work > 1 << 30 || found.size() > kMostMerges || std::isnan(scores[id]))
       throw Error("its tokenizer's tokens are too long, or their scores are no numbers",
@@ -81,8 +82,10 @@ void mergeByScore(const std::vector<double>& scores, TextSource& source) {
     source.merges.emplace_back(merge.left, merge.right);
 }
 
-void readVocabulary(const GgufFile& file, const std::vector<std::string_view>& tokens,
-                    TextSource& source) {
+/// Gives each token's type.
+std::vector<int64_t> readVocabulary(const GgufFile& file,
+                                    const std::vector<std::string_view>& tokens,
+                                    TextSource& source) {
   const GgufValue* listed = file.find("tokenizer.ggml.token_type");
   std::vector<int64_t> types = listed ? oneEach(listed->integers(), tokens.size(), "types")
                                       : std::vector<int64_t>(tokens.size(), kNormal);
@@ -103,6 +106,7 @@ void readVocabulary(const GgufFile& file, const std::vector<std::string_view>& t
     if (types[id] == kUnknown && source.unknown < 0 && !source.rules.byteLevel)
       source.unknown = tokenId(id);
   }
+  return types;
 }
 
 } // namespace
@@ -138,9 +142,9 @@ std::optional<TextSource> readGguf(const GgufFile& file) {
                     .fusesUnknown = true,
                     .stripsSpace = prepends};
     source.byteFallback = true;
-    readVocabulary(file, tokens, source);
+    std::vector<int64_t> types = readVocabulary(file, tokens, source);
     mergeByScore(oneEach(required(file, "tokenizer.ggml.scores").reals(), tokens.size(), "scores"),
-                 source);
+                 types, source);
   } else {
     throw refuse("tokenizer", model);
   }

@@ -397,7 +397,7 @@ private:
     if (token.kind == Token::Integer && token.text.size() < 10)
       return {Op::Int, token.line, std::stoi(toUtf8(token.text))};
     if (token.kind != Token::Name)
-      return makeUnsupported(token.line, "a number that is no integer of up to nine digits");
+      return makeUnsupported(token.line, "a float, or an integer of over nine digits,");
     auto is = [&](View lower, View capital) {
       return token.text == lower || token.text == capital;
     };

@@ -24,6 +24,7 @@ set(WHERRY_RUNTIME_SOURCES
 set(WHERRY_FREESTANDING_FLAGS
   -ffreestanding -fno-exceptions -fno-rtti -fno-threadsafe-statics -fno-stack-protector
   -fvisibility=hidden -ffunction-sections -fdata-sections)
+set(WHERRY_FREESTANDING_FLAGS ${WHERRY_FREESTANDING_FLAGS} PARENT_SCOPE)
 
 add_library(wherry_runtime_objects OBJECT ${WHERRY_RUNTIME_SOURCES})
 target_compile_options(wherry_runtime_objects PRIVATE ${WHERRY_FREESTANDING_FLAGS})

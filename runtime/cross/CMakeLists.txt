@@ -1,6 +1,6 @@
-# The runtime and the device server for every Linux and Android target, built with clang alone into
-# share/wherry/runtime/SYSTEM-ARCH-ABI/. No sysroot is needed: the code includes no system header,
-# and it links against stubs that only name the C library's functions.
+# The runtime, the chat library and the device server for every Linux and Android target, built with
+# clang alone into share/wherry/runtime/SYSTEM-ARCH-ABI/. No sysroot is needed: the code includes no
+# system header, and it links against stubs that only name the C library's functions.
 
 find_program(WHERRY_CLANG NAMES clang-22 clang HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
 file(REAL_PATH ${WHERRY_CLANG} clang_path)
@@ -25,6 +25,10 @@ foreach(header abi.h function.h runtime.h runtime.hpp)
   configure_file(../include/wherry/${header} ${headers}/wherry/${header} COPYONLY)
 endforeach()
 
+foreach(header chat.h chat.hpp)
+  configure_file(../../chat/include/wherry/${header} ${headers}/wherry/${header} COPYONLY)
+endforeach()
+
 # The drivers' headers, apart from the system's others.
 set(driver_headers ${scratch}/include)
 file(MAKE_DIRECTORY ${driver_headers})
@@ -39,6 +43,8 @@ function(unity_source name folder)
   file(CONFIGURE OUTPUT ${scratch}/${name}.cpp CONTENT "${text}")
 endfunction()
 unity_source(runtime runtime ${WHERRY_RUNTIME_SOURCES})
+include(${PROJECT_SOURCE_DIR}/chat/Sources.cmake)
+unity_source(chat chat ${WHERRY_TOKENIZER_SOURCES} ${WHERRY_GENERATION_SOURCES})
 unity_source(no_libc runtime/cross memory.cpp start_without_libc.cpp)
 unity_source(server remote/server core.cpp device_main.cpp gpus.cpp hosted.cpp module_store.cpp
              sha256.cpp wire.cpp)
@@ -71,7 +77,7 @@ endif()
 # cross_compile(OBJECT SOURCE FLAGS...). Older GNU linkers reject the RISC-V attributes of LLVM 22.
 function(cross_compile object source)
   add_custom_command(OUTPUT ${object} DEPENDS ${source} DEPFILE ${object}.d VERBATIM
-    COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${WHERRY_CLANG} ${ARGN} ${compile_flags}
+    COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${WHERRY_CLANG} ${ARGN} ${compile_flags} ${last_flags}
             -MD -MF ${object}.d -c ${source} -o ${object}
     COMMAND ${WHERRY_LLVM_OBJCOPY} --remove-section=.riscv.attributes ${object})
 endfunction()
@@ -115,7 +121,12 @@ function(device_target name interpreter)
     COMMAND ${link} -pie --dynamic-linker ${interpreter} ${work}/start.o ${program} ${stubs}
             -o ${out}/wherry-device
     COMMAND ${link} -static ${work}/no_libc.o ${program} -o ${out}/wherry-device-static)
-  add_custom_target(device-${name} DEPENDS ${out}/libwherry_runtime.so ${out}/wherry-device)
+  set(last_flags -Os)
+  cross_compile(${work}/chat.o ${scratch}/chat.cpp ${ARGN})
+  add_custom_command(OUTPUT ${out}/libwherry_chat.a DEPENDS ${work}/chat.o VERBATIM
+    COMMAND ${WHERRY_LLVM_AR} rcsD ${out}/libwherry_chat.a ${work}/chat.o)
+  add_custom_target(device-${name}
+    DEPENDS ${out}/libwherry_runtime.so ${out}/libwherry_chat.a ${out}/wherry-device)
   add_dependencies(devices device-${name})
 endfunction()
 

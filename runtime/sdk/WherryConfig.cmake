@@ -2,6 +2,7 @@
 #
 #   wherry::runtime          the static runtime, with <wherry/runtime.h> and <wherry/runtime.hpp>
 #   wherry::runtime_shared   the same as libwherry_runtime.so
+#   wherry::chat             text generation, with <wherry/chat.hpp>; link either runtime after it
 #   wherry_add_model(NAME MODEL [STATIC] [OPTIONS...])
 #       compiles MODEL for this target whenever it changes, passing OPTIONS to `wherry compile`
 #
@@ -44,8 +45,11 @@ foreach(_wherry_space wherry Wherry)
   endif()
   add_library(${_wherry_space}::runtime STATIC IMPORTED)
   add_library(${_wherry_space}::runtime_shared SHARED IMPORTED)
-  set_target_properties(${_wherry_space}::runtime ${_wherry_space}::runtime_shared PROPERTIES
-    INTERFACE_INCLUDE_DIRECTORIES "${_wherry_root}/include")
+  add_library(${_wherry_space}::chat STATIC IMPORTED)
+  set_target_properties(${_wherry_space}::runtime ${_wherry_space}::runtime_shared
+    ${_wherry_space}::chat PROPERTIES INTERFACE_INCLUDE_DIRECTORIES "${_wherry_root}/include")
+  set_target_properties(${_wherry_space}::chat PROPERTIES
+    IMPORTED_LOCATION "${_wherry_root}/lib/libwherry_chat.a" INTERFACE_LINK_LIBRARIES m)
   set_target_properties(${_wherry_space}::runtime PROPERTIES
     IMPORTED_LOCATION "${_wherry_root}/lib/libwherry_runtime.a"
     INTERFACE_LINK_LIBRARIES "${CMAKE_DL_LIBS}")

@@ -37,6 +37,7 @@ borrow_headers(WHERRY_VULKAN_DIR vulkan/vulkan_core.h vk_video)
 borrow_headers(WHERRY_OPENCL_DIR CL/cl.h)
 
 add_subdirectory(${PROJECT_SOURCE_DIR}/runtime runtime)
+add_subdirectory(${PROJECT_SOURCE_DIR}/chat chat)
 
 set(WHERRY_TARGET "" CACHE STRING "What wherry_add_model compiles for, as for -t")
 include(${PROJECT_SOURCE_DIR}/runtime/sdk/GuessTarget.cmake)
@@ -51,7 +52,8 @@ foreach(name WherryConfigVersion wherry-config-version)
   install(FILES ${PROJECT_BINARY_DIR}/${name}.cmake DESTINATION lib/cmake/Wherry)
 endforeach()
 
-install(DIRECTORY ${WHERRY_LIB_DIR} ${PROJECT_SOURCE_DIR}/runtime/include DESTINATION .)
+install(DIRECTORY ${WHERRY_LIB_DIR} ${PROJECT_SOURCE_DIR}/runtime/include
+                  ${PROJECT_SOURCE_DIR}/chat/include DESTINATION .)
 install(DIRECTORY ${WHERRY_DLPACK_DIR}/dlpack DESTINATION include)
 install(FILES ${PROJECT_BINARY_DIR}/wherry.pc DESTINATION lib/pkgconfig)
 install(FILES ${PROJECT_BINARY_DIR}/WherryTarget.cmake ../sdk/WherryConfig.cmake

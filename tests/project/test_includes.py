@@ -83,9 +83,10 @@ def test_a_missing_link_would_be_noticed(targets):
 
 
 def test_device_side_code_includes_nothing_of_the_host_side():
-    folders = [ROOT / name for name in ("runtime", "boards", "remote/server")]
+    folders = [ROOT / name for name in ("runtime", "boards", "remote/server", "chat")]
     files = [f for folder in folders for f in folder.rglob("*") if f.suffix in (".cpp", ".h")]
-    host_side = "base/", "compiler/", "driver/", "io/", "session/", "tools/"
+    files = [file for file in files if not file.is_relative_to(ROOT / "chat/pack")]
+    host_side = "base/", "chat/pack/", "compiler/", "driver/", "io/", "session/", "tools/"
     assert files
     for file in files:
         for text in INCLUDE.findall(file.read_text()):

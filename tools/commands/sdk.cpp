@@ -64,7 +64,7 @@ std::vector<SdkFile> collectFiles(const TargetInfo& target) {
     throw Error(
         format("there is no runtime for {}", target.name),
         "compile the model to a .a, which needs no runtime, and link that into your program");
-  for (const char* library : {"libwherry_runtime.a", "libwherry_runtime.so"})
+  for (const char* library : {"libwherry_chat.a", "libwherry_runtime.a", "libwherry_runtime.so"})
     add(Path("lib") / library, built / library, false);
   for (const char* server : {"wherry-device", "wherry-device-static"})
     add(Path("bin") / server, built / server, true);

@@ -1,5 +1,6 @@
 // Writes wherry/_keywords.py, the types of each function's keywords, from the tables of options.
 #include "session/bench.h"
+#include "session/chat/chat.h"
 #include "session/check/check.h"
 #include "session/compile.h"
 #include "session/quantize.h"
@@ -48,6 +49,8 @@ Tensors: TypeAlias = Any
   text += classOf<InspectRequest>("Inspect");
   text += classOf<CheckRequest>("Check", {"inputs", "expect"});
   text += classOf<BenchRequest>("Bench", {"inputs"});
+  text += classOf<ChatRequest>("Chat");
+  text += classOf<ReplyOptions>("Reply");
   text += classOf<TuneRequest>("Tune", {"inputs", "tuning"});
   text += classOf<QuantizeRequest>("Quantize");
   return text + format("\n\nTENSOR_KEYWORDS = {{{}}}\n", fmt::join(tensorKeywords, ", "));

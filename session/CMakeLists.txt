@@ -1,8 +1,10 @@
 wherry_library(session
-  SOURCES bench.cpp check/check.cpp check/data_set.cpp check/dump.cpp
+  SOURCES bench.cpp chat/chat.cpp chat/device_model.cpp chat/token_rates.cpp
+          check/check.cpp check/data_set.cpp check/dump.cpp
           check/findings.cpp compile.cpp device.cpp job.cpp model.cpp pictures.cpp
           quantize.cpp report.cpp run.cpp tune/trial.cpp tune/tune.cpp tuning.cpp
-  LINKS wherry_driver wherry_io wherry_quantize wherry_remote wherry_tune)
+  LINKS wherry_chat wherry_chat_pack
+        wherry_driver wherry_io wherry_quantize wherry_remote wherry_tune)
 # Its files are small, and would each spend most of their time on the same templates.
 set_target_properties(wherry_session PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 9)
 target_compile_options(wherry_session PRIVATE $<$<CONFIG:Release>:-O1>)

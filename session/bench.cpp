@@ -22,6 +22,12 @@ Options optionsOf(BenchRequest& request) {
               "Draw time by layer, a roofline and the arena");
   options.add("--trace OUT.json", request.trace, parse::path(),
               "Write the layers' times for Perfetto");
+  options.add("--prefill N", request.prefill, parse::integer<std::optional<int>>(0),
+              "Time a language model's prompt of N tokens (128)");
+  options.add("--decode M", request.decode, parse::integer<std::optional<int>>(0),
+              "Time the M tokens after that prompt (32)");
+  options.add("--chunk N", request.chunk, parse::integer<std::optional<int>>(1),
+              "The most tokens of that prompt in one run (256)");
   return options;
 }
 
@@ -59,6 +65,7 @@ BenchResult summarize(const ModuleInfo& info, const DeviceInfo& device,
 }
 
 BenchResult bench(const BenchRequest& request) {
+  refuse(request.given, {"--chunk"}, "no prompt is timed", "add --prefill N");
   requireDestination(request.report, "--report", ".html", request.file);
   requireDestination(request.trace, "--trace", ".json", request.file);
   Job job = startJob(request, {.seededBatch = 1, .countInstructions = true});

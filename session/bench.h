@@ -9,6 +9,8 @@ struct BenchRequest : JobRequest {
   double seconds = 1;
   bool profile = false;
   Path report, trace;
+  /// With either of the first two, it is for chat/token_rates.h.
+  std::optional<int> prefill, decode, chunk;
 };
 
 struct LayerTime {

@@ -15,6 +15,7 @@ namespace wherry {
 using Subcommand = int(CommandLine&);
 Subcommand compileCommand;
 Subcommand runCommand;
+Subcommand chatCommand;
 Subcommand checkCommand;
 Subcommand benchCommand;
 Subcommand inspectCommand;
@@ -45,6 +46,10 @@ constexpr struct {
     {"run", runCommand, "Run a model or a module on inputs",
      "resnet.onnx -i cat.jpg --mean 0.485,0.456,0.406 --std 0.229,0.224,0.225 --top 5\n"
      "pose.so --on ssh://pi -i image=frame.npy -o heatmaps.npz"},
+    {"chat", chatCommand, "Talk to a language model",
+     "smollm2.gguf\n"
+     "smollm2.so --on adb:// --system 'Be brief.' --prompt 'Why is the sky blue?'\n"
+     "SmolLM2-135M --raw --prompt 'Once upon a time' --max-tokens 50 --temperature 0 --json"},
     {"check", checkCommand, "Compare a compiled model with the reference, layer by layer",
      "pose.onnx -t riscv64-linux-rvv --on qemu\n"
      "pose.onnx -i inputs.npz --expect outputs.npz --report check.html\n"
@@ -52,7 +57,8 @@ constexpr struct {
      "kws.tflite -i yes.npy --actual printed.txt"},
     {"bench", benchCommand, "Time a model or a module",
      "pose.onnx --threads 1 --profile\n"
-     "pose.onnx --on adb:// --report pose.html --trace pose.json"},
+     "pose.onnx --on adb:// --report pose.html --trace pose.json\n"
+     "smollm2.gguf --prefill 512 --decode 64"},
     {"inspect", inspectCommand, "Show what a model or a module takes, gives and costs",
      "pose.onnx\n"
      "kws.onnx -t cortex-m4 --report kws.html\n"

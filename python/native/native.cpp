@@ -96,6 +96,7 @@ NB_MODULE(_native, module) {
   module.def("install_root", [] { return decoded(wherry::installRoot().native()); });
   module.def("bfloat16_bits", bfloat16Bits);
   bindRuntime(module);
+  bindChat(module);
   bindDevice(module);
   bindSession(module);
 }

@@ -3,6 +3,7 @@
 #include "base/os/interrupt.h"
 #include "python/native/calls.h"
 #include "session/bench.h"
+#include "session/chat/token_rates.h"
 #include "session/check/check.h"
 #include "session/compile.h"
 #include "session/quantize.h"
@@ -79,7 +80,9 @@ void bindSession(nb::module_& module) {
     return answer(inspect, requestOf<InspectRequest>(file, keywords), workspace, "CompileError");
   });
   module.def("bench", [](handle workspace, handle file, const dict& keywords, handle inputs) {
-    return answer(bench, requestOf<BenchRequest>(file, keywords, inputs), workspace);
+    auto request = requestOf<BenchRequest>(file, keywords, inputs);
+    return timesTokens(request) ? answer(benchTokens, request, workspace)
+                                : answer(bench, request, workspace);
   });
   module.def("check", [](handle workspace, handle file, const dict& keywords, handle inputs) {
     auto request = requestOf<CheckRequest>(file, keywords, inputs);

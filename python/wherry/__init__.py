@@ -10,6 +10,7 @@ A function's keywords are the flags of the command of its name:
 `max_arena=65536` is `--max-arena 65536`.
 """
 
+from wherry._chat import Chat, Prompt, Reply, Tokenizer
 from wherry._device import Device, DeviceModule, DeviceTensor, connect
 from wherry._errors import (
     CompileError,
@@ -44,6 +45,7 @@ from wherry._workspace import command_path
 __version__ = VERSION
 
 __all__ = [
+    "Chat",
     "CompileError",
     "CompilerCrashError",
     "Device",
@@ -63,9 +65,12 @@ __all__ = [
     "NeedsSizesError",
     "NeedsValuesError",
     "NodeArg",
+    "Prompt",
+    "Reply",
     "RunOptions",
     "SessionOptions",
     "TensorInfo",
+    "Tokenizer",
     "UsageError",
     "bench",
     "check",

@@ -1,5 +1,6 @@
 #include "session/bench.h"
 
+#include "session/chat/token_rates.h"
 #include "tools/command_line.h"
 #include "tools/table.h"
 
@@ -44,6 +45,22 @@ void printSummary(const session::BenchResult& result) {
   table.print();
 }
 
+void printRates(const session::TokenRates& rates) {
+  Table table("<<");
+  table.add({"target", rates.target});
+  if (rates.threads)
+    table.add({"threads", std::to_string(rates.threads)});
+  table.add({"runs", format("{}{}", rates.rounds,
+                            rates.emulated ? "; times under emulation mean nothing" : "")});
+  auto add = [&](const char* name, std::optional<double> rate, int tokens) {
+    if (rate)
+      table.add({name, format("{:.1f} tokens/s over {} tokens", *rate, tokens)});
+  };
+  add("prefill", rates.prefill, rates.prefillTokens);
+  add("decode", rates.decode, rates.decodeTokens);
+  table.print();
+}
+
 } // namespace
 
 int benchCommand(CommandLine& line) {
@@ -52,6 +69,13 @@ int benchCommand(CommandLine& line) {
   line.add(optionsOf(request));
   line.addJson();
   line.parse();
+  if (timesTokens(request)) {
+    session::TokenRates rates = attend(session::benchTokens, request);
+    if (line.json)
+      return printJson(toJson(rates));
+    printRates(rates);
+    return 0;
+  }
   session::BenchResult result = attend(session::bench, request);
   if (line.json)
     return printJson(toJson(result));

@@ -46,7 +46,8 @@ fuzz: test-tools
 	cmake --preset fuzz
 	cmake --build --preset fuzz
 	PYTHONPATH=tests $(PYTHON) tests/fuzz/seeds.py build-fuzz/corpus
-	cd build-fuzz && for format in npy npz table wav onnx tflite gguf safetensors; do \
+	cd build-fuzz && for format in npy npz table wav onnx tflite gguf safetensors \
+	    tokenizer template packed_text; do \
 	  tests/fuzz/$${format}_fuzzer -max_total_time=$(FUZZ_SECONDS) -timeout=20 corpus/$$format || exit; \
 	done
 

@@ -16,6 +16,8 @@ from safetensors.numpy import save_file
 from harness.cases import model_of
 from harness.language import CONFIGS, FACTORS, Model, random_blocks
 from harness.operator_table import CASES
+from harness.templates import SMALL, WHOLE
+from harness.text import KINDS
 from harness.tflite_mutants import originals
 
 LARGEST = 8192
@@ -85,7 +87,22 @@ def write_gguf_files(folder):
         )
 
 
+def write_text_files(folder):
+    for name in "tokenizer", "template", "packed_text":
+        (folder / name).mkdir(parents=True, exist_ok=True)
+    for name, make in KINDS.items():
+        made = make(280)
+        made.tokenizer.save(str(folder / f"tokenizer/{name}.json"), pretty=False)
+        if made.gguf:
+            made.write_gguf(folder / f"tokenizer/{name}.gguf", WHOLE["chatml"])
+    for number, template in enumerate([*SMALL, *WHOLE.values()]):
+        (folder / f"template/{number}.jinja").write_bytes(template.encode())
+    for offset in range(8, 256, 8):
+        (folder / f"packed_text/{offset}").write_bytes(struct.pack("<HB", offset, 1))
+
+
 def main(folder):
+    write_text_files(folder)
     for name in "npy", "npz", "table", "wav", "onnx", "tflite", "gguf", "safetensors":
         (folder / name).mkdir(parents=True, exist_ok=True)
     for number, array in enumerate(arrays()):

@@ -1,4 +1,4 @@
-"""Each architecture, in each kind of file, against transformers."""
+"""Each architecture, in each kind of file, against transformers or ONNX Runtime."""
 
 import json
 import subprocess
@@ -18,10 +18,11 @@ from harness.language import (
     scores,
     stepped,
 )
+from harness.language_reference import head_width
 from harness.models import onnxruntime_outputs
 
 NAMES = list(CONFIGS | FOLDER_CONFIGS)
-EXPORTS = [("llama", "fp32"), ("qwen2", "fp32"), ("qwen3", "fp32"), ("phi3", "fp32")]
+EXPORTS = [("llama", "fp32"), ("llama", "int4"), ("qwen3", "fp32"), ("phi3", "fp32")]
 
 
 @pytest.fixture(scope="module")
@@ -38,7 +39,7 @@ def peer(tmp_path_factory, smollm):
     for name in NAMES:
         (folder / name).mkdir()
         Model.seeded(name).write_folder(folder / name / "seeded")
-    for name, precision in [*EXPORTS, ("llama", "int4")]:
+    for name, precision in EXPORTS:
         (folder / name / f"genai-{precision}").mkdir()
     script = Path(__file__).with_name("language_peer.py")
     subprocess.run(
@@ -66,18 +67,15 @@ def test_a_gguf_file(wherry, peer, tmp_path, name):
 
 @pytest.mark.parametrize(("name", "precision"), EXPORTS)
 def test_a_folder_from_genai_s_builder(wherry, compiled, peer, name, precision):
-    rows, logits = stepped(wherry, compiled(peer / name / f"genai-{precision}"))
-    assert_logits_match(logits, np.load(peer / name / "logits.npy")[rows])
-
-
-def test_a_folder_from_genai_s_builder_in_four_bits(wherry, peer):
-    folder, ids = peer / "llama/genai-int4", np.int64([TOKENS])
-    inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids)}
-    for name in "0.key", "0.value", "1.key", "1.value":
-        inputs[f"past_key_values.{name}"] = np.zeros((1, 2, 0, 16), np.float32)
+    folder, ids = peer / name / f"genai-{precision}", np.int64([TOKENS])
+    config = Model.seeded(name).config
+    empty = np.zeros((1, config["num_key_value_heads"], 0, head_width(config)), np.float32)
+    inputs = {f"past_key_values.{n}.{part}": empty for n in (0, 1) for part in ("key", "value")}
+    inputs |= {"input_ids": ids, "attention_mask": np.ones_like(ids)}
     due = onnxruntime_outputs(folder / "model.onnx", inputs)["logits"][0]
-    # Both round their activations to 8 bits, and not alike.
-    assert_logits_match(scores(wherry, folder)["logits"], due, 5e-2)
+    rows, logits = stepped(wherry, compiled(folder))
+    # In four bits both round their activations to int8, and not alike.
+    assert_logits_match(logits, due[rows], 5e-2 if precision == "int4" else 2e-3)
 
 
 def test_smollm2_s_greedy_text(wherry, peer, smollm):

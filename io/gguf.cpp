@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstring>
 
 namespace wherry {
 namespace {
@@ -77,7 +76,7 @@ public:
   template <typename Number>
   Number read() {
     Number number;
-    std::memcpy(&number, take(sizeof number).data(), sizeof number);
+    take(sizeof number).copy(reinterpret_cast<char*>(&number), sizeof number);
     return number;
   }
 
@@ -249,8 +248,9 @@ GgufFile::GgufFile(std::string_view bytes) {
     auto [entry, added] = tensors_.emplace(tensor.name, locate(tensor, data));
     if (!added)
       throw Error(format("it has the tensor {} twice", quote(tensor.name)), kDownloadAgain);
+    total += entry->second.bytes.size();
     // Otherwise a small file could take any amount of memory to decode.
-    if ((total += entry->second.bytes.size()) > data.size())
+    if (total > data.size())
       throw Error("its tensors overlap", kDownloadAgain);
   }
 }

@@ -100,6 +100,7 @@ Rotary rotaryOf(const Settings& config, const Settings& rope, double base, const
     rope.refuse(rope.has("rope_type") ? "rope_type" : "type",
                 "default, linear, llama3, yarn and longrope");
   }
+  rope.ignore("finetuned");
   rope.requireAllRead();
   return rotary;
 }

@@ -71,6 +71,8 @@ void readAttention(const Settings& settings, int64_t layers, Checkpoint& weights
   if (!attention.flag("causal", true))
     attention.refuse("causal");
   d.epsilon = attention.positive("layer_norm_rms_epsilon");
+  // No layer of these architectures takes away a mean.
+  attention.ignore("layer_norm_epsilon");
 
   int64_t features = rope.integer("dimension_count", 2, d.headWidth, d.headWidth);
   d.rotary = d.windowRotary = rotaryOf(rope, features, d.context, weights);

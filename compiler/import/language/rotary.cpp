@@ -36,8 +36,7 @@ void Rotary::slowDown(double factor) { slowDown(std::vector(frequencies.size(), 
 void Rotary::slowDown(const std::vector<double>& factors) {
   if (factors.size() != frequencies.size() ||
       !std::ranges::all_of(factors, [](double factor) { return factor > 0; }))
-    throw Error(format("its rotary embedding needs {} factors above 0, and has {} of any size",
-                       frequencies.size(), factors.size()));
+    throw Error(format("its rotary embedding needs {} factors, each above 0", frequencies.size()));
   for (size_t pair = 0; pair < factors.size(); ++pair)
     frequencies[pair] /= factors[pair];
 }

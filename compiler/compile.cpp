@@ -48,7 +48,7 @@ SelfTest planSelfTest(const Path& path, const CompileOptions& options, Graph gra
       judge(path, options, {.inputs = options.selfTest, .module = info, .wantsLayers = true});
   SelfTest test{options.selfTest};
   for (graph::LayerOp layer : graph::operationsOf<graph::LayerOp>(graph)) {
-    if (graph::countOf(layer) == 0)
+    if (graph::countOf(layer) == 0 || graph::undoneBy(layer))
       continue;
     auto value = verdict.layers.find(test.results.size());
     // The reference gives only the last round of a loop.
@@ -73,13 +73,6 @@ void fixStateSizes(std::vector<MethodSource>& sources) {
     }
 }
 
-void requireSelfTestCanServe(const std::vector<ModuleInfo>& methods) {
-  auto grows = [](const StateInfo& state) { return state.axis.has_value(); };
-  if (methods.size() > 1 || llvm::any_of(methods[0].states, grows))
-    throw UsageError("--self-test is for one method, with no state that grows",
-                     "leave it out, and hold each model to `wherry check`");
-}
-
 Program lower(const MethodSource& source, Model& model, const ModuleInfo& signature, const Job& job,
               const std::vector<WeightBlock>& earlierWeights) {
   const CompileOptions& options = job.options;
@@ -96,7 +89,7 @@ Program lower(const MethodSource& source, Model& model, const ModuleInfo& signat
   info.functions = signature.functions;
   info.states = signature.states;
   for (StateInfo& state : info.states)
-    state.inPlace = state.output && graph::inputExtendedBy(graph, *state.output);
+    state.inPlace = state.output && graph::inputUpdatedBy(graph, *state.output);
   if (!options.selfTest.empty())
     program.selfTest = planSelfTest(source.model, options, graph, info);
   // The program holds the packed weights, and the linker will need the memory of the others.
@@ -108,16 +101,17 @@ Program lower(const MethodSource& source, Model& model, const ModuleInfo& signat
 struct Lowered {
   Lowered(const std::vector<MethodSource>& sources, const Target& target,
           const CompileOptions& options, Form form, const std::vector<WeightBlock>& earlierWeights)
-      // A DSP's driver copies the state, and a board's server sends it as it lies.
-      : imported(sources, options.dumpFolder,
-                 form != Form::Firmware &&
-                     (form != Form::Module || target.family != Family::Hexagon)) {
-    if (!options.selfTest.empty())
-      requireSelfTestCanServe(imported.signatures);
+      // A board's server sends a state as it lies.
+      : imported(sources, options.dumpFolder, form != Form::Firmware) {
+    ArrayRef<Tensor> selfTests = options.selfTest;
     for (auto [source, model, signature] :
          llvm::zip(sources, imported.models, imported.signatures)) {
       CompileOptions own = source.options;
       own.tuning = options.tuning;
+      own.selfTest = selfTests.take_front(signature.inputs.size());
+      selfTests = selfTests.drop_front(own.selfTest.size());
+      if (form == Form::Archive || form == Form::Object)
+        graph::shareAllStates(model.graph(), signature.states);
       Job job{target, own};
       if (target.gpu)
         requireGpuCanServe(model.graph(), form);

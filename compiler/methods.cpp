@@ -165,8 +165,7 @@ void chooseStorage(size_t number, std::vector<ModuleInfo>& methods, ArrayRef<Gra
     StateInfo& own = method.states[number];
     own.axis = axis;
     own.byRows = axis && byRows;
-    if (own.byRows)
-      graph::storeByRows(graph, own);
+    graph::declareState(graph, own, /*mayShare=*/byRows);
   }
 }
 

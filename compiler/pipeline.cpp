@@ -7,6 +7,7 @@
 #include "compiler/kernels/generate.h"
 #include "compiler/memory/layout.h"
 #include "compiler/memory/least_memory.h"
+#include "compiler/memory/state.h"
 #include "compiler/rewrite/cameras.h"
 #include "compiler/rewrite/quantized/steps.h"
 #include "compiler/rewrite/rewrites.h"
@@ -52,7 +53,12 @@ bool withCaches(Graph, const Job& job) {
   const Processor& processor = job.target.processor;
   return !job.target.gpu && !processor.small && !instructionSetOf(processor).wide;
 }
+bool withStates(Graph graph, const Job&) { return graph::hasStates(graph); }
 
+/// A DSP that loses its vector unit ends a run where it stands, with no chance to undo a scatter.
+void updateInPlace(Graph graph, const Job& job) {
+  graph::updateInPlace(graph, /*mayOverwrite=*/job.target.family != Family::Hexagon);
+}
 void storeAsHalves(Graph graph, const Job& job) { graph::storeAsHalves(graph, !job.target.gpu); }
 void fuseGpuAttention(Graph graph, const Job& job) {
   gpu::fuseAttention(graph, job.target.gpu.value());
@@ -91,6 +97,7 @@ constexpr Stage kTargetStages[] = {
     {"store-as-halves", storeAsHalves, inHalves},
     {"order-layers", run<graph::orderLayers>, shortOfMemory},
     {"run-in-bands", runInBands, withArenaLimit},
+    {"update-in-place", updateInPlace, withStates},
     {"choose-layouts", run<graph::chooseLayouts>},
     {"keep-in-cache", run<keepInCache>, withCaches},
     {"fuse-gpu-attention", fuseGpuAttention, onGpu},

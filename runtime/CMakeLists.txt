@@ -18,7 +18,7 @@ set(WHERRY_RUNTIME_SOURCES
   drivers/driver.cpp drivers/gpu/device.cpp drivers/gpu/disk_cache.cpp drivers/gpu/queue.cpp
   drivers/gpu/search.cpp drivers/gpu/session.cpp drivers/gpu/sharing.cpp
   drivers/fastrpc/domain.cpp drivers/fastrpc/errors.cpp drivers/fastrpc/library.cpp
-  drivers/fastrpc/program.cpp drivers/fastrpc/session.cpp
+  drivers/fastrpc/program.cpp drivers/fastrpc/session.cpp drivers/fastrpc/state_block.cpp
   drivers/opencl/commands.cpp drivers/opencl/setup.cpp
   drivers/vulkan/commands.cpp drivers/vulkan/memory.cpp drivers/vulkan/setup.cpp)
 set(WHERRY_FREESTANDING_FLAGS

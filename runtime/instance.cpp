@@ -88,7 +88,7 @@ wherry_status reserve(wherry_instance& instance, uint64_t bytes, Report& report)
 
 /// Whether the module sees a copy of the caller's tensor, in the instance's own memory.
 bool isCopied(const wherry_instance& instance, const Slot& slot) {
-  return slot.state ? copiesStates(instance) : instance.driver && slot.given && !slot.buffer;
+  return instance.driver && slot.given && !slot.buffer && !slot.state;
 }
 
 wherry_status planShapes(wherry_instance& instance, Report& report) {
@@ -117,7 +117,7 @@ wherry_status planShapes(wherry_instance& instance, Report& report) {
     Slot& slot = instance.slots[output];
     slot.watched = false;
     slot.offset = roundUp(end, WHERRY_ARENA_ALIGN);
-    end = uint64_t{slot.offset} + (slot.state && !copiesStates(instance) ? 0 : bytes);
+    end = uint64_t{slot.offset} + (slot.state ? 0 : bytes);
   }
   for (size_t input = 0; input < module.inputCount() && end <= PTRDIFF_MAX; ++input) {
     Slot& slot = instance.slots[input];
@@ -177,7 +177,7 @@ wherry_status runOnDriver(wherry_instance& instance, int32_t& result, Report& re
   Driver& driver = *instance.driver;
   for (size_t input = 0; input < module.inputCount(); ++input) {
     const Slot& slot = instance.slots[input];
-    if (slot.state || !isCopied(instance, slot))
+    if (!isCopied(instance, slot))
       continue;
     __builtin_memcpy(instance.pointers[input], slot.data, slot.bytes);
     WHERRY_TRY(driver.publish(instance.pointers[input], slot.bytes, report));

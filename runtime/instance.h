@@ -90,9 +90,6 @@ inline DimList shapeIn(const int64_t* table, const wherry_module& module, size_t
 
 wherry_status checkIndex(size_t index, size_t count, const char* role, Report& report);
 
-/// Whether a driver works on its own copy of each state, as a DSP's does.
-inline bool copiesStates(const wherry_instance& instance) { return instance.module->dsp; }
-
 // The steps of a run that concern state, in order. They are in instance_state.cpp.
 
 /// Gives its shape to each input that the instance feeds.

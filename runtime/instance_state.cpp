@@ -5,22 +5,17 @@
 namespace wherry::runtime {
 namespace {
 
-/// On the instance's GPU, or else from its host.
+/// On the instance's GPU or DSP, or else from its host.
 class Memory final : public StateMemory {
 public:
-  Memory(const wherry_instance& instance, Report& report)
-      : instance_(instance), report_(report), onGpu_(instance.driver && !copiesStates(instance)) {}
+  Memory(const wherry_instance& instance, Report& report) : instance_(instance), report_(report) {}
 
   /// For what a State has returned.
   wherry_status check(bool succeeded) const { return succeeded ? WHERRY_OK : status_; }
 
   bool allocate(Block& block) override {
-    wherry_buffer* buffer = nullptr;
-    if (block.capacity <= PTRDIFF_MAX && onGpu_) {
-      status_ = instance_.driver->allocate(block.capacity, buffer, report_);
-      block = {buffer ? buffer->host : nullptr, block.capacity, buffer};
-      return buffer;
-    }
+    if (block.capacity <= PTRDIFF_MAX && instance_.driver)
+      return (status_ = instance_.driver->allocateState(block, report_)) == WHERRY_OK;
     block.data = block.capacity <= PTRDIFF_MAX ? instance_.host.allocate(block.capacity) : nullptr;
     if (!block.data)
       status_ = report_.outOfMemory(block.capacity);
@@ -29,24 +24,22 @@ public:
 
   void release(const Block& block) override {
     if (block.buffer)
-      wherry_buffer_release(static_cast<wherry_buffer*>(block.buffer));
+      instance_.driver->releaseState(block);
     else
       instance_.host.release(block.data, block.capacity);
   }
 
-  bool isCallers() const override { return !onGpu_; }
+  bool isCallers() const override { return !instance_.driver; }
 
   bool transfer(const Block& block, size_t bytes, bool toDevice) override {
     if (block.buffer)
-      status_ =
-          gpu::transfer(*static_cast<gpu::Buffer*>(block.buffer), 0, bytes, toDevice, report_);
+      status_ = instance_.driver->transferState(block, bytes, toDevice, report_);
     return !block.buffer || status_ == WHERRY_OK;
   }
 
 private:
   const wherry_instance& instance_;
   Report& report_;
-  bool onGpu_;
   wherry_status status_ = WHERRY_OK;
 };
 
@@ -171,13 +164,16 @@ wherry_status placeStates(wherry_instance& instance, Report& report) {
     State& state = instance.states[index];
     size_t output = outputOf(method, index);
     bool reads = use.input >= 0, writes = use.output >= 0;
+    if (writes && !instance.slots[output].late)
+      WHERRY_TRY(
+          checkFits(method.stateInfo(index), shapeIn(instance.dims, method, output), report));
     WHERRY_TRY(memory.check(state.prepare(
         memory, use, reads ? instance.dims + method.firstDim(use.input) : nullptr,
         writes ? instance.dims + method.firstDim(output) : nullptr,
         reads && instance.slots[use.input].given ? instance.slots[use.input].data : nullptr)));
-    if (reads && !copiesStates(instance))
+    if (reads)
       instance.pointers[use.input] = state.input();
-    if (writes && !copiesStates(instance))
+    if (writes)
       instance.pointers[output] = state.output();
   }
   return WHERRY_OK;
@@ -194,8 +190,6 @@ wherry_status fillStates(wherry_instance& instance, Report& report) {
     if (slot.given && slot.buffer)
       WHERRY_TRY(gpu::transfer(*slot.buffer, slot.bufferOffset, slot.bytes, false, report));
     WHERRY_TRY(memory.check(instance.states[index].fill(memory)));
-    if (copiesStates(instance) && slot.bytes)
-      __builtin_memcpy(instance.pointers[input], instance.states[index].input(), slot.bytes);
   }
   return WHERRY_OK;
 }
@@ -210,7 +204,9 @@ wherry_status commitStates(wherry_instance& instance, Report& report) {
     return WHERRY_OK;
   };
   WHERRY_TRY(forEachWritten([&](size_t index, State& state, size_t output) -> wherry_status {
-    WHERRY_TRY(checkFits(method.stateInfo(index), shapeIn(instance.dims, method, output), report));
+    if (instance.slots[output].late)
+      WHERRY_TRY(
+          checkFits(method.stateInfo(index), shapeIn(instance.dims, method, output), report));
     if (instance.driver && instance.pointers[output] != state.output())
       WHERRY_TRY(
           instance.driver->fetch(instance.pointers[output], bytesOf(instance, output), report));

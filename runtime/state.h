@@ -1,9 +1,9 @@
 // The value of one state, and how it passes from run to run. The runtime and the firmware server
 // both keep state with this, so it needs no operating system.
 //
-// A run never writes what the state holds. It writes the next value into a second block, and the
-// two then change places; or it adds rows after the last, and the length then takes them in. So a
-// run copies nothing, and one that fails has changed nothing. A block that is too small doubles.
+// A run writes the next value into a second block, and the two then change places; or it works in
+// place, and itself sees to it that a failure changes nothing (compiler/memory/state.h). So a run
+// copies nothing. A block that is too small doubles.
 #pragma once
 
 #include <wherry/abi.h>

@@ -28,6 +28,28 @@ void requireSense(const CompileRequest& request) {
                          "to have the module convert its input, use --input u8,mean=...,std=...");
 }
 
+/// The inputs of each method in turn. METHOD:NAME=FILE is for one method, NAME=FILE for all that
+/// have such an input, and a file alone for all.
+std::vector<Tensor> readSelfTests(const CompileRequest& request, const ModuleInfo& whole) {
+  auto takes = [](const ModuleInfo& method, const std::string& word) {
+    return word.starts_with(method.method + ":") ||
+           std::ranges::any_of(method.inputs, [&](const TensorInfo& input) {
+             return word.starts_with(input.name + "=");
+           });
+  };
+  std::vector<Tensor> all;
+  for (const ModuleInfo& method : whole.methods.empty() ? std::vector{whole} : whole.methods) {
+    std::vector<std::string> own;
+    for (const std::string& word : request.selfTest)
+      if (takes(method, word) ||
+          std::ranges::none_of(whole.methods, [&](auto& other) { return takes(other, word); }))
+        own.push_back(
+            word.substr(word.starts_with(method.method + ":") ? method.method.size() + 1 : 0));
+    std::ranges::move(readTensors(own, method.inputs, request.pictures), std::back_inserter(all));
+  }
+  return all;
+}
+
 /// A DSP has no system of its own, but its host loads modules into it.
 bool hasLoader(const TargetInfo& target) {
   return target.system != "none" || target.arch == "hexagon";
@@ -73,8 +95,7 @@ ModuleInfo compile(const CompileRequest& request) {
                 printable(target.name)));
   addTargets(request, options, target);
   if (!request.selfTest.empty())
-    options.selfTest =
-        readTensors(request.selfTest, driver::describeInputs(model, options), request.pictures);
+    options.selfTest = readSelfTests(request, driver::describe(model, options));
   if (!request.examples.empty()) {
     std::vector<TensorInfo> inputs = driver::describeInputs(model, options);
     driver::Compiled compiled = compileFreezing(

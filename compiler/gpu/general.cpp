@@ -3,7 +3,9 @@
 #include "compiler/emit/functions.h"
 #include "compiler/emit/sums.h"
 #include "compiler/gpu/schedules.h"
+#include "compiler/memory/arena.h"
 #include "compiler/memory/place.h"
+#include "compiler/memory/state.h"
 
 namespace wherry::gpu {
 
@@ -38,6 +40,28 @@ void forEachOfLines(Kernel& k, Value x, int64_t axis, const Size& count,
   Shape shape = shapeOf(x);
   shape[axis] = count;
   k.forEachPoint(shape, memoryOrder(shape, placeOf(x).strides), axis, 1, body);
+}
+
+/// The result holds the input already. An invocation makes the updates of one line, in order.
+std::string scatterInPlace(Kernel& k, ScatterOp op) {
+  int64_t axis = op.getAxis();
+  Size count = sizeOf(op.getIndices(), axis), length = sizeOf(op, axis);
+  if (!upperBound(count) && countOf(op) == length)
+    throw Unsupported{"works in sequence"};
+  Operand updates = k.operand(op.getUpdates());
+  forEachOfLines(k, k.layer(), axis, 1, [&](const Point& line) {
+    k.loop(k.size(count), [&](Index number) {
+      Indices from = with(line.at, axis, number);
+      Point to{with(line.at, axis, k.position(op.getIndices(), from, length))};
+      Vector value = k.load(updates, {from});
+      k.when(0 < k.size(length), [&] {
+        k.store(to,
+                op.getFn() ? apply(*op.getFn(), {k.load(k.operand(k.layer()), to), value}) : value);
+      });
+    });
+  });
+  k.spend(count, count * 4);
+  return "scatter in place";
 }
 
 } // namespace
@@ -112,6 +136,8 @@ std::string schedule(Kernel& k, GatherOp op) {
 }
 
 std::string schedule(Kernel& k, ScatterOp op) {
+  if (stateWrittenBy(k.layer()))
+    return scatterInPlace(k, op);
   int64_t axis = op.getAxis();
   Size count = sizeOf(op.getIndices(), axis);
   requireFewPairs(countOf(op) * count);

@@ -23,8 +23,8 @@ struct Written {
 std::string scheduleLayer(Kernel& k, LayerOp layer) {
   if (!layer.getAnchor())
     return scheduleMaps(k);
-  if (std::optional<Attention> attention = Attention::of(layer))
-    return scheduleAttention(k, *attention);
+  if (isa<AttentionOp>(layer.getAnchor()) || Attention::of(layer))
+    return scheduleAttention(k);
   return llvm::TypeSwitch<Operation*, std::string>(layer.getAnchor())
       .Case<IotaOp, SizesOp, PadOp, GatherOp, ScatterOp, TopOp, AccumulateOp, ReduceOp, SoftmaxOp,
             NormalizeOp, MatMulOp, ScaledMatMulOp, ScaledRowsOp, ConvOp, ConvTransposeOp, PoolOp>(

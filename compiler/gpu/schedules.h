@@ -36,6 +36,6 @@ std::string scheduleDepthwise(Kernel& k, graph::ConvOp op);
 
 // attention.cpp
 bool suitsAttention(graph::Attention attention);
-std::string scheduleAttention(Kernel& k, graph::Attention attention);
+std::string scheduleAttention(Kernel& k);
 
 } // namespace wherry::gpu

@@ -43,7 +43,8 @@ bool feedsDecision(Value x) {
     for (Operation* user : reached[at].getUsers()) {
       if (decides(user))
         return true;
-      if (isa<MatMulOp, ScaledMatMulOp, QuantizeBlocksOp, ConvOp, ConvTransposeOp>(user))
+      if (isa<MatMulOp, ScaledMatMulOp, QuantizeBlocksOp, ConvOp, ConvTransposeOp, AttentionOp>(
+              user))
         continue;
       Operation* giver = isa<YieldOp, PassOp>(user) ? user->getParentOp() : user;
       llvm::SmallVector<Value> next(giver->getResults());

@@ -55,6 +55,9 @@ Size macsOfOneRound(Operation* op) {
   }
   if (auto scaled = dyn_cast<ScaledMatMulOp>(op))
     return countOf(scaled) * sizeOf(scaled.getCodes(), 1);
+  // As if every query saw every key.
+  if (auto attention = dyn_cast<AttentionOp>(op))
+    return (countOf(attention.getQueries()) + countOf(attention)) * sizeOf(attention.getKeys(), 2);
   if (isa<MatMulOp>(op))
     return countOf(op->getResult(0)) * shapeOf(op->getOperand(0)).back();
   if (auto conv = dyn_cast<ConvOp>(op))

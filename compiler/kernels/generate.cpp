@@ -4,8 +4,10 @@
 #include "compiler/emit/outline.h"
 #include "compiler/graph/summary.h"
 #include "compiler/kernels/entry/entry.h"
+#include "compiler/kernels/products/attention.h"
 #include "compiler/kernels/schedules.h"
 #include "compiler/memory/footprint.h"
+#include "compiler/memory/state.h"
 
 #include <llvm/ADT/TypeSwitch.h>
 #include <mlir/IR/OperationSupport.h>
@@ -21,6 +23,8 @@ namespace {
 std::string scheduleLayer(Kernel& k, LayerOp layer) {
   if (std::optional<Attention> parts = Attention::of(layer))
     return scheduleAttention(k, *parts, layer);
+  if (llvm::isa_and_present<AttentionOp>(layer.getAnchor()))
+    return scheduleAttention(k, layer);
   if (partsOf(layer).size() > 1)
     return scheduleLines(k, layer);
   Epilogue out(k, layer);
@@ -106,8 +110,12 @@ Program generateKernels(Graph graph, const ArenaPlan& arena, const Target& targe
     int64_t bytesBefore = weights.bytes();
     Choices choices(tuning, layer);
     std::variant<Launch, std::string> offloaded = std::string();
+    // These come last, and go by the number of the layer that they undo.
+    LayerOp undone = undoneBy(layer);
+    auto isUndone = [&](const Step& step) { return step.layer == undone; };
+    int64_t number = (undone ? llvm::find_if(steps, isUndone) : steps.end()) - steps.begin();
     if (offload)
-      offloaded = offload->launch(layer, steps.size(), weights, choices);
+      offloaded = offload->launch(layer, number, weights, choices);
     std::string chosen;
     if (auto* launch = std::get_if<Launch>(&offloaded)) {
       chosen = launch->schedule;
@@ -120,6 +128,8 @@ Program generateKernels(Graph graph, const ArenaPlan& arena, const Target& targe
         chosen += format(" ({})", std::get<std::string>(offloaded));
       steps.push_back({layer, kernels.share(k.finish()), k.addresses(), k.scratchBytes()});
     }
+    if (undone)
+      continue;
     Value seen = observable(layer);
     program.info.layers.push_back(
         {.name = nodeNameOf(layer),

@@ -3,6 +3,7 @@
 #include "compiler/kernels/any_device.h"
 #include "compiler/kernels/map.h"
 #include "compiler/kernels/schedules.h"
+#include "compiler/memory/state.h"
 
 namespace wherry {
 
@@ -91,7 +92,8 @@ std::string schedule(Kernel& k, GatherOp op, const Epilogue& out) {
 }
 
 std::string schedule(Kernel& k, ScatterOp op, const Epilogue& out) {
-  copyInto(k, out, k.view(op.getInput()));
+  if (!stateWrittenBy(out.layer()))
+    copyInto(k, out, k.view(op.getInput()));
   int64_t axis = op.getAxis();
   Shape visited = shapeOf(op);
   visited[axis] = sizeOf(op.getIndices(), axis);
@@ -124,7 +126,7 @@ std::string schedule(Kernel& k, ScatterOp op, const Epilogue& out) {
       element.store(value, lanes, result.stride(row));
     });
   });
-  return "scatter";
+  return stateWrittenBy(out.layer()) ? "scatter in place" : "scatter";
 }
 
 } // namespace wherry

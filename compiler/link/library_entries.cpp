@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/module/state.h"
+#include "compiler/graph/axes.h"
 #include "compiler/link/metadata.h"
 #include "compiler/link/routine_table.h"
 #include "compiler/link/self_test.h"
@@ -29,8 +30,8 @@ class Entries {
 public:
   Entries(llvm::Module& module, std::vector<Program>& methods, const Target& target,
           const std::string& name)
-      : module_(module), program_(methods.back()), infos_(infosOf(methods)), layout_(infos_),
-        name_(name), alignment_(arenaAlignment(target)), b_(module.getContext()),
+      : module_(module), methods_(methods), program_(methods.back()), infos_(infosOf(methods)),
+        layout_(infos_), name_(name), alignment_(arenaAlignment(target)), b_(module.getContext()),
         word_(b_.getIntNTy(target.processor.pointerBits)) {}
 
   std::set<std::string> emit() {
@@ -48,7 +49,7 @@ public:
     if (layout_.rewinds)
       emitRewind();
     if (program_.selfTest)
-      emitSelfTest(*program_.selfTest);
+      emitSelfTest();
     return names_;
   }
 
@@ -161,23 +162,23 @@ private:
     return count;
   }
 
-  /// After a run that has succeeded, copies each next value that is not in place, and each length.
-  void commit(const ModuleInfo& info, Value* states, const Values& tensors, Value* outputDims) {
+  /// After a run that has succeeded.
+  void storeLengths(const ModuleInfo& info, Value* states, Value* outputDims) {
     for (auto [state, place] : llvm::zip(info.states, layout_.states)) {
-      if (!state.output)
+      if (!state.output || !state.axis)
         continue;
-      Value* bytes = word(place.rowBytes);
-      if (state.axis) {
-        size_t slot = dimsIn(llvm::ArrayRef(info.outputs).take_front(*state.output)) + *state.axis;
-        Value* length = b_.CreateLoad(b_.getInt32Ty(), at(outputDims, slot * sizeof(int64_t)));
-        b_.CreateStore(length, at(states, place.length.value()));
-        bytes = b_.CreateMul(bytes, b_.CreateZExt(length, word_));
-      }
-      if (!state.inPlace)
-        b_.CreateMemCpy(at(states, place.offset), llvm::Align(kStateAlign),
-                        tensors[info.inputs.size() + *state.output], llvm::Align(kStateAlign),
-                        bytes);
+      size_t slot = dimsIn(llvm::ArrayRef(info.outputs).take_front(*state.output)) + *state.axis;
+      b_.CreateStore(b_.CreateLoad(b_.getInt32Ty(), at(outputDims, slot * sizeof(int64_t))),
+                     at(states, place.length.value()));
     }
+  }
+
+  static bool anyGrows(const ModuleInfo& info) {
+    return llvm::any_of(info.states, [](const StateInfo& state) { return state.axis; });
+  }
+
+  Value* outputDimsOf(const ModuleInfo& info) {
+    return listOf(Values(dimsIn(info.outputs), b_.getInt64(0)), b_.getInt64Ty());
   }
 
   /// (arena, state if any, inputs..., outputs..., hook, context)
@@ -198,14 +199,11 @@ private:
       tensors.push_back(method.stateOfInput.contains(input) ? held(method.stateOfInput.at(input))
                                                             : *next++);
     for (size_t output = 0; output < info.outputs.size(); ++output)
-      tensors.push_back(method.nextValues.contains(output) ? at(arena, method.nextValues.at(output))
-                        : method.stateOfOutput.contains(output)
-                            ? held(method.stateOfOutput.at(output))
-                            : *next++);
+      tensors.push_back(
+          method.stateOfOutput.contains(output) ? held(method.stateOfOutput.at(output)) : *next++);
 
-    bool grows = llvm::any_of(info.states, [](const StateInfo& state) { return state.axis; });
-    Value* outputDims =
-        grows ? listOf(Values(dimsIn(info.outputs), b_.getInt64(0)), b_.getInt64Ty()) : nullptr;
+    bool grows = anyGrows(info);
+    Value* outputDims = grows ? outputDimsOf(info) : nullptr;
     Value* call = makeCall(number, arena, tensors, next[0], next[1],
                            grows ? inputDimsOf(number, states) : nullptr, outputDims);
     if (grows) {
@@ -217,7 +215,7 @@ private:
     if (!program_.selfTest)
       status->addFnAttr(llvm::Attribute::AlwaysInline);
     returnIf(b_.CreateIsNotNull(status), status);
-    commit(info, states, tensors, outputDims);
+    storeLengths(info, states, outputDims);
     b_.CreateRet(status);
     return function;
   }
@@ -262,31 +260,70 @@ private:
     b_.CreateRet(b_.getInt32(WHERRY_CALL_OK));
   }
 
-  void emitSelfTest(const SelfTest& test) {
-    const ModuleInfo& info = infos_[0];
-    int64_t tables = addSelfTestTables(program_, test), offset = layout_.methods[0].spareOffset;
+  /// (memory, hook, context). Runs a method on its self-test's inputs.
+  llvm::Function* emitTrial(size_t number) {
+    const ModuleInfo& info = infos_[number];
     llvm::Function* trial = start("", b_.getInt32Ty(), 3);
-    Values tensors;
-    for (const Tensor& input : test.inputs)
-      tensors.push_back(weightAt(appendWeight(program_, input)));
+    std::vector<Tensor> inputs = methods_[number].selfTest.value().inputs;
+    Values tensors(inputs.size()), dims;
+    for (const Tensor& input : inputs)
+      for (int64_t size : input.dims())
+        dims.push_back(b_.getInt64(size));
+    for (const StateInfo& state : info.states)
+      if (Tensor* x = state.input && state.byRows ? &inputs[*state.input] : nullptr)
+        *x = x->transposed(join({*state.axis}, otherAxes({*state.axis}, x->dims().size())));
+    for (auto [tensor, input] : llvm::zip(tensors, inputs))
+      tensor = weightAt(appendWeight(program_, input));
+    int64_t offset = layout_.methods[number].spareOffset;
     for (const TensorInfo& output : info.outputs) {
       tensors.push_back(at(trial->getArg(0), offset));
       offset += roundUp(mostBytesOf(output), kStateAlign);
     }
-    b_.CreateRet(
-        b_.CreateCall(entryPoint(WHERRY_RUN_SYMBOL, 0),
-                      makeCall(0, trial->getArg(0), tensors, trial->getArg(1), trial->getArg(2))));
+    for (const StateInfo& state : info.states) {
+      if (!state.inPlace)
+        continue;
+      Value* both = tensors[inputs.size() + state.output.value()];
+      b_.CreateMemCpy(both, llvm::Align(kStateAlign),
+                      std::exchange(tensors[state.input.value()], both), llvm::Align(kStateAlign),
+                      word(std::ssize(inputs[*state.input].bytes())));
+    }
+    bool grows = anyGrows(info);
+    Value* call = makeCall(number, trial->getArg(0), tensors, trial->getArg(1), trial->getArg(2),
+                           grows ? listOf(dims, b_.getInt64Ty()) : nullptr,
+                           grows ? outputDimsOf(info) : nullptr);
+    b_.CreateRet(b_.CreateCall(entryPoint(WHERRY_RUN_SYMBOL, number), call));
+    return trial;
+  }
 
+  void emitSelfTest() {
+    std::vector<int64_t> tables;
+    std::vector<llvm::Function*> trials;
+    for (size_t number = 0; number < infos_.size(); ++number) {
+      tables.push_back(addSelfTestTables(
+          program_, infos_[number], methods_[number].selfTest.value(), weightsStartOf(number)));
+      trials.push_back(emitTrial(number));
+    }
     llvm::Type* pointer = b_.getPtrTy();
     Value* memory = start("_self_test", pointer, 1)->getArg(0);
     returnIf(isMisaligned(memory), b_.CreateGlobalString("(the memory is not aligned)"));
-    llvm::FunctionCallee judge = module_.getOrInsertFunction(kJudgeSymbol, pointer, pointer,
+    llvm::FunctionCallee judge = module_.getOrInsertFunction(kJudgeSymbol, pointer, pointer, word_,
                                                              pointer, word_, pointer, pointer);
-    b_.CreateRet(b_.CreateCall(
-        judge, {weightAt(0), weightAt(tables), word(std::ssize(info.layers)), trial, memory}));
+    for (auto [number, info] : llvm::enumerate(infos_)) {
+      Value* wrong =
+          b_.CreateCall(judge, {weightAt(0), word(weightsStartOf(number)), weightAt(tables[number]),
+                                word(std::ssize(info.layers)), trials[number], memory});
+      returnIf(b_.CreateIsNotNull(wrong), wrong);
+    }
+    b_.CreateRet(llvm::ConstantPointerNull::get(b_.getPtrTy()));
+  }
+
+  /// Of those that no earlier method has.
+  int64_t weightsStartOf(size_t method) const {
+    return method > 0 ? infos_[method - 1].weightBytes : 0;
   }
 
   llvm::Module& module_;
+  const std::vector<Program>& methods_;
   Program& program_; ///< The last, which has all the weights.
   const std::vector<ModuleInfo> infos_;
   const LibraryLayout layout_;

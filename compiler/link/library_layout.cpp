@@ -19,17 +19,14 @@ Shape fixedPartOf(const ModuleInfo& method, std::optional<size_t> StateInfo::* e
 
 int64_t roomFor(const TensorInfo& tensor) { return roundUp(mostBytesOf(tensor), kStateAlign); }
 
-LibraryLayout::Method layOut(const ModuleInfo& info, int64_t& end) {
-  end = info.arenaBytes.value_or(0);
+LibraryLayout::Method layOut(const ModuleInfo& info) {
   LibraryLayout::Method method{.infix = info.method == kOnlyMethod ? "" : "_" + info.method,
-                               .spareOffset = roundUp(end, kStateAlign)};
+                               .spareOffset = roundUp(info.arenaBytes.value_or(0), kStateAlign)};
   for (auto [number, state] : llvm::enumerate(info.states)) {
     if (state.input)
       method.stateOfInput[*state.input] = number;
-    if (state.output && method.stateOfOutput.emplace(*state.output, number).second &&
-        !state.inPlace)
-      end = (method.nextValues[*state.output] = roundUp(end, kStateAlign)) +
-            roomFor(info.outputs[*state.output]);
+    if (state.output)
+      method.stateOfOutput[*state.output] = number;
   }
   return method;
 }
@@ -78,25 +75,20 @@ LibraryLayout::LibraryLayout(const std::vector<ModuleInfo>& infos) {
       if (std::optional<size_t> output = info.states[number].output)
         room = std::max(room, roomFor(info.outputs[*output]));
     }
-    TensorInfo row = state.tensor;
-    if (state.axis)
-      row.shape[*state.axis] = 1;
-    states.push_back({stateBytes, state.axis ? std::optional(stateBytes + room) : std::nullopt,
-                      mostBytesOf(row)});
+    states.push_back({stateBytes, state.axis ? std::optional(stateBytes + room) : std::nullopt});
     stateBytes += room + (state.axis ? kStateAlign : 0);
     rewinds |= state.axis.has_value();
   }
   for (const ModuleInfo& info : infos) {
-    int64_t end = 0;
-    methods.push_back(layOut(info, end));
-    arenaBytes = std::max(arenaBytes, end);
+    int64_t end = methods.emplace_back(layOut(info)).spareOffset;
+    for (const TensorInfo& output : info.outputs)
+      end += roomFor(output);
+    selfTestBytes = std::max(selfTestBytes, end);
+    arenaBytes = std::max(arenaBytes, info.arenaBytes.value_or(0));
     auto grows = [](const StateInfo& state) { return state.input && state.output && state.axis; };
     auto staysAhead = [](const StateInfo& state) { return state.output && !state.byRows; };
     rewinds &= llvm::none_of(info.states, grows) || llvm::none_of(info.states, staysAhead);
   }
-  selfTestBytes = methods[0].spareOffset;
-  for (const TensorInfo& output : infos[0].outputs)
-    selfTestBytes += roomFor(output);
 }
 
 } // namespace wherry

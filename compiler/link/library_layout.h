@@ -1,5 +1,5 @@
 // Where a library keeps what its caller does not pass as tensors: the states, in one buffer of the
-// caller's, and their next values, after the arena.
+// caller's. Every method writes them in place.
 #pragma once
 
 #include "base/module/module_info.h"
@@ -27,8 +27,6 @@ struct LibraryLayout {
     int64_t offset;
     /// Of a state that grows, where its length is, as a uint32_t.
     std::optional<int64_t> length;
-    /// Of one row of that, or of the whole of any other.
-    int64_t rowBytes;
   };
   std::vector<Place> states;
   int64_t stateBytes = 0;
@@ -38,12 +36,10 @@ struct LibraryLayout {
   struct Method {
     /// What follows the library's name in its symbols: "_encode", or nothing for the only one.
     std::string infix;
-    /// The model's own arena ends here. The next states follow it, or a self-test's outputs.
+    /// The model's own arena ends here. A self-test's outputs follow it.
     int64_t spareOffset;
-    /// By position, the state that an input reads, and the first that an output gives.
+    /// By position, the state that an input reads, and that an output gives.
     std::map<size_t, size_t> stateOfInput, stateOfOutput;
-    /// By position, the offset in the arena of an output that is not written in place.
-    std::map<size_t, int64_t> nextValues;
   };
   std::vector<Method> methods;
   int64_t arenaBytes = 0, selfTestBytes = 0;

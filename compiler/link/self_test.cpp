@@ -48,10 +48,14 @@ uint32_t allowedInSum(const Expected& reference, uint32_t exponent) {
   return std::min(std::sqrt(squares), 0x1p30);
 }
 
-void describeResult(const LayerInfo& layer, const Expected& reference, self_test::Layer& entry) {
-  if (!isStatic(layer.shape) || !isStatic(layer.strides) ||
-      (isFloat(layer.type) && layer.type != DType::F32) ||
-      product(layer.shape) != reference.value.count())
+void describeResult(LayerInfo layer, const Bindings& bindings, const Expected& reference,
+                    self_test::Layer& entry) {
+  if (isLate(layer.shape) || isLate(layer.strides) ||
+      (isFloat(layer.type) && layer.type != DType::F32))
+    return;
+  for (Size& size : llvm::concat<Size>(layer.shape, layer.strides))
+    size = size.evaluate(bindings);
+  if (product(layer.shape) != reference.value.count())
     return;
   std::optional<Dims> order = describeAxes(layer, entry);
   if (!order)
@@ -83,19 +87,24 @@ int64_t appendWeight(Program& program, Tensor tensor) {
   return offset;
 }
 
-int64_t addSelfTestTables(Program& program, const SelfTest& test) {
+int64_t addSelfTestTables(Program& program, const ModuleInfo& method, const SelfTest& test,
+                          uint32_t start) {
   std::vector<uint8_t> weights(program.info.weightBytes);
   for (const auto& [offset, value] : program.weights)
     std::copy_n(value.data<uint8_t>(), value.bytes().size(), weights.begin() + offset);
   std::vector<self_test::Layer> entries;
-  for (auto [layer, reference] : llvm::zip(program.info.layers, test.results)) {
-    uint32_t start = entries.empty() ? 0 : entries.back().weightsEnd;
+  std::vector<Dims> dims(test.inputs.size());
+  llvm::transform(test.inputs, dims.begin(), [](const Tensor& input) { return input.dims(); });
+  Bindings bindings = bindSymbols(method.inputs, dims);
+  for (auto [layer, reference] : llvm::zip(method.layers, test.results)) {
     self_test::Layer& entry = entries.emplace_back();
-    entry.name = appendWeight(program, bytesOf(layer.name.c_str(), layer.name.size() + 1));
+    std::string name = method.method == kOnlyMethod ? layer.name : method.method + ":" + layer.name;
+    entry.name = appendWeight(program, bytesOf(name.c_str(), name.size() + 1));
     entry.weightsEnd = start + layer.weightBytes;
     entry.weightsHash = self_test::hash(weights.data() + start, layer.weightBytes);
+    start = entry.weightsEnd;
     if (reference)
-      describeResult(layer, *reference, entry);
+      describeResult(layer, bindings, *reference, entry);
   }
   return appendWeight(program, bytesOf(entries.data(), entries.size() * sizeof entries[0]));
 }

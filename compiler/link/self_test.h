@@ -8,8 +8,10 @@ namespace wherry {
 /// The function of self_test/judge.cpp.
 constexpr const char* kJudgeSymbol = "wherry_judge";
 
-/// Adds a self_test::Layer for each layer to the weights, and returns the offset of the first.
-int64_t addSelfTestTables(Program& program, const SelfTest& test);
+/// Adds a self_test::Layer for each of a method's layers to the weights, and returns the offset of
+/// the first. The method's own weights begin at `start`.
+int64_t addSelfTestTables(Program& program, const ModuleInfo& method, const SelfTest& test,
+                          uint32_t start);
 
 /// Adds a tensor after the last of the weights, and returns its offset.
 int64_t appendWeight(Program& program, Tensor tensor);

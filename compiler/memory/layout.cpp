@@ -54,7 +54,7 @@ std::optional<int64_t> vectorAxisOf(LayerOp layer) {
     return std::nullopt;
   if (isa<ConvOp, ConvTransposeOp, PoolOp>(anchor))
     return 1;
-  if (isa<MatMulOp, ScaledMatMulOp, ScaledRowsOp, QuantizeBlocksOp>(anchor))
+  if (isa<MatMulOp, ScaledMatMulOp, ScaledRowsOp, QuantizeBlocksOp, AttentionOp>(anchor))
     return rankOf(layer) - 1;
   if (auto softmax = dyn_cast<SoftmaxOp>(anchor))
     return softmax.getAxis();
@@ -106,10 +106,9 @@ public:
   LayoutPass(Graph graph, const Processor& processor) : graph_(graph), processor_(processor) {}
 
   void run() {
-    for (mlir::OpOperand& output : graph_.front().getTerminator()->getOpOperands())
-      if (inputExtendedBy(graph_, output.getOperandNumber()))
-        concats_[output.get().getDefiningOp()] = endPlace(output);
-    extensions_ = concats_;
+    for (ConcatOp concat : operationsOf<ConcatOp>(graph_))
+      if (std::optional<unsigned> output = stateWrittenBy(concat))
+        concats_[concat] = endPlace(graph_.front().getTerminator()->getOpOperand(*output));
     for (Operation* op : operationsOf(graph_)) {
       if (auto layer = dyn_cast<LayerOp>(op))
         placeLayer(layer);
@@ -122,6 +121,10 @@ public:
       else if (op->hasTrait<mlir::OpTrait::IsTerminator>())
         placeEnd(op);
     }
+    // What a scatter's undoing reads has to outlive every layer that may fail.
+    for (LayerOp layer : operationsOf<LayerOp>(graph_))
+      if (undoneBy(layer))
+        layer->moveBefore(graph_.front().getTerminator());
     setArenaBuffers(graph_, buffers_);
   }
 
@@ -168,17 +171,19 @@ private:
     if (isa<PassOp>(use.getOwner()))
       return passedPlace(use.getOwner()->getParentOp(), use);
     Axes order = orderOfOutput(graph_, use.getOperandNumber());
-    if (!isLate(shapeOf(x)))
+    if (!isLate(shapeOf(x)) && !isCopiedLast(graph_, use.getOperandNumber()))
       return densePlace(Storage::Output, use.getOperandNumber(), shapeOf(x), order);
-    if (!lateOutputs_.contains(use.getOperandNumber()))
-      lateOutputs_[use.getOperandNumber()] = allocate(x, order);
-    return lateOutputs_[use.getOperandNumber()];
+    if (!arenaOutputs_.contains(use.getOperandNumber()))
+      arenaOutputs_[use.getOperandNumber()] = allocate(x, order);
+    return arenaOutputs_[use.getOperandNumber()];
   }
 
   void placeLayer(LayerOp layer) {
     Operation* anchor = layer.getAnchor();
     if (llvm::isa_and_present<CustomOp>(anchor))
       return placeCustom(layer);
+    if (std::optional<unsigned> output = stateWrittenBy(layer))
+      return setPlace(layer, {Storage::Output, *output, 0, placeOf(anchor->getOperand(0)).strides});
     std::optional<int64_t> axis = vectorAxisOf(layer);
     if (axis && !canRead(anchor, *axis))
       anchor->setOperand(0, reordered(anchor->getOperand(0), layer,
@@ -210,7 +215,7 @@ private:
     // Narrow integers are multiplied several at a time, which must be neighbours.
     bool grouped =
         !isFloat(dtypeOf(x)) && dtypeOf(x) != dtypeOf(anchor->getResult(0)) && !processor_.small;
-    if (stride == 1 || sizeOf(x, axis) == 1 || isa<ScaledMatMulOp>(anchor) ||
+    if (stride == 1 || sizeOf(x, axis) == 1 || isa<ScaledMatMulOp, AttentionOp>(anchor) ||
         (isa<MatMulOp>(anchor) && !grouped))
       return true;
     // A dense convolution loads its input one element at a time, so a few planes, or every other
@@ -226,7 +231,7 @@ private:
     Axes order = axesBetween(0, rankOf(layer));
     if (!anchor)
       return orderOfLargest(layer.getInputs());
-    if (isa<MatMulOp, ScaledMatMulOp>(anchor)) {
+    if (isa<MatMulOp, ScaledMatMulOp, AttentionOp>(anchor)) {
       // Attention merges its heads by a transpose and a reshape, which this order makes free.
       auto transpose = layer->hasOneUse() ? dyn_cast<TransposeOp>(*layer->user_begin()) : nullptr;
       return transpose && transpose.getOrder().back() == *axis ? transpose.getOrder().vec() : order;
@@ -246,7 +251,8 @@ private:
   void placeConcat(ConcatOp concat) {
     Place whole = concatPlace(concat, orderOfLargest(concat.getInputs()), kLookAhead);
     // A state's old rows are there already.
-    for (mlir::OpOperand& part : concat->getOpOperands().drop_front(extensions_.contains(concat)))
+    for (mlir::OpOperand& part :
+         concat->getOpOperands().drop_front(stateWrittenBy(concat).has_value()))
       moveTo(part, partOf(whole, concat, part.getOperandNumber()));
     setPlace(concat, whole);
   }
@@ -350,8 +356,8 @@ private:
   Graph graph_;
   const Processor& processor_;
   Shape buffers_;
-  llvm::DenseMap<Operation*, Place> concats_, extensions_;
-  std::map<unsigned, Place> lateOutputs_;
+  llvm::DenseMap<Operation*, Place> concats_;
+  std::map<unsigned, Place> arenaOutputs_;
   std::map<std::tuple<void*, mlir::Block*, Axes>, Value> reorderings_;
 };
 

@@ -1,6 +1,7 @@
 #include "compiler/memory/merge.h"
 
 #include "compiler/memory/place.h"
+#include "compiler/memory/state.h"
 
 #include <mlir/IR/IRMapping.h>
 
@@ -21,6 +22,12 @@ LayerOp merge(ArrayRef<LayerOp> layers) {
   }
   YieldOp::create(builder, last.getLoc(), copies.lookup(last.getResult()));
   return merged;
+}
+
+/// A layer that moved past that one could find the state that it reads overwritten.
+bool overwritesStateBetween(LayerOp first, LayerOp last) {
+  return llvm::any_of(llvm::make_range(first->getIterator(), last->getIterator()),
+                      [](Operation& op) { return isa<LayerOp>(op) && stateWrittenBy(&op); });
 }
 
 /// Frees the buffers that nothing is placed in any more.
@@ -67,7 +74,7 @@ void mergeLayers(Graph graph, llvm::function_ref<llvm::SmallVector<LayerOp>(Laye
     if (gone.contains(layer) || partsOf(layer).size() > 1)
       continue;
     llvm::SmallVector<LayerOp> layers = match(layer);
-    if (layers.size() < 2)
+    if (layers.size() < 2 || overwritesStateBetween(layers.front(), layers.back()))
       continue;
     LayerOp merged = merge(layers);
     if (!fits(merged)) {

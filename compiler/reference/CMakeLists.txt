@@ -1,5 +1,5 @@
 wherry_graph_library(reference
-  SOURCES elementwise.cpp estimate.cpp evaluate.cpp interpreter.cpp movement.cpp products.cpp
+  SOURCES attention.cpp elementwise.cpp estimate.cpp evaluate.cpp interpreter.cpp movement.cpp products.cpp
           reductions.cpp
   LINKS wherry_graph)
 # `check` spends its time in these loops.

@@ -5,6 +5,7 @@
 #include "compiler/reference/estimate.h"
 
 #include "base/compare.h"
+#include "compiler/reference/attention.h"
 #include "compiler/reference/evaluate.h"
 #include "compiler/reference/primitives.h"
 
@@ -119,6 +120,8 @@ private:
     bool inexact = llvm::any_of(in_, [](const Estimate& x) { return x.error.has_value(); });
     if (floats_ && sums())
       return ofFloatSum();
+    if (auto op = dyn_cast<AttentionOp>(op_))
+      return ofAttention(op);
     value_ = evaluate(op_, values_, bindings_);
     if (!inexact && !floats_ && fn_ != Fn::Quantize)
       return std::nullopt;
@@ -414,6 +417,12 @@ private:
           return std::min(both(own * (1 - y), y * others), 1.0) + kSumUnit * y + rounding(y);
         },
         value_, powers, lineSums(each(square, powers), axis));
+  }
+
+  Tensor ofAttention(AttentionOp op) {
+    Estimate result = attention(op, in_, inHalves_ ? 0x1p-8 : kSumUnit);
+    value_ = result.value;
+    return each([&](double e, double y) { return e + rounding(y); }, errorOf(result), value_);
   }
 
   Tensor ofNormalize(int64_t axis, double epsilon) const {

@@ -1,6 +1,7 @@
 #include "compiler/reference/evaluate.h"
 
 #include "base/error.h"
+#include "compiler/reference/attention.h"
 #include "compiler/reference/primitives.h"
 
 #include <llvm/ADT/TypeSwitch.h>
@@ -52,6 +53,7 @@ Tensor evaluate(Operation* op, ArrayRef<Tensor> in, const Bindings& bindings) {
       .Case([&](NormalizeOp op) {
         return normalize(in[0], op.getAxis(), op.getEpsilon().convertToDouble());
       })
+      .Case([&](AttentionOp op) { return attention(op, in); })
       .Case([&](MatMulOp) { return matmul(in[0], in[1], dims); })
       .Case([&](ConvOp op) {
         return conv(in[0], in[1], boundWindow(op, bindings), op.getGroups(), dims);

@@ -8,6 +8,7 @@
 
 #include "runtime/module.h"
 #include "runtime/platform/platform.h"
+#include "runtime/state.h"
 
 namespace wherry::runtime {
 
@@ -29,6 +30,13 @@ public:
   virtual wherry_status publish(const void*, size_t, Report&) { return WHERRY_OK; }
   /// The CPU is about to read these bytes.
   virtual wherry_status fetch(const void*, size_t, Report&) { return WHERRY_OK; }
+
+  /// As StateMemory's, on the device. A block serves every method of the instance, whose calls
+  /// pass its `data`.
+  virtual wherry_status allocateState(Block& block, Report& report) = 0;
+  virtual void releaseState(const Block& block) = 0;
+  virtual wherry_status transferState(const Block& block, size_t bytes, bool toDevice,
+                                      Report& report) = 0;
 
   /// Has later runs add each layer's time to an array. False if it cannot.
   virtual bool timeLayers(uint64_t*) { return false; }

@@ -97,7 +97,7 @@ bool isSound(size_t index, const wherry_module& method, Bytes bytes) {
   };
   if (!isEnd(state.input, 0, method.inputCount()) ||
       !isEnd(state.output, method.inputCount(), method.outputCount()) || state.axis < -1 ||
-      state.axis >= info.ndim || (state.flags && state.axis < 0) ||
+      state.axis >= info.ndim || (state.flags & WHERRY_STATE_BY_ROWS && state.axis < 0) ||
       (state.flags & WHERRY_STATE_IN_PLACE && (state.input < 0 || state.output < 0)))
     return false;
   for (int32_t axis = 0; axis < info.ndim; ++axis)

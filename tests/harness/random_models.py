@@ -1,7 +1,8 @@
 """Many random graphs side by side in one model, which costs one compile and one emulator's start.
 
 A seed's remainder by three says whether its graph is ONNX's of floats, ONNX's of integers, or
-TFLite's. One in three of those of integers has block-quantised weights.
+TFLite's. One in three of those of integers has block-quantised weights. Every sixth seed also has
+a graph of attention.
 """
 
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ import numpy as np
 import onnx
 
 from harness import tflite
+from harness.random_attention import AttentionGraph
 from harness.random_blocks import BlocksGraph
 from harness.random_graphs import Graph, model_of
 from harness.random_quantized import QuantizedGraph
@@ -43,6 +45,7 @@ def onnx_graph(seed):
 
 def onnx_model(seeds, path):
     graphs = [onnx_graph(seed) for seed in seeds]
+    graphs += [AttentionGraph(seed) for seed in seeds if seed % 6 == 0]
     expected = {name: due for graph in graphs for name, due in graph.expected.items()}
     onnx.save(model_of(graphs, expected), path)
     inputs = {name: value for graph in graphs for name, value in graph.inputs.items()}

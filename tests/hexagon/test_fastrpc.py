@@ -7,7 +7,7 @@ import subprocess
 import numpy as np
 import pytest
 
-from harness import ROOT
+from harness import BUILD, ROOT
 from harness.models import assert_outputs_match, normal, onnxruntime_outputs, write_model
 from harness.shell_devices import AdbHost
 
@@ -53,7 +53,7 @@ int main(int argc, char** argv) try {
   std::printf("%s\n", error.what());
 }
 """
-LOAD, PLAN, RUN, UNLOAD = 2, 3, 4, 6
+LOAD, PLAN, RUN, UNLOAD, STATE = 2, 3, 4, 6, 7
 CALLS = [LOAD] * 3 + [PLAN, RUN] * 3 + [RUN] * 3 + [UNLOAD] * 3
 
 
@@ -267,3 +267,51 @@ def test_operator_table(wherry, dsp, operator_table, monkeypatch):
         monkeypatch.setitem(wherry.env, name, value)
     for batch in operator_table:
         batch.check(wherry, "-t", "hexagon")
+
+
+# It prints the sum of the cache after each step, or the error. It resets after two in a row.
+CACHE = r"""
+#include <wherry/runtime.hpp>
+#include <cstdio>
+
+int main(int, char** argv) {
+  wherry::Instance model(wherry::Module::load(argv[1]), {.dsp_folder = argv[2]});
+  std::vector<float> x(1024, 1);
+  model.set_input("x", x);
+  for (int step = 0, failures = 0; step < 6; ++step) try {
+    model.run();
+    std::printf("%g\n", model.output<float>("y")[0] / 1024);
+  } catch (const std::exception& error) {
+    std::string what = error.what();
+    std::printf("%s\n", what.substr(0, what.find('\n')).c_str());
+    if (++failures == 2)
+      model.reset();
+  }
+}
+"""
+
+
+def test_a_state_stays_on_the_dsp_until_that_restarts(wherry, dsp, tmp_path):
+    graph = """g (float[1,1024] x, float[past,1024] cache) => (float[1,1] y, float[all,1024] next) {
+        next = Concat<axis=0>(cache, x)
+        y = ReduceSum(next)
+    }"""
+    model = write_model(tmp_path / "m.onnx", graph)
+    wherry("compile", model, "-t", "hexagon-v68", "--state", "next=cache", "-o", tmp_path / "m.so")
+    (tmp_path / "app.cpp").write_text(CACHE)
+    sources = [f"-I{ROOT}/runtime/include", "app.cpp", BUILD / "lib/libwherry_runtime.a"]
+    subprocess.run(["c++", "-std=c++20", *sources, "-o", "app"], cwd=tmp_path, check=True)
+
+    def steps(**settings):
+        command = ["./app", "./m.so", dsp.library.parent]
+        env = os.environ | dsp.env(**settings)
+        return subprocess.check_output(command, cwd=tmp_path, env=env, text=True).splitlines()
+
+    assert steps() == list("123456")
+    calls = [[int(n) for n in re.findall(r"\d+", line)] for line in dsp.events("invoke")]
+    # The sixth row fits the block, so the last step moves no state.
+    assert [method for method, _ in calls[-5:]] == [RUN, PLAN, RUN, STATE, UNLOAD]
+    fourth = [at for at, (method, _) in enumerate(calls, 1) if method == RUN][3]
+    *before, restarted, lost, after = steps(restart=fourth)
+    assert before == list("123") and after == "1"
+    assert "the DSP restarted (FastRPC" in restarted and "was lost when the DSP restarted" in lost

@@ -41,7 +41,7 @@ def faults_of(wherry, back_end, model, folder):
     try:
         return model.faults(back_end.run(wherry, model.path, model.inputs))
     except AssertionError as failure:
-        seeds = [graph.seed for graph in model.graphs]
+        seeds = sorted({graph.seed for graph in model.graphs})
         if len(seeds) == 1:
             return [f"g{seeds[0]}: {model.graphs[0].operators} {failure}"]
         found = []

@@ -140,7 +140,7 @@ def test_methods_share_state_that_is_rewound_and_restored(
     info = wherry.json("compile", *flags, "-o", tmp_path / "m.so")
     assert [[s["in_place"] for s in m["states"]] for m in info["methods"]] == [
         [False, False],
-        ["hexagon-v68" not in targets] * 2,
+        [True, True],
     ]
     printed = np.float32(app(APP, "./m.so").split())
     assert_outputs_match({"y": printed}, {"y": np.concatenate(by_hand(models))})

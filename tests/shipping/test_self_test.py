@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from harness import ROOT
+from harness.decoder import STATE, method_flags, write_methods
 from harness.models import normal, write_model
 from harness.toolchains import QUICK, run
 
@@ -82,3 +83,18 @@ def test_a_huge_element_hides_no_other(wherry, tmp_path):
     firmware = Firmware(wherry, tmp_path, QUICK[0], model, "--self-test", tmp_path / "x.npy")
     assert firmware.verdict() == "right"
     assert firmware.verdict(x[20].tobytes(), (x[20] + 0.1).tobytes()) == "y"
+
+
+def test_each_method_is_tried_on_a_cache_that_grows(wherry, tmp_path):
+    prompt, token, past = normal(1, 3, 8), normal(1, 1, 8), normal(1, 2, 3, 4)
+    given = {"encode:x": prompt, "decode:x": token, "past.key": past, "past.value": past + 1}
+    flags = ["--dim=batch=1", "--dim=encode:n=3", "--dim=decode:n=1", "--dim=past=0..5"]
+    for at, (name, value) in enumerate(given.items()):
+        np.save(tmp_path / f"{at}.npy", value)
+        flags += ["--self-test", f"{name}={tmp_path}/{at}.npy"]
+    methods = method_flags(write_methods(tmp_path))
+    firmware = Firmware(wherry, tmp_path, QUICK[0], *methods, "--state", STATE, *flags)
+    assert firmware.verdict() == "right"
+    for method, x in ("encode", prompt), ("decode", token), ("decode", past):
+        element = x.ravel()[5]
+        assert firmware.verdict(element.tobytes(), (element + 2).tobytes()).startswith(method + ":")

@@ -145,3 +145,24 @@ def test_a_wrong_tie_is_refused(wherry, tmp_path, ties, cause):
     model = write_model(tmp_path / "m.onnx", graph, w=normal(4, 2))
     flags = [f"--state={tie}" for tie in ties]
     assert cause in wherry.error("compile", model, *flags, "-o", tmp_path / "m.so")
+
+
+@pytest.mark.parametrize("twin", [False, True])
+def test_a_run_that_is_stopped_undoes_its_scatter(wherry, tmp_path, twin):
+    graph = """g (float[3,4] h, float[1,4] x) => (float[1,4] y, float[3,4] next) {
+        at = ArgMin<axis=0>(h)
+        next = ScatterElements<reduction="add">(h, at, x)
+        y = ReduceSumSquare<axes=[0]>(next)
+    }"""
+    due = by_hand(write_model(tmp_path / "m.onnx", graph), np.zeros((3, 4), np.float32))
+    flags = ["--state", "next=h"]
+    # One output may also give two states.
+    if twin:
+        graph = graph.replace("x) =>", "x, float[3,4] same) =>").replace("0>(h)", "0>(same)")
+        flags += ["--state", "next=same"]
+    model = write_model(tmp_path / "m.onnx", graph)
+    info = wherry.json("compile", model, *flags, "-o", tmp_path / "cell.a")
+    assert info["states"][0]["in_place"] != twin
+    (tmp_path / "main.c").write_text(FIRMWARE)
+    run("cc", "main.c", "cell.a", cwd=tmp_path)
+    assert_outputs_match({"y": np.float32(run("./a.out", cwd=tmp_path).split())}, due)

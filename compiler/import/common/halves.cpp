@@ -69,7 +69,7 @@ Expr roundedTo(const Expr& x, DType type) {
 
 void computeInFloat32(Graph graph) {
   for (Operation* op : operationsOf(graph))
-    if (op->getNumResults() == 1 && !isControlFlow(op) && !isa<CustomOp>(op) &&
+    if (op->getNumResults() == 1 && !isControlFlow(op) && !isa<AttentionOp, CustomOp>(op) &&
         !mapOf(op->getResult(0), Fn::Bitcast) && llvm::any_of(arithmeticOperands(op), isHalf))
       widen(op);
   for (MapOp map : operationsOf<MapOp>(graph))

@@ -7,6 +7,7 @@
 #include "compiler/import/common/functions.h"
 #include "compiler/import/common/halves.h"
 #include "compiler/import/common/problems.h"
+#include "compiler/import/common/states.h"
 #include "compiler/import/onnx/custom.h"
 #include "compiler/import/onnx/cut.h"
 #include "compiler/import/onnx/operators.h"
@@ -306,6 +307,8 @@ Graph importGraph(mlir::ModuleOp module, const onnx::ModelProto& proto, const Pa
   if (proto.graph().output().empty())
     throw Error("it has no outputs", kExportAgain);
   Graph graph = startGraph(module, inputs);
+  if (!options.states.empty())
+    noteThatItHasStates(graph);
   Builder g(module.getContext(), &graph.front());
   Model model(proto, file, options, g);
   model.custom.learnDimensions(proto.graph(), inputs);

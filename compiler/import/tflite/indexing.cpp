@@ -217,12 +217,17 @@ Value importDynamicUpdateSlice(Node& node) {
   if (x.rank() == 0)
     return update;
   Exprs coordinates;
+  Axes partial;
   for (int64_t axis = 0; axis < x.rank(); ++axis) {
+    if (x.size(axis) != update.size(axis))
+      partial.push_back(axis);
     node.g.requireAtLeast(x.size(axis), update.size(axis), "its update is larger than its input");
     Expr start = node.indices(2).at(0, axis).to(DType::I64);
     coordinates.push_back(iota(node.g, update.size(axis)).along(axis, x.rank()) +
                           clamp(start, 0, x.size(axis) - update.size(axis)));
   }
+  if (partial.size() == 1)
+    return x.scatter(coordinates[partial[0]], update, partial[0]);
   return x.flat()
       .scatter(flatPositions(coordinates, x.shape()).flat(), update.flat(), 0)
       .reshape(x.shape());

@@ -50,4 +50,7 @@ private:
   const Entry& entry_;
 };
 
+/// Tells the runtime of a module for a GPU that the run has failed.
+void emitFailure(EntryFunction& k);
+
 } // namespace wherry

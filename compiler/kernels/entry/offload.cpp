@@ -89,6 +89,11 @@ void emitLaunch(EntryFunction& k, const Launch& launch, int64_t layer, const std
   request(k, WHERRY_GPU_LAUNCH, layer, launch.kernel);
 }
 
+void emitFailure(EntryFunction& k) {
+  if (k.entry().gpuProgram)
+    request(k, WHERRY_GPU_FAIL, -1, 0);
+}
+
 void emitFetch(EntryFunction& k, Value value) {
   if (!k.entry().gpuProgram || placeOf(value).storage == Storage::Weight)
     return;

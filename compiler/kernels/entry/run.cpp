@@ -78,19 +78,57 @@ public:
     }
   }
 
-  void emitBlock(EntryFunction& k, mlir::Block& block) {
+  /// Runs the graph. If that fails, it takes back each scatter into a state that it has begun.
+  void emitGraph(EntryFunction& k, mlir::Block& block) {
+    llvm::DenseMap<Operation*, const Step*> undoOf;
+    for (const Step& step : entry_.steps)
+      if (LayerOp undone = undoneBy(step.layer))
+        undoOf[undone] = &step;
+    std::vector<Operation*> actions = actionsOf(block);
+    if (undoOf.empty())
+      return emitActions(k, actions);
+
+    Vectors code{k.status(WHERRY_CALL_OK)};
+    std::vector<std::pair<Condition, const Step*>> begun;
+    for (ArrayRef<Operation*> rest = actions; !rest.empty();) {
+      size_t count = 1;
+      while (count < rest.size() && !undoOf.contains(rest[count]))
+        ++count;
+      FuncOp stretch = emitFunction([&](EntryFunction& part) {
+        emitActions(part, rest.take_front(count));
+        // A GPU tells of a bad index only when it is waited for.
+        if (count == rest.size())
+          emitFetch(part, part.arena(), 0);
+      });
+      Condition reached = k.isOk(code[0]);
+      if (const Step* undo = undoOf.lookup(rest.front()))
+        begun.emplace_back(reached, undo);
+      code = k.choose(reached, [&] { return Vectors{k.invoke(stretch)}; }, code);
+      rest = rest.drop_front(count);
+    }
+    for (auto [reached, undo] : llvm::reverse(begun)) {
+      FuncOp function = emitFunction([&](EntryFunction& part) {
+        emitFailure(part);
+        runStep(part, *undo, numberOf_[undoneBy(undo->layer)]);
+      });
+      k.when(reached & !k.isOk(code[0]), [&] { k.invoke(function); });
+    }
+    k.returnUnlessOk(code[0]);
+  }
+
+private:
+  std::vector<Operation*> actionsOf(mlir::Block& block) const {
     std::vector<Operation*> actions;
     for (Operation& op : block) {
       auto require = dyn_cast<RequireOp>(op);
       if (require ? !isCheckedInPlan(require)
-                  : numberOf_.contains(&op) || isControlFlow(&op) ||
+                  : (numberOf_.contains(&op) && !undoneBy(&op)) || isControlFlow(&op) ||
                         isa<MeasureOp, PassOp, mlir::func::ReturnOp>(op))
         actions.push_back(&op);
     }
-    emitActions(k, actions);
+    return actions;
   }
 
-private:
   FuncOp emitFunction(function_ref<void(EntryFunction&)> body) {
     EntryFunction k(entry_, format("steps{}", functions_++));
     body(k);
@@ -98,7 +136,7 @@ private:
   }
 
   FuncOp emitBody(mlir::Region& region) {
-    return emitFunction([&](EntryFunction& k) { emitBlock(k, region.front()); });
+    return emitFunction([&](EntryFunction& k) { emitActions(k, actionsOf(region.front())); });
   }
 
   void emitActions(EntryFunction& k, ArrayRef<Operation*> actions) {
@@ -142,8 +180,10 @@ private:
     return k.arena() + k.read(k.pocket(entry_.pockets - 1));
   }
 
-  void callKernel(EntryFunction& k, const Step& step) {
+  void runStep(EntryFunction& k, const Step& step, int64_t number) {
     LayerOp layer = step.layer;
+    if (step.launch)
+      return emitLaunch(k, *step.launch, number, nodeNameOf(layer));
     llvm::SmallVector<Value> arguments{k.call()};
     if (step.scratchBytes != 0)
       arguments.push_back(scratchFor(k, step).address());
@@ -161,7 +201,7 @@ private:
     emitFetch(k, result,
               bytes == countOf(layer) * byteWidth(dtypeOf(layer)) ? 0 : k.sizeHere(bytes));
     mlir::func::CallOp::create(k.builder(), step.kernel, arguments);
-    emitPublish(k, result, k.sizeHere(bytes), numberOf_[layer]);
+    emitPublish(k, result, k.sizeHere(bytes), number);
   }
 
   Condition holds(EntryFunction& k, Value condition) const {
@@ -175,10 +215,7 @@ private:
     if (result.storage == Storage::Arena && entry_.arena.slots[result.buffer].pocket)
       reserve(k, *entry_.arena.slots[result.buffer].pocket, checked(k, result.bytes + bytes),
               /*keep=*/result.bytes != 0 || writers_[result.buffer] > 1);
-    if (step.launch)
-      emitLaunch(k, *step.launch, numberOf_[layer], nodeNameOf(layer));
-    else
-      callKernel(k, step);
+    runStep(k, step, numberOf_[layer]);
     k.returnUnlessOk(
         k.invoke(afterLayer_, {Index(numberOf_[layer]).value(k), k.resolve(result).address(),
                                k.sizeHere(bytes).value(k)}));
@@ -266,9 +303,13 @@ private:
                   checked(k, size));
         ++slot;
       }
+      Pointer address = k.loadPointer(k.field(CallField::Outputs), k.wordDType()) + number;
       if (isLate(shapeOf(output)))
-        k.storePointer(k.loadPointer(k.field(CallField::Outputs), k.wordDType()) + number,
-                       pointerTo(k, output));
+        k.storePointer(address, pointerTo(k, output));
+      else if (isCopiedLast(entry_.graph, number) && countOf(output) != 0)
+        LLVM::MemcpyOp::create(k.builder(), k.loadPointer(address, DType::U8).address(),
+                               pointerTo(k, output).address(),
+                               k.sizeHere(bytesSpanned(output)).value(k), /*isVolatile=*/false);
     }
   }
 
@@ -300,12 +341,12 @@ void emitRun(const Entry& entry) {
     return k.read(k.loadPointer(k.field(list), k.wordDType()) + number);
   };
   for (unsigned output = 0; output < graph.getNumResults(); ++output)
-    if (std::optional<unsigned> input = inputExtendedBy(graph, output))
+    if (std::optional<unsigned> input = inputUpdatedBy(graph, output))
       k.refuseIf(
           !equal(addressIn(CallField::Inputs, *input), addressIn(CallField::Outputs, output)),
           "a state that is updated in place needs one address for both its ends",
           WHERRY_CALL_BAD_VALUE);
-  Sequencer(entry).emitBlock(k, graph.front());
+  Sequencer(entry).emitGraph(k, graph.front());
   k.finishOk().setPublic();
 }
 

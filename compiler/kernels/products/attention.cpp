@@ -1,9 +1,11 @@
-// A task packs one head's keys and values, and then answers its queries a block at a time. A
-// block's scores stay in cache from the first product, through the softmax, to the second.
+#include "compiler/kernels/products/attention.h"
+
 #include "compiler/emit/approximate.h"
-#include "compiler/kernels/fold.h"
-#include "compiler/kernels/products/micro_kernel.h"
-#include "compiler/kernels/schedules.h"
+#include "compiler/emit/lanes.h"
+#include "compiler/emit/sums.h"
+
+#include <cfloat>
+#include <cmath>
 
 namespace wherry {
 
@@ -11,171 +13,156 @@ using namespace graph;
 
 namespace {
 
-/// With fewer, packing the keys and values is most of the work, and the scores are small anyway.
+/// Three layers with fewer are not merged, since their scores are small anyway.
 constexpr int64_t kLeastQueries = 16;
-constexpr int64_t kSoftmaxCycles = 12;
 
-class AttentionSchedule {
-public:
-  AttentionSchedule(Kernel& k, Attention parts, LayerOp layer)
-      : k(k), rowAxis(rankOf(layer) - 2), last(rowAxis + 1), headAxes(axesBetween(0, rowAxis)),
-        heads(product(pick(shapeOf(layer), headAxes))), rows(sizeOf(layer, rowAxis)),
-        depth(sizeOf(parts.queries(), last)), length(sizeOf(parts.compare, last)),
-        width(sizeOf(layer, last)), mixTile(chooseTile(k, rows.estimate(), width.estimate())),
-        scoreTile(chooseScoreTile()),
-        blockRows(mixTile.rows * k.choices().pick("block", {4, 8, 2, 1})),
-        // The odd vector keeps rows out of each other's cache sets.
-        scoreStride(roundUp(length, Size(2 * k.lanes())) + k.lanes()),
-        queries(byHead(parts.queries(), layer)), keys(byHead(parts.keys(), layer)),
-        values(byHead(parts.values(), layer)),
-        toScores(k, layer, partsOf(layer).front(), {&k, {}, rowOf(parts.scores())}), out(k, layer) {
-  }
+/// `x`, with the first `axes` sizes of `shape`.
+View stretched(Kernel& k, Value x, const Shape& shape, int64_t axes) {
+  Layout layout = Kernel::layoutOf(x);
+  std::copy_n(shape.begin(), axes, layout.shape.begin());
+  return k.view(x, layout);
+}
 
-  std::string emit() {
-    // A head is shared among threads only where there are too few to go round.
-    Index blocks = k.size(ceilDiv(rows, blockRows));
-    Index shares = max(min(ceilDiv((k.threads() - 1) * 6, max(k.size(heads), 1)), blocks), 1);
-    int64_t queryCount = heads.estimate() * rows.estimate();
-    double cycles = depth.estimate() * cyclesPerStep(scoreTile, queryCount, length.estimate()) +
-                    length.estimate() * cyclesPerStep(mixTile, queryCount, width.estimate()) +
-                    double(queryCount) * length.estimate() / k.lanes() * kSoftmaxCycles;
-    k.parallel(k.size(heads) * shares, cycles, [&](Index task) {
-      head = task / shares;
-      claimScratch();
-      pack(keys, scoreTile, packedKeys);
-      pack(values, mixTile, packedValues);
-      Index share = task % shares;
-      k.loop(blocks * share / shares, blocks * (share + 1) / shares, 1, [&](Index block) {
-        first = block * blockRows;
-        count = min(k.size(rows) - first, blockRows);
-        emitScores();
-        k.loop(count, [&](Index row) { emitPowers(row); });
-        emitResults();
-      });
-    });
-    return "attention " + mixTile.text();
-  }
-
-private:
-  View byHead(Value operand, LayerOp layer) const {
-    Layout layout = Kernel::layoutOf(operand);
-    std::copy_n(shapeOf(layer).begin(), rowAxis, layout.shape.begin());
-    return k.view(operand, layout);
-  }
-
-  /// Every row of a tensor at one address.
-  Layout rowOf(Value tensor) const { return {shapeOf(tensor), join(Shape(last, 0), {1})}; }
-
-  TileShape chooseScoreTile() const {
-    for (TileShape tile : rankTiles(k, plainDot(k, DType::F32), rows.estimate(), length.estimate()))
-      if (tile.rows == mixTile.rows)
-        return tile;
-    return mixTile;
-  }
-
-  void claimScratch() {
-    Size keyCount = depth * roundUp(length, Size(scoreTile.columns())),
-         valueCount = length * roundUp(width, Size(mixTile.columns())),
-         scoreCount = scoreStride * blockRows;
-    packedKeys = k.scratch(DType::F32, keyCount + valueCount + scoreCount + blockRows);
-    packedValues = packedKeys + k.size(keyCount);
-    scores = packedValues + k.size(valueCount);
-    scales = scores + k.size(scoreCount);
-  }
-
-  static int64_t strideOf(const TileShape& tile, Index columns) {
-    return roundUp(columns.known().value_or(tile.columns()), int64_t{tile.lanes});
-  }
-
-  void pack(const View& matrix, const TileShape& tile, const Pointer& to) {
-    const Shape& shape = matrix.layout.shape;
-    k.tiles(shape[last], tile.columns(), [&](Index column, Index columns) {
-      copyPanel(k, matrix.at(headAxes, head).at(last, column), columns, tile.lanes,
-                to + column * k.size(shape[rowAxis]), strideOf(tile, columns));
-    });
-  }
-
-  struct Product {
-    TileShape tile;
-    Pointer packed;
-    Size depth, columns;
-    Index leftStride;
-  };
-
-  /// The block's rows by a packed matrix. The last tile repeats its last row.
-  void multiply(const Product& p, function_ref<Pointer(Index row)> left,
-                function_ref<void(Index row, Index column, Lanes, Vector)> finish) {
-    k.tiles(p.columns, p.tile.columns(), [&](Index column, Index columns) {
-      int64_t stride = strideOf(p.tile, columns);
-      Panel panel{p.packed + column * k.size(p.depth), stride, stride};
-      k.loop(0, count, p.tile.rows, [&](Index row) {
-        Tile sums(k, DType::F32, p.tile, p.tile.rows, columns);
-        std::vector<Pointer> starts(sums.rows());
-        for (int r = 0; r < sums.rows(); ++r)
-          starts[r] = left(min(row + r, count - 1));
-        sums = multiplyInto(k, sums, starts, p.leftStride, p.depth, panel);
-        for (int r = 0; r < sums.rows(); ++r)
-          k.when(r == 0 ? Condition(true) : row + r < count, [&] {
-            for (int v = 0; v < sums.vectors(); ++v) {
-              Lanes lanes = Lanes::part(p.tile.lanes, v, columns);
-              k.when(0 < lanes.count,
-                     [&] { finish(row + r, column + v * p.tile.lanes, lanes, sums(r, v)); });
-            }
-          });
-      });
-    });
-  }
-
-  Pointer scoresOf(Index row) const { return scores + row * k.size(scoreStride); }
-
-  void emitScores() {
-    View block = queries.at(headAxes, head).at(rowAxis, first);
-    Epilogue corner = toScores.at(headAxes, head).at(rowAxis, first);
-    multiply(
-        {scoreTile, packedKeys, depth, length, queries.stride(last)},
-        [&](Index row) { return block.at(rowAxis, row).pointer(); },
-        [&](Index row, Index column, Lanes lanes, Vector sums) {
-          corner.at(rowAxis, row).into(scoresOf(row)).at(last, column).store(last, lanes, sums);
-        });
-  }
-
-  /// Dividing by the sum is left to the results, which are fewer.
-  void emitPowers(Index row) {
-    Pointer line = scoresOf(row);
-    auto load = [&](Index at, Lanes lanes) { return (line + at).load(lanes); };
-    Vector largest = foldRow(k, Fn::Max, DType::F32, length, load).broadcast(k.lanes());
-    Vector sum = foldRow(k, Fn::Add, DType::F32, length, [&](Index at, Lanes lanes) {
-      Vector power = expFlushed(load(at, lanes) - largest);
-      (line + at).store(power);
-      return power;
-    });
-    (scales + row).store(select(0 < k.size(length), sum.like(1) / sum, sum));
-  }
-
-  void emitResults() {
-    Epilogue corner = out.at(headAxes, head).at(rowAxis, first);
-    multiply(
-        {mixTile, packedValues, length, width, 1}, [&](Index row) { return scoresOf(row); },
-        [&](Index row, Index column, Lanes lanes, Vector sums) {
-          Vector scale = (scales + row).load().broadcast(lanes.width);
-          corner.at(rowAxis, row).at(last, column).store(last, lanes, sums * scale);
-        });
-  }
-
-  Kernel& k;
-  const int64_t rowAxis, last;
-  const Axes headAxes;
-  const Size heads, rows, depth, length, width;
-  const TileShape mixTile, scoreTile;
-  const int64_t blockRows;
-  const Size scoreStride;
-  const View queries, keys, values;
-  const Epilogue toScores, out;
-  Pointer packedKeys, packedValues, scores, scales;
-  Index head, first, count; ///< Of the task, and of its block of queries.
-};
+Vector foldLanes(Vector x, function_ref<Vector(Vector, Vector)> fold) {
+  for (int half = x.lanes() / 2; half > 1; half /= 2)
+    x = fold(someLanes(x, 0, half), someLanes(x, half, half));
+  return x.lanes() == 1 ? x : fold(x.lane(0), x.lane(1));
+}
 
 } // namespace
+
+KeySpan KeySpan::joined(const KeySpan& other) const {
+  Condition has = first < end, adds = other.first < other.end;
+  return {select(has, select(adds, min(first, other.first), first), other.first),
+          select(has, select(adds, max(end, other.end), end), other.end)};
+}
+
+KeySpan KeySpan::within(const KeySpan& other) const {
+  Index start = min(max(first, other.first), other.end);
+  return {start, max(min(end, other.end), start)};
+}
+
+AttentionLayer::AttentionLayer(Kernel& k, LayerOp layer, std::optional<Attention> parts)
+    : k(k), rowAxis(rankOf(layer) - 2), last(rowAxis + 1), headAxes(axesBetween(0, rowAxis)),
+      rows(sizeOf(layer, rowAxis)), width(sizeOf(layer, last)), out(k, layer),
+      op_(dyn_cast<AttentionOp>(layer.getAnchor())) {
+  if (!parts) {
+    queries = k.view(op_.getQueries());
+    keys = k.view(op_.getKeys(), Kernel::layoutOf(op_.getKeys()).permuted({0, 1, 3, 2}));
+    values = k.view(op_.getValues());
+    group = floorDiv(sizeOf(layer, 1), sizeOf(op_.getKeys(), 1));
+    first_ = optionalView(op_.getFirst(), 0);
+    end_ = optionalView(op_.getEnd(), INT32_MAX);
+    bias_ = optionalView(op_.getBias(), 0);
+    sinks_ = optionalView(op_.getSinks(), -INFINITY);
+  } else {
+    queries = stretched(k, parts->queries(), shapeOf(layer), rowAxis);
+    keys = stretched(k, parts->keys(), shapeOf(layer), rowAxis);
+    values = stretched(k, parts->values(), shapeOf(layer), rowAxis);
+    // Every row of scores is at one address.
+    toScores_.emplace(k, layer, partsOf(layer).front(),
+                      View{&k, {}, {shapeOf(parts->scores()), join(Shape(last, 0), {1})}});
+  }
+  depth = queries.layout.shape[last];
+  length = op_ ? keys.layout.shape[last] : toScores_->shape()[last];
+  keyHeads = product(pick(keys.layout.shape, headAxes));
+}
+
+std::optional<View> AttentionLayer::optionalView(Value x, double neutral) const {
+  return scalarOf(x) == neutral ? std::nullopt : std::optional(stretched(k, x, out.shape(), last));
+}
+
+Vector AttentionLayer::element(const View& x, Index head, Index row) const {
+  return x.at(headAxes, head).at(rowAxis, row).pointer().load();
+}
+
+KeySpan AttentionLayer::seenBy(Index head, Index row) const {
+  KeySpan all{0, k.size(length)};
+  if (!first_ && !end_)
+    return all;
+  return KeySpan{first_ ? element(*first_, head, row).toIndex() : all.first,
+                 end_ ? element(*end_, head, row).toIndex() : all.end}
+      .within(all);
+}
+
+KeySpan AttentionLayer::seenBy(Index head, Index headCount, Index row, Index count) const {
+  if (!first_ && !end_)
+    return seenBy(head, row);
+  auto word = [&](Index x) { return Vector::of(k, k.wordDType(), x); };
+  Vectors ends = k.loop(0, headCount, 1, {word(0), word(0)}, [&](Index own, const Vectors& outer) {
+    return k.loop(row, row + count, 1, outer, [&](Index at, const Vectors& old) {
+      KeySpan both = KeySpan{old[0].toIndex(), old[1].toIndex()}.joined(seenBy(head + own, at));
+      return Vectors{word(both.first), word(both.end)};
+    });
+  });
+  return {ends[0].toIndex(), ends[1].toIndex()};
+}
+
+void AttentionLayer::storeScores(Index head, Index row, Index key, Lanes lanes, Vector products,
+                                 const Pointer& line) const {
+  if (toScores_)
+    return toScores_->at(headAxes, head)
+        .at(rowAxis, row)
+        .into(line)
+        .at(last, key)
+        .store(last, lanes, products);
+  AttentionOp op = op_;
+  double scale = op.getScale().convertToDouble(), cap = op.getCap().convertToDouble();
+  Vector scores = cap > 0 ? tanh(products * (scale / cap)) * cap : products * scale;
+  if (bias_)
+    scores = scores + bias_->at(headAxes, head).at(rowAxis, row).at(last, key).load(last, lanes);
+  (line + key).store(scores);
+}
+
+AttentionLayer::Powers AttentionLayer::exponentiate(const Pointer& line, const KeySpan& span,
+                                                    const KeySpan& seen) const {
+  int lanes = k.lanes();
+  Vector nothing = Vector::constant(k, DType::F32, lanes, -INFINITY);
+  auto hide = [&](Index begin, Index end, int64_t step) {
+    k.loop(begin, end, step, [&](Index at) {
+      Vector old = (line + at).load(lanes);
+      Vector before = firstLanes(k, lanes, max(min(seen.first - at, lanes), 0)),
+             inside = firstLanes(k, lanes, max(min(seen.end - at, lanes), 0));
+      (line + at).store(select(before, nothing, select(inside, old, nothing)));
+    });
+  };
+  if (first_)
+    hide(span.first, min(seen.first, span.end), lanes);
+  hide(max(seen.end / lanes * lanes, span.first), span.end, lanes);
+
+  auto pair = [&](Index at, const Vectors& old, function_ref<Vector(const Pointer&, Vector)> step) {
+    return Vectors{step(line + at, old[0]), step(line + (at + lanes), old[1])};
+  };
+  // A NaN needs no care here, since its power spoils the sum. To the primitive, a line of -inf
+  // weighs nothing; a softmax gives NaN.
+  Vector lowest = op_ ? nothing.like(-FLT_MAX) : nothing;
+  Vectors tops =
+      k.loop(span.first, span.end, granule(), {lowest, lowest}, [&](Index at, const Vectors& old) {
+        return pair(at, old, [&](const Pointer& scores, Vector top) {
+          return atLeast(top, scores.load(lanes));
+        });
+      });
+  Vector largest = foldLanes(atLeast(tops[0], tops[1]), atLeast), all = largest.broadcast(lanes);
+  Vectors sums = loopOfSums(k, span.first, span.end, granule(), {ceilDiv(length, Size(granule()))},
+                            {all.like(0), all.like(0)}, [&](Index at, const Vectors& old) {
+                              return pair(at, old, [&](const Pointer& scores, Vector sum) {
+                                Vector power = expFlushed(scores.load(lanes) - all);
+                                scores.store(power);
+                                return sum + power;
+                              });
+                            });
+  return {largest, foldLanes(sums[0] + sums[1], [](Vector a, Vector b) { return a + b; })};
+}
+
+Vector AttentionLayer::scaleOf(Index head, Index row, const Powers& powers) const {
+  Vector sum = powers.sum, fade = sum.like(1);
+  if (sinks_) {
+    Vector sink = element(*sinks_, head, row), largest = max(powers.largest, sink);
+    fade = expFlushed(powers.largest - largest);
+    sum = fma(sum, fade, expFlushed(sink - largest));
+  }
+  return select(equal(sum, sum.like(0)), sum, fade / sum);
+}
 
 bool suitsAttention(LayerOp layer) {
   std::optional<Attention> parts = Attention::of(layer);
@@ -192,7 +179,21 @@ bool suitsAttention(LayerOp layer) {
 }
 
 std::string scheduleAttention(Kernel& k, Attention parts, LayerOp layer) {
-  return AttentionSchedule(k, parts, layer).emit();
+  return "attention " + emitPackedAttention(AttentionLayer(k, layer, parts));
+}
+
+std::string scheduleAttention(Kernel& k, LayerOp layer) {
+  AttentionLayer a(k, layer);
+  Range rows = a.rows.range();
+  if (rows.low > kFewQueries)
+    return "attention " + emitPackedAttention(a);
+  if (rows.high <= kFewQueries)
+    return "attention " + emitDirectAttention(a);
+  std::string many, few;
+  Condition isFew = k.size(a.rows) < kFewQueries + 1;
+  k.when(isFew, [&] { few = emitDirectAttention(a); });
+  k.when(!isFew, [&] { many = emitPackedAttention(a); });
+  return "attention " + many + " or " + few;
 }
 
 } // namespace wherry

@@ -37,13 +37,14 @@ int32_t afterLayer(void* context, size_t number, const void* data, size_t) {
 } // namespace
 
 /// The name of the first layer that is wrong, or null. The weights are checked before any is used.
-extern "C" const char* wherry_judge(const uint8_t* weights, const Layer* layers, size_t count,
+extern "C" const char* wherry_judge(const uint8_t* weights, size_t start, const Layer* layers,
+                                    size_t count,
                                     int32_t (*run)(void* memory, Hook hook, void* context),
                                     void* memory) {
   auto nameOf = [&](size_t layer) {
     return reinterpret_cast<const char*>(weights + layers[layer].name);
   };
-  for (size_t layer = 0, start = 0; layer < count; start = layers[layer++].weightsEnd)
+  for (size_t layer = 0; layer < count; start = layers[layer++].weightsEnd)
     if (hash(weights + start, layers[layer].weightsEnd - start) != layers[layer].weightsHash)
       return nameOf(layer);
   Trial trial = {layers, ~size_t{0}, false};

@@ -11,6 +11,51 @@ Size groupOf(const Expr& x, const Expr& shared) {
   return divide(x.g(), x.size(1), shared.size(1), "query heads");
 }
 
+/// `x` as a `type` of the rank of `shape`, to which it must broadcast; or if it is null,
+/// `otherwise`.
+Value spreadOver(Builder& g, const Shape& shape, const Expr& x, DType type, double otherwise) {
+  Value given = g.withRank(x ? Value(x.to(type)) : g.scalar(type, otherwise), shape.size());
+  Shape own = shapeOf(given), due = shape;
+  std::string problem = format("its mask {} does not fit {}", toString(own), toString(shape));
+  if (own.size() != shape.size())
+    throw Error(problem);
+  for (auto [size, whole] : llvm::zip(own, due))
+    whole = size == 1 ? size : whole;
+  given = g.broadcast(given, due);
+  for (auto [size, whole] : llvm::zip(shapeOf(given), due))
+    g.requireEqual(size, whole, problem);
+  return given;
+}
+
+Value fusedAttention(Expr queries, const Expr& keys, const Expr& values,
+                     const AttentionOptions& options) {
+  Builder& g = queries.g();
+  groupOf(queries, keys);
+  Size depth =
+      g.requireEqual(queries.size(3), keys.size(3), "its queries and keys differ in width");
+  for (int axis = 0; axis < 3; ++axis)
+    g.requireEqual(keys.size(axis), values.size(axis), "its keys and values differ in number");
+  double scale = options.scale;
+  if (scale == 0) {
+    queries = depth.isConstant() ? queries : scaled(queries, 0, depth);
+    scale = depth.isConstant() ? 1 / std::sqrt(double(depth.constant())) : 1;
+  }
+  auto rowsOf = [&](const Size& size) { return join(queries.shape(0, 3), {size}); };
+  Value first = spreadOver(g, rowsOf(1), options.visible.first, DType::I32, 0),
+        end = spreadOver(g, rowsOf(1), options.visible.end, DType::I32, INT32_MAX),
+        bias = spreadOver(g, rowsOf(keys.size(2)), options.bias, DType::F32, 0),
+        sinks = spreadOver(g, rowsOf(1), options.sinks, DType::F32, -INFINITY);
+  // An operation that cannot be folded shows where the builder is, and under which name.
+  Operation* here = g.iota(Size::symbol("here", {0, 2})).getDefiningOp();
+  mlir::OpBuilder builder(here);
+  Value result = AttentionOp::create(
+      builder, here->getLoc(), tensorType(here->getContext(), DType::F32, rowsOf(values.size(3))),
+      queries, keys, values, first, end, bias, sinks, llvm::APFloat(scale),
+      llvm::APFloat(std::max(options.softCap, 0.0)));
+  here->erase();
+  return result;
+}
+
 } // namespace
 
 Expr splitHeads(const Expr& x, const Size& heads) {
@@ -29,8 +74,10 @@ Expr rotate(const Expr& x, const Expr& cosines, const Expr& sines, bool interlea
   Expr turned = x.slice(-1, 0, pairs * 2), c = cosines.widened(), s = sines.widened();
   Expr both = turned.widened().reshape(
       join(x.shape(0, -1), interleaved ? Shape{pairs, 2} : Shape{2, pairs}));
-  Expr a = both.at(axis, 0), b = both.at(axis, 1);
-  turned = stack({a * c - b * s, a * s + b * c}, axis).to(x.type()).reshape(turned.shape());
+  // One map makes both elements of a pair, so it can also convert them and write them to a cache.
+  Expr signs(x.g(), x.g().constant(Tensor::fromDoubles(both.type(), {2}, std::array{-1.0, 1.0})));
+  Expr across = both.reversed(axis) * s.unsqueeze(axis) * signs.along(axis, 2);
+  turned = (both * c.unsqueeze(axis) + across).to(x.type()).reshape(turned.shape());
   return concat({turned, x.slice(-1, pairs * 2, x.size(-1) - pairs * 2)}, -1);
 }
 
@@ -41,6 +88,11 @@ KeyRange causalKeys(const Expr& queries, const Operand& position, int64_t window
 
 Expr attend(const Expr& queries, const Expr& keys, const Expr& values,
             const AttentionOptions& options) {
+  auto suits = [](const Expr& x) {
+    return isFloat(x.type()) && x.type() != DType::F64 && x.count() != 0;
+  };
+  if (suits(queries) && suits(keys) && suits(values))
+    return {queries.g(), fusedAttention(queries.widened(), keys, values, options)};
   Expr scores = scaled(groupedProduct(queries, keys.moveAxis(2, 3)), options.scale, keys.size(3));
   scores = masked(softCap(scores, options.softCap), options);
   return groupedProduct(attentionWeights(scores, options.sinks), values);

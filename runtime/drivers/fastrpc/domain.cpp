@@ -62,4 +62,10 @@ int DomainShare::invoke(uint32_t method, Argument* arguments, Reply& reply) {
   return !code && reply.status == kNoAnswer ? static_cast<int>(kBadHandle) : code;
 }
 
+bool DomainShare::unload(uint32_t session) {
+  Reply reply;
+  Argument arguments[] = {{{&session, sizeof session}}, {{&reply, sizeof reply}}};
+  return invoke(kUnload, arguments, reply) == 0;
+}
+
 } // namespace wherry::fastrpc

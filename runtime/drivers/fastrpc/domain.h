@@ -24,6 +24,9 @@ public:
 
   /// FastRPC's code. `reply` is the first output buffer of `arguments`.
   int invoke(uint32_t method, Argument* arguments, Reply& reply);
+  /// Ends a session, or none for 0, and says whether the domain is alive. FastRPC's codes do not
+  /// tell, and asking it does.
+  bool unload(uint32_t session);
 
 private:
   const Library& library_;

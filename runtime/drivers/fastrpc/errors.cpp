@@ -70,4 +70,10 @@ wherry_status explain(int code, const char* attempt, runtime::Report& report) {
                      "cannot ", attempt, ": ", found.cause, " (FastRPC error 0x", first, ")");
 }
 
+wherry_status outOfDspMemory(size_t bytes, runtime::Report& report) {
+  report.hint.add("close other programs that use the DSP, or use smaller inputs");
+  return report.fail(WHERRY_ERROR_RESOURCES, "out of memory: ", report.subject, " needs ", bytes,
+                     " bytes on the DSP");
+}
+
 } // namespace wherry::fastrpc

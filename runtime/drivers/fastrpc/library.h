@@ -35,6 +35,7 @@ wherry_status openHandle(const Library& library, uint64_t& handle, runtime::Repo
 
 /// Turns one of FastRPC's codes into its cause and its cure.
 wherry_status explain(int code, const char* attempt, runtime::Report& report);
+wherry_status outOfDspMemory(size_t bytes, runtime::Report& report);
 
 /// Memory that the DSP maps instead of copying. All zeros is an empty block.
 struct SharedBlock {

@@ -7,9 +7,11 @@
 //   Plan     CallRequest            Reply
 //   Run      CallRequest, inputs    Reply, outputs
 //   Fetch    FetchRequest           Reply, the pieces
+//   State    StateRequest, bytes    Reply, bytes
 //   Unload   the session, or 0      Reply
 //
 // An inference is one Run. Fetch serves only outputs whose sizes depend on data, and observers.
+// A state stays in the DSP's own memory, which State allocates, and fills or reads on demand.
 //
 // A buffer in shared memory always starts at the start of its block, since Linux's driver gave the
 // DSP a wrong address for any other from 2019 until 2025.
@@ -22,10 +24,10 @@
 
 namespace wherry::fastrpc {
 
-constexpr uint32_t kProtocolVersion = 2;
+constexpr uint32_t kProtocolVersion = 3;
 
 constexpr uint32_t kLoad = scalars(2, 2, 1), kPlan = scalars(3, 1, 1), kRun = scalars(4, 2, 2),
-                   kFetch = scalars(5, 1, 2), kUnload = scalars(6, 1, 1);
+                   kFetch = scalars(5, 1, 2), kUnload = scalars(6, 1, 1), kState = scalars(7, 2, 2);
 
 /// An HVX vector, and a line of the DSP's cache.
 constexpr uint32_t kTensorAlign = 128;
@@ -56,7 +58,7 @@ enum class Command : uint32_t {
 };
 
 /// Is followed by int64_t[inputDims], and by a uint32_t for each input and then each output: its
-/// offset in the buffer of its kind.
+/// offset in the buffer of its kind, or for a state its address plus kOnDsp.
 struct alignas(8) CallRequest {
   uint32_t session;
   Command command;
@@ -70,6 +72,8 @@ struct alignas(8) CallRequest {
   }
 };
 
+/// No tensor has an odd offset.
+constexpr uint32_t kOnDsp = 1;
 /// The offset of an output that the module leaves in its arena.
 constexpr uint32_t kInArena = UINT32_MAX;
 /// For Fetch, beside the outputs' numbers: the result of the layer that has just run.
@@ -91,6 +95,14 @@ struct FetchRequest {
   Piece* pieces() { return reinterpret_cast<Piece*>(this + 1); }
 };
 
+/// Copies the call's second input buffer to the start of a block, or that to its second output.
+struct StateRequest {
+  /// 0 asks for a new block.
+  uint32_t address;
+  /// Of the block. 0 frees it.
+  uint32_t bytes;
+};
+
 /// The values of Reply::status beyond abi.h's WHERRY_CALL_*.
 enum Outcome : int32_t {
   kAfterLayer = -1,
@@ -110,8 +122,8 @@ struct alignas(8) Reply {
   uint32_t layer;
   /// Of the layer's result, or of the memory that there was no room for.
   uint32_t size;
-  /// After Load.
-  uint32_t session;
+  /// After Load, the session, and after State, the block.
+  uint32_t address;
   /// After Load and Run: why the clocks were not raised, or 0.
   int32_t voteFailure;
   char cause[492];

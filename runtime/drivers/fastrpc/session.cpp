@@ -1,10 +1,11 @@
 // The instance's tensors lie in one block of shared memory, outputs first. A call passes it twice:
-// as far as the last input to be read, and as far as the last output to be written. The arena is on
-// the DSP, so the instance is asked for none.
+// as far as the last input to be read, and as far as the last output to be written. The arena and
+// the states are on the DSP.
 #include "runtime/drivers/fastrpc/session.h"
 
 #include "runtime/drivers/fastrpc/domain.h"
 #include "runtime/drivers/fastrpc/program.h"
+#include "runtime/drivers/fastrpc/state_block.h"
 #include "runtime/host.h"
 #include "runtime/tensor_check.h"
 
@@ -23,10 +24,7 @@ Signature signatureOf(const wherry_module& module) {
 wherry_status checkOutcome(Reply& reply, Report& report) {
   reply.cause[sizeof reply.cause - 1] = 0;
   switch (reply.status) {
-  case kOutOfMemory:
-    report.hint.add("close other programs that use the DSP, or use smaller inputs");
-    return report.fail(WHERRY_ERROR_RESOURCES, "out of memory: ", report.subject, " needs ",
-                       reply.size, " bytes on the DSP");
+  case kOutOfMemory: return outOfDspMemory(reply.size, report);
   case kCannotLoad:
     report.hint.add("please report it, with the device's name; the model can still run on the CPU");
     return report.fail(WHERRY_ERROR_DEVICE, "the DSP cannot load ", report.subject, ": ",
@@ -87,6 +85,7 @@ public:
 
   wherry_status run(wherry_call& call, int32_t& result, Report& report) override {
     WHERRY_TRY(connect(report));
+    WHERRY_TRY(placeStates(call, report));
     request_->command = call.after_layer ? Command::StartObserved : Command::Start;
     Argument arguments[] = {requestArgument(), stretch(call, call.inputs, 0, signature_.inputs),
                             replyArgument(),
@@ -101,7 +100,38 @@ public:
     return result == WHERRY_CALL_OK ? fetchLateOutputs(call, report) : WHERRY_OK;
   }
 
+  wherry_status allocateState(runtime::Block& block, Report& report) override {
+    return StateBlock::allocate(library_, block, report);
+  }
+
+  void releaseState(const runtime::Block& block) override { StateBlock::of(block.data).release(); }
+
+  wherry_status transferState(const runtime::Block& block, size_t bytes, bool toDevice,
+                              Report& report) override {
+    if (toDevice)
+      WHERRY_TRY(connect(report));
+    return StateBlock::of(block.data).transfer(bytes, toDevice, report);
+  }
+
 private:
+  wherry_status placeStates(const wherry_call& call, Report& report) {
+    auto place = [&](size_t tensor, const void* data, bool isRead) -> wherry_status {
+      size_t bytes = 0;
+      WHERRY_TRY(
+          StateBlock::of(data).ensure(isRead && sizeOf(call, tensor, bytes) && bytes, report));
+      offsets()[tensor] = StateBlock::of(data).address() + kOnDsp;
+      return WHERRY_OK;
+    };
+    for (size_t index = 0; index < module_.stateCount(); ++index) {
+      const wherry_manifest_state& use = module_.state(index);
+      if (use.input >= 0)
+        WHERRY_TRY(place(use.input, call.inputs[use.input], /*isRead=*/true));
+      if (use.output >= 0 && offsets()[signature_.inputs + use.output] != kInArena)
+        WHERRY_TRY(place(signature_.inputs + use.output, call.outputs[use.output], false));
+    }
+    return WHERRY_OK;
+  }
+
   size_t messageBytes() const {
     return Reply::bytes(signature_) + CallRequest::bytes(signature_) +
            FetchRequest::bytes(signature_.outputs + 1);
@@ -134,18 +164,16 @@ private:
       disconnect();
       return checkOutcome(*reply_, report);
     }
-    request_->session = fetch_->session = reply_->session;
+    request_->session = fetch_->session = reply_->address;
     noteClocks();
     return WHERRY_OK;
   }
 
-  /// Whether the domain was alive. FastRPC's codes do not tell, and asking it does.
+  /// Whether the domain was alive.
   bool disconnect() {
     if (!domain_.joined())
       return false;
-    Reply reply;
-    Argument arguments[] = {{{&request_->session, sizeof(uint32_t)}}, {{&reply, sizeof reply}}};
-    bool alive = domain_.invoke(kUnload, arguments, reply) == 0;
+    bool alive = domain_.unload(request_->session);
     domain_.leave(/*dead=*/!alive);
     return alive;
   }
@@ -200,7 +228,7 @@ private:
     size_t end = 0;
     for (size_t at = 0, bytes = 0; at < count; ++at) {
       uint32_t& offset = offsets()[first + at];
-      if (offset == kInArena || !sizeOf(call, first + at, bytes))
+      if (offset == kInArena || offset & kOnDsp || !sizeOf(call, first + at, bytes))
         continue;
       offset = static_cast<const char*>(tensors[at]) - tensors_.data;
       end = offset + bytes > end ? offset + bytes : end;

@@ -36,6 +36,7 @@ void Queue::restart(const Program& program, uint64_t* layerTimes) {
   program_ = &program;
   layerTimes_ = layerTimes;
   position_ = pendingCount_ = pendingWork_ = 0;
+  whole_ = true;
 }
 
 wherry_status Queue::add(Launch& launch, size_t groups, size_t work, Report& report) {
@@ -101,6 +102,7 @@ wherry_status Queue::flush(Report& report) {
   position_ += position_ + 1 < kMaxKept;
 
   Lock lock(device_->lock);
+  whole_ = false;
   WHERRY_TRY(checkAlive(*device_, report));
   WHERRY_TRY(recordInto(batch, count, report));
   uint64_t start = platform::nanoseconds();
@@ -108,6 +110,7 @@ wherry_status Queue::flush(Report& report) {
     nameLaunches(count, report.message);
     return status;
   }
+  whole_ = true;
   for (size_t at = 0; layerTimes_ && at < count; ++at)
     layerTimes_[pending_[at].layer()] += batch.timed ? times_[at] : platform::nanoseconds() - start;
   return WHERRY_OK;

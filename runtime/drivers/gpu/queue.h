@@ -22,6 +22,8 @@ public:
   wherry_status add(Launch& launch, size_t groups, size_t work, Report& report);
   /// Returns when all that was added is done.
   wherry_status flush(Report& report);
+  /// False once a batch of this run has failed.
+  bool isWhole() const { return whole_; }
 
 private:
   /// The batches beyond these, as in a long loop, share the last place.
@@ -40,6 +42,7 @@ private:
   Launch* pending_ = nullptr;
   size_t pendingCount_ = 0;
   uint64_t pendingWork_ = 0;
+  bool whole_ = true;
 
   size_t position_ = 0;
   Batch kept_[kMaxKept] = {};

@@ -62,9 +62,11 @@ public:
     WHERRY_TRY(checkAlive(*device_, report));
     report_ = &report;
     status_ = WHERRY_OK;
-    mayHaveFailed_ = false;
+    mayHaveFailed_ = undoing_ = false;
     queue_.restart(*program_, layerTimes_);
     result = module_.entries.run(&call);
+    if (Report quiet(nullptr); undoing_)
+      queue_.flush(quiet);
     return result == WHERRY_CALL_OK ? finish(report) : status_;
   }
 
@@ -93,6 +95,22 @@ public:
     return status;
   }
 
+  wherry_status allocateState(Block& block, Report& report) override {
+    Buffer* buffer = nullptr;
+    WHERRY_TRY(allocate(block.capacity, buffer, report));
+    block = {buffer->host, block.capacity, buffer};
+    return WHERRY_OK;
+  }
+
+  void releaseState(const Block& block) override {
+    wherry_buffer_release(static_cast<Buffer*>(block.buffer));
+  }
+
+  wherry_status transferState(const Block& block, size_t bytes, bool toDevice,
+                              Report& report) override {
+    return transfer(*static_cast<Buffer*>(block.buffer), 0, bytes, toDevice, report);
+  }
+
   void* locate(const DLTensor& tensor, size_t bytes) override {
     Lock lock(device_->lock);
     for (Buffer* buffer = device_->buffers; buffer; buffer = buffer->next)
@@ -115,11 +133,19 @@ private:
 
   static int32_t serve(void* context, size_t request, size_t layer, size_t argument) {
     auto& self = *static_cast<Session*>(context);
-    self.status_ = self.answer(request, layer, argument, *self.report_);
-    return self.status_ == WHERRY_OK ? WHERRY_CALL_OK : WHERRY_CALL_DEVICE_FAILED;
+    self.undoing_ |= request == WHERRY_GPU_FAIL;
+    // The first failure is the one to report.
+    Report quiet(nullptr);
+    wherry_status status =
+        self.answer(request, layer, argument, self.undoing_ ? quiet : *self.report_);
+    self.status_ = self.undoing_ ? self.status_ : status;
+    return status == WHERRY_OK ? WHERRY_CALL_OK : WHERRY_CALL_DEVICE_FAILED;
   }
 
   wherry_status answer(size_t request, size_t layer, size_t argument, Report& report) {
+    // What would have saved the old values may be among the launches that were dropped.
+    if (request == WHERRY_GPU_FAIL)
+      return queue_.isWhole() ? WHERRY_OK : WHERRY_ERROR_DEVICE;
     if (request == WHERRY_GPU_LAUNCH)
       return launch(layer, argument, report);
     const auto* data = reinterpret_cast<const void*>(services_.words[0]);
@@ -137,7 +163,7 @@ private:
   /// Waits for all launches, and reports an index that one of them found out of range.
   wherry_status finish(Report& report) {
     WHERRY_TRY(queue_.flush(report));
-    if (!mayHaveFailed_)
+    if (!mayHaveFailed_ || undoing_)
       return WHERRY_OK;
     mayHaveFailed_ = false;
     WHERRY_TRY(transfer(*fault_, 0, sizeof(uint32_t), /*toDevice=*/false, report));
@@ -149,7 +175,7 @@ private:
   }
 
   wherry_status clearFault(Report& report) {
-    if (mayHaveFailed_)
+    if (mayHaveFailed_ || undoing_)
       return WHERRY_OK;
     mayHaveFailed_ = true;
     __builtin_memset(fault_->host, 0xff, sizeof(uint32_t));
@@ -241,6 +267,7 @@ private:
   /// Of the run in progress.
   Report* report_ = nullptr;
   wherry_status status_ = WHERRY_OK;
+  bool undoing_ = false;
 
   uint64_t* layerTimes_ = nullptr;
   uint64_t fetchedAt_ = 0;

@@ -1,4 +1,5 @@
 // The fused attention that ONNX Runtime's transformer optimiser writes.
+#include "compiler/import/common/states.h"
 #include "compiler/import/onnx/operators.h"
 #include "compiler/rewrite/builder/attention.h"
 
@@ -144,7 +145,13 @@ Results importGroupQueryAttention(Node& node) {
   Expr ends = node.input(5).to(DType::I32).reshape({batch, 1}) + 1;
   // A first prompt is padded at its end, so its lengths do not say where it starts.
   Expr isFirst = equal(ends.like(total), count), starts = select(isFirst, 0, ends - count);
-  node.g.require((starts >= 0) & (ends <= total), "a sequence's length is out of range");
+  Size held = node.optionalInput(3) ? node.ranked(3, 4).size(2) : 0;
+  bool appends =
+      node.optionalInput(3) && total == held + count && sizesOf(node.input(5)) == Shape{total - 1};
+  if (appends)
+    starts = ends.like(held).reshape({1, 1});
+  else
+    node.g.require((starts >= 0) & (ends <= total), "a sequence's length is out of range");
   Expr places = starts + iota(node.g, count, DType::I32);
   bool interleaved = node.flag("rotary_interleaved");
   if (node.flag("do_rotary")) {
@@ -159,13 +166,33 @@ Results importGroupQueryAttention(Node& node) {
       x = rotateAt(node, x, positions, 7, interleaved);
   }
 
-  Size room = node.g.abbreviate(max(total, node.optionalInput(3) ? node.ranked(3, 4).size(2) : 0));
-  Expr keys = iota(node.g, room, DType::I32);
+  // ONNX Runtime clears the rows past a sequence's end, unless past and present share a buffer, as
+  // a state's do. Such a cache grows only if its length is free.
+  bool shared = node.optionalInput(3) && mayBeState(node.input(3));
+  bool fixed = shared && held.isConstant() && held != 0;
+  if (fixed)
+    node.g.requireAtLeast(held, total, "its cache is full");
+  Size room = fixed ? held : node.g.abbreviate(max(total, held));
   for (size_t at : {1, 2}) {
-    Expr news = parts[at], cache = news.filled({batch, news.size(1), room, news.size(3)}, 0);
-    if (node.optionalInput(2 + at))
-      cache =
-          select(keys.along(2, 4) < starts.along(0, 4), node.ranked(2 + at, 4).fitted(2, room), 0);
+    Expr news = parts[at], past = node.optionalInput(2 + at) ? node.ranked(2 + at, 4) : Expr();
+    news = past ? news.to(past.type()) : news;
+    if (appends && past) {
+      parts[at] = concat({past, news}, 2);
+      continue;
+    }
+    auto zeros = [&](const Size& rows) {
+      return news.filled({batch, news.size(1), rows, news.size(3)}, 0);
+    };
+    Expr cache;
+    if (!past) {
+      cache = zeros(room);
+    } else if (shared) {
+      node.g.requireEqual(past.size(2), held, "its keys and values differ in length");
+      cache = room == held ? past : concat({past, zeros(room - held)}, 2);
+    } else {
+      Expr kept = iota(node.g, room, DType::I32).along(2, 4) < starts.along(0, 4);
+      cache = select(kept, past.fitted(2, room), 0);
+    }
     parts[at] = cache.scatter(places.reshape({batch, 1, count, 1}), news, 2);
   }
 

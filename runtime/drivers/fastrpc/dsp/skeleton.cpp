@@ -91,7 +91,7 @@ Code load(Argument* arguments) {
   reply->voteFailure = vote.failure;
   reply->status = start(*session, *request, arguments[1], *reply);
   if (reply->status == WHERRY_CALL_OK)
-    reply->session = reinterpret_cast<uintptr_t>(session);
+    reply->address = reinterpret_cast<uintptr_t>(session);
   else
     unload(*session);
   return kSuccess;
@@ -148,8 +148,9 @@ int32_t begin(Session& session, CallRequest& request, const Argument& in, const 
   __builtin_memcpy(session.dims, request.dims(), 8 * s.inputDims);
   for (size_t tensor = 0; tensor < s.inputs + s.outputs; ++tensor) {
     uint32_t offset = request.offsets(s)[tensor];
-    session.pointers[tensor] =
-        offset == kInArena ? nullptr : (tensor < s.inputs ? inputs : outputs) + offset;
+    session.pointers[tensor] = offset == kInArena ? nullptr
+                               : offset & kOnDsp  ? reinterpret_cast<char*>(offset - kOnDsp)
+                                                  : (tensor < s.inputs ? inputs : outputs) + offset;
   }
   return session.runner.run(observed);
 }
@@ -206,6 +207,26 @@ Code fetch(const Session& session, Argument* arguments) {
   return kSuccess;
 }
 
+Code serveState(Argument* arguments) {
+  const auto* request = contents<StateRequest>(arguments[0]);
+  auto* reply = contents<Reply>(arguments[2]);
+  auto in = arguments[1].buffer, out = arguments[3].buffer;
+  if (!request || !reply || in.bytes > request->bytes || out.bytes > request->bytes)
+    return kBadParameter;
+  void* block = request->address ? reinterpret_cast<void*>(request->address)
+                                 : platform::allocatePages(request->bytes);
+  *reply = {.status = block ? WHERRY_CALL_OK : static_cast<int32_t>(kOutOfMemory),
+            .size = request->bytes,
+            .address = reinterpret_cast<uintptr_t>(block)};
+  if (request->bytes == 0) {
+    platform::freePages(block, 0);
+  } else if (block) {
+    __builtin_memcpy(block, in.data, in.bytes);
+    __builtin_memcpy(out.data, block, out.bytes);
+  }
+  return kSuccess;
+}
+
 Session* sessionOf(const Argument& request) {
   return request.buffer.bytes < sizeof(uint32_t) ? nullptr
                                                  : *static_cast<Session**>(request.buffer.data);
@@ -222,6 +243,7 @@ Code dispatch(uint32_t scalars, Argument* arguments) {
   case kClose: return kSuccess;
   case kLoad: return load(arguments);
   case kUnload: return unload(sessionOf(arguments[0]), arguments);
+  case kState: return serveState(arguments);
   case kPlan: return inSession(plan);
   case kRun: return inSession(run);
   case kFetch: return inSession(fetch);

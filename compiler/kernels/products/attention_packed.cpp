@@ -1,0 +1,202 @@
+// A task packs one head's keys and values, and then answers the queries that share them a block at
+// a time. A block's scores stay in cache from the first product, through the softmax, to the
+// second, and cover only the keys that some query of the block sees.
+#include "compiler/emit/sums.h"
+#include "compiler/kernels/products/attention.h"
+#include "compiler/kernels/products/micro_kernel.h"
+
+namespace wherry {
+namespace {
+
+constexpr int64_t kSoftmaxCycles = 12;
+
+class PackedSchedule {
+public:
+  explicit PackedSchedule(const AttentionLayer& a)
+      : a(a), k(a.k), lanes(k.lanes()),
+        mixTile(chooseTile(k, a.rows.estimate(), a.width.estimate())), scoreTile(chooseScoreTile()),
+        blockRows(mixTile.rows * k.choices().pick("block", {4, 8, 2, 1})),
+        paddedLength(roundUp(a.length, Size(a.granule()))),
+        // The odd vector keeps rows out of each other's cache sets.
+        scoreStride(paddedLength + lanes) {}
+
+  std::string emit() {
+    // A head is shared among threads only where there are too few to go round.
+    Index heads = k.size(a.keyHeads), group = k.size(a.group), rows = k.size(a.rows);
+    Index blocks = k.size(ceilDiv(a.rows, blockRows) * a.group);
+    Index shares = max(min(ceilDiv((k.threads() - 1) * 6, max(heads, 1)), blocks), 1);
+    int64_t queries = (a.keyHeads * a.group).estimate() * a.rows.estimate();
+    int64_t length = a.length.estimate();
+    double cycles = a.depth.estimate() * cyclesPerStep(scoreTile, queries, length) +
+                    length * cyclesPerStep(mixTile, queries, a.width.estimate()) +
+                    double(queries) * length / lanes * kSoftmaxCycles;
+    k.parallel(heads * shares, cycles, [&](Index task) {
+      Index keyHead = task / shares, share = task % shares;
+      claimScratch();
+      KeySpan needed = a.seenBy(keyHead * group, group, 0, rows);
+      packKeys(a.keys.at(a.headAxes, keyHead), needed);
+      packValues(a.values.at(a.headAxes, keyHead), needed);
+      // Under a causal mask later blocks cost more, so the shares take turns.
+      k.loop(ceilDiv(blocks + shares - share, shares) - 1, [&](Index turn) {
+        Index block = turn * shares + share;
+        head = keyHead * group + block % group;
+        first = block / group * blockRows;
+        count = min(rows - first, blockRows);
+        seen = a.seenBy(head, 1, first, count);
+        emitScores();
+        k.loop(count, [&](Index row) {
+          AttentionLayer::Powers powers = a.exponentiate(scoresOf(row), rounded(seen, a.granule()),
+                                                         a.seenBy(head, first + row));
+          (scales + row).store(a.scaleOf(head, first + row, powers));
+        });
+        emitResults();
+      });
+    });
+    return mixTile.text();
+  }
+
+private:
+  TileShape chooseScoreTile() const {
+    for (TileShape tile :
+         rankTiles(k, plainDot(k, DType::F32), a.rows.estimate(), a.length.estimate()))
+      if (tile.rows == mixTile.rows)
+        return tile;
+    return mixTile;
+  }
+
+  /// Outwards, to multiples of `step`. An empty span stays so.
+  static KeySpan rounded(const KeySpan& span, int64_t step) {
+    Index first = span.first / step * step;
+    return {first, select(span.first < span.end, ceilDiv(span.end, step) * step, first)};
+  }
+
+  void claimScratch() {
+    Size keyCount = a.depth * roundUp(a.length, Size(scoreTile.columns())),
+         valueCount = paddedLength * roundUp(a.width, Size(mixTile.columns())),
+         scoreCount = scoreStride * blockRows;
+    packedKeys = k.scratch(DType::F32, keyCount + valueCount + scoreCount + blockRows);
+    packedValues = packedKeys + k.size(keyCount);
+    scores = packedValues + k.size(valueCount);
+    scales = scores + k.size(scoreCount);
+  }
+
+  static int64_t strideOf(const TileShape& tile, Index columns) {
+    return roundUp(columns.known().value_or(tile.columns()), int64_t{tile.lanes});
+  }
+
+  void forKeyPanels(const KeySpan& span, function_ref<void(Index key, Index count)> body) {
+    KeySpan whole = rounded(span, scoreTile.columns());
+    k.tiles(whole.first, min(whole.end, k.size(a.length)), a.length, scoreTile.columns(), body);
+  }
+
+  void packKeys(const View& keys, const KeySpan& span) {
+    forKeyPanels(span, [&](Index key, Index columns) {
+      copyPanel(k, keys.at(a.last, key), columns, lanes, packedKeys + key * k.size(a.depth),
+                strideOf(scoreTile, columns));
+    });
+  }
+
+  /// The rows that round the span out repeat its own, for the cache may hold anything beyond it.
+  void packValues(const View& values, const KeySpan& span) {
+    KeySpan whole = rounded(span, lanes);
+    k.loop(whole.first, whole.end, lanes, [&](Index key) {
+      auto copy = [&](Index to, Index from, int64_t rows) {
+        View some = values.at(a.rowAxis, from);
+        some.layout.shape[a.rowAxis] = rows;
+        k.tiles(a.width, mixTile.columns(), [&](Index column, Index columns) {
+          int64_t stride = strideOf(mixTile, columns);
+          copyPanel(k, some.at(a.last, column), columns, lanes,
+                    packedValues + column * k.size(paddedLength) + to * stride, stride);
+        });
+      };
+      Condition ragged = (key < span.first) | (span.end < key + lanes);
+      k.when(!ragged, [&] { copy(key, key, lanes); });
+      k.when(ragged, [&] {
+        k.loop(key, key + lanes, 1,
+               [&](Index at) { copy(at, min(max(at, span.first), span.end - 1), 1); });
+      });
+    });
+  }
+
+  using Add = function_ref<Tile(const Tile&, ArrayRef<Pointer> starts)>;
+  using Finish = function_ref<void(Index row, Index column, Lanes, Vector)>;
+
+  /// The block's rows by one panel. The last tile repeats its last row.
+  void multiply(const TileShape& tile, Index column, Index columns,
+                function_ref<Pointer(Index row)> left, Add add, Finish finish) {
+    k.loop(0, count, tile.rows, [&](Index row) {
+      Tile sums(k, DType::F32, tile, tile.rows, columns);
+      std::vector<Pointer> starts(sums.rows());
+      for (int r = 0; r < sums.rows(); ++r)
+        starts[r] = left(min(row + r, count - 1));
+      sums = add(sums, starts);
+      for (int r = 0; r < sums.rows(); ++r)
+        k.when(r == 0 ? Condition(true) : row + r < count, [&] {
+          for (int v = 0; v < sums.vectors(); ++v) {
+            Lanes part = Lanes::part(lanes, v, columns);
+            k.when(0 < part.count, [&] { finish(row + r, column + v * lanes, part, sums(r, v)); });
+          }
+        });
+    });
+  }
+
+  Pointer scoresOf(Index row) const { return scores + row * k.size(scoreStride); }
+
+  void emitScores() {
+    View block = a.queries.at(a.headAxes, head).at(a.rowAxis, first);
+    forKeyPanels(seen, [&](Index key, Index columns) {
+      int64_t stride = strideOf(scoreTile, columns);
+      Panel panel{packedKeys + key * k.size(a.depth), stride, stride};
+      multiply(
+          scoreTile, key, columns, [&](Index row) { return block.at(a.rowAxis, row).pointer(); },
+          [&](const Tile& sums, ArrayRef<Pointer> starts) {
+            return multiplyInto(k, sums, starts, block.stride(a.last), a.depth, panel);
+          },
+          [&](Index row, Index at, Lanes part, Vector sums) {
+            a.storeScores(head, first + row, at, part, sums, scoresOf(row));
+          });
+    });
+  }
+
+  /// Dividing by the sum of the powers is left to the results, which are fewer.
+  void emitResults() {
+    Epilogue corner = a.out.at(a.headAxes, head).at(a.rowAxis, first);
+    KeySpan span = rounded(seen, lanes);
+    k.tiles(a.width, mixTile.columns(), [&](Index column, Index columns) {
+      int64_t stride = strideOf(mixTile, columns);
+      Panel panel{packedValues + column * k.size(paddedLength), stride, stride};
+      auto add = [&](const Tile& sums, ArrayRef<Pointer> starts) {
+        auto round = [&](Index key, Vectors old) {
+          auto moved = llvm::map_to_vector(starts, [&](const Pointer& row) { return row + key; });
+          return multiplyInto(k, sums.with(std::move(old)), moved, 1, lanes, panel.from(key))
+              .values;
+        };
+        return sums.with(loopOfSums(k, span.first, span.end, lanes,
+                                    {ceilDiv(a.length, Size(lanes)), lanes}, sums.values, round));
+      };
+      multiply(
+          mixTile, column, columns, [&](Index row) { return scoresOf(row); }, add,
+          [&](Index row, Index at, Lanes part, Vector sums) {
+            Vector scale = (scales + row).load().broadcast(lanes);
+            corner.at(a.rowAxis, row).at(a.last, at).store(a.last, part, sums * scale);
+          });
+    });
+  }
+
+  const AttentionLayer& a;
+  Kernel& k;
+  const int lanes;
+  const TileShape mixTile, scoreTile;
+  const int64_t blockRows;
+  const Size paddedLength, scoreStride;
+  Pointer packedKeys, packedValues, scores, scales;
+  /// Of the block of queries.
+  Index head, first, count;
+  KeySpan seen;
+};
+
+} // namespace
+
+std::string emitPackedAttention(const AttentionLayer& a) { return PackedSchedule(a).emit(); }
+
+} // namespace wherry

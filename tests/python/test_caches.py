@@ -1,0 +1,175 @@
+"""Caches that are written in place, against references that are fed by hand."""
+
+import numpy as np
+import onnx
+import pytest
+
+import wherry
+from harness import tflite
+from harness.back_ends import BACK_ENDS
+from harness.models import assert_outputs_match, normal, onnxruntime_runner, write_model
+
+# The last node fails if `pick` is out of range, by when the cache has been written.
+SCATTERS = """g (float[1,2,n,4] x, int64[n] at, int64[1] pick, float[1,2,6,4] cache)
+        => (float[1,2,1,4] y, float[1,2,6,4] next) {{
+    {}
+    sums = CumSum(next, two)
+    y = Gather<axis=2>(sums, pick)
+}}"""
+EXPANDED = "rows = Reshape(at, along) size = Shape(x) where = Expand(rows, size)"
+TUPLES = "rows = Reshape(at, along) steps = Mul(rows, third) where = Add(steps, corners)"
+UPDATES = {
+    "elements": f"{EXPANDED} next = ScatterElements<axis=2>(cache, where, x)",
+    "added": f'{EXPANDED} next = ScatterElements<axis=2, reduction="add">(cache, where, x)',
+    "tuples": f"{TUPLES} next = ScatterND(cache, where, x)",
+    "tensor": "start = ReduceMin(at) next = TensorScatter(cache, x, start)",
+    "twice": f"""{EXPANDED} half = ScatterElements<axis=2, reduction="add">(cache, where, x)
+        seen = ReduceMax(half) more = Mul(x, seen) moved = Div(where, two)
+        next = ScatterElements<axis=2>(half, moved, more)""",
+    "old value read later": f"""{EXPANDED} made = ScatterElements<axis=2>(cache, where, x)
+        top = ReduceMax(made) both = Mul(cache, top) least = ReduceMin(both) more = Mul(x, least)
+        next = ScatterElements<axis=2>(made, where, more)""",
+}
+CONSTANTS = {
+    "two": np.array(2),
+    "along": np.int64([1, 1, -1, 1]),
+    "third": np.int64([0, 0, 1]),
+    "corners": np.int64([[[[0, 0, 0]], [[0, 1, 0]]]]),
+}
+
+
+@pytest.fixture(params=["host", "vulkan", "opencl"])
+def target(request, command):
+    if request.param != "host":
+        BACK_ENDS[request.param].skip_if_absent(command)
+    return request.param
+
+
+def compiled(command, model, target, *flags):
+    """The module, whether each state is in place, and each layer's description."""
+    module = model.with_suffix(".so")
+    info = command.json("compile", model, "-t", target, "-o", module, *flags)
+    layers = command.json("inspect", module)["kernels"]
+    return wherry.load(module), [state["in_place"] for state in info["states"]], layers
+
+
+def step(instance, reference, state, ties, inputs, *faults):
+    """First fails in each of some ways. Gives the next state."""
+    for fault in faults:
+        with pytest.raises(wherry.InputError, match="out of range"):
+            instance.run(inputs | fault)
+        if state[next(iter(state))].size:
+            assert_outputs_match(instance.save_state(), state)
+    due = reference(inputs | state)
+    state = {name: due.pop(output) for output, name in ties.items()}
+    assert_outputs_match(instance.run(inputs), due)
+    assert_outputs_match(instance.save_state(), state)
+    return state
+
+
+@pytest.mark.parametrize("kind", UPDATES)
+def test_a_scatter_overwrites_its_state_and_a_failure_undoes_it(command, tmp_path, target, kind):
+    model = write_model(tmp_path / "m.onnx", SCATTERS.format(UPDATES[kind]), 24, **CONSTANTS)
+    module, in_place, layers = compiled(command, model, target, "--state", "next=cache")
+    assert in_place == [kind != "old value read later"]
+    devices = {layer["device"] for layer in layers if "in place" in layer["schedule"]}
+    assert devices <= {"cpu" if target == "host" else target}
+    instance, reference = module.instance(), onnxruntime_runner(model)
+    state = {"cache": normal(1, 2, 6, 4)}
+    instance.restore_state(state)
+    for number, at in enumerate([[0, 1, 2], [3], [4, 5], [1]] + [[2, 2]] * (kind == "added")):
+        inputs = {"x": normal(1, 2, len(at), 4, seed=number), "at": np.int64(at)}
+        faults = {"pick": np.int64([6])}, {"at": np.int64([*at[:-1], 9]) + 9 * (kind == "tensor")}
+        inputs["pick"] = np.int64([5])
+        state = step(instance, reference, state, {"next": "cache"}, inputs, *faults)
+    # The caller's own tensor is only read.
+    given = normal(1, 2, 6, 4, seed=1)
+    inputs["cache"] = given.copy()
+    assert_outputs_match(module.run(inputs), reference(inputs))
+    np.testing.assert_array_equal(inputs["cache"], given)
+
+
+@pytest.mark.parametrize("rows", [(1, 2, 2, 4), (1, 1, 2, 3)])
+def test_dynamic_update_slice(command, tmp_path, target, rows):
+    model = tflite.Model()
+    g = model.main
+    cache, x = g.input((1, 2, 6, 4), name="cache"), g.input(rows, name="x")
+    start, pick = g.given(np.int32([0] * 4), name="start"), g.given(np.int32([0]), name="pick")
+    made = g.op("DYNAMIC_UPDATE_SLICE", [cache, x, start], {"dtype": "float32", "name": "next"})
+    y = g.op("GATHER", [made, pick], {"dtype": "float32", "name": "y"}, "Gather", axis=2)
+    g.output(y, made)
+    path = model.save(tmp_path / "m.tflite")
+    module, in_place, _ = compiled(command, path, target, "--state", "next=cache")
+    assert in_place == [True]
+    instance, reference = module.instance(), tflite.Reference(path)
+    state = {"cache": np.zeros((1, 2, 6, 4), np.float32)}
+    for at in 0, 2, 9, 1:
+        inputs = {"x": normal(*rows, seed=at), "start": np.int32([0, at, at, at])}
+        inputs["pick"] = np.int32([2])
+        state = step(instance, reference, state, {"next": "cache"}, inputs, {"pick": np.int32([6])})
+
+
+# As ONNX Runtime GenAI's builder writes it: the lengths come from the mask.
+GROUPED = """
+    ones = ReduceSum(mask, one) lengths = Sub(ones, one) last = Cast<to=6>(lengths)
+    sizes = Shape(mask) width = Gather(sizes, second) total = Cast<to=6>(width)
+    z, keys, values = com.microsoft.GroupQueryAttention<num_heads=4, kv_num_heads=2, do_rotary=1>(
+        q, k, v, old_keys, old_values, last, total, cosines, sines)"""
+DECODERS = {
+    "growing": (GROUPED, 2, "past"),
+    "fixed": (GROUPED, 2, 12),
+    "onnx": (
+        """z, keys, values = Attention<q_num_heads=4, kv_num_heads=2, is_causal=1>(
+            q, k, v, , old_keys, old_values)""",
+        2,
+        "past",
+    ),
+    "multi-head": (
+        """z, keys, values = com.microsoft.MultiHeadAttention<num_heads=4, unidirectional=1>(
+            q, k, v, , , , old_keys, old_values)""",
+        4,
+        "past",
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", DECODERS)
+def test_the_cache_of_fused_attention(command, tmp_path, target, kind):
+    body, heads, length = DECODERS[kind]
+    new, old = f"float[1,n,{heads * 16}]", f"float[1,{heads},{length},16]"
+    graph = f"""g (float[1,n,64] q, {new} k, {new} v, int64[1,all] mask, int64[1] pick,
+                   {old} old_keys, {old} old_values)
+        => (float[1,n,64] z, float[1,1,64] y, float[a,b,c,d] keys, float[a,b,c,d] values) {{
+        {body}
+        y = Gather<axis=1>(z, pick)
+    }}"""
+    constants = {"one": np.int64([1]), "second": np.array(1)}
+    angles = {"cosines": np.cos(normal(12, 8)), "sines": np.sin(normal(12, 8))}
+    model = write_model(tmp_path / "m.onnx", graph, 23, **constants, **angles)
+    proto = onnx.load(model)
+    proto.opset_import.append(onnx.helper.make_opsetid("com.microsoft", 1))
+    onnx.save(proto, model)
+    ties = {"keys": "old_keys", "values": "old_values"}
+    flags = [f"--state={output}={name}" for output, name in ties.items()]
+    module, in_place, layers = compiled(command, model, target, *flags)
+    assert in_place == [True, True]
+    (attention,) = [layer for layer in layers if "attention" in layer["schedule"]]
+    assert attention["device"] == ("cpu" if target == "host" else target)
+
+    instance, reference, total = module.instance(), onnxruntime_runner(model), 0
+    state = dict.fromkeys(
+        ties.values(), np.zeros((1, heads, 12 * (kind == "fixed"), 16), np.float32)
+    )
+    for number, count in enumerate([5, 1, 1, 3, 1]):
+        if number == 3 and kind != "fixed":
+            instance.rewind(total := 4)
+            state = {name: value[:, :, :4] for name, value in state.items()}
+        total += count
+        inputs = {
+            "q": normal(1, count, 64, seed=number),
+            "k": normal(1, count, heads * 16, seed=number + 10),
+            "v": normal(1, count, heads * 16, seed=number + 20),
+            "mask": np.ones((1, total), np.int64),
+            "pick": np.int64([0]),
+        }
+        state = step(instance, reference, state, ties, inputs, {"pick": np.int64([9])})

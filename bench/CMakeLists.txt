@@ -7,3 +7,8 @@ add_executable(fma_peak fma_peak.cpp)
 target_compile_options(fma_peak PRIVATE -O2 -ffp-contract=fast
   $<$<BOOL:${WHERRY_HAVE_MARCH_NATIVE}>:-march=native>
   $<$<BOOL:${WHERRY_HAVE_VECTOR_WIDTH}>:-mprefer-vector-width=512>)
+
+find_package(Threads REQUIRED)
+add_executable(read_peak read_peak.cpp)
+target_compile_options(read_peak PRIVATE -O2)
+target_link_libraries(read_peak PRIVATE Threads::Threads)

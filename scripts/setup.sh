@@ -6,7 +6,7 @@
 #   scripts/setup.sh all      that, and what the slow tests need
 #   scripts/setup.sh bench    what `test` installs, and the benchmarks' other peers
 #   scripts/setup.sh native   the peers that are compiled for this CPU
-#   scripts/setup.sh torch    PyTorch, for `make test-models`, in .venv-torch
+#   scripts/setup.sh torch    PyTorch and llama.cpp, for `make test-models`, in .venv-torch
 #
 # System packages are installed only on Debian 12 and only as root. Anywhere else this says what
 # to install and leaves it to CMake to find it. Python packages are installed in every case.
@@ -127,7 +127,7 @@ install_for_this_cpu() {
 }
 
 case "$1" in
-torch) install_python_packages ;;
+torch) CMAKE_ARGS="-DGGML_NATIVE=ON -DLLAVA_BUILD=OFF" install_python_packages ;;
 native) install_for_this_cpu ;;
 *)
   install_system_packages

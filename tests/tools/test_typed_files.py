@@ -10,6 +10,7 @@ SPELLINGS = {
     "a byte-order mark": lambda text: b"\xef\xbb\xbf" + text,
     "UTF-16": lambda text: text.decode().encode("utf-16"),
     "CRLF": lambda text: text.replace(b"\n", b"\r\n"),
+    "CR": lambda text: text.replace(b"\n", b"\r"),
     "blank lines": lambda text: text + b"\n \n\n",
 }
 

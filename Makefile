@@ -70,6 +70,8 @@ bench: test-tools build
 	$(PYTHON) bench/python_calls.py --write docs/performance.md
 	$(PYTHON) bench/state.py --write docs/performance.md
 	$(PYTHON) bench/language.py --billion --emulate raspberry-pi-5 --write docs/performance.md
+	@scripts/setup.sh native
+	$(PYTHON) bench/speech.py --write docs/performance.md
 	$(PYTHON) bench/instructions.py --networks --write docs/performance.md
 	if test -d ../shared/models/real; then $(PYTHON) bench/tiny.py --write docs/performance.md; fi
 	$(PYTHON) bench/gpu.py --write docs/performance.md

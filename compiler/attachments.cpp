@@ -2,6 +2,7 @@
 
 #include "chat/pack/pack.h"
 #include "compiler/import/import.h"
+#include "io/speech_rules.h"
 
 #include <wherry/chat.h>
 
@@ -30,6 +31,8 @@ Attachments attachmentsOf(const MethodSource& source) {
                text.templateProblem);
   if (!text.bytes.empty())
     attachments[WHERRY_TEXT_ATTACHMENT] = std::move(text.bytes);
+  if (std::string rules = packSpeechRules(source.model); !rules.empty())
+    attachments[kSpeechAttachment] = std::move(rules);
   return attachments;
 }
 

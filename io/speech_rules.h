@@ -12,7 +12,7 @@ namespace wherry {
 /// The model_type in its config.json.
 constexpr const char* kWhisperType = "whisper";
 /// The name of the module's attachment.
-constexpr std::string_view kSpeechAttachment = "speech";
+constexpr const char* kSpeechAttachment = "speech";
 
 struct SpeechRules {
   /// Where the prompt has the language and the task, if the model knows any.

@@ -4,6 +4,7 @@
 #include "session/check/check.h"
 #include "session/compile.h"
 #include "session/quantize.h"
+#include "session/transcribe.h"
 #include "session/tune/tune.h"
 
 #include <fmt/format.h>
@@ -51,6 +52,9 @@ Tensors: TypeAlias = Any
   text += classOf<BenchRequest>("Bench", {"inputs"});
   text += classOf<ChatRequest>("Chat");
   text += classOf<ReplyOptions>("Reply");
+  text += classOf<TranscribeRequest>("Transcribe");
+  text += classOf<TranscriberRequest>("Transcriber");
+  text += classOf<SpeechOptions>("Speech");
   text += classOf<TuneRequest>("Tune", {"inputs", "tuning"});
   text += classOf<QuantizeRequest>("Quantize");
   return text + format("\n\nTENSOR_KEYWORDS = {{{}}}\n", fmt::join(tensorKeywords, ", "));

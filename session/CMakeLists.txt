@@ -10,4 +10,8 @@ set_target_properties(wherry_session PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH
 target_compile_options(wherry_session PRIVATE $<$<CONFIG:Release>:-O1>)
 configure_file(report.html ${WHERRY_SHARE_DIR}/report.html COPYONLY)
 
-wherry_library(speech SOURCES speech/listener.cpp speech/pauses.cpp LINKS wherry_driver wherry_speech_rules)
+wherry_library(speech SOURCES speech/listener.cpp speech/pauses.cpp
+  LINKS wherry_driver wherry_speech_rules)
+target_sources(wherry_session PRIVATE transcribe.cpp)
+target_link_libraries(wherry_session PUBLIC wherry_speech wherry_wav)
+set_source_files_properties(transcribe.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -4,8 +4,8 @@ add_executable(wherry
   command_line.cpp commands/bench.cpp commands/chat.cpp commands/check.cpp
   commands/compile.cpp commands/devices.cpp
   commands/doctor.cpp commands/inspect.cpp commands/probe_model.cpp commands/quantize.cpp
-  commands/run.cpp commands/sdk.cpp commands/targets.cpp commands/tracker.cpp commands/tune.cpp
-  completion/completion.cpp main.cpp table.cpp terminal.cpp)
+  commands/run.cpp commands/sdk.cpp commands/targets.cpp commands/tracker.cpp commands/transcribe.cpp
+  commands/tune.cpp completion/completion.cpp main.cpp table.cpp terminal.cpp)
 target_link_libraries(wherry PRIVATE wherry_session CLI11::CLI11)
 target_compile_options(wherry PRIVATE $<$<CONFIG:Release>:-O1>)
 set_target_properties(wherry PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)

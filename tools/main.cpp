@@ -16,6 +16,7 @@ using Subcommand = int(CommandLine&);
 Subcommand compileCommand;
 Subcommand runCommand;
 Subcommand chatCommand;
+Subcommand transcribeCommand;
 Subcommand checkCommand;
 Subcommand benchCommand;
 Subcommand inspectCommand;
@@ -50,6 +51,9 @@ constexpr struct {
      "smollm2.gguf\n"
      "smollm2.so --on adb:// --system 'Be brief.' --prompt 'Why is the sky blue?'\n"
      "SmolLM2-135M --raw --prompt 'Once upon a time' --max-tokens 50 --temperature 0 --json"},
+    {"transcribe", transcribeCommand, "Turn speech into text, with a Whisper model",
+     "whisper-tiny -i talk.wav\n"
+     "whisper.so --on ssh://pi -i talk.wav --language fr --json"},
     {"check", checkCommand, "Compare a compiled model with the reference, layer by layer",
      "pose.onnx -t riscv64-linux-rvv --on qemu\n"
      "pose.onnx -i inputs.npz --expect outputs.npz --report check.html\n"

@@ -99,4 +99,5 @@ NB_MODULE(_native, module) {
   bindChat(module);
   bindDevice(module);
   bindSession(module);
+  bindSpeech(module);
 }

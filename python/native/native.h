@@ -53,5 +53,6 @@ void bindRuntime(nb::module_& module);
 void bindChat(nb::module_& module);
 void bindDevice(nb::module_& module);
 void bindSession(nb::module_& module);
+void bindSpeech(nb::module_& module);
 
 } // namespace wherry::python

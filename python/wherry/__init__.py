@@ -39,6 +39,7 @@ from wherry._session import (
     get_device,
 )
 from wherry._signature import TensorInfo
+from wherry._speech import Transcriber, transcribe
 from wherry._tools import bench, check, compile, inspect, quantize, targets
 from wherry._workspace import command_path
 
@@ -71,6 +72,7 @@ __all__ = [
     "SessionOptions",
     "TensorInfo",
     "Tokenizer",
+    "Transcriber",
     "UsageError",
     "bench",
     "check",
@@ -84,5 +86,6 @@ __all__ = [
     "matrix",
     "quantize",
     "targets",
+    "transcribe",
     "tune",
 ]

@@ -3,8 +3,10 @@
 #include "compiler/import/common/problems.h"
 #include "compiler/import/language/decoder.h"
 #include "compiler/import/language/genai.h"
+#include "compiler/import/speech/whisper.h"
 #include "io/gguf.h"
 #include "io/settings.h"
+#include "io/speech_rules.h"
 
 #include <llvm/ADT/StringExtras.h>
 
@@ -20,9 +22,10 @@ struct Family {
 };
 
 constexpr Family kFamilies[] = {
-    {"gemma3", language::openFolder}, {"gemma3_text", language::openFolder},
-    {"llama", language::openFolder},  {"phi3", language::openFolder},
-    {"qwen2", language::openFolder},  {"qwen3", language::openFolder},
+    {"gemma3", language::openFolder},    {"gemma3_text", language::openFolder},
+    {"llama", language::openFolder},     {"phi3", language::openFolder},
+    {"qwen2", language::openFolder},     {"qwen3", language::openFolder},
+    {kWhisperType, speech::openWhisper},
 };
 
 std::unique_ptr<Pretrained> openFolder(const Path& folder) {

@@ -86,6 +86,16 @@ def test_a_prompt_in_parts_and_then_single_tokens(wherry, tmp_path, attention, i
 
 
 @pytest.mark.slow
+def test_a_cache_that_may_forget_keys_keeps_them(wherry, tmp_path):
+    windowed = GROUPED.replace("do_rotary", "local_window_size = 4, do_rotary")
+    due = expected(write_folder(tmp_path, windowed))
+    window = {"window_size": 4, "slide_inputs": False, "slide_key_value_cache": False}
+    forgetful = windowed.replace("do_rotary", "sliding_window_cache = 1, do_rotary")
+    write_folder(tmp_path, forgetful, decoder={**CONFIG, "sliding_window": window})
+    assert_logits_match(scores(wherry, tmp_path)["logits"], due, 5e-3)
+
+
+@pytest.mark.slow
 def test_the_cache_sees_weights_below_the_folder(wherry, tmp_path):
     for seed in 0, 1:
         folder = write_folder(tmp_path, seed=seed)
@@ -97,6 +107,7 @@ def test_the_cache_sees_weights_below_the_folder(wherry, tmp_path):
     [
         ({"inputs": "float[b, 4] picture,"}, "its input 'picture' is not"),
         ({"vision": {"filename": "vision.onnx"}}, "'model.vision'"),
+        ({"decoder": {**CONFIG, "sliding_window": {"window_size": 4}}}, "slide_inputs'"),
         ({"decoder": {**CONFIG, "filename": "../decoder.onnx"}}, "is no file of the folder"),
         ({"decoder": {**CONFIG, "num_hidden_layers": 2}}, "'new_k1'"),
         ({"decoder": {**CONFIG, "head_size": 8}}, "GroupQueryAttention"),

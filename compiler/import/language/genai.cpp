@@ -90,6 +90,12 @@ std::set<std::string> settleLengths(onnx::GraphProto& graph) {
     if (node.op_type() == "GroupQueryAttention" && node.input_size() > 5) {
       caches.insert({node.input(3), node.input(4)});
       node.set_input(5, kLastPosition);
+      // It lets a cache forget what has left the window, which one that can be rewound must not.
+      auto& attributes = *node.mutable_attribute();
+      auto forgets = [](const auto& attribute) {
+        return attribute.name() == "sliding_window_cache";
+      };
+      attributes.erase(llvm::remove_if(attributes, forgets), attributes.end());
     }
   return caches;
 }
@@ -186,9 +192,14 @@ private:
 std::unique_ptr<Pretrained> openGenAi(const Path& folder) {
   Settings config = Settings::fromJson(folder / "genai_config.json").under("model.");
   Settings decoder = config.under("decoder.");
-  for (const char* part : {"encoder", "embedding", "vision", "speech", "decoder.sliding_window"})
+  for (const char* part : {"encoder", "embedding", "vision", "speech"})
     if (!config.under(format("{}.", part)).empty())
-      config.refuse(part, "only models that are one decoder, with a cache that grows");
+      config.refuse(part, "only models that are one decoder");
+  // Without these, a window is the graph's own affair.
+  Settings window = decoder.under("sliding_window.");
+  for (const char* key : {"slide_inputs", "slide_key_value_cache"})
+    if (!window.empty() && window.flag(key, true))
+      window.refuse(key, "only models whose inputs and cache may have any length");
   if (decoder.has("pipeline"))
     decoder.refuse("pipeline", "only models that are one decoder");
   std::string name = decoder.text("filename");

@@ -22,7 +22,7 @@ from harness.language_reference import head_width
 from harness.models import onnxruntime_outputs
 
 NAMES = list(CONFIGS | FOLDER_CONFIGS)
-EXPORTS = [("llama", "fp32"), ("llama", "int4"), ("qwen3", "fp32"), ("phi3", "fp32")]
+EXPORTS = [("llama", "fp32"), ("llama", "int4"), ("qwen3", "fp32")]
 
 
 @pytest.fixture(scope="module")
@@ -39,7 +39,7 @@ def peer(tmp_path_factory, smollm):
     for name in NAMES:
         (folder / name).mkdir()
         Model.seeded(name).write_folder(folder / name / "seeded")
-    for name, precision in EXPORTS:
+    for name, precision in [*EXPORTS, ("phi3", "fp32")]:
         (folder / name / f"genai-{precision}").mkdir()
     script = Path(__file__).with_name("language_peer.py")
     subprocess.run(
@@ -76,6 +76,12 @@ def test_a_folder_from_genai_s_builder(wherry, compiled, peer, name, precision):
     rows, logits = stepped(wherry, compiled(folder))
     # In four bits both round their activations to int8, and not alike.
     assert_logits_match(logits, due[rows], 5e-2 if precision == "int4" else 2e-3)
+
+
+def test_a_folder_from_genai_s_builder_with_longrope(wherry, compiled, peer):
+    """ONNX Runtime cannot rotate so few features, and the builder leaves out Phi-3's window."""
+    rows, logits = stepped(wherry, compiled(peer / "phi3/genai-fp32"))
+    assert_logits_match(logits, Model.seeded("phi3", sliding_window=None).logits()[rows])
 
 
 def test_smollm2_s_greedy_text(wherry, peer, smollm):

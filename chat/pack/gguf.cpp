@@ -58,7 +58,10 @@ void mergeByScore(const std::vector<double>& scores, const std::vector<int64_t>&
     size_t id, leftChars, rightChars;
     std::string_view left, right;
   };
-  std::unordered_set<std::string_view> known(source.tokens.begin(), source.tokens.end());
+  std::unordered_set<std::string_view> known;
+  for (size_t id = 0; id < source.tokens.size(); ++id)
+    if (types[id] == kNormal)
+      known.insert(source.tokens[id]);
   std::vector<Found> found;
   uint64_t work = 0;
   auto starts = [](char byte) { return (byte & 0xC0) != 0x80; };

@@ -119,9 +119,12 @@ wherry_status wherry_chat_create(wherry_module* module,
   *chat = nullptr;
   const wherry_tokenizer* tables = nullptr;
   wherry_status status = wherry_module_tokenizer(module, &tables, error);
-  if (status || (status = createChat(*tables, nullptr, options, *chat, error)))
+  if (!status)
+    status = createChat(*tables, nullptr, options, *chat, error);
+  if (status)
     return status;
-  if ((status = (*chat)->local.open(module, instance_options, error))) {
+  status = (*chat)->local.open(module, instance_options, error);
+  if (status) {
     delete *chat;
     *chat = nullptr;
   }
@@ -148,7 +151,9 @@ wherry_status wherry_chat_add(wherry_chat* chat, const wherry_message* message,
   wherry_message copy = *message;
   List<Char> unused;
   wherry_status status = jinja::readMessage(copy, unused, error);
-  if (status || (status = chat->abandonReply(error)))
+  if (!status)
+    status = chat->abandonReply(error);
+  if (status)
     return status;
   return chat->add(copy.role, {copy.content, copy.content_size}, error);
 }

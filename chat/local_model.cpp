@@ -53,7 +53,7 @@ void LocalModel::cancel() {
 wherry_language_model LocalModel::calls() {
   auto feed = [](void* self, const int32_t* tokens, size_t count, const float** logits,
                  size_t* logitCount, wherry_error* error) {
-    DLTensor output = {};
+    DLTensor output = {nullptr, {kDLCPU, 0}};
     wherry_status status = static_cast<LocalModel*>(self)->feed(tokens, count, output, error);
     *logits = static_cast<const float*>(output.data);
     *logitCount = status ? 0 : output.shape[0];

@@ -94,7 +94,9 @@ wherry_status Generator::step(wherry_error* error) {
     finish_ = WHERRY_FINISH_CANCELLED;
     return WHERRY_OK;
   }
-  if (status || (status = sampler_.choose(logits, tokens_.span(), token, error)))
+  if (!status)
+    status = sampler_.choose(logits, tokens_.span(), token, error);
+  if (status)
     return status;
   for (int32_t stop : tables_[tables_.stops])
     finish_ = token == stop ? WHERRY_FINISH_STOP : finish_;

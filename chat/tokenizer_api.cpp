@@ -102,13 +102,15 @@ wherry_status wherry_tokenizer_apply_template(const wherry_tokenizer* tokenizer,
                                        {variables, variable_count}, prompt, error);
   if (!status && tokens)
     status = encode(*tokenizer, prompt.span(), ids, error);
-  if (!status && text) {
-    writeUtf8(prompt.span(), bytes);
-    status = handOver(bytes, text, size, error);
-  }
-  if (!status && tokens && (status = handOver(ids, tokens, count, error)) && text) {
-    libc::release(*text);
-    *text = nullptr;
+  if (!status && tokens)
+    status = handOver(ids, tokens, count, error);
+  if (status || !text)
+    return status;
+  writeUtf8(prompt.span(), bytes);
+  status = handOver(bytes, text, size, error);
+  if (status && tokens) {
+    libc::release(*tokens);
+    *tokens = nullptr;
   }
   return status;
 }

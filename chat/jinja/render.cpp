@@ -276,7 +276,9 @@ wherry_status render(const wherry_tokenizer& tables, Span<wherry_message> messag
   for (const NamedText& named : tables[tables.names])
     machine.bind(scope, tables[named.name], Value::string(tables[named.text]));
   wherry_status status = bindVariables(machine, scope, variables, error);
-  if (status || (status = bindMessages(machine, scope, messages, error)))
+  if (!status)
+    status = bindMessages(machine, scope, messages, error);
+  if (status)
     return status;
   Renderer(tables, machine).execute(0, scope, prompt);
   return !machine.status() && prompt.failed() ? outOfMemory(error) : machine.status();

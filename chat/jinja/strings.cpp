@@ -22,7 +22,8 @@ Value split(Machine& machine, Text text, const Value& separator, size_t most) {
     return machine.fail("it splits at an empty string");
   List<Value> parts;
   while (!machine.status()) {
-    if (atBlanks && !(text = strip(machine, text, separator, true, false)).size)
+    text = strip(machine, text, separator, /*left=*/atBlanks, /*right=*/false);
+    if (atBlanks && !text.size)
       break;
     size_t end = parts.size() >= most ? SIZE_MAX
                  : atBlanks           ? 0

@@ -155,10 +155,11 @@ void Machine::bind(Scope* scope, Text name, const Value& value) {
   Scope::Binding** link = &scope->first;
   while (*link && spend(name.size + 1) && !same((*link)->name, name))
     link = &(*link)->next;
+  Scope::Binding* next = *link ? (*link)->next : nullptr;
+  if (!*link)
+    *link = static_cast<Scope::Binding*>(allocate(sizeof(Scope::Binding)));
   if (*link)
-    (*link)->value = value;
-  else if ((*link = static_cast<Scope::Binding*>(allocate(sizeof(Scope::Binding)))))
-    **link = {name, value, nullptr};
+    **link = {name, value, next};
 }
 
 Value Machine::lookUp(const Scope* scope, Text name) {

@@ -178,7 +178,7 @@ void readModel(const json& model, TextSource& source) {
   if (model.value("type", "BPE") != "BPE")
     refuse("model", model.at("type"));
   for (const char* key : {"dropout", "continuing_subword_prefix", "end_of_word_suffix"})
-    if (const json& value = member(model, key); !value.is_null() && value != "" && value != 0)
+    if (const json& value = member(model, key); !value.is_null() && value != json("") && value != 0)
       refuse(key, value);
   source.byteFallback = flag(model, "byte_fallback");
   source.rules.fusesUnknown = flag(model, "fuse_unk");

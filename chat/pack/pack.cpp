@@ -97,7 +97,8 @@ private:
     std::erase_if(source_.added, [](const TextSource::Added& token) { return token.text.empty(); });
     size_t total = 0;
     auto measure = [&](const std::string& token) {
-      if (token.size() > kLongestToken || (total += token.size()) > kMostTokenBytes)
+      total += token.size();
+      if (token.size() > kLongestToken || total > kMostTokenBytes)
         throw Error(format("its tokenizer has a token of over {} bytes, or over {} bytes of tokens",
                            kLongestToken, kMostTokenBytes),
                     kRestoreTokenizer);

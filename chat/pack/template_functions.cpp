@@ -97,7 +97,9 @@ bool arrange(const Row& row, size_t subjects, std::vector<Tree>& arguments) {
   }
   arguments.clear();
   for (size_t at = 0; at < places.size(); ++at) {
-    if (!places[at] && !(places[at] = row.parameters[at - subjects].fallback))
+    if (!places[at])
+      places[at] = row.parameters[at - subjects].fallback;
+    if (!places[at])
       return false;
     arguments.push_back(std::move(*places[at]));
   }

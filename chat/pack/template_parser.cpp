@@ -5,6 +5,7 @@
 #include "chat/pack/template_syntax.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace wherry::chat::jinja {
 namespace {

@@ -19,7 +19,7 @@ int main(int argc, char** argv) try {
     if (chat.messages().size() > 9)
       chat.erase(1, 2);
     chat.send(line, options, [](std::string_view text) { std::cout << text << std::flush; });
-    std::cout << std::endl;
+    std::cout << "\n";
   }
 } catch (const std::exception& error) {
   std::cerr << "error: " << error.what() << "\n";

@@ -51,8 +51,8 @@ public:
       restartSignalTimer();
       nb::gil_scoped_release released;
       conversation_->use([&](Chat& chat) { result.emplace(work(chat)); });
-    } catch (const Error& error) {
-      attend("Error", [&] { throw error; });
+    } catch (const Error&) {
+      attend("Error", [thrown = std::current_exception()] { std::rethrow_exception(thrown); });
     }
     if (PyErr_Occurred())
       throw nb::python_error();

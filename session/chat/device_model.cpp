@@ -12,16 +12,16 @@ Error noLanguageModel(const Path& file) {
           "give a GGUF file, a Hugging Face or GenAI folder, or the module made from one"};
 }
 
-const JobRequest& ofLanguageModel(const JobRequest& request) {
+Job loadLanguageModel(const JobRequest& request) {
   if (!isCompiled(request.file) && !chat::mayHaveText(request.file))
     throw noLanguageModel(request.file);
-  return request;
+  return loadMethods(request);
 }
 
 } // namespace
 
 DeviceModel::DeviceModel(const JobRequest& request)
-    : job_(loadMethods(ofLanguageModel(request))), prefill_(find("prefill", request.file)),
+    : job_(loadLanguageModel(request)), prefill_(find("prefill", request.file)),
       decode_(find("decode", request.file)) {}
 
 DeviceModel::Method DeviceModel::find(const std::string& name, const Path& file) {

@@ -81,6 +81,9 @@ private:
     Logits logits = decode(prompt[0]);
     bool doubtful = rules_.noSpeech != SpeechRules::kNone &&
                     std::exp(logProbability(logits, rules_.noSpeech)) > rules_.noSpeechThreshold;
+    // Over a quiet room it goes on to say "you", and is sure enough of that to pass the test below.
+    if (doubtful && isSteady(sound, rules_.sampleRate))
+      return passage;
     std::ranges::replace(prompt, SpeechRules::kNone, likeliestLanguage(logits));
     for (int32_t token : std::span(prompt).subspan(1))
       logits = decode(token);

@@ -13,6 +13,8 @@ constexpr int kFramesASecond = 100;
 /// pause, but is over in a few.
 constexpr ptrdiff_t kReach = 25;
 constexpr float kSilentRange = 4.0f / 32768;
+/// Between the energies of the loudest and the quietest quarter of a second.
+constexpr double kSteadyRatio = 2;
 
 /// About its own mean, so that neither an offset nor a rumble counts.
 double energyOf(std::span<const float> frame) {
@@ -52,6 +54,16 @@ bool isSilent(std::span<const float> sound) {
     return true;
   auto [low, high] = std::ranges::minmax(sound);
   return high - low <= kSilentRange;
+}
+
+bool isSteady(std::span<const float> sound, int rate) {
+  double least = INFINITY, most = 0;
+  for (size_t at = 0, length = rate / 4; at + length <= sound.size(); at += length) {
+    double energy = energyOf(sound.subspan(at, length));
+    least = std::min(least, energy);
+    most = std::max(most, energy);
+  }
+  return most <= kSteadyRatio * least;
 }
 
 } // namespace wherry::session

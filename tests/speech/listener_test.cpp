@@ -132,9 +132,11 @@ TEST_F(ListenerTest, AWindowWithMoreWordsThanTheDecoderHoldsIsSplit) {
   EXPECT_TRUE(heard.passages.at(0).cutShort);
 }
 
-TEST_F(ListenerTest, AWindowIsDroppedOnlyIfTheModelBothHearsNoSpeechAndIsUnsure) {
+TEST_F(ListenerTest, AWindowWithNoSpeechIsDroppedIfItIsSteadyOrTheModelIsUnsure) {
   Recording noise, speech;
   noise.add(300, 0);
+  EXPECT_THAT(tokensOf(listenTo(noise)), IsEmpty());
+  noise.add(100, 0.1f);
   speech.speak(3, 8);
   EXPECT_THAT(tokensOf(listenTo(noise)), ElementsAre(Unused));
   confidence = 2;

@@ -14,7 +14,8 @@ function(wherry_embed_bitcode name)
       add_custom_command(OUTPUT ${piece}
         COMMAND ${WHERRY_CLANG} --target=riscv${bits}-none-elf -march=rv${bits}im -std=c++20 -Os
                 -ffreestanding -nostdlibinc -fno-exceptions -fno-rtti -fomit-frame-pointer
-                -Wall -Wextra -I${PROJECT_SOURCE_DIR} -I${PROJECT_SOURCE_DIR}/runtime/include
+                -Wall -Wextra -Wno-missing-field-initializers
+                -I${PROJECT_SOURCE_DIR} -I${PROJECT_SOURCE_DIR}/runtime/include
                 -emit-llvm -c ${PROJECT_SOURCE_DIR}/${source} -o ${piece} -MD -MF ${piece}.d
         DEPENDS ${PROJECT_SOURCE_DIR}/${source} DEPFILE ${piece}.d
         COMMENT "Building ${bits}-bit bitcode of ${source}")
@@ -49,4 +50,4 @@ wherry_mlir_library(link
           no_polly.cpp routine_table.cpp self_test.cpp variants.cpp
           elf/data_object.cpp elf/elf.cpp elf/firmware.cpp elf/library.cpp elf/linker.cpp elf/module.cpp
           ${embedded} ${CMAKE_CURRENT_BINARY_DIR}/function_header.cpp
-  LINKS wherry_backend_cpu lldELF lldCommon)
+  LINKS wherry_backend_cpu wherry_graph lldELF lldCommon)

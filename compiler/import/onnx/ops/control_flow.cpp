@@ -157,9 +157,10 @@ Values scanBatches(Node& node, size_t stateCount, const Dims& directions) {
 Results importScan(Node& node) {
   Builder& g = node.g;
   int64_t count = node.integer("num_scan_inputs");
-  int64_t stateCount = int64_t(node.inputCount()) - count - (node.opset() < 9);
-  if (count < 1 || stateCount < 0)
+  int64_t operands = int64_t(node.inputCount()) - (node.opset() < 9);
+  if (count < 1 || count > operands)
     throw Error(format("it cannot have {} scan inputs", count));
+  int64_t stateCount = operands - count;
   auto perTensor = [&](const char* name, size_t length) {
     Dims values = node.integers(name, Dims(length, 0));
     checkLength(name, values.size(), length);

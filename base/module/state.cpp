@@ -242,6 +242,14 @@ void tieStates(std::span<ModuleInfo> methods, const std::vector<std::string>& ti
   }
 }
 
+bool isTied(std::string_view input, const std::vector<std::string>& ties) {
+  for (std::string_view tie : ties)
+    for (size_t at = tie.find('='); at != tie.npos; at = tie.find('=', at + 1))
+      if (translate(input, tie.substr(at + 1), tie.substr(at + 1)))
+        return true;
+  return false;
+}
+
 void inferFirstShapes(ModuleInfo& method, const Shape& requirements) {
   FirstSizes sizes(method, requirements);
   for (TensorInfo& input : method.inputs)

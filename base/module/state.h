@@ -13,6 +13,9 @@ namespace wherry {
 /// cannot have one type and shape.
 void tieStates(std::span<ModuleInfo> methods, const std::vector<std::string>& ties);
 
+/// Whether one of `ties` names this input, for an importer, which has no outputs yet.
+bool isTied(std::string_view input, const std::vector<std::string>& ties);
+
 /// Gives each input that reads a state its first shape. None of `requirements` may be negative.
 void inferFirstShapes(ModuleInfo& method, const Shape& requirements);
 

@@ -87,8 +87,6 @@ bool canBeInPlace(Graph graph, unsigned input, unsigned output, Update update) {
   if (update.append &&
       (!graph.getResultAttr(output, kRows) || update.append.getAxis() != order.front()))
     return false;
-  for (Operation* step : llvm::reverse(update.steps))
-    sink(step);
   if (shapeOf(result) != shapeOf(update.append ? update.append.getResult() : old))
     return false;
   std::optional<Place> place =
@@ -194,6 +192,8 @@ void updateInPlace(Graph graph, bool mayOverwrite) {
   for (int64_t output : outputs)
     mayOverwrite &=
         !graph.getResultAttr(output, kFollows) || !isLate(shapeOf(outputOf(graph, output)));
+  // A scatter may read another state, so all take their final places before any is judged.
+  std::vector<std::tuple<unsigned, unsigned, Update>> updates;
   for (int64_t output : outputs) {
     auto input = graph.getResultAttrOfType<mlir::IntegerAttr>(output, kFollows);
     if (!input || input.getInt() < 0 || isLate(shapeOf(outputOf(graph, output))))
@@ -201,13 +201,18 @@ void updateInPlace(Graph graph, bool mayOverwrite) {
     std::optional<Update> update =
         Update::of(graph.getArgument(input.getInt()), outputOf(graph, output));
     if (!update ||
-        (llvm::any_of(update->steps, llvm::IsaPred<LayerOp>) ? !mayOverwrite : !update->append) ||
-        !canBeInPlace(graph, input.getInt(), output, *update))
+        (llvm::any_of(update->steps, llvm::IsaPred<LayerOp>) ? !mayOverwrite : !update->append))
+      continue;
+    llvm::for_each(llvm::reverse(update->steps), sink);
+    updates.emplace_back(input.getInt(), output, *update);
+  }
+  for (auto& [input, output, update] : updates) {
+    if (!canBeInPlace(graph, input, output, update))
       continue;
     graph.setResultAttr(output, kInPlace, builder.getUnitAttr());
-    if (update->append)
-      update->append->setAttr(kWrites, builder.getI64IntegerAttr(output));
-    for (Operation* layer : llvm::make_filter_range(update->steps, llvm::IsaPred<LayerOp>)) {
+    if (update.append)
+      update.append->setAttr(kWrites, builder.getI64IntegerAttr(output));
+    for (Operation* layer : llvm::make_filter_range(update.steps, llvm::IsaPred<LayerOp>)) {
       layer->setAttr(kWrites, builder.getI64IntegerAttr(output));
       addUndo(layer);
     }

@@ -89,6 +89,43 @@ def test_a_scatter_overwrites_its_state_and_a_failure_undoes_it(command, tmp_pat
     np.testing.assert_array_equal(inputs["cache"], given)
 
 
+@pytest.mark.parametrize("order", ["int64[1] at, float[4] ring", "float[4] ring, int64[1] at"])
+def test_a_scatter_reads_another_state_as_it_was(command, tmp_path, target, order):
+    graph = f"""g (float[1] x, int64[1] to, int64[1] pick, float[4] older, {order})
+            => (float[1] y, int64[1] next_at, float[4] next_ring, float[4] next_older) {{
+        leaving = Slice(ring, zero, one)
+        next_older = ScatterElements(older, at, leaving)
+        next_ring = ScatterElements(ring, at, x)
+        next_at = ScatterElements(at, zero, to)
+        y = Gather(x, pick)
+    }}"""
+    model = write_model(tmp_path / "m.onnx", graph, zero=np.int64([0]), one=np.int64([1]))
+    instance = compiled(command, model, target, "--state", "next_*=*")[0].instance()
+    state = {"older": normal(4), "ring": normal(4, seed=1), "at": np.int64([0])}
+    instance.restore_state(state)
+    ties, reference = {f"next_{name}": name for name in state}, onnxruntime_runner(model)
+    for to in 2, 0, 3:
+        inputs = {"x": normal(1, seed=to), "to": np.int64([to]), "pick": np.int64([0])}
+        state = step(instance, reference, state, ties, inputs, {"pick": np.int64([1])})
+
+
+@pytest.mark.parametrize("total", [2, 5])
+def test_a_cache_that_is_no_state_is_cleared_and_grows(tmp_path, total):
+    graph = """g (float[1,1,32] q, float[1,1,16] k, int32[1] last, float[1,2,4,8] past, float[1] c)
+            => (float[1,1,32] z, float[1,2,t,8] keys, float[1,2,t,8] values, float[1] next) {
+        z, keys, values = com.microsoft.GroupQueryAttention<num_heads=4, kv_num_heads=2>(
+            q, k, k, past, past, last, total)
+        next = Relu(c)
+    }"""
+    proto = onnx.load(write_model(tmp_path / "m.onnx", graph, total=np.array(total, np.int32)))
+    proto.opset_import.append(onnx.helper.make_opsetid("com.microsoft", 1))
+    onnx.save(proto, model := tmp_path / "m.onnx")
+    inputs = {"q": normal(1, 1, 32), "k": normal(1, 1, 16), "last": np.int32([total - 1])}
+    inputs |= {"past": normal(1, 2, 4, 8), "c": normal(1)}
+    got = wherry.compile(model, state={"next": "c"}).run(inputs)
+    assert_outputs_match(got, onnxruntime_runner(model)(inputs))
+
+
 @pytest.mark.parametrize("rows", [(1, 2, 2, 4), (1, 1, 2, 3)])
 def test_dynamic_update_slice(command, tmp_path, target, rows):
     model = tflite.Model()

@@ -5,15 +5,17 @@
 
 namespace wherry::graph {
 
-constexpr const char* kHasStates = "graph.has_states";
+constexpr const char* kIsState = "graph.is_state";
 
-inline void noteThatItHasStates(Graph graph) {
-  graph->setAttr(kHasStates, mlir::UnitAttr::get(graph.getContext()));
+inline void markAsState(Graph graph, unsigned input) {
+  graph.setArgAttr(input, kIsState, mlir::UnitAttr::get(graph.getContext()));
 }
 
-/// Whether `x` is an input of a model for which --state is given.
-inline bool mayBeState(Value x) {
-  return isa<mlir::BlockArgument>(x) && x.getParentBlock()->getParentOp()->hasAttr(kHasStates);
+/// Whether `x` is an input that --state names.
+inline bool isState(Value x) {
+  auto input = dyn_cast<mlir::BlockArgument>(x);
+  auto graph = dyn_cast<Graph>(x.getParentBlock()->getParentOp());
+  return input && graph && graph.getArgAttr(input.getArgNumber(), kIsState);
 }
 
 } // namespace wherry::graph

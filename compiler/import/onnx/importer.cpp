@@ -2,6 +2,7 @@
 // Subgraphs are walked when their operator asks, and a model's own functions are inlined.
 #include "compiler/import/onnx/importer.h"
 
+#include "base/module/state.h"
 #include "compiler/graph/summary.h"
 #include "compiler/import/common/arrays.h"
 #include "compiler/import/common/functions.h"
@@ -307,8 +308,9 @@ Graph importGraph(mlir::ModuleOp module, const onnx::ModelProto& proto, const Pa
   if (proto.graph().output().empty())
     throw Error("it has no outputs", kExportAgain);
   Graph graph = startGraph(module, inputs);
-  if (!options.states.empty())
-    noteThatItHasStates(graph);
+  for (auto [number, input] : llvm::enumerate(inputs))
+    if (isTied(input.name, options.states))
+      markAsState(graph, number);
   Builder g(module.getContext(), &graph.front());
   Model model(proto, file, options, g);
   model.custom.learnDimensions(proto.graph(), inputs);

@@ -168,7 +168,7 @@ Results importGroupQueryAttention(Node& node) {
 
   // ONNX Runtime clears the rows past a sequence's end, unless past and present share a buffer, as
   // a state's do. Such a cache grows only if its length is free.
-  bool shared = node.optionalInput(3) && mayBeState(node.input(3));
+  bool shared = node.optionalInput(3) && isState(node.input(3));
   bool fixed = shared && held.isConstant() && held != 0;
   if (fixed)
     node.g.requireAtLeast(held, total, "its cache is full");

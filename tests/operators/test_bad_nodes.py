@@ -22,6 +22,10 @@ from harness.models import write_model
         ('y = Einsum<equation="ab->a">(x)', "the term 'ab' does not fit the shape [2, 3, 4]"),
         ('y = Einsum<equation="a.c->a">(x)', "malformed"),
         ('y = Einsum<equation="abc->ad">(x)', "label 'd'"),
+        (
+            f"y = Scan<num_scan_inputs={-(2**63)}, body=b (a) => (c) {{ c = Abs(a) }}>(x)",
+            "scan inputs",
+        ),
         ("y = Det(x)", "not square"),
         ("y = DFT(x)", "must have 1 or 2"),
         ("y = Attention<q_num_heads=3, kv_num_heads=1>(x, x, x)", "4 features do not split into 3"),

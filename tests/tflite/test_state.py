@@ -33,6 +33,16 @@ def test_three_runs_follow_litert(wherry, tmp_path, family):
     assert bool(state) == (family != "boxes")
 
 
+def test_a_small_file_cannot_ask_for_a_huge_variable(wherry, tmp_path):
+    def build(g):
+        state = g.tensor(F32, (2**28, 6), is_variable=True)
+        operands = [g.input((2, 5)), g.weights((6, 5)), g.weights((6, 6)), g.weights((6,)), state]
+        return g.op("RNN", operands, FLOAT, "RNN")
+
+    path = model_of([("rnn", build, 0)])[0].save(tmp_path / "model.tflite")
+    assert "the limit of 1 GiB" in wherry.error("inspect", path)
+
+
 @pytest.fixture
 def streaming(tmp_path):
     model, _ = model_of([("conv", partial(stream, dtype=I8), 0)])

@@ -247,9 +247,15 @@ private:
         if (value)
           variable.initial = *next++;
     }
+    // These take memory here and room in the module, but none in the file.
+    int64_t room = int64_t{1} << 30;
     for (Variable& variable : variables_.all) {
       if (variable.initial || !variable.declared || !variable.changes || !variable.used)
         continue;
+      room -= checkedByteSize(variable.declared->type(), variable.declared->dims);
+      if (room < 0)
+        throw Error(format("its variables pass the limit of 1 GiB at {}", quote(variable.name)),
+                    "convert the model with them as inputs and outputs, and give --state");
       Tensor& first = variable.initial.emplace(variable.declared->type(), variable.declared->dims);
       // LiteRT starts int8 state at its zero point, and any other at 0.
       if (variable.declared->isQuantized() && first.type() == DType::I8)

@@ -22,8 +22,8 @@ constexpr uint64_t kMostSampleBytes = UINT32_MAX - 2 * kMostFormatBytes;
 constexpr int kLowestSampleRate = 4'000, kHighestSampleRate = 768'000;
 constexpr uint64_t kMp3 = 0x55;
 constexpr int64_t kMostHours = 12, kBlockFrames = 4096;
-/// Far past any overload, yet its square, summed over a frame of a spectrum, is finite.
-constexpr float kLoudest = 1e12f;
+/// 48 dB past full scale. Louder floats are integers that nobody has scaled.
+constexpr float kLoudest = 256;
 
 constexpr const char* kConvert = "convert it, as in `ffmpeg -i FILE sound.wav`";
 constexpr const char* kCopyAgain =
@@ -219,7 +219,8 @@ std::vector<float> decodeWav(std::string_view file, int rate) {
       block.push_back(std::accumulate(frame, frame + info.channels, 0.0f) /
                       static_cast<float>(info.channels));
     if (!std::ranges::all_of(block, [](float sample) { return std::abs(sample) <= kLoudest; }))
-      throw Error("it is damaged: a sample is NaN, infinite or absurdly large", kCopyAgain);
+      throw Error("a sample is NaN, infinite or far past full scale",
+                  "scale floats to lie from -1 to 1, or record it again");
     resampler.add(block, sound);
   }
   resampler.finish(sound);

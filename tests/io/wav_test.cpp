@@ -182,7 +182,7 @@ TEST(Wav, DamageIsNamed) {
   for (int rate : {1, 2'000'000'000})
     EXPECT_THAT(refusal(Format{rate}.file(kSamples)), HasSubstr("samples a second"));
   Format floats{.bits = 32, .code = kFloat};
-  for (double value : {double(NAN), double(-INFINITY), 1e30})
+  for (double value : {double(NAN), double(-INFINITY), 1e30, 3000.0})
     EXPECT_THAT(refusal(floats.file(floats.sample(value))), HasSubstr("a sample is NaN"));
 }
 

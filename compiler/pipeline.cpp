@@ -29,6 +29,8 @@ void run(Graph graph, const Job& job) {
     Rewrite(graph);
   else if constexpr (std::is_invocable_v<decltype(Rewrite), Graph, CompileOptions>)
     Rewrite(graph, job.options);
+  else if constexpr (std::is_invocable_v<decltype(Rewrite), Graph, Target>)
+    Rewrite(graph, job.target);
   else
     Rewrite(graph, job.target.processor);
 }

@@ -103,7 +103,8 @@ Axes orderForReshape(ReshapeOp reshape) {
 
 class LayoutPass {
 public:
-  LayoutPass(Graph graph, const Processor& processor) : graph_(graph), processor_(processor) {}
+  LayoutPass(Graph graph, const Target& target)
+      : graph_(graph), processor_(target.processor), onGpu_(target.gpu) {}
 
   void run() {
     for (ConcatOp concat : operationsOf<ConcatOp>(graph_))
@@ -185,7 +186,10 @@ private:
     if (std::optional<unsigned> output = stateWrittenBy(layer))
       return setPlace(layer, {Storage::Output, *output, 0, placeOf(anchor->getOperand(0)).strides});
     std::optional<int64_t> axis = vectorAxisOf(layer);
-    if (axis && !canRead(anchor, *axis))
+    // Each of the caller's tensors takes one of a GPU's few bindings, and a cache takes two.
+    bool savesBinding = onGpu_ && llvm::isa_and_present<AttentionOp>(anchor) &&
+                        placeOf(anchor->getOperand(0)).storage == Storage::Input;
+    if (axis && (savesBinding || !canRead(anchor, *axis)))
       anchor->setOperand(0, reordered(anchor->getOperand(0), layer,
                                       withInnermost(orderOf(anchor->getOperand(0)), *axis)));
     Axes order = preferredOrder(layer, axis);
@@ -355,6 +359,7 @@ private:
 
   Graph graph_;
   const Processor& processor_;
+  const bool onGpu_;
   Shape buffers_;
   llvm::DenseMap<Operation*, Place> concats_;
   std::map<unsigned, Place> arenaOutputs_;
@@ -363,6 +368,6 @@ private:
 
 } // namespace
 
-void chooseLayouts(Graph graph, const Processor& processor) { LayoutPass(graph, processor).run(); }
+void chooseLayouts(Graph graph, const Target& target) { LayoutPass(graph, target).run(); }
 
 } // namespace wherry::graph

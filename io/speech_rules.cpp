@@ -55,7 +55,7 @@ public:
   bool has(const char* key) const { return !at(key).is_null(); }
 
   template <typename Kind>
-  Kind get(const char* key, Kind fallback) const {
+  Kind get(const char* key, const Kind& fallback) const {
     try {
       return has(key) ? at(key).get<Kind>() : fallback;
     } catch (const json::exception&) {
@@ -160,6 +160,7 @@ int32_t SpeechRules::language(std::string_view name) const {
   if (auto found = languages.find(languageCode(name)); found != languages.end())
     return found->second;
   std::vector<std::string> codes;
+  codes.reserve(languages.size());
   for (const auto& [known, token] : languages)
     codes.push_back(known);
   throw Error(format("the model has no language {}", quote(name)),

@@ -56,14 +56,15 @@ TokenRates benchTokens(const BenchRequest& request) {
   std::ranges::generate(tokens, [&] { return random() % model.vocabulary(); });
   std::vector<double> prefill, decode;
   Step step("timing");
-  for (double spent = 0;
-       rates.emulated ? !rates.rounds : rates.rounds < kLeastTokenRounds || spent < request.seconds;
-       spent += prefill.back() + decode.back()) {
+  double spent = 0;
+  while (rates.emulated ? !rates.rounds
+                        : rates.rounds < kLeastTokenRounds || spent < request.seconds) {
     if (rates.rounds++)
       model.rewind(0);
     prefill.push_back(timeFeeding(model, std::span(tokens).first(rates.prefillTokens),
                                   request.chunk.value_or(WHERRY_DEFAULT_CHUNK)));
     decode.push_back(timeFeeding(model, std::span(tokens).last(rates.decodeTokens), 1));
+    spent += prefill.back() + decode.back();
   }
   rates.prefill = medianRate(rates.prefillTokens, prefill);
   rates.decode = medianRate(rates.decodeTokens, decode);

@@ -95,7 +95,8 @@ struct ReplyTest : testing::Test {
   }
 
   /// Holds the tokens that are drawn from these probabilities to those that are expected.
-  void expectShares(std::vector<float> given, ReplyOptions options, std::vector<double> expected) {
+  void expectShares(const std::vector<float>& given, ReplyOptions options,
+                    std::vector<double> expected) {
     constexpr int kDraws = 4000;
     logits.clear();
     for (float probability : given)

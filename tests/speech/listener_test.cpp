@@ -15,7 +15,7 @@ using Tokens = std::vector<int32_t>;
 constexpr int kRate = 4000, kTick = kRate / 100, kWindow = 30 * kRate;
 enum Token { Stop = 100, Start, English, French, NoSpeech, Unused, Vocabulary };
 
-struct Recording {
+struct Recording { // NOLINT(bugprone-random-generator-seed): the same noise every time.
   /// Lengths are in hundredths of a second.
   void add(int ticks, float loudness) {
     std::uniform_real_distribution<float> hiss(-0.02f, 0.02f);

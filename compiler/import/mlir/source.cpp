@@ -163,7 +163,8 @@ mlir::OwningOpRef<mlir::ModuleOp> parse(mlir::MLIRContext* context, const Path& 
   auto file = mlir::StringAttr::get(context, path.string());
   mlir::Location whole = FileLineColLoc::get(file, 0, 0);
   bool isBytecode = mlir::isBytecode({StringRef(contents), file});
-  std::string text = isBytecode ? std::string(contents) : llvm::join(linesOf(decodeText(contents)), "\n");
+  std::string text =
+      isBytecode ? std::string(contents) : llvm::join(linesOf(decodeText(contents)), "\n");
   if (!isBytecode)
     checkNesting(file, text);
   llvm::SourceMgr source;

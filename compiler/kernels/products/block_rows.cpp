@@ -18,8 +18,7 @@ Vector folded(Fn fn, ArrayRef<Vector> parts) {
   Vector all = parts[0];
   for (const Vector& part : parts.drop_front())
     all = apply(fn, {all, part});
-  const char* name = fn == Fn::Add ? "vector.reduce.add" : "vector.reduce.smax";
-  return all.lanes() == 1 ? all : intrinsic(name, all.type(), 1, all);
+  return foldLanes(fn, all);
 }
 
 /// `parts` make up one block, and none straddles its middle.

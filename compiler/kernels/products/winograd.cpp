@@ -34,7 +34,7 @@ constexpr double kLeastSquares = 0x1p-100;
 /// outlier leaves grows with the root of this and of the depth, and stays under what `check`
 /// allows.
 double mostContrast(int m, int64_t depth) {
-  return m == 2 ? 0x1p11 : std::clamp(0x1p16 / depth, 0x1p8, 0x1p11);
+  return m == 2 ? 0x1p11 : std::clamp(0x1p17 / depth, 0x1p9, 0x1p11);
 }
 
 Vectors transformInput(const Vectors& d) {

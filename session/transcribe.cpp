@@ -2,6 +2,7 @@
 
 #include "base/json.h"
 #include "base/text.h"
+#include "chat/pack/pack.h"
 #include "driver/attachment.h"
 #include "io/wav.h"
 #include "session/speech/listener.h"
@@ -84,8 +85,11 @@ public:
 
 private:
   std::string vocabularyOf(const JobRequest& request) const {
-    std::string bytes =
-        readAttachment(job_.compiled ? job_.compiled->path : request.file, WHERRY_TEXT_ATTACHMENT);
+    // Firmware carries no attachments.
+    std::string bytes = job_.device.info().form != Form::Module
+                            ? chat::pack(request.file).bytes
+                            : readAttachment(job_.compiled ? job_.compiled->path : request.file,
+                                             WHERRY_TEXT_ATTACHMENT);
     if (bytes.empty())
       throw Error(ErrorKind::Compile,
                   format("{} has no tokenizer.json", quote(request.file.string())),

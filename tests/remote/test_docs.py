@@ -14,11 +14,8 @@ def pi(board, monkeypatch):
 
 
 def test_devices(wherry, pi, tmp_path):
-    assert RIGHT in run_page("devices.md", wherry, tmp_path)
-
-
-def test_linux_boards(wherry, pi, tmp_path):
-    said = run_page("linux-boards.md", wherry, tmp_path)
+    said = run_page("devices.md", wherry, tmp_path)
+    assert RIGHT in said
     assert said.splitlines()[-1] == "class 7"
 
 
@@ -26,6 +23,7 @@ def test_android(wherry, adb, tmp_path):
     adb.plug()
     said = run_page("android.md", wherry, tmp_path, adb.env)
     assert RIGHT in said
+    said = run_page("../examples/android/README.md", wherry, tmp_path)
     assert said.splitlines()[-1] == "That is a 7"
 
 

@@ -34,5 +34,5 @@ def test_renode(wherry, tmp_path):
     settings = f"CONDA_PREFIX={prefix} DOTNET_ROOT={prefix}/lib/dotnet HOME={tmp_path}"
     write_script(tmp_path / "bin/renode", f'exec env {settings} {prefix}/bin/renode "$@"')
     path = os.pathsep.join([str(tmp_path / "bin"), str(wherry.path.parent), os.environ["PATH"]])
-    said = run_page("simulators.md", wherry, tmp_path, {"PATH": path})
+    said = run_page("../examples/renode/README.md", wherry, tmp_path, {"PATH": path})
     assert said.count("layers match the reference") == 2

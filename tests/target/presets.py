@@ -4,13 +4,12 @@ import re
 
 from harness import ROOT
 
-SYSTEMS = dict(
-    re.findall(
-        r"^\| `([a-z0-9-]+)`[^|]*\|[^|]*\| ([^|]*) \|[^|]*\|[^|]*\|$",
-        (ROOT / "docs/targets.md").read_text(),
-        re.MULTILINE,
-    )
+ROWS = re.findall(
+    r"^\| (`[^|(]*)[^|]*\|[^|]*\| ([^|]*) \|[^|]*\|[^|]*\|$",
+    (ROOT / "docs/targets.md").read_text(),
+    re.MULTILINE,
 )
+SYSTEMS = {name: system for names, system in ROWS for name in re.findall(r"`([\w-]+)`", names)}
 PRESETS = list(SYSTEMS)
 
 

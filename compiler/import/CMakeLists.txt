@@ -25,6 +25,8 @@ target_sources(wherry_import PRIVATE
   language/genai.cpp language/language_model.cpp language/rotary.cpp
   pretrained/checkpoint.cpp pretrained/pretrained.cpp pretrained/weight_types.cpp)
 
+target_sources(wherry_import PRIVATE common/elementary.cpp common/fourier.cpp common/orders.cpp)
+
 target_sources(wherry_import PRIVATE speech/mel.cpp speech/whisper.cpp)
 target_link_libraries(wherry_import PUBLIC wherry_speech_rules)
 

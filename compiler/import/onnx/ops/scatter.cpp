@@ -1,5 +1,6 @@
 // The operators that read or write at positions that a tensor gives.
 #include "compiler/import/common/arrays.h"
+#include "compiler/import/common/orders.h"
 #include "compiler/import/onnx/operators.h"
 
 namespace wherry::onnx_import {
@@ -97,10 +98,7 @@ Value importReverseSequence(Node& node) {
   Expr x = node.input(0, 2);
   int64_t time = node.integerIn("time_axis", 0, 1, 0);
   int64_t batch = node.integerIn("batch_axis", 1 - time, 1 - time, 1);
-  Expr lengths = node.shaped(1, {x.size(batch)}).to(DType::I64).along(batch, x.rank());
-  node.g.require((lengths >= 0) & (lengths <= x.size(time)), "a length is out of range");
-  Expr at = iota(node.g, x.size(time)).along(time, x.rank());
-  return x.gather(select(at < lengths, lengths - 1 - at, at), time);
+  return reversedUpTo(x, node.shaped(1, {x.size(batch)}), time, batch);
 }
 
 } // namespace

@@ -1,4 +1,5 @@
 // The operators that choose elements by their values. How many they give may depend on the data.
+#include "compiler/import/common/orders.h"
 #include "compiler/import/onnx/operators.h"
 
 namespace wherry::onnx_import {
@@ -37,39 +38,11 @@ Value importCompress(Node& node) {
   return x.take(positionsOf(node.ranked(1, 1).to(DType::Bool)), axis);
 }
 
-/// The order that sorts the rows of a matrix: stable sorts by each column, from the last.
-Expr lexicalOrder(const Expr& rows) {
-  Builder& g = rows.g();
-  Size count = rows.size(0), columns = rows.size(1);
-  if (columns == 1)
-    return rows.flat().top(0, count, /*largest=*/false);
-  Values sorted = g.loop(columns, {g.iota(count)}, [&](const Size& round, const Values& carried) {
-    Expr order(g, carried[0]), keys = rows.at(1, columns - 1 - round).take(order, 0);
-    return Round{{order.take(keys.top(0, count, /*largest=*/false), 0)}};
-  });
-  return {g, sorted[0]};
-}
-
-Expr inverseOf(const Expr& order) {
-  return order.filled(order.shape(), 0).scatter(order, iota(order.g(), order.count()), 0);
-}
-
 Results importUnique(Node& node) {
   auto [x, axis] = inputAndAxis(node);
   Expr rows = x.moveAxis(axis, 0), at = iota(node.g, x.size(axis));
   rows = rows.reshape({rows.size(0), product(rows.shape(1))});
-  Expr order = lexicalOrder(rows), sorted = rows.take(order, 0);
-  Expr before = sorted.take(max(at - 1, 0), 0);
-  Expr same = equal(sorted, before) | (isNan(sorted) & isNan(before));
-  Expr opens = equal(at, 0) | ~same.reduce(Fn::Min, {1}).flat();
-
-  Expr firsts = order.take(positionsOf(opens), 0);
-  Expr groups = (opens.to(DType::I64).accumulate(Fn::Add, 0) - 1).take(inverseOf(order), 0);
-  if (!node.flag("sorted", true)) {
-    Expr appearance = firsts.top(0, firsts.count(), /*largest=*/false);
-    firsts = firsts.take(appearance, 0);
-    groups = inverseOf(appearance).take(groups, 0);
-  }
+  auto [firsts, groups] = distinctRows(rows, node.flag("sorted", true));
   Expr counts = at.filled(firsts.shape(), 0).scatter(groups, at.filled(at.shape(), 1), 0, Fn::Add);
   return Values{x.take(firsts, axis), firsts, groups, counts};
 }

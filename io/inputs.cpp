@@ -180,6 +180,8 @@ Source pick(std::vector<Source> sources, const std::string& name, const Path& pa
   return {path, name, found->read};
 }
 
+bool hasFirstValue(const TensorInfo& input) { return input.initial || input.state; }
+
 /// The source of each of `tensors`, or null. `role` is "input" or "output".
 std::vector<const Source*> assign(const std::vector<Source>& sources,
                                   const std::vector<TensorInfo>& tensors, std::string_view role) {
@@ -199,12 +201,13 @@ std::vector<const Source*> assign(const std::vector<Source>& sources,
   // State is passed over, unless there are more files than the other inputs take.
   int64_t spare = std::ranges::count(sources, "", &Source::name);
   for (size_t i = 0; i < slots.size(); ++i)
-    spare -= !slots[i] && !tensors[i].state;
+    spare -= !slots[i] && !hasFirstValue(tensors[i]);
   auto slot = slots.begin();
   for (const Source& source : sources) {
     if (!source.name.empty())
       continue;
-    while (slot != slots.end() && (*slot || (tensors[slot - slots.begin()].state && spare-- <= 0)))
+    while (slot != slots.end() &&
+           (*slot || (hasFirstValue(tensors[slot - slots.begin()]) && spare-- <= 0)))
       ++slot;
     if (slot == slots.end())
       throw Error(format("no {} is left for {}", role, quote(source.path.string())), choices);
@@ -270,8 +273,6 @@ std::vector<Source> sourcesOf(const std::vector<std::string>& arguments,
                      "leave them out: arrays reach the model as they are");
   return sources;
 }
-
-bool hasFirstValue(const TensorInfo& input) { return input.initial || input.state; }
 
 } // namespace
 

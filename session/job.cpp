@@ -1,9 +1,12 @@
 #include "session/job.h"
 
 #include "base/format.h"
+#include "base/module/seed.h"
+#include "base/module/state.h"
 #include "io/inputs.h"
 
 #include <algorithm>
+#include <random>
 
 namespace wherry::session {
 namespace {
@@ -62,6 +65,23 @@ void compileFor(Job& job, const Path& model, CompileOptions options, const Targe
   for (const TensorInfo& input : declared)
     if (!options.frozen.contains(input.name))
       job.inputs.push_back(values[input.name]);
+}
+
+void chooseSeed(const JobRequest& request, bool fresh, const std::vector<TensorInfo>& declared,
+                std::vector<Tensor>& inputs) {
+  auto input = std::ranges::find(declared, kSeedInput, &TensorInfo::name);
+  if (input == declared.end()) {
+    refuse(request.given, {"--seed"}, "the model draws no random numbers", "leave it out");
+    return;
+  }
+  Tensor& value = inputs[input - declared.begin()];
+  // A first value is the declared tensor itself, and one from -i is not.
+  bool open =
+      input->initial && value.data<char>() == input->initial->data<char>() && isAllZeros(value);
+  std::random_device entropy;
+  if (request.seed || (fresh && open))
+    value = Tensor::fromIntegers(
+        DType::I64, {1}, Dims{request.seed.value_or(uint64_t{entropy()} << 32 | entropy())});
 }
 
 /// Any floats will do for a model, but not any sizes, nor any integers.
@@ -180,6 +200,11 @@ Options optionsOf(JobRequest& request) {
   options.add("-i,--input [NAME=]INPUT", request,
               {Arity::Many, parse::cameras().annotation, readInput},
               "A .npy, .npz, .pb, .bin, .txt, PNG or JPEG; or u8,... as for compile");
+  auto readSeed = [](std::optional<int64_t>& to, const Argument& argument) {
+    to = argument.number<int64_t>(0, 0x1p53 - 1);
+  };
+  options.add("--seed S", request.seed, {Arity::One, "int", readSeed},
+              "Make the model's random operators repeatable");
   options.add(optionsOf(request.pictures));
   options.add(optionsOf(request.device));
   options.add(optionsOf(request.run));
@@ -227,6 +252,7 @@ Job startJob(const JobRequest& request, const JobPolicy& policy) {
     refusePictureOptions(request.given, "there is no picture", "give one with -i");
   std::vector<Tensor> inputs = seeded ? makeInputs(declared, *policy.seededBatch)
                                       : readTensors(request.inputs, declared, request.pictures);
+  chooseSeed(request, policy.freshSeed, declared, inputs);
 
   auto [job, target] = reach(request, module, options, policy);
   job.inputs = inputs;

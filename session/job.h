@@ -14,6 +14,7 @@ struct JobRequest : ModelRequest {
   PictureOptions pictures;
   DeviceRequest device;
   RunOptions run;
+  std::optional<int64_t> seed;
 };
 
 Options optionsOf(JobRequest& request);
@@ -27,6 +28,8 @@ struct JobPolicy {
   /// Keep symbolic sizes as `compile` would, if the model allows, rather than fix them to the
   /// inputs.
   bool keepSymbols = false;
+  /// Without --seed, random operators give other numbers each time, unless the model seeds them.
+  bool freshSeed = false;
   bool countInstructions = false;
   /// Leave every choice to the cost model, and have each layer say what its choices were.
   bool listChoices = false;

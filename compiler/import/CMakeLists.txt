@@ -17,6 +17,9 @@ target_sources(wherry_import PRIVATE
   onnx/ops/sequences.cpp onnx/ops/shapes.cpp onnx/ops/signal.cpp onnx/ops/transcendental.cpp)
 
 target_sources(wherry_import PRIVATE
+  common/random.cpp onnx/seed.cpp onnx/ops/random.cpp)
+
+target_sources(wherry_import PRIVATE
   mlir/buffers.cpp mlir/generic.cpp mlir/loop_nest.cpp mlir/model.cpp mlir/scalars.cpp
   mlir/signature.cpp mlir/source.cpp mlir/tensor_ops.cpp mlir/translator.cpp)
 

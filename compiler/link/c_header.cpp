@@ -1,6 +1,7 @@
 #include "compiler/link/c_header.h"
 
 #include "base/error.h"
+#include "base/module/seed.h"
 #include "compiler/link/library_layout.h"
 
 #include <fmt/format.h>
@@ -78,6 +79,14 @@ constexpr const char* kState = R"(
 #define {NAME}_STATE_BYTES {bytes}
 #define {NAME}_STATE_ALIGN {align}
 void {name}_reset(void* state);
+)";
+
+constexpr const char* kSeed = R"(
+/* The model draws random numbers, and each run draws new ones. They repeat after every reset,
+ * unless you then give another seed. */
+static inline void {name}_seed(void* state, uint64_t seed) {{
+  ((uint64_t*)state)[{word}] = seed;
+}}
 )";
 
 constexpr const char* kSelfTest = R"(
@@ -187,6 +196,9 @@ std::string cHeader(const ModuleInfo& info, const std::string& prefix, int64_t a
   if (!layout.states.empty())
     extras += format(kState, arg("name", prefix), arg("NAME", upper),
                      arg("bytes", room(layout.stateBytes)), arg("align", kStateAlign));
+  for (auto [state, place] : llvm::zip(methods[0].states, layout.states))
+    if (state.tensor.name == kSeedInput)
+      extras += format(kSeed, arg("name", prefix), arg("word", place.offset / sizeof(uint64_t)));
   if (layout.rewinds)
     extras += format(kRewind, arg("name", prefix), arg("NAME", upper));
   if (selfTest)

@@ -28,6 +28,7 @@ from wherry._fleet import matrix, tune
 from wherry._instance import GpuTensor, Instance
 from wherry._module import Module, load
 from wherry._native import VERSION
+from wherry._seed import set_seed
 from wherry._session import (
     ExecutionMode,
     GraphOptimizationLevel,
@@ -85,6 +86,7 @@ __all__ = [
     "load",
     "matrix",
     "quantize",
+    "set_seed",
     "targets",
     "transcribe",
     "tune",

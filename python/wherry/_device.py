@@ -232,6 +232,7 @@ class DeviceModule(_Held, Stateful):
         Stateful.__init__(self, module._signatures, module._number)
         self.module = module
         self._handle, self._settings = handle, settings
+        self._choose_seed()
 
     def __repr__(self) -> str:
         return f"<wherry.DeviceModule {self.module._file.name!r} on {self.device._on}>"

@@ -83,6 +83,7 @@ class Instance(Stateful):
             for signature in signatures
         ]
         self._runner = _native.Runner(image, settings, on_cpu, methods)
+        self._choose_seed()
 
     def _rewind(self, state: int | None, length: int) -> None:
         self._runner.rewind(state, length)

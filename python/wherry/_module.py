@@ -13,6 +13,7 @@ from wherry import _native
 from wherry._arrays import Array
 from wherry._errors import InputError, ModuleError, UsageError
 from wherry._instance import Instance, gpu_settings, thread_count
+from wherry._seed import SEED_INPUT, SEED_OUTPUT
 from wherry._signature import method_position, signatures_of
 from wherry._source import Recipe
 from wherry._workspace import StrPath, is_path, replace_file
@@ -92,8 +93,8 @@ class Module:
         #: What `wherry inspect --json` prints.
         self.info = info
         self._number, self._signature = number, self._signatures[number]
-        self.inputs = self._signature.inputs
-        self.outputs = self._signature.outputs
+        self.inputs = tuple(x for x in self._signature.inputs if x.name != SEED_INPUT)
+        self.outputs = tuple(y for y in self._signature.outputs if y.name != SEED_OUTPUT)
         self._idle: list[Instance] = []
 
     def method(self, name: str) -> "Module":
@@ -144,7 +145,7 @@ class Module:
     def _run(self, idle: list[Instance], threads: int | None, values: list[Any]) -> list[Array]:
         """Runs on one of the `idle` instances, or on a new one that then joins them."""
         for name in self._signature.state_inputs:
-            if values[self._signature.input_names.index(name)] is None:
+            if values[self._signature.input_names.index(name)] is None and name != SEED_INPUT:
                 raise InputError(
                     f"no value was given for the state {name!r}, and a module keeps none",
                     "call module.instance() once, and run that; or give the state as an input",
@@ -154,8 +155,9 @@ class Module:
         except IndexError:
             instance = self.instance(threads)
         # One that has failed may have lost its GPU, so it is not used again.
-        outputs = instance._runner.run(self._number, values, [None] * len(self.outputs))
+        outputs = instance._runner.run(self._number, values, [None] * len(self._signature.outputs))
         idle.append(instance)
+        del outputs[len(self.outputs) :]  # The next seed, which the instance keeps.
         return outputs
 
     def run(self, /, *inputs: Any, **named: Any) -> dict[str, Array]:

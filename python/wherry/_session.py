@@ -171,6 +171,8 @@ class InferenceSession:
             if all(isinstance(size, int) for tensor in signature.inputs for size in tensor.shape):
                 raise
             for index, value in enumerate(signature.bind((), input_feed)):
+                if value is None:
+                    continue
                 array = signature.conform(index, value)
                 require_fit("input", signature.inputs[index], array.dtype, array.shape)
             try:

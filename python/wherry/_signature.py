@@ -9,6 +9,7 @@ import numpy as np
 
 from wherry._arrays import FLOATS, Array, as_array, conform, dtype_named
 from wherry._errors import InputError, UsageError
+from wherry._seed import SEED_INPUT
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,8 @@ class Signature:
         self.state_inputs = {s["name"] for s in states if s["input"] is not None}
         written = [s for s in states if s["output"] is not None]
         self.state_of_output = {self.output_names[s["output"]]: s["name"] for s in written}
+        #: Of a model that draws random numbers, whether it gives each operator a seed itself.
+        self.repeatable = any(s["name"] == SEED_INPUT and int(s["initial"], 16) for s in states)
         self._ends = [(s["input"], s["output"]) for s in written]
 
     def wanted(self, values: Sequence[Any]) -> list[Any]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from wherry._arrays import Array, conform
 from wherry._errors import InputError, UsageError
+from wherry._seed import SEED_INPUT, first_seed, seed_value
 from wherry._signature import Signature, method_position, require_fit
 
 
@@ -73,9 +74,20 @@ class Stateful:
         for at, checked in enumerate(values):
             self._restore(at, checked)
 
+    def seed(self, seed: int) -> None:
+        """Makes the random numbers of the runs that follow repeatable."""
+        self._restore(self._signature.state_position(SEED_INPUT), seed_value(seed))
+        self._changes[0] += 1
+
+    def _choose_seed(self) -> None:
+        draws = any(state.name == SEED_INPUT for state in self._signature.states)
+        if draws and (seed := first_seed(self._signature.repeatable)) is not None:
+            self.seed(seed)
+
     def reset(self) -> None:
-        """Gives all state its first value again."""
+        """Gives all state its first value again, and random operators a seed as at the start."""
         self.restore_state({})
+        self._choose_seed()
 
     def rewind(self, length: int, name: str | None = None) -> None:
         """Keeps the first `length` rows of each state that grows, or of the one that is named."""

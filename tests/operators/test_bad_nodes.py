@@ -29,7 +29,7 @@ from harness.models import write_model
         ("y = Det(x)", "not square"),
         ("y = DFT(x)", "must have 1 or 2"),
         ("y = Attention<q_num_heads=3, kv_num_heads=1>(x, x, x)", "4 features do not split into 3"),
-        ("y = RandomNormalLike(x)", "it is random"),
+        ("y = RandomNormalLike<dtype=6>(x)", "it draws floats"),
         ("y = SplitToSequence(x)", "only tensors can pass"),
         ("s = SplitToSequence(x)\n y = Relu(s)", "input 0 is a sequence"),
     ],

@@ -166,3 +166,37 @@ def test_a_run_that_is_stopped_undoes_its_scatter(wherry, tmp_path, twin):
     (tmp_path / "main.c").write_text(FIRMWARE)
     run("cc", "main.c", "cell.a", cwd=tmp_path)
     assert_outputs_match({"y": np.float32(run("./a.out", cwd=tmp_path).split())}, due)
+
+
+SEEDED = r"""
+#include "noise.h"
+#include <stdio.h>
+
+static _Alignas(NOISE_ARENA_ALIGN) uint8_t arena[NOISE_ARENA_BYTES];
+static _Alignas(NOISE_STATE_ALIGN) uint8_t state[NOISE_STATE_BYTES];
+
+int main(void) {
+  noise_reset(state);
+  noise_seed(state, 7);
+  for (int step = 0; step < 2; ++step) {
+    float y;
+    if (noise_run(arena, state, &y) != NOISE_OK)
+      return 1;
+    printf("%.9f\n", (double)y);
+  }
+  return 0;
+}
+"""
+
+
+@pytest.mark.slow
+def test_firmware_seeds_its_random_operators(wherry, tmp_path):
+    target, gcc, qemu = QUICK[0]
+    graph = "g () => (float[1] y) { y = RandomUniform<shape=[1]>() }"
+    model = write_model(tmp_path / "m.onnx", graph)
+    wherry("compile", model, "-t", target, "-o", tmp_path / "noise.a")
+    (tmp_path / "main.c").write_text(SEEDED)
+    run(*gcc, "-O2", "-Wall", "-Wextra", "main.c", "noise.a", cwd=tmp_path)
+    first, second = np.float32(run(*qemu, tmp_path / "a.out", cwd=tmp_path).split())
+    assert first == pytest.approx(wherry.run(model, {}, "--seed", 7)["y"][0], abs=1e-8)
+    assert second != first

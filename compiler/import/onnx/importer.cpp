@@ -2,6 +2,7 @@
 // Subgraphs are walked when their operator asks, and a model's own functions are inlined.
 #include "compiler/import/onnx/importer.h"
 
+#include "base/module/seed.h"
 #include "base/module/state.h"
 #include "compiler/graph/summary.h"
 #include "compiler/import/common/arrays.h"
@@ -13,6 +14,7 @@
 #include "compiler/import/onnx/cut.h"
 #include "compiler/import/onnx/operators.h"
 #include "compiler/import/onnx/order.h"
+#include "compiler/import/onnx/seed.h"
 #include "compiler/import/onnx/squeezes.h"
 #include "io/onnx_tensor.h"
 
@@ -94,6 +96,7 @@ struct Model {
   CustomNodes custom;
   std::map<std::array<std::string, 3>, const onnx::FunctionProto*> functions;
   Aggregates aggregates;
+  std::optional<RandomKeys> keys;
   int64_t nodes = 0;
 };
 
@@ -233,8 +236,10 @@ private:
     }
     if (defined)
       return inlineCall(proto, *function->second, inputs);
-    if (!opsets_.contains(domain))
+    // ONNX Runtime's tools add operators of its domain without listing that.
+    if (!opsets_.contains(domain) && domain != kMicrosoft)
       throw Error("the model does not say which opset it uses", kExportAgain);
+    addKey(proto, prefix_, model_.keys, inputs);
 
     auto subgraph = [&](const onnx::GraphProto& graph, const Values& arguments) {
       checkLength("its body's list of inputs", graph.input_size(), arguments.size());
@@ -315,13 +320,24 @@ Graph importGraph(mlir::ModuleOp module, const onnx::ModelProto& proto, const Pa
   Model model(proto, file, options, g);
   model.custom.learnDimensions(proto.graph(), inputs);
   Scope scope(model, opsetsOf(proto));
+  Expr seed;
+  auto define = [&](const std::string& name, Value value) {
+    scope.define(name, value);
+    if (name == kSeedInput)
+      model.keys.emplace(seed = Expr(g, value));
+  };
   for (auto [input, argument] : llvm::zip(inputs, graph.getArguments()))
-    scope.define(input.name, argument);
+    define(input.name, argument);
   for (const auto& [name, value] : options.frozen)
-    scope.define(name, g.constant(value));
+    define(name, g.constant(value));
 
   std::vector<std::string> names = outputsOf(proto.graph());
-  finishGraph(graph, importMain(model, scope, proto.graph(), names), names);
+  Values outputs = importMain(model, scope, proto.graph(), names);
+  if (seed && !constantOf(seed)) {
+    g.setNodeName(names.emplace_back(kSeedOutput));
+    outputs.push_back(nextSeed(seed));
+  }
+  finishGraph(graph, outputs, names);
   computeInFloat32(graph);
   return graph;
 }

@@ -1,11 +1,13 @@
 #include "compiler/import/onnx/model.h"
 
 #include "base/error.h"
+#include "base/module/seed.h"
 #include "compiler/graph/summary.h"
 #include "compiler/import/common/input_shapes.h"
 #include "compiler/import/common/problems.h"
 #include "compiler/import/onnx/cut.h"
 #include "compiler/import/onnx/limits.h"
+#include "compiler/import/onnx/seed.h"
 #include "compiler/rewrite/quantized/affine.h"
 #include "io/onnx_tensor.h"
 
@@ -124,6 +126,10 @@ std::vector<TensorInfo> OnnxModel::inputs() const {
       inputs.back().quantization = quantizationOf(proto_->graph(), inputs.back(), path_);
       declared.push_back(declare(input));
     }
+    if (std::optional<TensorInfo> seed = onnx_import::seedInputOf(*proto_)) {
+      declared.push_back({seed->name, {{int64_t{1}}}});
+      inputs.push_back(*seed);
+    }
     for (auto [input, shape] : llvm::zip(inputs, resolveInputShapes(declared, options_)))
       input.shape = shape;
     std::erase_if(inputs, [&](const auto& input) { return options_.frozen.contains(input.name); });
@@ -141,6 +147,8 @@ Graph OnnxModel::import(mlir::ModuleOp module) const {
       outputs.push_back({output.name(), graph::dtypeOf(value)});
       outputs.back().quantization = quantizationOf(proto_->graph(), outputs.back(), path_);
     }
+    if (outputs.size() < graph.getNumResults())
+      outputs.push_back({std::string(kSeedOutput)});
     graph::describeResults(graph, outputs);
     return graph;
   });

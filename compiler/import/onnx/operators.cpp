@@ -1,13 +1,12 @@
 #include "compiler/import/onnx/operators.h"
 
+#include "compiler/import/onnx/ops/families.h"
+
 namespace wherry::onnx_import {
 namespace {
 
 Operators excludedOperators() {
   Operators excluded;
-  for (const char* name : {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike",
-                           "RandomUniform", "RandomUniformLike"})
-    excluded.push_back({.name = name, .note = "it is random, so no reference could check it"});
   for (const char* name : {"RegexFullMatch", "StringConcat", "StringNormalizer", "StringSplit"})
     excluded.push_back(
         {.name = name, .note = "it works on strings, and a module has only numbers"});
@@ -38,6 +37,7 @@ const std::map<std::pair<std::string, std::string>, Operator>& allOperators() {
                         packingOperators,
                         poolOperators,
                         quantizationOperators,
+                        randomOperators,
                         recurrentOperators,
                         reductionOperators,
                         resizeOperators,

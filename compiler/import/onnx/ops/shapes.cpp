@@ -118,19 +118,6 @@ Value importSpaceToDepth(Node& node) {
                    {s[0], s[1] * b * b, h, w});
 }
 
-Results importDropout(Node& node) {
-  Value x = node.input(0);
-  node.ignore("ratio");
-  node.ignore("seed");
-  if (Expr training = node.optionalInput(2)) {
-    Expr drops = node.optionalInput(1) ? training & ~equal(node.input(1), 0) : training;
-    node.g.require(~drops, "it is random in training mode; export the model in evaluation mode");
-  }
-  return std::vector{
-      x, node.g.broadcast(node.g.scalar(node.opset() >= 10 ? DType::Bool : dtypeOf(x), 1),
-                          shapeOf(x))};
-}
-
 } // namespace
 
 Operators shapeOperators() {
@@ -138,7 +125,6 @@ Operators shapeOperators() {
       {"Constant", importConstant},
       {"ConstantOfShape", importConstantOfShape},
       {"DepthToSpace", importDepthToSpace},
-      {.name = "Dropout", .import = importDropout, .note = "Not where it would drop at random."},
       {"Expand", [](Node& node) { return node.g.broadcast(node.input(0), node.counts(1)); }},
       {"Flatten", importFlatten},
       {"Identity", [](Node& node) { return node.anyInput(0) ? node.anyInput(0) : node.input(0); }},

@@ -2,6 +2,7 @@
 #include "base/error.h"
 #include "compiler/compile.h"
 #include "compiler/evaluate.h"
+#include "compiler/import/outline.h"
 #include "driver/message.h"
 
 #include <unistd.h>
@@ -50,10 +51,21 @@ std::string readRequest() {
   return request;
 }
 
+int printOutline(const Path& model, const std::string& signature) {
+  try {
+    return std::puts(toJson(outlineOf(model, signature)).c_str()) < 0 ? 1 : 0;
+  } catch (const Error& error) {
+    std::fputs(error.report().c_str(), stderr);
+    return 1;
+  }
+}
+
 } // namespace
 } // namespace wherry
 
-int main(int argc, char**) {
+int main(int argc, char** argv) {
+  if (argc == 4 && argv[1] == std::string_view("--outline"))
+    return wherry::printOutline(argv[2], argv[3]);
   if (argc > 1 || isatty(STDIN_FILENO)) {
     std::fputs("error: wherry-compiler is started by wherry\nhint: run `wherry compile`\n", stderr);
     return 2;

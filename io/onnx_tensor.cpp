@@ -61,6 +61,9 @@ Tensor decode(const onnx::TensorProto& proto, const Path& model) {
                        name.empty() ? std::to_string(proto.data_type()) : name),
                 isSubByte(proto)
                     ? "integers of 4 or 2 bits work as initialisers that DequantizeLinear reads"
+                : proto.data_type() == onnx::TensorProto::STRING
+                    ? "a module has only numbers, so export the model without its text, and look "
+                      "that up in your program"
                     : "use floats of 16 to 64 bits, integers of 8 to 64 bits, or bool");
   }
   return decodeAs(proto, *type, dimsOf(proto), model);

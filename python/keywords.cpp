@@ -35,7 +35,7 @@ std::string classOf(const char* name, const std::set<std::string>& own = {}) {
 std::string source() {
   std::string text = R"("""The keywords of each function. The build writes this file."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
 from typing import Any, Literal, TypeAlias, TypedDict
 

@@ -31,7 +31,9 @@ CompileOptions specialised(CompileOptions options, const std::vector<TensorInfo>
     if (declared[i].state)
       continue;
     // --shape is of the model's own input, and not of a camera's frame.
-    bool byName = ranges || !declared[i].channels.empty();
+    // Nor may it take the place of the user's, which says what is free.
+    bool byName =
+        ranges || !declared[i].channels.empty() || options.shapes.contains(declared[i].name);
     if (!byName && !isStatic(declared[i].shape))
       options.shapes[declared[i].name] = inputs[i].dims();
     for (size_t axis = 0; byName && axis < declared[i].shape.size(); ++axis)

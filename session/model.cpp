@@ -1,5 +1,6 @@
 #include "session/model.h"
 
+#include "base/options/asked_shape.h"
 #include "driver/progress.h"
 #include "io/inputs.h"
 #include "session/device.h"
@@ -132,15 +133,22 @@ std::vector<TensorInfo> narrowInputs(std::vector<TensorInfo> inputs,
                                      const CompileOptions& options) {
   std::string choices = format("the module's inputs are: {}", listTensors(inputs));
   std::map<std::string, Range> dims = options.dims;
-  for (const auto& [name, shape] : options.shapes) {
+  std::vector<std::tuple<TensorInfo*, size_t, int64_t>> fixed;
+  for (const auto& [name, packed] : options.shapes) {
+    AskedShape asked = unpackShape(packed);
+    const std::vector<AskedShape::Dimension>& shape = asked.sizes;
     auto input = std::ranges::find(inputs, name, &TensorInfo::name);
     if (input == inputs.end() || input->shape.size() != shape.size())
       throw Error(format("the module has no input {} with {} axes", quote(name), shape.size()),
                   choices);
+    asked.requireTypeOf(*input);
     for (size_t axis = 0; axis < shape.size(); ++axis)
-      if (const Size::Atom* symbol = input->shape[axis].asSymbol())
-        dims.emplace(symbol->name, Range{shape[axis], shape[axis]});
+      if (const auto* size = std::get_if<int64_t>(&shape[axis]))
+        fixed.emplace_back(&*input, axis, *size);
   }
+  for (auto [input, axis, size] : fixed)
+    if (const Size::Atom* symbol = input->shape[axis].asSymbol())
+      dims.emplace(symbol->name, Range{size, size});
   for (const auto& [name, range] : dims) {
     bool found = false;
     for (TensorInfo& input : inputs)
@@ -152,10 +160,8 @@ std::vector<TensorInfo> narrowInputs(std::vector<TensorInfo> inputs,
     if (!found)
       throw Error(format("the module has no dimension called {}", quote(name)), choices);
   }
-  for (TensorInfo& input : inputs)
-    if (auto shape = options.shapes.find(input.name); shape != options.shapes.end())
-      for (size_t axis = 0; axis < input.shape.size(); ++axis)
-        narrow(input.shape[axis], {shape->second[axis], shape->second[axis]}, input);
+  for (auto [input, axis, size] : fixed)
+    narrow(input->shape[axis], {size, size}, *input);
   return inputs;
 }
 

@@ -1,5 +1,6 @@
 #include "base/options/table.h"
 
+#include "base/options/asked_shape.h"
 #include "base/text.h"
 
 #include <algorithm>
@@ -31,11 +32,7 @@ Parser<std::map<std::string, Value>> named(const char* annotation, const char* e
   return {Arity::Many, format("Mapping[str, {}]", annotation), read};
 }
 
-Dims shapeOf(const Argument& argument) {
-  Argument sizes = argument;
-  std::ranges::replace(sizes.word, 'x', ',');
-  return sizes.list<int64_t>(0, kMaxSymbolValue);
-}
+Dims shapeOf(const Argument& argument) { return packShape(parseShape(argument)); }
 
 Range rangeOf(const Argument& argument) {
   Dims ends = argument.list<int64_t>(0, kMaxSymbolValue, "..");
@@ -99,7 +96,9 @@ Camera cameraOf(std::string_view text) {
 } // namespace
 
 Parser<std::map<std::string, Dims>> parse::shapes() {
-  return named("Sequence[int] | Array", "--shape NAME=1x3x224x224", shapeOf);
+  return named("Sequence[int | str | None] | Array",
+               "--shape NAME=1x3x224x224, or with a name or ? for a free size, as in NAME=nx3x?x?",
+               shapeOf);
 }
 
 Parser<std::map<std::string, Range>> parse::ranges() {
@@ -107,7 +106,7 @@ Parser<std::map<std::string, Range>> parse::ranges() {
 }
 
 Parser<std::map<std::string, Function>> parse::functions() {
-  return named("str", "--custom OP=FUNCTION[,like-input]", functionOf);
+  return named("str | Callable[..., Any]", "--custom OP=FUNCTION[,like-input]", functionOf);
 }
 
 Parser<std::map<std::string, Camera>> parse::cameras() {

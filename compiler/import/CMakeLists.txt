@@ -1,6 +1,7 @@
 wherry_graph_library(import
   SOURCES common/arrays.cpp common/cut.cpp common/functions.cpp common/input_shapes.cpp
-          common/problems.cpp import.cpp
+          common/problems.cpp common/ways_round.cpp import.cpp
+          onnx/outline.cpp onnx/refusals.cpp tflite/outline.cpp
   LINKS wherry_checkpoints wherry_rewrite wherry_onnx_schema)
 
 target_sources(wherry_import PRIVATE

@@ -1,10 +1,12 @@
 #include "compiler/import/import.h"
 
 #include "base/error.h"
-#include "compiler/import/common/cut.h"
+#include "compiler/graph/summary.h"
 #include "compiler/import/common/problems.h"
+#include "compiler/import/common/ways_round.h"
 #include "compiler/import/mlir/model.h"
 #include "compiler/import/onnx/model.h"
+#include "compiler/import/outline.h"
 #include "compiler/import/pretrained/pretrained.h"
 #include "compiler/import/tflite/model.h"
 
@@ -32,6 +34,8 @@ constexpr Mistake kMistakes[] = {
      "compiled code, not a model", "give the model that it was compiled from"},
     {0, "PK\x03\x04", "a zip archive, such as a PyTorch checkpoint or an .npz, not a model",
      "unpack it, or export the model with torch.onnx.export"},
+    {4, "ORTM", "in ONNX Runtime's own .ort format, which only it reads",
+     "give the .onnx file that it was converted from"},
     {0, "\x1f\x8b", "compressed with gzip", "unpack it first"},
     {0, "\x89HDF", "an HDF5 file, such as a Keras model",
      "convert it to ONNX, with tf2onnx for example"},
@@ -95,6 +99,29 @@ Graph importFile(mlir::ModuleOp module, const Path& path, const ImportOptions& o
                                      : OnnxModel(path, file.text(), options).import(module);
 }
 
+std::vector<TensorInfo> inputsOfFile(const Path& path, const ImportOptions& options) {
+  FileContents file(path);
+  refuseMistakes(path, file.text(), options);
+  return isTflite(file.text())       ? tfliteInputs(path, file.text(), options)
+         : isMlir(path, file.text()) ? mlirInputs(path, file.text(), options)
+                                     : OnnxModel(path, file.text(), options).inputs();
+}
+
+auto withWaysRound(const Path& path, const ImportOptions& options, auto work) {
+  auto trial = [&](const ImportOptions& others) {
+    mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
+    context.loadDialect<graph::GraphDialect, mlir::func::FuncDialect>();
+    mlir::OwningOpRef module(mlir::ModuleOp::create(mlir::UnknownLoc::get(&context)));
+    return graph::summarize(importFile(*module, path, others)).outputs;
+  };
+  try {
+    return work();
+  } catch (const Blocked& blocked) {
+    throw Error(blocked.kind(), blocked.what(),
+                blocked.hint() + waysRound(blocked, options, trial));
+  }
+}
+
 } // namespace
 
 Graph importModel(mlir::ModuleOp module, const Path& path, const ImportOptions& options,
@@ -105,7 +132,8 @@ Graph importModel(mlir::ModuleOp module, const Path& path, const ImportOptions& 
     model = openPretrained(path);
   auto importMethod = [&](const std::string& name) { return model->import(module, name, options); };
   Graph graph =
-      model ? withMethod(*model, path, options, importMethod) : importFile(module, path, options);
+      model ? withMethod(*model, path, options, importMethod)
+            : withWaysRound(path, options, [&] { return importFile(module, path, options); });
   graph::eraseUnused(graph);
   return graph;
 }
@@ -114,11 +142,14 @@ std::vector<TensorInfo> importInputs(const Path& path, const ImportOptions& opti
   if (std::unique_ptr<Pretrained> model = openPretrained(path))
     return withMethod(*model, path, options,
                       [&](const std::string& name) { return model->inputs(name, options); });
+  return withWaysRound(path, options, [&] { return inputsOfFile(path, options); });
+}
+
+Outline outlineOf(const Path& path, const std::string& signature) {
   FileContents file(path);
-  refuseMistakes(path, file.text(), options);
-  return isTflite(file.text())       ? tfliteInputs(path, file.text(), options)
-         : isMlir(path, file.text()) ? mlirInputs(path, file.text(), options)
-                                     : OnnxModel(path, file.text(), options).inputs();
+  refuseMistakes(path, file.text(), {});
+  return isTflite(file.text()) ? outlineOfTflite(file.text(), signature)
+                               : outlineOfOnnx(path, file.text());
 }
 
 } // namespace wherry

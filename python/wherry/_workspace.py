@@ -86,15 +86,25 @@ class Workspace:
 
     def keywords(self, options: Mapping[str, Any]) -> dict[str, Any]:
         """A copy that the caller's later changes leave alone, with files in place of arrays."""
-        return {
+        keywords = {
             key: self.files(value, key) if key in TENSOR_KEYWORDS else copy.copy(value)
             for key, value in options.items()
         }
+        if isinstance(shapes := keywords.get("shape"), Mapping):
+            keywords["shape"] = {name: _spelt(sizes) for name, sizes in shapes.items()}
+        return keywords
 
     def named(self, message: str) -> str:
         for path in sorted(self.names, key=len, reverse=True):
             message = message.replace(path, self.names[path])
         return message
+
+
+def _spelt(sizes: Any) -> Any:
+    """A shape that has a name or None among its sizes, as --shape takes it."""
+    if not isinstance(sizes, list | tuple) or not any(isinstance(s, str | None) for s in sizes):
+        return sizes
+    return "".join(f"{size}," for size in sizes)
 
 
 def storable(value: Any, name: str) -> Array:

@@ -93,12 +93,11 @@ def strange(tmp_path):
 
 def test_the_suggested_cuts_compile_the_parts_around_it(wherry, strange, tmp_path):
     hint = wherry.error("compile", strange, "-o", tmp_path / "m.so")
-    first, second = re.search(r"before with (.*) and the part after with (.*?);", hint).groups()
+    first, second = re.search(r"before with (.*) and the part after with (.*?) \(", hint).groups()
     before = wherry.run(strange, {"x": X}, *shlex.split(first))["before"]
     assert_outputs_match({"before": before}, {"before": BEFORE})
-    assert "--shape" in wherry.error("inspect", strange, *shlex.split(second))
     inputs = {"odd one": before * before * 2.5, "before": before}
-    outputs = wherry.run(strange, inputs, *shlex.split(second), "--shape", "odd one=3x2")
+    outputs = wherry.run(strange, inputs, *shlex.split(second))
     assert_outputs_match(outputs, {"y": DUE})
 
 

@@ -69,10 +69,13 @@ Value reshapeInferring(const Expr& x, const Shape& asked, bool zeroCopies) {
 }
 
 void requireNotOne(Builder& g, const Shape& sizes) {
-  for (const Size& size : sizes)
+  for (const Size& size : sizes) {
+    std::string cure = size.isLate() ? "give the Squeeze its axes" : "fix it with --dim";
+    if (size.asSymbol() && !size.isLate())
+      cure += format(" {}=1", size.asSymbol()->name);
     g.requireAtLeast(max(size - 1, 1 - size), size.isConstant() ? 0 : 1,
-                     format("a free dimension of size 1 would change the result's rank; {}",
-                            size.isLate() ? "give the Squeeze its axes" : "fix it with --dim"));
+                     "a free dimension of size 1 would change the result's rank; " + cure);
+  }
 }
 
 Value squeezeAll(const Expr& x, const Axes& axes) {

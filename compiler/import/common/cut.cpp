@@ -1,6 +1,7 @@
 #include "compiler/import/common/cut.h"
 
 #include "base/text.h"
+#include "compiler/import/common/ways_round.h"
 
 #include <llvm/ADT/STLExtras.h>
 #include <llvm/ADT/StringExtras.h>
@@ -9,8 +10,6 @@ namespace wherry {
 namespace {
 
 using NameSet = std::set<std::string>;
-
-constexpr size_t kMostSuggested = 8;
 
 class Wiring {
 public:
@@ -99,21 +98,6 @@ Names namesIn(const Names& words, const char* flag, const Network& network, cons
   return names;
 }
 
-/// As a shell would take it.
-std::string flagsFor(const char* flag, const Names& names) {
-  std::string text;
-  for (const std::string& name : names) {
-    std::string shown = quote(name);
-    bool plain = llvm::all_of(
-        name, [](char c) { return llvm::isAlnum(c) || llvm::StringRef("_./:").contains(c); });
-    text += format(" {} ", flag) + (plain ? name : "'");
-    for (char c : plain ? "" : shown.substr(1, shown.size() - 2))
-      text += c == '\'' ? "'\\''" : std::string(1, c);
-    text += plain ? "" : "'";
-  }
-  return text;
-}
-
 } // namespace
 
 Cut cutNetwork(const Network& network, const ImportOptions& options) {
@@ -145,7 +129,7 @@ Cut cutNetwork(const Network& network, const ImportOptions& options) {
   return cut;
 }
 
-std::string suggestCut(const Network& network, const std::set<std::string>& lost) {
+Parts partsAround(const Network& network, const std::set<std::string>& lost) {
   Wiring wiring(network);
   Names failed(lost.begin(), lost.end());
   NameSet varying = wiring.after(network.inputs), spoilt = wiring.after(failed),
@@ -170,14 +154,7 @@ std::string suggestCut(const Network& network, const std::set<std::string>& lost
   for (const std::string& name : network.outputs)
     if (!spoilt.contains(name) && wiring.isGiven(name))
       addOnce(outputs, name);
-
-  std::string text;
-  if (!outputs.empty() && outputs.size() <= kMostSuggested)
-    text = format("; or compile the part before with{}", flagsFor("--outputs", outputs));
-  if (!inputs.empty() && inputs.size() <= kMostSuggested)
-    text += format("{} the part after with{}", text.empty() ? "; or compile" : " and",
-                   flagsFor("--inputs", inputs));
-  return text;
+  return {outputs, inputs};
 }
 
 } // namespace wherry

@@ -1,6 +1,7 @@
 #include "compiler/import/common/input_shapes.h"
 
-#include "base/error.h"
+#include "base/options/asked_shape.h"
+#include "compiler/import/common/ways_round.h"
 
 #include <llvm/ADT/STLExtras.h>
 #include <llvm/ADT/StringExtras.h>
@@ -32,6 +33,8 @@ public:
       : inputs_(std::move(inputs)), options_(options) {}
 
   std::vector<Shape> resolve() {
+    for (const auto& [name, dims] : options_.shapes)
+      freeSizes(inputNamed(name), unpackShape(dims));
     for (DeclaredInput& input : inputs_)
       nameDimensions(input);
     if (auto every = options_.dims.find("*"); every != options_.dims.end())
@@ -41,15 +44,16 @@ public:
       if (name != "*")
         applyDim(name, range);
     for (const auto& [name, dims] : options_.shapes)
-      applyShape(name, dims);
+      applyShape(inputNamed(name), unpackShape(dims));
     for (const auto& [name, value] : options_.frozen)
-      applyShape(name, value.dims());
+      applyShape(inputNamed(name), {{value.dims().begin(), value.dims().end()}});
     std::vector<Shape> shapes;
     for (const DeclaredInput& input : inputs_) {
       if (!input.shape)
         throw Error(ErrorKind::NeedsSizes,
                     format("the model does not say what shape its input {} has", quote(input.name)),
-                    format("give it one, as in --shape {}=1x3x224x224", input.name));
+                    format("give it one, with a name for each free size, as in{}",
+                           flagsFor("--shape", {input.name + "=nx3x224x224"})));
       shapes.push_back(shapeOf(input));
     }
     return shapes;
@@ -102,28 +106,56 @@ private:
     found->second.range = range;
   }
 
-  void applyShape(const std::string& name, const Dims& dims) {
-    auto input =
-        llvm::find_if(inputs_, [&](const DeclaredInput& input) { return input.name == name; });
+  DeclaredInput& inputNamed(const std::string& name) {
+    auto input = std::ranges::find(inputs_, name, &DeclaredInput::name);
     if (input == inputs_.end())
       throw Error(format("the model has no input named {}", quote(name)),
                   "its inputs are " + listed(llvm::map_range(
                                           inputs_, [](const auto& input) { return input.name; })));
-    if (!input->shape)
-      input->shape.emplace(dims.begin(), dims.end());
-    Shape declared = shapeOf(*input);
-    bool fits = declared.size() == dims.size();
-    for (size_t axis = 0; fits && axis < dims.size(); ++axis) {
-      Range range = shapeOf(*input)[axis].range();
-      fits = dims[axis] >= range.low && dims[axis] <= range.high;
-      if (auto* dimension = std::get_if<std::string>(&(*input->shape)[axis]))
-        dimensions_[*dimension].range = {dims[axis], dims[axis]};
+    return *input;
+  }
+
+  /// A size that --shape leaves free is so whatever the model says, and takes any name it is given.
+  void freeSizes(DeclaredInput& input, const AskedShape& asked) {
+    if (!input.shape)
+      input.shape = asked.sizes;
+    if (input.shape->size() != asked.sizes.size())
+      return;
+    for (auto [declared, size] : llvm::zip(*input.shape, asked.sizes)) {
+      const auto *name = std::get_if<std::string>(&size),
+                 *old = std::get_if<std::string>(&declared);
+      if (name && (!old || isAnonymous(*old)))
+        declared = size;
+      else if (name && !name->empty())
+        for (DeclaredInput::Dimension shared = declared; DeclaredInput& other : inputs_)
+          if (other.shape)
+            std::ranges::replace(*other.shape, shared, size);
+    }
+  }
+
+  void applyShape(DeclaredInput& input, const AskedShape& asked) {
+    if (!input.shape)
+      input.shape = asked.sizes;
+    Shape declared = shapeOf(input);
+    bool fits = declared.size() == asked.sizes.size(), fixed = false;
+    for (size_t axis = 0; fits && axis < declared.size(); ++axis) {
+      const auto* size = std::get_if<int64_t>(&asked.sizes[axis]);
+      if (!size)
+        continue;
+      Range range = shapeOf(input)[axis].range();
+      fits = *size >= range.low && *size <= range.high;
+      const auto* dimension = std::get_if<std::string>(&(*input.shape)[axis]);
+      fixed = !dimension;
+      if (dimension)
+        dimensions_[*dimension].range = {*size, *size};
     }
     if (!fits)
       throw Error(
-          format("input {} has the shape {}, so it cannot be {}", quote(name), toString(declared),
-                 toString(dims)),
-          "only free dimensions can be chosen, within what --dim and the other inputs allow");
+          format("input {} has the shape {}, so it cannot be {}", quote(input.name),
+                 toString(declared), asked.text()),
+          fixed ? "if the model's nodes can take another size, free it with a name in --shape, "
+                  "which --dim can then fix"
+                : "give a size for each axis, within what --dim and the other inputs allow");
   }
 
   std::vector<DeclaredInput> inputs_;

@@ -1,21 +1,30 @@
 #include "compiler/import/common/problems.h"
 
 #include "compiler/import/common/functions.h"
+#include "compiler/import/common/ways_round.h"
 #include "compiler/rewrite/builder/builder.h"
+
+#include <llvm/ADT/StringExtras.h>
 
 namespace wherry {
 namespace {
 
-constexpr size_t kNamesShown = 4, kProblemsShown = 40;
+constexpr size_t kNamesShown = 4, kProblemsShown = 40, kHintsShown = 8;
+
+void addHint(Names& hints, const std::string& hint) {
+  if (!hint.empty() && hints.size() < kHintsShown && !llvm::is_contained(hints, hint))
+    hints.push_back(hint);
+}
 
 } // namespace
 
 void Problems::add(const std::string& op, const std::string& node, const Error& error) {
   nodes_[format("{}: {}", op, error.what())].push_back(node);
-  hint_ = hint_.empty() ? error.hint() : hint_;
+  addHint(hints_, error.hint());
   kind_ = kind_ == ErrorKind::Failure ? error.kind() : kind_;
   misfits_ &= dynamic_cast<const graph::Misfit*>(&error) != nullptr;
-  unknown_ |= dynamic_cast<const UnknownOperator*>(&error) != nullptr;
+  if (dynamic_cast<const UnknownOperator*>(&error))
+    unknown_.insert(op);
   if (const auto* needs = dynamic_cast<const NeedsValues*>(&error))
     neededInputs_.insert(needs->inputs.begin(), needs->inputs.end());
 }
@@ -23,16 +32,12 @@ void Problems::add(const std::string& op, const std::string& node, const Error& 
 void Problems::add(const Problems& others) {
   for (const auto& [problem, nodes] : others.nodes_)
     llvm::append_range(nodes_[problem], nodes);
-  hint_ = hint_.empty() ? others.hint_ : hint_;
+  for (const std::string& hint : others.hints_)
+    addHint(hints_, hint);
   kind_ = kind_ == ErrorKind::Failure ? others.kind_ : kind_;
   misfits_ &= others.misfits_;
-  unknown_ |= others.unknown_;
+  unknown_.insert(others.unknown_.begin(), others.unknown_.end());
   neededInputs_.insert(others.neededInputs_.begin(), others.neededInputs_.end());
-}
-
-void Problems::suggestWaysRound(const Network& network) {
-  if (unknown_)
-    hint_ += suggestCut(network, lost_) + "; or give it a C function with --custom OP=FUNCTION";
 }
 
 std::string Problems::summary() const {
@@ -54,9 +59,18 @@ void Problems::report(const char* hint) const {
       text += (at > 0 ? ", " : "") + quote(nodes[at]);
     text += nodes.size() > kNamesShown ? format(" and {} more)", nodes.size() - kNamesShown) : ")";
   }
+  // Each has to be followed before the model compiles.
+  std::string cures = hints_.empty() ? hint : llvm::join(hints_, "; and ");
   if (!neededInputs_.empty())
-    throw NeedsValues(text, hint_, {neededInputs_.begin(), neededInputs_.end()});
-  throw Error(unknown_ ? ErrorKind::Compile : kind_, text, hint_.empty() ? hint : hint_);
+    throw NeedsValues(text, cures, {neededInputs_.begin(), neededInputs_.end()});
+  ErrorKind kind = unknown_.empty() ? kind_ : ErrorKind::Compile;
+  if (!network_ || misfits_ || kind == ErrorKind::NeedsSizes)
+    throw Error(kind, text, cures);
+  Blocked blocked(kind, text, cures);
+  blocked.network = *network_;
+  blocked.lost = lost_;
+  blocked.unknown = unknown_;
+  throw Blocked(std::move(blocked));
 }
 
 } // namespace wherry

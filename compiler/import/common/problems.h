@@ -16,8 +16,8 @@ public:
 
   /// A node of this very graph has failed, and so does not give these.
   void lose(const Names& tensors) { lost_.insert(tensors.begin(), tensors.end()); }
-  /// Adds the ways round an unknown operator of the main graph, which `network` is, to the hint.
-  void suggestWaysRound(const Network& network);
+  /// Has report() throw a Blocked, if these nodes of the main graph might be got round.
+  void suggestWaysRound(const Network& network) { network_ = network; }
 
   bool empty() const { return nodes_.empty(); }
   /// Whether each is that operands do not fit, which does no harm in code that never runs.
@@ -30,11 +30,12 @@ public:
 
 private:
   std::map<std::string, std::vector<std::string>> nodes_; ///< The nodes that have each.
-  std::string hint_;
+  Names hints_;
   ErrorKind kind_ = ErrorKind::Failure;
   std::set<std::string> neededInputs_;
-  std::set<std::string> lost_;
-  bool misfits_ = true, unknown_ = false;
+  std::set<std::string> lost_, unknown_;
+  std::optional<Network> network_;
+  bool misfits_ = true;
 };
 
 /// Puts the file's name before the errors of `work`, and gives `hint` to those that have none.
@@ -42,12 +43,11 @@ template <typename Work>
 auto namingFile(const Path& path, const char* hint, Work work) {
   try {
     return work();
-  } catch (const NeedsValues& error) {
-    throw NeedsValues(format("{}: {}", quote(path.string()), error.what()), error.hint(),
-                      error.inputs);
-  } catch (const Error& error) {
-    throw Error(error.kind(), format("{}: {}", quote(path.string()), error.what()),
-                error.hint().empty() ? hint : error.hint());
+  } catch (Error& error) {
+    // What a subclass adds stays with it.
+    error = Error(error.kind(), format("{}: {}", quote(path.string()), error.what()),
+                  error.hint().empty() ? hint : error.hint());
+    throw;
   }
 }
 

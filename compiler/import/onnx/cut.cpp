@@ -1,5 +1,6 @@
 #include "compiler/import/onnx/cut.h"
 
+#include "base/options/asked_shape.h"
 #include "compiler/import/onnx/order.h"
 
 #include <onnx/onnx-ml.pb.h>
@@ -10,17 +11,21 @@ namespace {
 const onnx::ValueInfoProto* describedAs(const onnx::GraphProto& graph, const std::string& name) {
   for (const auto* list : {&graph.input(), &graph.output(), &graph.value_info()})
     for (const onnx::ValueInfoProto& tensor : *list)
-      if (tensor.name() == name && tensor.type().tensor_type().elem_type() != 0)
+      if (tensor.name() == name &&
+          (list == &graph.input() || tensor.type().tensor_type().elem_type() != 0))
         return &tensor;
   return nullptr;
 }
 
-/// Where nothing is known it is float32, and --shape must say the rest.
-onnx::ValueInfoProto describe(const std::string& name, const std::optional<TensorInfo>& known) {
+/// Where nothing is known, --shape must say what it is.
+onnx::ValueInfoProto describe(const std::string& name, const std::optional<TensorInfo>& known,
+                              const ImportOptions& options) {
   onnx::ValueInfoProto tensor;
   tensor.set_name(name);
   onnx::TypeProto::Tensor& type = *tensor.mutable_type()->mutable_tensor_type();
-  type.set_elem_type(static_cast<int>(known ? known->type : DType::F32));
+  AskedShape asked =
+      options.shapes.contains(name) ? unpackShape(options.shapes.at(name)) : AskedShape();
+  type.set_elem_type(static_cast<int>(known ? known->type : asked.type.value_or(DType::F32)));
   if (!known)
     return tensor;
   onnx::TensorShapeProto& shape = *type.mutable_shape();
@@ -63,7 +68,11 @@ void cutGraph(onnx::GraphProto& graph, const ImportOptions& options,
     std::optional<TensorInfo> inferred;
     if (!described || !described->type().tensor_type().has_shape())
       inferred = infer(name);
-    *inputs.Add() = described && !inferred ? *described : describe(name, inferred);
+    onnx::ValueInfoProto& input = *inputs.Add();
+    input = described && !inferred ? *described : describe(name, inferred, options);
+    // An optional that is there is simply its element.
+    if (input.type().has_optional_type() && !options.cutInputs.empty())
+      *input.mutable_type() = onnx::TypeProto(input.type().optional_type().elem_type());
   }
   for (const std::string& name : cut.outputs)
     outputs.Add()->set_name(name);

@@ -14,6 +14,7 @@
 #include "compiler/import/onnx/cut.h"
 #include "compiler/import/onnx/operators.h"
 #include "compiler/import/onnx/order.h"
+#include "compiler/import/onnx/refusals.h"
 #include "compiler/import/onnx/seed.h"
 #include "compiler/import/onnx/squeezes.h"
 #include "io/onnx_tensor.h"
@@ -23,8 +24,6 @@
 
 namespace wherry::onnx_import {
 namespace {
-
-constexpr int kOldestOpset = 7;
 
 /// Past a limit, the walk stops at once.
 struct OverLimit : std::runtime_error {
@@ -36,14 +35,11 @@ using Opsets = std::map<std::string, int64_t>;
 std::string domainOf(const std::string& domain) { return domain == "ai.onnx" ? "" : domain; }
 
 template <typename Proto>
-Opsets opsetsOf(const Proto& proto, Opsets opsets = {}) {
+Opsets opsetsOf(const Proto& proto, const NodeList& nodes, Opsets opsets = {}) {
   for (const onnx::OperatorSetIdProto& opset : proto.opset_import())
     opsets[domainOf(opset.domain())] = opset.version();
-  if (auto opset = opsets.find("");
-      opset != opsets.end() && (opset->second < kOldestOpset || opset->second > kNewestOpset))
-    throw Error(format("it uses opset {}, and Wherry reads {} to {}", opset->second, kOldestOpset,
-                       kNewestOpset),
-                "export it again with opset 17, or convert it with onnx.version_converter");
+  if (opsets.contains(""))
+    requireOpset(opsets[""], nodes);
   return opsets;
 }
 
@@ -266,7 +262,8 @@ private:
                     const Values& inputs) {
     if (inputs.size() > function.input_size() || call.output_size() > function.output_size())
       throw Error("it has more inputs or outputs than its function", kExportAgain);
-    Scope scope = inner(opsetsOf(function, opsets_), prefix_ + nodeName(call) + "/");
+    Scope scope =
+        inner(opsetsOf(function, listOf(function.node()), opsets_), prefix_ + nodeName(call) + "/");
     for (auto [at, name] : llvm::enumerate(function.input()))
       scope.define(name, at < inputs.size() ? inputs[at] : nullptr);
     std::vector<onnx::NodeProto> nodes(function.node().begin(), function.node().end());
@@ -319,7 +316,7 @@ Graph importGraph(mlir::ModuleOp module, const onnx::ModelProto& proto, const Pa
   Builder g(module.getContext(), &graph.front());
   Model model(proto, file, options, g);
   model.custom.learnDimensions(proto.graph(), inputs);
-  Scope scope(model, opsetsOf(proto));
+  Scope scope(model, opsetsOf(proto, listOf(proto.graph().node())));
   Expr seed;
   auto define = [&](const std::string& name, Value value) {
     scope.define(name, value);
@@ -348,7 +345,7 @@ graph::Values importNodes(graph::Builder& g, const onnx::ModelProto& proto, cons
   using namespace onnx_import;
   ImportOptions none;
   Model model(proto, file, none, g);
-  Scope scope(model, opsetsOf(proto));
+  Scope scope(model, opsetsOf(proto, listOf(proto.graph().node())));
   for (const auto& [name, value] : given)
     scope.define(name, value);
   return importMain(model, scope, proto.graph(), wanted);

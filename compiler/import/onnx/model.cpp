@@ -2,11 +2,13 @@
 
 #include "base/error.h"
 #include "base/module/seed.h"
+#include "base/options/asked_shape.h"
 #include "compiler/graph/summary.h"
 #include "compiler/import/common/input_shapes.h"
 #include "compiler/import/common/problems.h"
 #include "compiler/import/onnx/cut.h"
 #include "compiler/import/onnx/limits.h"
+#include "compiler/import/onnx/refusals.h"
 #include "compiler/import/onnx/seed.h"
 #include "compiler/rewrite/quantized/affine.h"
 #include "io/onnx_tensor.h"
@@ -119,10 +121,10 @@ std::vector<TensorInfo> OnnxModel::inputs() const {
         continue;
       std::optional<DType> type = dtypeNumbered(input.type().tensor_type().elem_type());
       if (!type)
-        throw Error(format("input {} is not a tensor of bools, integers or floats of 16 to 64 bits",
-                           quote(input.name())),
-                    "export the model with plain tensors as its inputs");
+        onnx_import::refuseInput(proto_->graph(), input);
       inputs.push_back({input.name(), *type});
+      if (options_.shapes.contains(input.name()))
+        unpackShape(options_.shapes.at(input.name())).requireTypeOf(inputs.back());
       inputs.back().quantization = quantizationOf(proto_->graph(), inputs.back(), path_);
       declared.push_back(declare(input));
     }
@@ -140,6 +142,8 @@ std::vector<TensorInfo> OnnxModel::inputs() const {
 Graph OnnxModel::import(mlir::ModuleOp module) const {
   std::vector<TensorInfo> resolved = inputs();
   return namingFile(path_, [&] {
+    if (!isCut(options_))
+      onnx_import::refuseFittedGraph(proto_->graph());
     Graph graph = importGraph(module, *proto_, path_, resolved, options_);
     std::vector<TensorInfo> outputs;
     for (auto [output, value] :

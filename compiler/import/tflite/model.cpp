@@ -1,5 +1,6 @@
 #include "compiler/import/tflite/model.h"
 
+#include "base/options/asked_shape.h"
 #include "compiler/graph/summary.h"
 #include "compiler/import/common/halves.h"
 #include "compiler/import/common/input_shapes.h"
@@ -55,15 +56,15 @@ std::vector<Shape> shapesOf(const std::vector<TensorInfo>& inputs,
   std::map<std::string, int64_t> stored;
   std::set<std::string> given;
   for (auto [input, signature] : llvm::zip(inputs, signatures)) {
-    std::optional<Dims> asked;
+    std::optional<AskedShape> asked;
     if (options.shapes.contains(input.name))
-      asked = options.shapes[input.name];
+      asked.emplace(unpackShape(options.shapes[input.name])).requireTypeOf(input);
     if (options.frozen.contains(input.name))
-      asked = options.frozen[input.name].dims();
+      asked = unpackShape(options.frozen[input.name].dims());
     auto& shape = declared.emplace_back(input.name).shape.emplace();
     for (auto [axis, size] : llvm::enumerate(evaluate(input.shape))) {
       if (signature[axis] >= 0 && size >= 0) {
-        shape.emplace_back(asked && axis < asked->size() ? (*asked)[axis] : size);
+        shape.emplace_back(asked && axis < asked->sizes.size() ? asked->sizes[axis] : size);
         continue;
       }
       int64_t usual = size < 0 ? 1 : size;

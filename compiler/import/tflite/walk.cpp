@@ -2,6 +2,7 @@
 #include "compiler/import/common/functions.h"
 #include "compiler/import/common/problems.h"
 #include "compiler/import/tflite/operators.h"
+#include "compiler/import/tflite/supported.h"
 
 namespace wherry::tflite_import {
 namespace {
@@ -141,6 +142,14 @@ private:
 };
 
 } // namespace
+
+bool isSupported(const File& file, const fb::Operator& op) {
+  try {
+    return importerOf(file, op) != nullptr;
+  } catch (const Error&) {
+    return false;
+  }
+}
 
 Values Walk::call(int64_t subgraph, const Values& arguments) {
   const fb::SubGraph& whole = file.subgraph(subgraph);

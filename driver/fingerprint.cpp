@@ -4,7 +4,6 @@
 #include "base/text.h"
 
 #include <openssl/evp.h>
-#include <sys/stat.h>
 
 #include <set>
 
@@ -12,9 +11,6 @@ namespace wherry {
 namespace {
 
 namespace fs = std::filesystem;
-
-/// Hashing a language model would take seconds, each time that it is started.
-constexpr off_t kLargestHashed = 64 << 20;
 
 template <typename Iterator>
 std::set<Path> filesIn(const Path& path) {
@@ -44,14 +40,7 @@ void Fingerprint::addText(std::string_view text) {
 void Fingerprint::addContents(const Path& path) {
   for (const Path& file : filesIn<fs::directory_iterator>(path)) {
     addText(file.lexically_relative(path).string());
-    struct stat status;
-    bool isLarge = stat(file.c_str(), &status) == 0 && status.st_size > kLargestHashed;
-    addText(isLarge ? "inode" : "bytes");
-    if (isLarge)
-      addText(format("{} {} {} {}.{}", status.st_dev, status.st_ino, status.st_size,
-                     status.st_ctim.tv_sec, status.st_ctim.tv_nsec));
-    else
-      addText(FileContents(file).text());
+    addText(FileContents(file).text());
   }
 }
 

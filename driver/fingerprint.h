@@ -14,8 +14,8 @@ public:
   Fingerprint();
 
   void addText(std::string_view text);
-  /// The bytes of a file, or of the files directly in a folder. A very large file stands for itself
-  /// by its inode and the time of its last change, which no program can set back.
+  /// The bytes of a file, or of the files directly in a folder. No time stamp can stand for them:
+  /// writes through a mapping that stays open change none.
   void addContents(const Path& path);
   /// The size and time of a file, or of all under a folder. That is enough for Wherry's own files,
   /// which only a build or an installation changes.

@@ -1,7 +1,6 @@
 """GGUF files and Hugging Face folders become modules that give the reference's logits."""
 
 import json
-import os
 
 import gguf
 import numpy as np
@@ -192,10 +191,11 @@ def test_the_cache_sees_every_file_of_a_folder(wherry, tmp_path):
 
 
 @slow
-def test_the_cache_sees_a_change_to_a_large_file_that_keeps_its_size_and_date(wherry, tmp_path):
-    file, date = tmp_path / "model.gguf", (1e9, 1e9)
+def test_the_cache_sees_a_large_file_change_through_a_mapping_that_stays_open(wherry, tmp_path):
+    file = tmp_path / "model.gguf"
+    mapping = np.memmap(file, np.uint8, "w+", shape=65 << 20)
     for base in 7.0, 100.0:
         model = Model.seeded("qwen3", num_hidden_layers=1, rope_theta=base)
-        os.truncate(model.write_gguf(file), 65 << 20)
-        os.utime(file, date)
+        content = np.fromfile(model.write_gguf(tmp_path / "new.gguf"), np.uint8)
+        mapping[: content.size] = content
         assert_logits_match(scores(wherry, file)["logits"], model.logits())

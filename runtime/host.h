@@ -21,6 +21,17 @@ public:
                                         : platform::allocatePages(bytes));
   }
 
+  /// For a block that grows by doubling, whose second half may never be touched. A model has
+  /// dozens, and to round each up to huge pages could more than double their memory.
+  char* allocateGrowing(size_t bytes) const {
+    if (allocate_)
+      return allocate(bytes);
+    void* pages = platform::allocateSmallPages(bytes);
+    if (pages)
+      platform::preferHugePages(pages, bytes / 2);
+    return static_cast<char*>(pages);
+  }
+
   /// Null is allowed.
   void release(void* memory, size_t bytes) const {
     if (!release_)

@@ -16,7 +16,8 @@ public:
   bool allocate(Block& block) override {
     if (block.capacity <= PTRDIFF_MAX && instance_.driver)
       return (status_ = instance_.driver->allocateState(block, report_)) == WHERRY_OK;
-    block.data = block.capacity <= PTRDIFF_MAX ? instance_.host.allocate(block.capacity) : nullptr;
+    block.data =
+        block.capacity <= PTRDIFF_MAX ? instance_.host.allocateGrowing(block.capacity) : nullptr;
     if (!block.data)
       status_ = report_.outOfMemory(block.capacity);
     return block.data;

@@ -19,7 +19,7 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-sign-comp
 
 set(WHERRY_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize=")
 if(WHERRY_SANITIZE)
-  add_compile_options(-fsanitize=${WHERRY_SANITIZE} -fno-sanitize-recover=all -g1)
+  add_compile_options(-fsanitize=${WHERRY_SANITIZE} -fno-sanitize-recover=all -g1 -O1)
   add_link_options(-fsanitize=${WHERRY_SANITIZE})
 endif()
 

@@ -11,7 +11,8 @@ wherry_status LocalModel::find(const wherry_module* module, const char* name, Me
     if (!wherry_module_find_input(module, "tokens", &method.tokens, nullptr) &&
         !wherry_module_find_output(module, "logits", &method.logits, nullptr)) {
       const wherry_tensor_info& logits = *wherry_module_output(module, method.logits);
-      if (logits.ndim == 1 && logits.dtype.code == kDLFloat && logits.dtype.bits == 32)
+      if (logits.ndim == 1 && logits.shape[0] > 0 && logits.dtype.code == kDLFloat &&
+          logits.dtype.bits == 32)
         return WHERRY_OK;
     }
   }

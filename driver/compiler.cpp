@@ -59,12 +59,6 @@ CompilerReply ask(const CompilerRequest& request) {
 
 std::string nameOf(const Path& model) { return quote(model.filename().string()); }
 
-ModuleInfo compileAfresh(const Path& model, const TargetInfo& target, const CompileOptions& options,
-                         Form form, const Path& output) {
-  Step step("compiling " + nameOf(model));
-  return moduleInfoFromJson(ask({Action::Compile, model, options, target.name, form, output}).json);
-}
-
 /// Covers all that decides the compiler's output, and not what the model is called.
 std::string cacheKey(const Path& model, const TargetInfo& target, CompileOptions options,
                      Form form) {
@@ -159,25 +153,17 @@ Compiled compileCached(const Path& model, const TargetInfo& target, const Compil
   if (std::optional<CacheEntry> entry = find())
     return openEntry(std::move(*entry), name);
   CacheEntry entry = cache.draft();
-  compileAfresh(model, target, options, form, entry.folder() / name);
+  compile(model, target, options, form, entry.folder() / name);
   // A model that was saved again meanwhile must not be filed under what it used to be.
   if (key == withWeights(cacheKey(model, target, options, form), weights))
     cache.publish(entry, key);
   return openEntry(std::move(entry), name);
 }
 
-ModuleInfo compileUncached(const Path& model, const TargetInfo& target,
-                           const CompileOptions& options, const Path& output) {
-  return compileAfresh(model, target, options, Form::Module, output);
-}
-
 ModuleInfo compile(const Path& model, const TargetInfo& target, const CompileOptions& options,
                    Form form, const Path& output) {
-  if (form != Form::Module)
-    return compileAfresh(model, target, options, form, output);
-  Compiled compiled = compileCached(model, target, options, form);
-  writeFileAtomically(output, FileContents(compiled.path).text());
-  return compiled.info;
+  Step step("compiling " + nameOf(model));
+  return moduleInfoFromJson(ask({Action::Compile, model, options, target.name, form, output}).json);
 }
 
 Verdict judge(const Path& model, const CompileOptions& options, Evidence evidence) {

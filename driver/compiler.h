@@ -29,11 +29,7 @@ struct Compiled {
 Compiled compileCached(const Path& model, const TargetInfo& target, const CompileOptions& options,
                        Form form);
 
-/// Compiles a module that is wanted once, and so is not worth a place in the cache.
-ModuleInfo compileUncached(const Path& model, const TargetInfo& target,
-                           const CompileOptions& options, const Path& output);
-
-/// Replaces `output` only if all goes well.
+/// For what is not worth a place in the cache. Replaces `output` only if all goes well.
 ModuleInfo compile(const Path& model, const TargetInfo& target, const CompileOptions& options,
                    Form form, const Path& output);
 

@@ -1,32 +1,21 @@
 // Messages are CBOR and not JSON, because paths and names need not be UTF-8, and tensors are large.
 #include "driver/message.h"
 
+#include "base/json.h"
 #include "base/options/table.h"
-
-#include <nlohmann/json.hpp>
-
-template <typename T>
-struct nlohmann::adl_serializer<std::optional<T>> {
-  static void to_json(json& to, const std::optional<T>& value) {
-    to = value ? json(*value) : json();
-  }
-  static void from_json(const json& from, std::optional<T>& value) {
-    value = from.is_null() ? std::nullopt : std::optional(from.get<T>());
-  }
-};
 
 namespace wherry {
 
-using Json = nlohmann::json;
+using Cbor = nlohmann::json;
 
 // The library finds these two by their names.
-void to_json(Json& json, const Tensor& tensor) {
+void to_json(Cbor& json, const Tensor& tensor) {
   const auto* bytes = tensor.data<uint8_t>();
-  json = Json::array({tensor.type(), tensor.dims()});
-  json.push_back(Json::binary({bytes, bytes + tensor.bytes().size()}));
+  json = Cbor::array({tensor.type(), tensor.dims()});
+  json.push_back(Cbor::binary({bytes, bytes + tensor.bytes().size()}));
 }
 
-void from_json(const Json& json, Tensor& tensor) {
+void from_json(const Cbor& json, Tensor& tensor) {
   tensor = Tensor::fromBytes(json.at(0), json.at(1).get<Dims>(),
                              std::as_bytes(std::span(json.at(2).get_binary())));
 }
@@ -43,20 +32,20 @@ struct Members {
   void add(const char*, auto& member, const auto&, const char*) { derive(member); }
 };
 
-void to_json(Json& json, const CompileOptions& options) {
-  auto write = [&](const auto& member) { json.push_back(Json(member)); };
+void to_json(Cbor& json, const CompileOptions& options) {
+  auto write = [&](const auto& member) { json.push_back(Cbor(member)); };
   Members<decltype(write)> members{write};
   listCompileOptions(options, members);
 }
 
-void from_json(const Json& json, CompileOptions& options) {
+void from_json(const Cbor& json, CompileOptions& options) {
   auto read = [&, at = 0](auto& member) mutable { json.at(at++).get_to(member); };
   Members<decltype(read)> members{read};
   listCompileOptions(options, members);
 }
 
-void to_json(Json& json, const ModuleInfo& info) { json = toJson(info); }
-void from_json(const Json& json, ModuleInfo& info) {
+void to_json(Cbor& json, const ModuleInfo& info) { json = toJson(info); }
+void from_json(const Cbor& json, ModuleInfo& info) {
   info = moduleInfoFromJson(json.get<std::string>());
 }
 
@@ -72,17 +61,17 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CompilerReply, error, hint, kind, json, verdi
 
 namespace {
 
-std::string toCbor(const Json& json) {
+std::string toCbor(const Cbor& json) {
   std::string bytes;
-  Json::to_cbor(json, bytes);
+  Cbor::to_cbor(json, bytes);
   return bytes;
 }
 
 template <typename Message>
 Message fromCbor(std::string_view bytes) {
   try {
-    return Json::from_cbor(bytes).get<Message>();
-  } catch (const Json::exception&) {
+    return Cbor::from_cbor(bytes).get<Message>();
+  } catch (const Cbor::exception&) {
     throw Error("wherry and wherry-compiler do not understand each other",
                 "build or install both again, from one release");
   }

@@ -1,6 +1,6 @@
 #include "driver/module_file.h"
 
-#include "base/error.h"
+#include "base/explain.h"
 #include "base/module/elf_note.h"
 
 #include <wherry/runtime.h>
@@ -40,12 +40,19 @@ bool isCompiled(const Path& path) {
 ModuleInfo describeModule(const Path& path) {
   FileContents file(path);
   std::string_view json = descriptionOf(file, path);
-  try {
-    return moduleInfoFromJson(json);
-  } catch (const Error& problem) {
-    throw Error(ErrorKind::Module,
-                format("cannot use {}: {}", quote(path.string()), problem.what()), problem.hint());
-  }
+  auto parse = [&] { return moduleInfoFromJson(json); };
+  return explaining("cannot use " + quote(path.string()), parse, ErrorKind::Module);
+}
+
+std::string readAttachment(const Path& module, const char* name) {
+  FileContents file(module);
+  const void* data = nullptr;
+  size_t size = 0;
+  wherry_error error;
+  if (wherry_read_attachment(file.bytes().data(), file.bytes().size(), module.c_str(), name, &data,
+                             &size, &error) != WHERRY_OK)
+    throw Error(ErrorKind::Module, error.message, error.hint);
+  return data ? std::string(static_cast<const char*>(data), size) : "";
 }
 
 } // namespace wherry

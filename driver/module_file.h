@@ -9,7 +9,9 @@ namespace wherry {
 /// Whether the file is a module or firmware, by its content. Throws if it cannot be read.
 bool isCompiled(const Path& path);
 
-/// Works for any target, and runs none of the file's code.
+/// These work for any target, and run none of the file's code.
 ModuleInfo describeModule(const Path& path);
+/// Empty if it has none of that name.
+std::string readAttachment(const Path& module, const char* name);
 
 } // namespace wherry

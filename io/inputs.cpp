@@ -2,7 +2,7 @@
 // and the rest then fill the inputs that are left, in the model's order.
 #include "io/inputs.h"
 
-#include "base/error.h"
+#include "base/explain.h"
 #include "base/module/state.h"
 #include "io/npy.h"
 #include "io/onnx_tensor.h"
@@ -23,13 +23,8 @@ struct Source {
   std::function<Tensor(const TensorInfo&)> read;
 };
 
-template <typename Read>
-auto blaming(const Path& path, Read read) {
-  try {
-    return read();
-  } catch (const Error& problem) {
-    throw Error(format("cannot use {}: {}", quote(path.string()), problem.what()), problem.hint());
-  }
+auto blaming(const Path& path, const auto& read) {
+  return explaining("cannot use " + quote(path.string()), read);
 }
 
 std::optional<size_t> positionOf(std::string_view name, const std::vector<TensorInfo>& tensors) {

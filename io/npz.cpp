@@ -1,6 +1,6 @@
 #include "io/npy.h"
 
-#include "base/error.h"
+#include "base/explain.h"
 
 #include <zip.h>
 
@@ -63,11 +63,8 @@ std::vector<NamedTensor> decodeNpz(std::string_view file) {
     std::string name = member.name;
     if (name.ends_with(".npy"))
       name.resize(name.size() - 4);
-    try {
-      tensors.push_back({name, decodeNpy(unpack(archive.get(), member))});
-    } catch (const Error& problem) {
-      throw Error(format("at {}: {}", quote(name), problem.what()), problem.hint());
-    }
+    explaining("at " + quote(name),
+               [&] { tensors.push_back({name, decodeNpy(unpack(archive.get(), member))}); });
   }
   return tensors;
 }

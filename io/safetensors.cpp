@@ -1,6 +1,6 @@
 #include "io/safetensors.h"
 
-#include "base/error.h"
+#include "base/explain.h"
 #include "io/json_file.h"
 
 #include <cstring>
@@ -104,15 +104,13 @@ SafetensorsFolder::SafetensorsFolder(const Path& folder) {
       throw Error(format("its weights are in {}, and there is no such file", quote(shard)),
                   "download all of the model's files");
     std::string_view bytes = files.emplace_back(folder / shard).text();
-    try {
+    explaining(quote(shard), [&] {
       StoredTensors more = parseSafetensors(bytes);
       tensors.merge(more);
       if (!more.empty())
         throw Error(format("another shard has its tensor {} too", quote(more.begin()->first)),
                     "download all the shards of one version of the model");
-    } catch (const Error& error) {
-      throw Error(format("{}: {}", quote(shard), error.what()), error.hint());
-    }
+    });
   }
 }
 

@@ -1,5 +1,6 @@
 // Each measurement is a model of its own, which reduces the tensors of interest to a few numbers,
 // so that it runs as compiled code and little leaves it.
+#include "base/explain.h"
 #include "driver/compiler.h"
 #include "driver/progress.h"
 #include "io/inputs.h"
@@ -65,12 +66,12 @@ CompileOptions Measurer::optionsFor(const std::vector<Tensor>& inputs) const {
 void Measurer::run(const Draft& draft, const std::vector<Path>& samples, const char* step,
                    const Visit& visit) const {
   TemporaryFolder folder;
-  Path model = folder.path() / "model.onnx", module = folder.path() / "model.so";
+  Path model = folder.path() / "model.onnx";
   writeFileAtomically(model, draft.serialized());
   Device device = Device::connect("local");
   auto load = [&](const CompileOptions& options) {
-    driver::compile(model, driver::describeTarget("host"), options, Form::Module, module);
-    return device.load(module);
+    TargetInfo host = driver::describeTarget("host");
+    return device.load(driver::compileCached(model, host, options, Form::Module).path);
   };
   // Samples nearly always have one shape, and only otherwise need the sizes stay symbolic.
   std::optional<DeviceModule> fixed, general;
@@ -82,13 +83,8 @@ void Measurer::run(const Draft& draft, const std::vector<Path>& samples, const c
       fixed = load(first = optionsFor(inputs));
     if (!general && optionsFor(inputs).shapes != first.shapes)
       general = load(options_.compile);
-    try {
-      inputs = device.run(general.value_or(*fixed), inputs);
-    } catch (const Error& error) {
-      throw Error(error.kind(), format("{}: {}", quote(samples[at].string()), error.what()),
-                  error.hint());
-    }
-    visit(samples[at], std::move(inputs));
+    auto outputs = [&] { return device.run(general.value_or(*fixed), inputs); };
+    visit(samples[at], explaining(quote(samples[at].string()), outputs));
   }
 }
 

@@ -28,46 +28,26 @@ void putShape(Message& message, DType type, const Dims& dims) {
   message.u32(static_cast<uint32_t>(type)).u32(dims.size()).bytes(std::as_bytes(std::span(dims)));
 }
 
-void putTensors(Message& message, const std::vector<Tensor>& tensors) {
+void putTensor(Message& message, const Tensor& tensor) {
+  putShape(message.u32(0), tensor.type(), tensor.dims());
+  message.bytes(tensor.bytes());
+}
+
+/// One that is left out is read from the state.
+void putTensor(Message& message, const std::optional<Tensor>& tensor) {
+  tensor ? putTensor(message, *tensor) : void(message.u32(kInState));
+}
+
+void putTensor(Message& message, const DeviceTensor& tensor) {
+  if (tensor.handle == 0)
+    throw Error(ErrorKind::Input, "a tensor of the call was never allocated on the device");
+  message.u32(tensor.handle);
+}
+
+void putTensors(Message& message, const auto& tensors) {
   message.u32(tensors.size());
-  for (const Tensor& tensor : tensors) {
-    putShape(message.u32(0), tensor.type(), tensor.dims());
-    message.bytes(tensor.bytes());
-  }
-}
-
-void putTensors(Message& message, const std::vector<DeviceTensor>& tensors) {
-  message.u32(tensors.size());
-  for (const DeviceTensor& tensor : tensors) {
-    if (tensor.handle == 0)
-      throw Error(ErrorKind::Input, "a tensor of the call was never allocated on the device");
-    message.u32(tensor.handle);
-  }
-}
-
-Message modelMessage(Kind kind, const DeviceModule& module, const RunOptions& options) {
-  uint64_t cores = 0;
-  for (int core : options.cores) {
-    if (core < 0 || core >= 64)
-      throw Error(ErrorKind::Usage, format("cannot choose core {}", core),
-                  "cores are numbered from 0 to 63");
-    cores |= uint64_t{1} << core;
-  }
-  Message message(kind);
-  message.u32(module.handle).u32(module.method).u32(options.threads).u64(cores);
-  return message;
-}
-
-/// The fields that Run and Time share.
-template <typename Inputs>
-Message callMessage(Kind kind, const DeviceModule& module, const RunOptions& options,
-                    const Inputs& inputs, const std::vector<DeviceTensor>& outputs,
-                    uint32_t flags) {
-  Message message = modelMessage(kind, module, options);
-  putTensors(message, inputs);
-  putTensors(message, outputs);
-  message.u32(flags);
-  return message;
+  for (const auto& tensor : tensors)
+    putTensor(message, tensor);
 }
 
 std::pair<DType, Dims> takeShape(Connection& connection) {
@@ -161,13 +141,36 @@ public:
     return value;
   }
 
-  void configure(const GpuOptions& gpu) {
-    if (gpu != gpu_)
+  /// The start of a request about a method, whose GPU options the device is told first.
+  Message modelMessage(Kind kind, const DeviceModule& module, const RunOptions& options) {
+    if (options.gpu != gpu_)
       ask(Message(Kind::Configure)
-              .u32(gpu.number)
-              .u32(gpu.validate ? WHERRY_GPU_VALIDATE : 0)
-              .u32(gpu.batchLength));
-    gpu_ = gpu;
+              .u32(options.gpu.number)
+              .u32(options.gpu.validate ? WHERRY_GPU_VALIDATE : 0)
+              .u32(options.gpu.batchLength));
+    gpu_ = options.gpu;
+    uint64_t cores = 0;
+    for (int core : options.cores) {
+      if (core < 0 || core >= 64)
+        throw Error(ErrorKind::Usage, format("cannot choose core {}", core),
+                    "cores are numbered from 0 to 63");
+      cores |= uint64_t{1} << core;
+    }
+    Message message(kind);
+    message.u32(module.handle).u32(module.method).u32(options.threads).u64(cores);
+    return message;
+  }
+
+  /// The fields that Run and Time share.
+  template <typename Inputs>
+  Message callMessage(Kind kind, const DeviceModule& module, const RunOptions& options,
+                      const Inputs& inputs, const std::vector<DeviceTensor>& outputs,
+                      uint32_t flags) {
+    Message message = modelMessage(kind, module, options);
+    putTensors(message, inputs);
+    putTensors(message, outputs);
+    message.u32(flags);
+    return message;
   }
 
   DeviceModule load(const Path& file, const std::string& name) {
@@ -197,7 +200,6 @@ public:
   Timing time(const DeviceModule& module, const Inputs& inputs, const TimingOptions& options) {
     if (options.warmUps < 0 || options.leastRuns < 1 || options.mostRuns < options.leastRuns)
       throw Error(ErrorKind::Usage, "timing needs at least one run, and bounds that are in order");
-    configure(options.run.gpu);
     auto measure = [&](const TimingOptions& how, bool layers) {
       Message request =
           callMessage(Kind::Time, module, how.run, inputs, {}, layers ? kSendsLayers : 0U);
@@ -208,7 +210,8 @@ public:
     if (emulation_ && emulation_->counts()) {
       // With more threads, the count would include however long each happened to spin.
       if (timing.threads > 1)
-        measure({.run = {.threads = 1}, .warmUps = 0, .leastRuns = 1, .mostRuns = 1}, false);
+        measure({.run = {.threads = 1, .gpu = gpu_}, .warmUps = 0, .leastRuns = 1, .mostRuns = 1},
+                false);
       timing.instructions = emulation_->instructions();
     }
     if (options.layers) {
@@ -346,14 +349,10 @@ void Device::unload(const DeviceModule& module) {
 }
 
 DeviceVariant Device::variantOf(const DeviceModule& module, const RunOptions& options) {
-  session_->configure(options.gpu);
-  Message request = modelMessage(Kind::Choose, module, options);
+  Message request = session_->modelMessage(Kind::Choose, module, options);
   Connection& reply = session_->call(request, /*runs=*/true);
-  DeviceVariant variant{printable(reply.text())};
-  std::istringstream why(reply.text());
+  DeviceVariant variant{printable(reply.text()), printable(reply.text())};
   reply.finish();
-  for (std::string line; std::getline(why, line);)
-    variant.why += printable(line) + "\n";
   return variant;
 }
 
@@ -397,9 +396,8 @@ void Device::free(const DeviceTensor& tensor) {
 std::vector<Tensor> Device::run(const DeviceModule& module, const std::vector<Tensor>& inputs,
                                 const RunOptions& options, const LayerObserver& observer) {
   bool observing = observer != nullptr;
-  session_->configure(options.gpu);
   Message request =
-      callMessage(Kind::Run, module, options, inputs, {}, observing ? kSendsLayers : 0U);
+      session_->callMessage(Kind::Run, module, options, inputs, {}, observing ? kSendsLayers : 0U);
   auto onEvent = [&](Kind kind) {
     if (kind != Kind::Layer || !observing)
       return;
@@ -421,24 +419,15 @@ void Device::run(const DeviceModule& module, const std::vector<DeviceTensor>& in
                  const std::vector<DeviceTensor>& outputs, const RunOptions& options) {
   if (outputs.empty())
     throw Error(ErrorKind::Input, "the call has no tensors for the model's outputs");
-  session_->configure(options.gpu);
-  Message request = callMessage(Kind::Run, module, options, inputs, outputs, kKeepsState);
+  Message request = session_->callMessage(Kind::Run, module, options, inputs, outputs, kKeepsState);
   session_->call(request, /*runs=*/true).finish();
 }
 
 std::vector<Tensor> Device::step(const DeviceModule& module,
                                  const std::vector<std::optional<Tensor>>& inputs,
                                  const std::vector<bool>& wanted, const RunOptions& options) {
-  session_->configure(options.gpu);
-  Message request = modelMessage(Kind::Run, module, options);
-  request.u32(inputs.size());
-  for (const std::optional<Tensor>& input : inputs) {
-    request.u32(input ? 0 : kInState);
-    if (input) {
-      putShape(request, input->type(), input->dims());
-      request.bytes(input->bytes());
-    }
-  }
+  Message request = session_->modelMessage(Kind::Run, module, options);
+  putTensors(request, inputs);
   request.u32(wanted.size());
   for (bool sent : wanted)
     request.u32(sent ? 0 : kInState);
@@ -446,18 +435,16 @@ std::vector<Tensor> Device::step(const DeviceModule& module,
 }
 
 Dims Device::stateShape(const DeviceModule& module, uint32_t state, const RunOptions& options) {
-  session_->configure(options.gpu);
-  Connection& reply =
-      session_->call(modelMessage(Kind::Shape, module, options).u32(state), /*runs=*/true);
+  Message request = session_->modelMessage(Kind::Shape, module, options);
+  Connection& reply = session_->call(request.u32(state), /*runs=*/true);
   Dims dims = takeShape(reply).second;
   reply.finish();
   return dims;
 }
 
 Tensor Device::saveState(const DeviceModule& module, uint32_t state, const RunOptions& options) {
-  session_->configure(options.gpu);
-  Connection& reply =
-      session_->call(modelMessage(Kind::Save, module, options).u32(state), /*runs=*/true);
+  Message request = session_->modelMessage(Kind::Save, module, options);
+  Connection& reply = session_->call(request.u32(state), /*runs=*/true);
   Tensor value = takeTensor(reply);
   reply.finish();
   return value;
@@ -465,8 +452,7 @@ Tensor Device::saveState(const DeviceModule& module, uint32_t state, const RunOp
 
 void Device::restoreState(const DeviceModule& module, uint32_t state,
                           const std::optional<Tensor>& value, const RunOptions& options) {
-  session_->configure(options.gpu);
-  Message request = modelMessage(Kind::Restore, module, options);
+  Message request = session_->modelMessage(Kind::Restore, module, options);
   std::vector<Tensor> values(value ? 1 : 0, value.value_or(Tensor()));
   putTensors(request.u32(state), values);
   session_->ask(request);
@@ -474,9 +460,8 @@ void Device::restoreState(const DeviceModule& module, uint32_t state,
 
 void Device::rewind(const DeviceModule& module, std::optional<uint32_t> state, uint32_t length,
                     const RunOptions& options) {
-  session_->configure(options.gpu);
-  session_->ask(
-      modelMessage(Kind::Rewind, module, options).u32(state.value_or(kAllStates)).u32(length));
+  Message request = session_->modelMessage(Kind::Rewind, module, options);
+  session_->ask(request.u32(state.value_or(kAllStates)).u32(length));
 }
 
 Timing Device::time(const DeviceModule& module, const std::vector<Tensor>& inputs,

@@ -1,5 +1,5 @@
 wherry_library(session
-  SOURCES bench.cpp chat/chat.cpp chat/device_model.cpp chat/token_rates.cpp
+  SOURCES bench.cpp chat/chat.cpp device_model.cpp chat/token_rates.cpp
           check/check.cpp check/data_set.cpp check/dump.cpp
           check/findings.cpp compile.cpp device.cpp job.cpp model.cpp pictures.cpp
           quantize.cpp report.cpp run.cpp tune/trial.cpp tune/tune.cpp tuning.cpp

@@ -96,16 +96,19 @@ ModuleInfo compile(const CompileRequest& request) {
   addTargets(request, options, target);
   if (!request.selfTest.empty())
     options.selfTest = readSelfTests(request, driver::describe(model, options));
+  if (form != Form::Module) {
+    ModuleInfo info = driver::compile(model, target, options, form, output);
+    remarkOn(options, info);
+    return info;
+  }
+  std::map<std::string, Tensor> values;
   if (!request.examples.empty()) {
     std::vector<TensorInfo> inputs = driver::describeInputs(model, options);
-    driver::Compiled compiled = compileFreezing(
-        model, target, options, form, byName(inputs, readTensors(request.examples, inputs, {})));
-    writeFileAtomically(output, FileContents(compiled.path).text());
-    return compiled.info;
+    values = byName(inputs, readTensors(request.examples, inputs, {}));
   }
-  ModuleInfo info = driver::compile(model, target, options, form, output);
-  remarkOn(options, info);
-  return info;
+  driver::Compiled compiled = compileFreezing(model, target, options, form, values);
+  writeFileAtomically(output, FileContents(compiled.path).text());
+  return compiled.info;
 }
 
 Options optionsOf(InspectRequest& request) {

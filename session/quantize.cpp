@@ -70,9 +70,8 @@ std::string toJson(const QuantizeResult& result) {
     json["layers"].push_back(
         {{"name", loss.name}, {"operator", loss.op}, {"snr_db", loss.decibels()}});
   for (const Loss& loss : result.outputs)
-    json["outputs"].push_back({{"name", loss.name},
-                               {"snr_db", loss.decibels()},
-                               {"same_top", loss.sameTop ? Json(*loss.sameTop) : Json()}});
+    json["outputs"].push_back(
+        {{"name", loss.name}, {"snr_db", loss.decibels()}, {"same_top", loss.sameTop}});
   for (const auto& [name, grid] : result.edges)
     json["integer_io"].push_back(
         {{"name", name}, {"scale", grid.scale}, {"zero_point", grid.zero}});

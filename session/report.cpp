@@ -78,7 +78,7 @@ void writePage(const Report& report, const Path& output) {
                {"macs", info.macs.evaluate(bindings)},
                {"weight_bytes", info.weightBytes},
                {"code_bytes", info.codeBytes},
-               {"arena_bytes", info.arenaBytes ? Json(*info.arenaBytes) : Json()},
+               {"arena_bytes", info.arenaBytes},
                {"typical_sizes", bindings.size() > report.bindings.size()},
                {"inputs", tensorRows(info.inputs, bindings, {})},
                {"outputs", tensorRows(info.outputs, bindings, report.outputErrors)},

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "io/speech_rules.h"
-#include "session/job.h"
+#include "session/device_model.h"
 
 namespace wherry::session {
 
@@ -46,7 +46,6 @@ class Transcriber {
 public:
   /// Only reads the model's settings, so that a wrong recording costs no compile.
   explicit Transcriber(const TranscriberRequest& request);
-  ~Transcriber();
 
   /// Compiles and loads the model, unless it is loaded. A run that fails unloads it.
   void load();
@@ -56,11 +55,10 @@ public:
                         const SpeechOptions& options);
 
 private:
-  class Model;
-
   TranscriberRequest request_;
   SpeechRules rules_;
-  std::unique_ptr<Model> model_;
+  std::unique_ptr<DeviceModel> model_;
+  std::string vocabulary_; ///< Its packed tokenizer.
 };
 
 } // namespace wherry::session

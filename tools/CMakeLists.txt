@@ -3,7 +3,7 @@ find_package(CLI11 REQUIRED)
 add_executable(wherry
   command_line.cpp commands/bench.cpp commands/chat.cpp commands/check.cpp
   commands/compile.cpp commands/devices.cpp
-  commands/doctor.cpp commands/inspect.cpp commands/probe_model.cpp commands/quantize.cpp
+  commands/doctor.cpp commands/inspect.cpp commands/quantize.cpp
   commands/run.cpp commands/sdk.cpp commands/targets.cpp commands/tracker.cpp commands/transcribe.cpp
   commands/tune.cpp completion/completion.cpp main.cpp table.cpp terminal.cpp)
 target_link_libraries(wherry PRIVATE wherry_session CLI11::CLI11)

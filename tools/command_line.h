@@ -33,6 +33,17 @@ public:
 
   /// Throws a UsageError, or HelpShown.
   void parse();
+  /// With the request's options and --json too.
+  void parse(auto& request) {
+    add(optionsOf(request));
+    addJson();
+    parse();
+  }
+
+  /// Prints the result's JSON if that was asked for, and otherwise has `print` show it.
+  void show(const auto& result, const auto& print) const {
+    json ? fmt::print("{}\n", toJson(result)) : print(result);
+  }
 
   bool json = false;
 

@@ -10,9 +10,9 @@
 
 namespace wherry {
 
-/// Each is in the file of its name in commands/. It declares its arguments, parses them, does its
-/// work and returns the exit status.
-using Subcommand = int(CommandLine&);
+/// Each is in the file of its name in commands/. It declares its arguments, parses them and does
+/// its work.
+using Subcommand = void(CommandLine&);
 Subcommand compileCommand;
 Subcommand runCommand;
 Subcommand chatCommand;
@@ -123,22 +123,16 @@ void complete(const std::vector<std::string>& words) {
   }
 }
 
-int dispatch(std::vector<std::string> words) {
+void dispatch(std::vector<std::string> words) {
   if (words.size() == 2 && words[0] == "help")
     words = {words[1], "--help"};
   std::string first = words.empty() ? "" : words[0], names;
-  if (first == "--help" || first == "-h" || first == "help") {
-    printHelp();
-    return 0;
-  }
-  if (first == "--complete" && words.size() > 1) {
-    complete({words.begin() + 1, words.end()});
-    return 0;
-  }
-  if (first == "--version") {
-    fmt::print("wherry {}\n", WHERRY_VERSION);
-    return 0;
-  }
+  if (first == "--help" || first == "-h" || first == "help")
+    return printHelp();
+  if (first == "--complete" && words.size() > 1)
+    return complete({words.begin() + 1, words.end()});
+  if (first == "--version")
+    return fmt::print("wherry {}\n", WHERRY_VERSION);
   for (const auto& subcommand : kSubcommands) {
     if (first == subcommand.name) {
       CommandLine line(first, subcommand.summary, {words.begin() + 1, words.end()});
@@ -160,10 +154,10 @@ int report(const Error& error, int status) {
 
 int dispatchAndReport(std::vector<std::string> words) {
   try {
-    int status = dispatch(std::move(words));
+    dispatch(std::move(words));
     if (std::fflush(stdout) != 0)
       throw std::system_error(errno, std::generic_category(), "cannot write the result");
-    return status;
+    return 0;
   } catch (const HelpShown&) {
     return 0;
   } catch (const Error& error) {

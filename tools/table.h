@@ -12,6 +12,8 @@ class Table {
 public:
   /// `layout` is any indent, then '<' or '>' for each column, by the side that it keeps to.
   explicit Table(std::string layout) : layout_(std::move(layout)) {}
+  Table(std::string layout, std::vector<std::string> headings)
+      : layout_(std::move(layout)), rows_{std::move(headings)} {}
 
   void add(std::vector<std::string> cells);
   void print() const;

@@ -6,13 +6,8 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include <atomic>
-#include <csignal>
-
 namespace wherry {
 namespace {
-
-std::atomic<bool> interrupted = false;
 
 void printNote(Level level, const std::string& text) {
   const char* label = level == Level::Note ? "note: " : level == Level::Warning ? "warning: " : "";
@@ -29,20 +24,17 @@ void showProgress(const std::string& line) {
 
 } // namespace
 
-void attend(const std::function<void()>& work) {
-  struct sigaction action = {}, before = {};
-  action.sa_handler = [](int) { interrupted = true; };
+CtrlC::CtrlC() {
+  struct sigaction action = {};
+  action.sa_handler = [](int) { happened_ = true; };
   action.sa_flags = SA_RESETHAND | SA_RESTART;
-  sigaction(SIGINT, &action, &before);
-  watch({printNote, isatty(STDERR_FILENO) ? showProgress : nullptr,
-         [] { return interrupted.load(); }},
-        work);
-  sigaction(SIGINT, &before, nullptr);
+  happened_ = false;
+  sigaction(SIGINT, &action, &before_);
 }
 
-int printJson(const std::string& json) {
-  fmt::print("{}\n", json);
-  return 0;
+void attend(const std::function<void()>& work) {
+  CtrlC noted;
+  watch({printNote, isatty(STDERR_FILENO) ? showProgress : nullptr, CtrlC::happened}, work);
 }
 
 } // namespace wherry

@@ -1,16 +1,13 @@
 #include "tune/records.h"
 
 #include "base/error.h"
+#include "base/json.h"
 #include "base/text.h"
-
-#include <nlohmann/json.hpp>
 
 #include <cmath>
 
 namespace wherry::tune {
 namespace {
-
-using Json = nlohmann::ordered_json;
 
 constexpr int kFormat = 1;
 constexpr size_t kMaxBytes = size_t{256} << 20;
@@ -34,8 +31,7 @@ void addRecord(const Json& json, Records& records) {
   if (auto use = json.at("use").get<Answers>(); ratio < record.ratio)
     std::tie(record.use, record.ratio) = std::pair(use, ratio);
   for (const auto& [answers, measured] : json.at("trials").items())
-    record.trials.emplace(answers, measured.is_null() ? std::nullopt
-                                                      : std::optional(measured.get<double>()));
+    record.trials.emplace(answers, measured.get<std::optional<double>>());
 }
 
 } // namespace

@@ -8,28 +8,7 @@
 #include <charconv>
 
 namespace wherry {
-
 namespace {
-
-Json write(const Size& size) {
-  return size.isConstant() ? Json(size.constant()) : Json(size.text());
-}
-Json write(const std::optional<int64_t>& value) { return value ? Json(*value) : Json(); }
-Json write(const Choice& choice) {
-  return {{"name", choice.name}, {"candidates", choice.candidates}, {"taken", choice.taken}};
-}
-Json write(const TensorInfo& tensor);
-Json write(const StateInfo& state);
-Json write(const LayerInfo& layer);
-Json write(const ModuleInfo& info);
-
-template <typename T>
-Json write(const std::vector<T>& items) {
-  Json array = Json::array();
-  for (const T& item : items)
-    array.push_back(write(item));
-  return array;
-}
 
 /// The bytes of all elements in hexadecimal, or of just one if they are all the same.
 std::string writeElements(const Tensor& tensor) {
@@ -49,140 +28,6 @@ Tensor readElements(std::string_view text, DType type, const Dims& dims) {
   return tensor;
 }
 
-Json write(const TensorInfo& tensor) {
-  Json json = {
-      {"name", tensor.name}, {"dtype", nameOf(tensor.type)}, {"shape", write(tensor.shape)}};
-  if (tensor.quantization)
-    json.update(
-        {{"scale", tensor.quantization->scale}, {"zero_point", tensor.quantization->zeroPoint}});
-  if (tensor.initial)
-    json["initial"] = writeElements(*tensor.initial);
-  if (tensor.state)
-    json.update(
-        {{"fed_by", tensor.state->output}, {"first_shape", write(tensor.state->firstShape)}});
-  if (!tensor.channels.empty())
-    json["channels"] = tensor.channels;
-  return json;
-}
-
-Json write(const StateInfo& state) {
-  Json json = write(state.tensor);
-  json.update({{"axis", write(state.axis)},
-               {"input", write(std::optional<int64_t>(state.input))},
-               {"output", write(std::optional<int64_t>(state.output))},
-               {"by_rows", state.byRows},
-               {"in_place", state.inPlace}});
-  return json;
-}
-
-Json write(const LayerInfo& layer) {
-  Json json = {{"name", layer.name},
-               {"device", layer.device},
-               {"operations", layer.operations},
-               {"schedule", layer.schedule},
-               {"macs", write(layer.macs)},
-               {"weight_bytes", layer.weightBytes},
-               {"dtype", nameOf(layer.type)},
-               {"shape", write(layer.shape)},
-               {"strides", write(layer.strides)},
-               {"origin", write(layer.origin)},
-               {"moved_bytes", write(layer.movedBytes)},
-               {"live_bytes", write(layer.liveBytes)}};
-  if (!layer.kernel.empty())
-    json.update({{"kernel", layer.kernel}, {"choices", write(layer.choices)}});
-  return json;
-}
-
-Json write(const ModuleInfo& info) {
-  Json json = {
-      {"inputs", write(info.inputs)}, {"outputs", write(info.outputs)}, {"macs", write(info.macs)}};
-  if (!info.functions.empty())
-    json["functions"] = info.functions;
-  if (!info.target.empty())
-    json.update({{"target", info.target},
-                 {"arena_bytes", write(info.arenaBytes)},
-                 {"scratch_bytes", write(info.scratchBytes)},
-                 {"weight_bytes", info.weightBytes},
-                 {"code_bytes", info.codeBytes},
-                 {"stack_bytes", info.stackBytes},
-                 {"kernels", write(info.layers)}});
-  if (!info.variants.empty())
-    json["variants"] = write(info.variants);
-  json["method"] = info.method;
-  if (!info.states.empty())
-    json["states"] = write(info.states);
-  if (!info.methods.empty())
-    json["methods"] = write(info.methods);
-  return json;
-}
-
-Size readSize(const Json& json) {
-  return json.is_string() ? Size::parse(json.get<std::string>()) : Size(json.get<int64_t>());
-}
-
-std::optional<int64_t> readOptional(const Json& json) {
-  return json.is_null() ? std::nullopt : std::optional(json.get<int64_t>());
-}
-
-DType readType(const Json& json) {
-  if (std::optional<DType> type = dtypeNamed(json.get<std::string>()))
-    return *type;
-  throw Error(format("{} is not an element type", quote(json.get<std::string>())));
-}
-
-template <typename Read>
-auto readEach(const Json& array, Read read) {
-  std::vector<decltype(read(array))> items;
-  for (const Json& item : array)
-    items.push_back(read(item));
-  return items;
-}
-
-TensorInfo readTensor(const Json& json) {
-  TensorInfo tensor{json.at("name"), readType(json.at("dtype")),
-                    readEach(json.at("shape"), readSize)};
-  if (json.contains("scale"))
-    tensor.quantization = Quantization{json.at("scale"), json.at("zero_point")};
-  if (json.contains("initial"))
-    tensor.initial =
-        readElements(json.at("initial").get<std::string>(), tensor.type, evaluate(tensor.shape));
-  if (json.contains("fed_by"))
-    tensor.state = State{json.at("fed_by"), readEach(json.at("first_shape"), readSize)};
-  tensor.channels = json.value("channels", "");
-  return tensor;
-}
-
-Choice readChoice(const Json& json) {
-  return {json.at("name"), json.at("candidates").get<std::vector<std::string>>(), json.at("taken")};
-}
-
-LayerInfo readLayer(const Json& json) {
-  return {.name = json.at("name"),
-          .operations = json.at("operations"),
-          .schedule = json.at("schedule"),
-          .device = json.at("device"),
-          .macs = readSize(json.at("macs")),
-          .weightBytes = json.at("weight_bytes"),
-          .type = readType(json.at("dtype")),
-          .shape = readEach(json.at("shape"), readSize),
-          .strides = readEach(json.at("strides"), readSize),
-          .origin = readOptional(json.at("origin")),
-          // The first release wrote neither of these.
-          .movedBytes = readSize(json.value("moved_bytes", Json(0))),
-          .liveBytes = readSize(json.value("live_bytes", Json(0))),
-          .kernel = json.value("kernel", ""),
-          .choices = readEach(json.value("choices", Json::array()), readChoice)};
-}
-
-StateInfo readState(const Json& json) {
-  return {readTensor(json),
-          readOptional(json.at("axis")),
-          readOptional(json.at("input")),
-          readOptional(json.at("output")),
-          json.at("by_rows"),
-          json.at("in_place")};
-}
-
 /// Formats 1 and 2, which name no method, tell of a state only at its input.
 std::vector<StateInfo> statesAtInputs(const ModuleInfo& info) {
   std::vector<StateInfo> states;
@@ -198,32 +43,117 @@ std::vector<StateInfo> statesAtInputs(const ModuleInfo& info) {
   return states;
 }
 
-/// The description of one target's code, without any variants.
-ModuleInfo readCode(const Json& json) {
-  ModuleInfo info{readEach(json.at("inputs"), readTensor), readEach(json.at("outputs"), readTensor),
-                  readSize(json.at("macs")), json.value("functions", std::vector<std::string>())};
-  info.method = json.value("method", info.method);
-  info.states = json.contains("method") ? readEach(json.value("states", Json::array()), readState)
-                                        : statesAtInputs(info);
-  if (!json.contains("target"))
-    return info;
-  info.target = json.at("target");
-  info.layers = readEach(json.at("kernels"), readLayer);
-  info.arenaBytes = readOptional(json.at("arena_bytes"));
-  info.scratchBytes = readOptional(json.at("scratch_bytes"));
-  info.weightBytes = json.at("weight_bytes");
-  info.codeBytes = json.at("code_bytes");
-  info.stackBytes = json.at("stack_bytes");
-  return info;
-}
-
-ModuleInfo readMethod(const Json& json) {
-  ModuleInfo info = readCode(json);
-  info.variants = readEach(json.value("variants", Json::array()), readCode);
-  return info;
+template <typename T>
+T& present(std::optional<T>& value) {
+  return value ? *value : value.emplace();
 }
 
 } // namespace
+
+// These are outside the anonymous namespace, where the JSON library would not look for them.
+
+static void to_json(Json& json, const Size& size) {
+  json = size.isConstant() ? Json(size.constant()) : Json(size.text());
+}
+
+static void from_json(const Json& json, Size& size) {
+  size = json.is_string() ? Size::parse(json.get<std::string>()) : Size(json.get<int64_t>());
+}
+
+static void to_json(Json& json, DType type) { json = nameOf(type); }
+
+static void from_json(const Json& json, DType& type) {
+  std::optional<DType> named = dtypeNamed(json.get<std::string>());
+  if (!named)
+    throw Error(format("{} is not an element type", quote(json.get<std::string>())));
+  type = *named;
+}
+
+static void listKeys(auto& key, Choice& choice) {
+  key("name", choice.name);
+  key("candidates", choice.candidates);
+  key("taken", choice.taken);
+}
+
+static void listKeys(auto& key, TensorInfo& tensor) {
+  key("name", tensor.name);
+  key("dtype", tensor.type);
+  key("shape", tensor.shape);
+  if (key.has("scale", tensor.quantization.has_value())) {
+    key("scale", present(tensor.quantization).scale);
+    key("zero_point", present(tensor.quantization).zeroPoint);
+  }
+  if (key.has("initial", tensor.initial.has_value())) {
+    std::string elements = tensor.initial ? writeElements(*tensor.initial) : "";
+    key("initial", elements);
+    if (!tensor.initial)
+      tensor.initial = readElements(elements, tensor.type, evaluate(tensor.shape));
+  }
+  if (key.has("fed_by", tensor.state.has_value())) {
+    key("fed_by", present(tensor.state).output);
+    key("first_shape", present(tensor.state).firstShape);
+  }
+  if (key.has("channels", !tensor.channels.empty()))
+    key("channels", tensor.channels);
+}
+
+static void listKeys(auto& key, StateInfo& state) {
+  listKeys(key, state.tensor);
+  key("axis", state.axis);
+  key("input", state.input);
+  key("output", state.output);
+  key("by_rows", state.byRows);
+  key("in_place", state.inPlace);
+}
+
+static void listKeys(auto& key, LayerInfo& layer) {
+  key("name", layer.name);
+  key("device", layer.device);
+  key("operations", layer.operations);
+  key("schedule", layer.schedule);
+  key("macs", layer.macs);
+  key("weight_bytes", layer.weightBytes);
+  key("dtype", layer.type);
+  key("shape", layer.shape);
+  key("strides", layer.strides);
+  key("origin", layer.origin);
+  // The first release wrote neither of these.
+  if (key.has("moved_bytes", true)) {
+    key("moved_bytes", layer.movedBytes);
+    key("live_bytes", layer.liveBytes);
+  }
+  if (key.has("kernel", !layer.kernel.empty())) {
+    key("kernel", layer.kernel);
+    key("choices", layer.choices);
+  }
+}
+
+static void listKeys(auto& key, ModuleInfo& info) {
+  key("inputs", info.inputs);
+  key("outputs", info.outputs);
+  key("macs", info.macs);
+  if (key.has("functions", !info.functions.empty()))
+    key("functions", info.functions);
+  if (key.has("target", !info.target.empty())) {
+    key("target", info.target);
+    key("arena_bytes", info.arenaBytes);
+    key("scratch_bytes", info.scratchBytes);
+    key("weight_bytes", info.weightBytes);
+    key("code_bytes", info.codeBytes);
+    key("stack_bytes", info.stackBytes);
+    key("kernels", info.layers);
+  }
+  if (key.has("variants", !info.variants.empty()))
+    key("variants", info.variants);
+  if (key.has("method", true))
+    key("method", info.method);
+  else
+    info.states = statesAtInputs(info);
+  if (key.has("states", !info.states.empty()))
+    key("states", info.states);
+  if (key.has("methods", !info.methods.empty()))
+    key("methods", info.methods);
+}
 
 ModuleInfo describeWhole(std::vector<ModuleInfo> methods) {
   ModuleInfo info = methods.front();
@@ -255,14 +185,11 @@ const ModuleInfo& variantFor(const ModuleInfo& info, std::string_view target) {
   return found == info.variants.end() ? info : *found;
 }
 
-std::string toJson(const ModuleInfo& info) { return toText(write(info)); }
+std::string toJson(const ModuleInfo& info) { return toText(info); }
 
 ModuleInfo moduleInfoFromJson(std::string_view text) {
   try {
-    Json json = Json::parse(text);
-    ModuleInfo info = readMethod(json);
-    info.methods = readEach(json.value("methods", Json::array()), readMethod);
-    return info;
+    return Json::parse(text).get<ModuleInfo>();
   } catch (const Json::exception& problem) {
     throw Error(format("the module's description is damaged: {}", problem.what()),
                 "compile the model again");

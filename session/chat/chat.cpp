@@ -2,19 +2,8 @@
 
 #include "base/json.h"
 #include "chat/pack/pack.h"
-#include "driver/attachment.h"
 
 namespace wherry::session {
-namespace {
-
-std::string requireTokenizer(std::string text, const Path& file) {
-  if (text.empty())
-    throw Error(ErrorKind::Module, format("{} has no tokenizer", quote(file.string())),
-                "use a GGUF file that has one, or put the model's tokenizer.json in its folder");
-  return text;
-}
-
-} // namespace
 
 Options optionsOf(ChatRequest& request) {
   Options options = deviceOptionsOf(request);
@@ -52,8 +41,10 @@ Options optionsOf(ReplyOptions& reply) {
 
 std::string textOf(const Path& file) {
   bool isModule = !chat::mayHaveText(file) && isCompiled(file);
-  return requireTokenizer(
-      isModule ? readAttachment(file, WHERRY_TEXT_ATTACHMENT) : chat::pack(file).bytes, file);
+  std::string text =
+      isModule ? readAttachment(file, WHERRY_TEXT_ATTACHMENT) : chat::pack(file).bytes;
+  requireTokenizer(!text.empty(), file);
+  return text;
 }
 
 void withErrors(const std::function<void()>& work) {
@@ -67,14 +58,9 @@ void withErrors(const std::function<void()>& work) {
   }
 }
 
-Conversation::Conversation(const ChatRequest& request) : model_(request) {
-  const Job& job = model_.job();
-  // Firmware carries no attachments.
-  std::string text = job.device.info().form != Form::Module
-                         ? chat::pack(request.file, model_.context()).bytes
-                         : readAttachment(job.compiled ? job.compiled->path : request.file,
-                                          WHERRY_TEXT_ATTACHMENT);
-  text_ = std::make_shared<std::string>(requireTokenizer(std::move(text), request.file));
+Conversation::Conversation(const ChatRequest& request)
+    : model_(loadLanguageModel(request, /*needsTokenizer=*/true)),
+      text_(std::make_shared<std::string>(model_.text())) {
   auto feed = [](void* context, const int32_t* tokens, size_t count, const float** logits,
                  size_t* logitCount, wherry_error* error) {
     auto& self = *static_cast<Conversation*>(context);

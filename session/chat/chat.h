@@ -1,7 +1,7 @@
 // `chat`: the library of chat/ runs here, and the model on the device.
 #pragma once
 
-#include "session/chat/device_model.h"
+#include "session/device_model.h"
 
 #include <wherry/chat.hpp>
 

@@ -1,7 +1,7 @@
 #include "session/chat/token_rates.h"
 
 #include "base/json.h"
-#include "session/chat/device_model.h"
+#include "session/device_model.h"
 
 #include <wherry/chat.h>
 
@@ -43,7 +43,7 @@ TokenRates benchTokens(const BenchRequest& request) {
   int64_t count = int64_t{rates.prefillTokens} + rates.decodeTokens;
   if (!count)
     throw UsageError("--prefill and --decode are both 0", "give at least one token to time");
-  DeviceModel model(request);
+  DeviceModel model = loadLanguageModel(request, /*needsTokenizer=*/false);
   if (count > model.context())
     throw Error(ErrorKind::Input,
                 format("{} tokens do not fit the model's context of {}", count, model.context()),
@@ -72,9 +72,8 @@ TokenRates benchTokens(const BenchRequest& request) {
 }
 
 std::string toJson(const TokenRates& rates) {
-  auto orNull = [](auto number) { return number ? Json(*number) : Json(); };
-  return toText({{"prefill_tokens_per_s", orNull(rates.prefill)},
-                 {"decode_tokens_per_s", orNull(rates.decode)},
+  return toText({{"prefill_tokens_per_s", rates.prefill},
+                 {"decode_tokens_per_s", rates.decode},
                  {"prefill_tokens", rates.prefillTokens},
                  {"decode_tokens", rates.decodeTokens},
                  {"runs", rates.rounds},

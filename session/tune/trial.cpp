@@ -1,8 +1,7 @@
 #include "session/tune/trial.h"
 
+#include "base/json.h"
 #include "tune/search.h"
-
-#include <nlohmann/json.hpp>
 
 #include <algorithm>
 
@@ -107,7 +106,7 @@ ModuleInfo TestBench::prepare(const Tuning& tuning) {
   options.tuning = tuning;
   options.dumpFolder.clear();
   Path file = folder_.path() / "variant.so";
-  ModuleInfo info = driver::compileUncached(model_, target_, options, file);
+  ModuleInfo info = driver::compile(model_, target_, options, Form::Module, file);
   if (!std::ranges::equal(info.layers, job_.info.layers, {}, &LayerInfo::kernel,
                           &LayerInfo::kernel))
     throw Error("it changes which layers there are");

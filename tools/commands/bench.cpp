@@ -8,8 +8,7 @@ namespace wherry {
 namespace {
 
 void printProfile(const std::vector<session::LayerTime>& layers) {
-  Table table("<<<<>>>");
-  table.add({"layer", "operations", "schedule", "shape", "ms", "share", "GFLOP/s"});
+  Table table("<<<<>>>", {"layer", "operations", "schedule", "shape", "ms", "share", "GFLOP/s"});
   for (const session::LayerTime& row : layers)
     table.add({row.layer.name, row.layer.operations, row.layer.schedule, row.shape,
                format("{:.4f}", row.milliseconds), format("{:.1f}%", row.share * 100),
@@ -18,7 +17,9 @@ void printProfile(const std::vector<session::LayerTime>& layers) {
   fmt::print("\n");
 }
 
-void printSummary(const session::BenchResult& result) {
+void printTimes(const session::BenchResult& result) {
+  if (result.layers)
+    printProfile(*result.layers);
   const Timing& timing = result.timing;
   int64_t macs = result.macs;
   bool emulated = result.emulated;
@@ -63,26 +64,14 @@ void printRates(const session::TokenRates& rates) {
 
 } // namespace
 
-int benchCommand(CommandLine& line) {
+void benchCommand(CommandLine& line) {
   session::BenchRequest request;
   line.addFile("FILE", request.file, "A model, or a compiled module");
-  line.add(optionsOf(request));
-  line.addJson();
-  line.parse();
-  if (timesTokens(request)) {
-    session::TokenRates rates = attend(session::benchTokens, request);
-    if (line.json)
-      return printJson(toJson(rates));
-    printRates(rates);
-    return 0;
-  }
-  session::BenchResult result = attend(session::bench, request);
-  if (line.json)
-    return printJson(toJson(result));
-  if (result.layers)
-    printProfile(*result.layers);
-  printSummary(result);
-  return 0;
+  line.parse(request);
+  if (timesTokens(request))
+    line.show(attend(session::benchTokens, request), printRates);
+  else
+    line.show(attend(session::bench, request), printTimes);
 }
 
 } // namespace wherry

@@ -5,9 +5,7 @@
 
 #include <unistd.h>
 
-#include <atomic>
 #include <charconv>
-#include <csignal>
 #include <iostream>
 
 namespace wherry {
@@ -36,27 +34,6 @@ void readVariable(TemplateVariables& variables, const Argument& argument) {
     variable = value;
 }
 
-/// While one lives, Ctrl-C ends the reply. A second one ends the program.
-class ReplyInterrupt {
-public:
-  ReplyInterrupt() {
-    struct sigaction action = {};
-    action.sa_handler = [](int) { happened_ = true; };
-    action.sa_flags = SA_RESETHAND | SA_RESTART;
-    happened_ = false;
-    sigaction(SIGINT, &action, &before_);
-  }
-  ReplyInterrupt(const ReplyInterrupt&) = delete;
-  ReplyInterrupt& operator=(const ReplyInterrupt&) = delete;
-  ~ReplyInterrupt() { sigaction(SIGINT, &before_, nullptr); }
-
-  static bool happened() { return happened_; }
-
-private:
-  static inline std::atomic<bool> happened_ = false;
-  struct sigaction before_ = {};
-};
-
 /// At once. A model's text may not drive a terminal.
 void showText(std::string_view text) {
   static const bool onTerminal = isatty(STDOUT_FILENO);
@@ -72,7 +49,7 @@ void showText(std::string_view text) {
 /// False if Ctrl-C cut it short.
 bool answer(session::Conversation& conversation, const std::string& text,
             const ChatSettings& settings) {
-  ReplyInterrupt interrupt;
+  CtrlC noted;
   bool shown = false;
   try {
     conversation.use([&](Chat& chat) {
@@ -91,7 +68,7 @@ bool answer(session::Conversation& conversation, const std::string& text,
     throw;
   }
   showText("\n");
-  return !ReplyInterrupt::happened();
+  return !CtrlC::happened();
 }
 
 /// A line, and the next one too if it ends with a backslash. Nothing once the input ends.
@@ -133,7 +110,7 @@ bool converse(session::Conversation& conversation, const ChatSettings& settings,
 
 } // namespace
 
-int chatCommand(CommandLine& line) {
+void chatCommand(CommandLine& line) {
   session::ChatRequest request;
   ChatSettings settings;
   std::string prompt;
@@ -147,9 +124,7 @@ int chatCommand(CommandLine& line) {
   line.add("--variable NAME=VALUE", settings.reply.variables, {Arity::Many, "", readVariable},
            "For the chat template, as in enable_thinking=false");
   line.add(session::optionsOf(settings.reply));
-  line.add(optionsOf(request));
-  line.addJson();
-  line.parse();
+  line.parse(request);
   settings.json = line.json;
   if (settings.raw)
     refuse(request.given, {"--system", "--variable"}, "--raw skips the chat template",
@@ -159,11 +134,11 @@ int chatCommand(CommandLine& line) {
 
   std::optional<session::Conversation> conversation;
   attend([&] { conversation.emplace(request); });
-  conversation->interrupted = ReplyInterrupt::happened;
-  if (prompt.empty() ? converse(*conversation, settings, !request.system.empty())
-                     : answer(*conversation, prompt, settings))
-    return 0;
-  throw Error(ErrorKind::Cancelled, "interrupted");
+  conversation->interrupted = CtrlC::happened;
+  bool finished = prompt.empty() ? converse(*conversation, settings, !request.system.empty())
+                                 : answer(*conversation, prompt, settings);
+  if (!finished)
+    throw Error(ErrorKind::Cancelled, "interrupted");
 }
 
 } // namespace wherry

@@ -9,8 +9,7 @@ namespace wherry {
 namespace {
 
 void print(const session::Findings& findings) {
-  Table table("<>><");
-  table.add({"output", "error", "allowed"});
+  Table table("<>><", {"output", "error", "allowed"});
   for (const auto& [name, detail, comparison, position] : findings.outputs)
     table.add({name, format("{:.3g}", comparison.error), format("{:.3g}", comparison.allowed),
                comparison.agrees() ? "ok" : "differs"});
@@ -23,8 +22,7 @@ void print(const session::Findings& findings) {
 }
 
 void print(const session::DataSet& set) {
-  Table table("<>>>><");
-  table.add({"output", "agree", "same top class", "worst error", "allowed", "in"});
+  Table table("<>>>><", {"output", "agree", "same top class", "worst error", "allowed", "in"});
   for (const session::Tally& tally : set.outputs)
     table.add({tally.name, format("{} of {}", tally.agreeing, tally.compared),
                tally.ranked ? format("{} of {}", tally.sameTop, tally.ranked) : "",
@@ -36,20 +34,15 @@ void print(const session::DataSet& set) {
 
 } // namespace
 
-int checkCommand(CommandLine& line) {
+void checkCommand(CommandLine& line) {
   session::CheckRequest request;
   line.addFile("FILE", request.file, "A model, or a compiled module");
-  line.add(optionsOf(request));
-  line.addJson();
-  line.parse();
+  line.parse(request);
   session::CheckResult result = attend(session::check, request);
-  if (line.json)
-    printJson(toJson(result));
-  else
-    result.dataSet ? print(*result.dataSet) : print(result.findings);
+  line.show(result,
+            [](auto& found) { found.dataSet ? print(*found.dataSet) : print(found.findings); });
   if (result.mismatch)
     throw Error(*result.mismatch);
-  return 0;
 }
 
 } // namespace wherry

@@ -7,6 +7,8 @@ namespace wherry {
 namespace {
 
 void printSizes(const Path& output, const ModuleInfo& info) {
+  for (const ModuleInfo& variant : info.variants)
+    printSizes(output, variant);
   std::string sizes = format("weights {}", formatBytes(info.weightBytes));
   if (info.codeBytes > 0)
     sizes += format(", code {}", formatBytes(info.codeBytes));
@@ -17,24 +19,16 @@ void printSizes(const Path& output, const ModuleInfo& info) {
 
 } // namespace
 
-int compileCommand(CommandLine& line) {
+void compileCommand(CommandLine& line) {
   session::CompileRequest request;
   line.add("MODEL", request.file, parse::path(), "An ONNX, TFLite or MLIR model, or use --method");
-  line.add(optionsOf(request));
-  line.addJson();
-  line.parse();
+  line.parse(request);
   for (const std::string& method : request.options.methods)
     if (request.file.empty())
       request.file = splitMethod(method).second;
   if (request.file.empty())
     throw UsageError("MODEL is required", "give it, or --method NAME=MODEL for each method");
-  ModuleInfo info = attend(session::compile, request);
-  if (line.json)
-    return printJson(toJson(info));
-  for (const ModuleInfo& variant : info.variants)
-    printSizes(request.output, variant);
-  printSizes(request.output, info);
-  return 0;
+  line.show(attend(session::compile, request), std::bind_front(printSizes, request.output));
 }
 
 } // namespace wherry

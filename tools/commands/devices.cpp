@@ -5,24 +5,23 @@
 #include "tools/command_line.h"
 #include "tools/table.h"
 
+#include <fmt/format.h>
+
 namespace wherry {
 namespace {
 
-void print(const Json& json) { printJson(toText(json)); }
+void print(const Json& json) { fmt::print("{}\n", toText(json)); }
 
 void showKeys(const std::vector<KeyStatus>& keys, bool json) {
   Json rows = Json::array();
-  Table table("<>>><");
-  table.add({"key", "free", "busy", "waiting", "target"});
+  Table table("<>>><", {"key", "free", "busy", "waiting", "target"});
   for (const KeyStatus& key : keys) {
     rows.push_back({{"key", key.key},
                     {"free", key.free},
                     {"busy", key.busy},
                     {"waiting", key.waiting},
                     {"targets", key.targets}});
-    std::string targets;
-    for (const std::string& target : key.targets)
-      targets += (targets.empty() ? "" : "; ") + target;
+    std::string targets = format("{}", fmt::join(key.targets, "; "));
     table.add(
         {key.key, formatCount(key.free), formatCount(key.busy), formatCount(key.waiting), targets});
   }
@@ -33,8 +32,7 @@ void showDevice(Device device, bool json) {
   const DeviceInfo& info = device.info();
   std::vector<std::string> names;
   Json details = Json::array();
-  Table gpus("<><<");
-  gpus.add({"API", "--gpu", "name", "gpu="});
+  Table gpus("<><<", {"API", "--gpu", "name", "gpu="});
   for (const char* api : session::kGpuApis) {
     int number = 0;
     for (const DeviceGpu& gpu : device.findGpus(api).gpus) {
@@ -57,8 +55,7 @@ void showDevice(Device device, bool json) {
                                {"memory_bytes", info.memoryBytes},
                                {"gpus", names},
                                {"gpu_devices", details}}}));
-  Table table("<<<>><");
-  table.add({"device", "architecture", "ABI", "cores", "memory", "target"});
+  Table table("<<<>><", {"device", "architecture", "ABI", "cores", "memory", "target"});
   table.add({info.name, info.architecture, info.abi, formatCount(info.cores),
              formatBytes(info.memoryBytes), info.target});
   table.print();
@@ -70,7 +67,7 @@ void showDevice(Device device, bool json) {
 
 } // namespace
 
-int devicesCommand(CommandLine& line) {
+void devicesCommand(CommandLine& line) {
   std::string on = "local";
   Path tokenFile;
   line.add("--on DEVICE", on, parse::text(),
@@ -85,7 +82,6 @@ int devicesCommand(CommandLine& line) {
     showKeys(listDevices(on, tokenFile), line.json);
   else
     showDevice(session::connect({on, tokenFile}), line.json);
-  return 0;
 }
 
 } // namespace wherry

@@ -1,11 +1,10 @@
 // Walks the chain from this machine to a right answer on a device. It prints each link that holds,
 // and the first that does not ends it with that link's own error and hint.
-#include "base/error.h"
+#include "base/text.h"
 #include "driver/compiler.h"
 #include "driver/progress.h"
 #include "session/device.h"
 #include "tools/command_line.h"
-#include "tools/commands/probe_model.h"
 #include "tools/table.h"
 
 namespace wherry {
@@ -13,32 +12,50 @@ namespace {
 
 using namespace session;
 
+// Enough to fill vector registers, and little enough for a board with 16 KB of memory.
+constexpr int kRows = 8, kDepth = 16, kColumns = 32;
+constexpr const char* kProbe = R"(func.func @probe(%x: tensor<8x16xf32>) -> tensor<8x32xf32> {{
+  %w = arith.constant dense<"0x{}"> : tensor<16x32xf32>
+  %0 = arith.constant dense<0.0> : tensor<8x32xf32>
+  %y = linalg.matmul ins(%x, %w : tensor<8x16xf32>, tensor<16x32xf32>)
+                     outs(%0 : tensor<8x32xf32>) -> tensor<8x32xf32>
+  return %y : tensor<8x32xf32>
+}})";
+
+/// So small that every device must multiply and add them exactly.
+Tensor wholeNumbers(int rows, int columns, int period) {
+  Tensor matrix(DType::F32, {rows, columns});
+  for (int at = 0; at < matrix.count(); ++at)
+    matrix.setInteger(at, at * 3 % period - period / 2);
+  return matrix;
+}
+
 void holds(std::string_view fact) {
   wipeProgress();
   fmt::print("ok  {}\n", fact);
   std::fflush(stdout);
 }
 
-void describeDevice(const DeviceInfo& info) {
-  holds(format("the server answers: {}, {} {}, {} of memory", info.target, info.cores,
-               info.cores == 1 ? "core" : "cores", formatBytes(info.memoryBytes)));
-}
+void tryProbeModel(Device& device, const std::string& targetText, int gpu = 0) {
+  Tensor x = wholeNumbers(kRows, kDepth, 7), weights = wholeNumbers(kDepth, kColumns, 11);
+  std::vector<double> product(size_t{kRows} * kColumns);
+  for (int at = 0; at < kRows * kColumns; ++at)
+    for (int k = 0; k < kDepth; ++k)
+      product[at] +=
+          x.getDouble(at / kColumns * kDepth + k) * weights.getDouble(k * kColumns + at % kColumns);
 
-void tryProbeModel(Device& device, const TargetInfo& target, int gpu = 0) {
   TemporaryFolder folder;
-  ProbeModel probe = makeProbeModel();
-  Form form = device.info().form;
-  Path model = folder.path() / "probe.onnx";
-  Path compiled = folder.path() / (form == Form::Firmware ? "probe.elf" : "probe.so");
-  writeFileAtomically(model, probe.onnx);
-  driver::compile(model, target, {}, form, compiled);
+  Path model = folder.path() / "probe.mlir";
+  writeFileAtomically(model, format(kProbe, hexOf(weights.bytes())));
+  TargetInfo target = driver::describeTarget(targetText);
+  driver::Compiled compiled = driver::compileCached(model, target, {}, device.info().form);
   holds(format("a tiny model compiles for {}", target.name));
 
-  DeviceModule module = device.load(compiled);
+  DeviceModule module = device.load(compiled.path, "the tiny model");
   holds("it loads");
 
-  std::vector<Tensor> outputs = device.run(module, {probe.input}, {.gpu = {gpu}});
-  if (outputs.size() != 1 || outputs[0].toDoubles() != probe.expected.toDoubles())
+  std::vector<Tensor> outputs = device.run(module, {x}, {.gpu = {gpu}});
+  if (outputs.size() != 1 || outputs[0].toDoubles() != product)
     throw Error(
         format("a tiny matrix product gives the wrong answer on {}", device.info().name),
         "this is a fault in Wherry or in the device: please report it, with the lines above");
@@ -48,15 +65,14 @@ void tryProbeModel(Device& device, const TargetInfo& target, int gpu = 0) {
 }
 
 /// A device need have no GPU, so what the search finds is only noted.
-void tryGpus(Device& device, const std::string& cpuTarget, const char* api) {
+void tryGpus(Device& device, const char* api) {
   auto [gpus, report] = device.findGpus(api);
   for (const std::string& line : report)
     fmt::print("--  {}: {}\n", api, line);
   int number = 0;
   for (const DeviceGpu& gpu : gpus) {
     holds(format("{} device {} is {}", api, ++number, gpu.name));
-    tryProbeModel(device, driver::describeTarget(format("{},gpu={}", cpuTarget, gpu.target)),
-                  number);
+    tryProbeModel(device, format("{},gpu={}", targetOn(device, ""), gpu.target), number);
   }
 }
 
@@ -67,7 +83,7 @@ void tryDsp(Device& device) {
     fmt::print("--  {}: {}\n", kOwnDsp, line);
   for (const DeviceGpu& dsp : dsps) {
     holds(format("the DSP is a {}", dsp.name));
-    tryProbeModel(device, driver::describeTarget(dsp.target));
+    tryProbeModel(device, dsp.target);
   }
 }
 
@@ -82,7 +98,8 @@ void walk(const DeviceRequest& request, const std::string& targetText) {
   if (info.form == Form::Firmware && info.emulated)
     holds("the emulator is installed");
   else
-    describeDevice(info);
+    holds(format("the server answers: {}, {} {}, {} of memory", info.target, info.cores,
+                 info.cores == 1 ? "core" : "cores", formatBytes(info.memoryBytes)));
 
   if (info.form == Form::Firmware && !info.emulated) {
     fmt::print("This board runs only the model in its firmware. To try that one: wherry check "
@@ -90,17 +107,17 @@ void walk(const DeviceRequest& request, const std::string& targetText) {
                info.name);
     return;
   }
-  tryProbeModel(device, driver::describeTarget(targetOn(device, targetText)));
+  tryProbeModel(device, targetOn(device, targetText));
   if (targetText.empty() && !info.emulated) {
     for (const char* api : kGpuApis)
-      tryGpus(device, targetOn(device, ""), api);
+      tryGpus(device, api);
     tryDsp(device);
   }
 }
 
 } // namespace
 
-int doctorCommand(CommandLine& line) {
+void doctorCommand(CommandLine& line) {
   DeviceRequest request;
   std::string target;
   line.add(optionsOf(request));
@@ -108,7 +125,6 @@ int doctorCommand(CommandLine& line) {
            "What to compile for; by default, what the device reports");
   line.parse();
   attend([&] { walk(request, target); });
-  return 0;
 }
 
 } // namespace wherry

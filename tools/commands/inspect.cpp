@@ -51,8 +51,7 @@ void printCosts(const ModuleInfo& info) {
 }
 
 void printLayers(const ModuleInfo& info) {
-  Table table("<<<<>");
-  table.add({"layer", "operations", "schedule", "shape", "multiply-adds"});
+  Table table("<<<<>", {"layer", "operations", "schedule", "shape", "multiply-adds"});
   for (const LayerInfo& layer : info.layers)
     table.add({layer.name, layer.operations, layer.schedule, toString(layer.shape),
                formatMacs(layer.macs)});
@@ -62,15 +61,13 @@ void printLayers(const ModuleInfo& info) {
 
 } // namespace
 
-int inspectCommand(CommandLine& line) {
+void inspectCommand(CommandLine& line) {
   session::InspectRequest request;
   line.addFile("FILE", request.file, "A model, or a compiled module");
-  line.add(optionsOf(request));
-  line.addJson();
-  line.parse();
+  line.parse(request);
   ModuleInfo info = attend(session::inspect, request);
   if (line.json)
-    return printJson(toJson(info));
+    return fmt::print("{}\n", toJson(info));
   for (const ModuleInfo& method : info.methods.empty() ? std::vector{info} : info.methods) {
     if (method.method != kOnlyMethod)
       fmt::print("{}method {}\n", method.method == info.method ? "" : "\n",
@@ -84,7 +81,6 @@ int inspectCommand(CommandLine& line) {
         printLayers(variant);
     }
   }
-  return 0;
 }
 
 } // namespace wherry

@@ -16,15 +16,13 @@ std::string formatDecibels(const Loss& loss) {
 }
 
 void printReport(const Report& report) {
-  Table layers("<<>");
-  layers.add({"layers that lose most", "operator", "signal to noise"});
+  Table layers("<<>", {"layers that lose most", "operator", "signal to noise"});
   for (const Loss& loss :
        std::span(report.layers).first(std::min(report.layers.size(), kLayersShown)))
     layers.add({loss.name, loss.op, formatDecibels(loss)});
   layers.print();
 
-  Table outputs("<><");
-  outputs.add({"output", "signal to noise", "same top class"});
+  Table outputs("<><", {"output", "signal to noise", "same top class"});
   for (const Loss& loss : report.outputs)
     outputs.add({loss.name, formatDecibels(loss),
                  loss.sameTop ? format("{} of {}", *loss.sameTop, report.comparedSamples) : ""});
@@ -32,8 +30,7 @@ void printReport(const Report& report) {
   outputs.print();
 
   if (!report.edges.empty()) {
-    Table edges("<>>");
-    edges.add({"now int8", "scale", "zero point"});
+    Table edges("<>>", {"now int8", "scale", "zero point"});
     for (const auto& [name, grid] : report.edges)
       edges.add({name, format("{}", grid.scale), std::to_string(grid.zero)});
     fmt::print("\n");
@@ -48,17 +45,11 @@ void printReport(const Report& report) {
 
 } // namespace
 
-int quantizeCommand(CommandLine& line) {
+void quantizeCommand(CommandLine& line) {
   session::QuantizeRequest request;
   line.addFile("MODEL", request.file, "An ONNX model in float32");
-  line.add(optionsOf(request));
-  line.addJson();
-  line.parse();
-  session::QuantizeResult result = attend(session::quantize, request);
-  if (line.json)
-    return printJson(toJson(result));
-  printReport(result);
-  return 0;
+  line.parse(request);
+  line.show(attend(session::quantize, request), printReport);
 }
 
 } // namespace wherry

@@ -90,7 +90,7 @@ std::vector<std::vector<std::string>> matchLabels(const std::vector<std::string>
 
 } // namespace
 
-int runCommand(CommandLine& line) {
+void runCommand(CommandLine& line) {
   session::JobRequest request;
   Path archive, labelFile;
   std::optional<int> top;
@@ -126,7 +126,6 @@ int runCommand(CommandLine& line) {
     else if (archive.empty())
       printSummary(outputs[i]);
   }
-  return 0;
 }
 
 } // namespace wherry

@@ -95,7 +95,7 @@ void writeFiles(const std::vector<SdkFile>& files, const Path& folder) {
 
 } // namespace
 
-int sdkCommand(CommandLine& line) {
+void sdkCommand(CommandLine& line) {
   std::string targetText = "host";
   Path folder;
   line.add("-t,--target TARGET", targetText, parse::text(),
@@ -112,7 +112,6 @@ int sdkCommand(CommandLine& line) {
   if (target.arch == "hexagon")
     fmt::print("that is the DSP's library; the runtime is in the SDK for the CPU, such as "
                "android-arm64's\n");
-  return 0;
 }
 
 } // namespace wherry

@@ -5,19 +5,17 @@
 
 namespace wherry {
 
-int targetsCommand(CommandLine& line) {
+void targetsCommand(CommandLine& line) {
   line.addJson();
   line.parse();
 
   std::vector<TargetInfo> presets = driver::listTargets();
   if (line.json)
-    return printJson(toJson(presets));
-  Table table("<<<<<");
-  table.add({"preset", "system", "architecture", "ABI", "for"});
+    return fmt::print("{}\n", toJson(presets));
+  Table table("<<<<<", {"preset", "system", "architecture", "ABI", "for"});
   for (const TargetInfo& preset : presets)
     table.add({preset.name, preset.system, preset.arch, preset.abi, preset.summary});
   table.print();
-  return 0;
 }
 
 } // namespace wherry

@@ -3,7 +3,7 @@
 
 namespace wherry {
 
-int trackerCommand(CommandLine& line) {
+void trackerCommand(CommandLine& line) {
   std::string listen = kDefaultTrackerAddress;
   Path tokenFile;
   line.add("--listen HOST:PORT", listen, parse::text(),

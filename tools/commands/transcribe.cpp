@@ -4,19 +4,15 @@
 
 namespace wherry {
 
-int transcribeCommand(CommandLine& line) {
+void transcribeCommand(CommandLine& line) {
   session::TranscribeRequest request;
   line.addFile("MODEL", request.file,
                "A Whisper's Hugging Face folder, or the module made from it");
-  line.add(optionsOf(request));
-  line.addJson();
-  line.parse();
-  session::Transcript transcript = attend(session::transcribe, request);
-  if (line.json)
-    return printJson(toJson(transcript));
-  if (!transcript.text.empty())
-    fmt::print("{}\n", transcript.text);
-  return 0;
+  line.parse(request);
+  line.show(attend(session::transcribe, request), [](const session::Transcript& transcript) {
+    if (!transcript.text.empty())
+      fmt::print("{}\n", transcript.text);
+  });
 }
 
 } // namespace wherry

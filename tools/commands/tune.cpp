@@ -5,15 +5,13 @@
 
 namespace wherry {
 
-int tuneCommand(CommandLine& line) {
+void tuneCommand(CommandLine& line) {
   session::TuneRequest request;
   line.addFile("MODEL", request.file, "An ONNX, TFLite or MLIR model");
-  line.add(optionsOf(request));
-  line.addJson();
-  line.parse();
+  line.parse(request);
   session::TuneResult result = attend(session::tune, request);
   if (line.json)
-    return printJson(toJson(result));
+    return fmt::print("{}\n", toJson(result));
   Table table("<<");
   table.add({"target", result.setting.target});
   table.add({"threads", std::to_string(result.setting.threads)});
@@ -25,7 +23,6 @@ int tuneCommand(CommandLine& line) {
       {"tuned", format("{:.4g} ms{}", result.tunedMs, result.verified ? "" : ", by its layers")});
   table.add({"use it with", format("--tuning {}", request.records.string())});
   table.print();
-  return 0;
 }
 
 } // namespace wherry

@@ -38,15 +38,13 @@ void offer(const std::vector<std::string>& candidates, const std::string& curren
       fmt::print("{}\n", candidate);
 }
 
-int completionCommand(CommandLine& line) {
+void completionCommand(CommandLine& line) {
   std::string wanted;
   line.add("SHELL", wanted, parse::text(), "bash, zsh or fish").required = true;
   line.parse();
   for (auto [shell, script] : kScripts)
-    if (shell == wanted) {
-      fmt::print("{}", FileContents(installRoot() / "share" / script).text());
-      return 0;
-    }
+    if (shell == wanted)
+      return fmt::print("{}", FileContents(installRoot() / "share" / script).text());
   throw UsageError(format("there is no completion for {}", quote(wanted)), "use bash, zsh or fish");
 }
 

@@ -25,15 +25,28 @@ add_custom_command(OUTPUT ${package}/_keywords.py COMMAND wherry_keywords ${pack
 add_custom_target(wherry_python_keywords DEPENDS ${package}/_keywords.py)
 add_dependencies(wherry_python wherry wherry_python_keywords)
 
+# Python cannot load a sanitized library, which writing the stub would take.
+if(NOT WHERRY_SANITIZE)
+  nanobind_add_stub(wherry_python_stub MODULE _native OUTPUT ${package}/_native.pyi
+    PYTHON_PATH ${package} DEPENDS wherry_python)
+endif()
+
+# Links to sources that have gone.
+file(GLOB links ${package}/*.py*)
+foreach(link ${links})
+  if(NOT EXISTS ${link})
+    file(REMOVE ${link})
+  endif()
+endforeach()
 file(MAKE_DIRECTORY ${package})
-file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/wherry wherry/*.py*)
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/wherry wherry/*.py)
 foreach(source ${sources} py.typed)
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/wherry/${source} ${package}/${source} SYMBOLIC)
 endforeach()
 
 if(SKBUILD)
   install(TARGETS wherry_python LIBRARY DESTINATION .)
-  install(FILES ${package}/_keywords.py DESTINATION .)
+  install(FILES ${package}/_keywords.py ${package}/_native.pyi DESTINATION .)
   file(GLOB licence ${nanobind_DIR}/../../nanobind-*.dist-info/licenses/LICENSE)
   install(FILES ${licence} DESTINATION share/doc/wherry/third-party RENAME nanobind.txt)
 endif()

@@ -103,8 +103,7 @@ void attend(const char* fallback, const std::function<void()>& work, nb::handle 
           imported("wherry._errors", row == std::end(kExceptions) ? fallback : row->second);
       nb::object exception = type(named(error.what()), named(error.hint()));
       if (const auto* needs = dynamic_cast<const NeedsValues*>(&error))
-        for (const std::string& input : needs->inputs)
-          exception.attr("inputs").attr("append")(decoded(input));
+        exception.attr("inputs") = needs->inputs;
       PyErr_SetObject(type.ptr(), exception.ptr());
       raised.emplace();
     }
@@ -171,10 +170,6 @@ void readKeywords(const Options& options, const nb::dict& keywords) {
   } catch (const Error& error) {
     raise("UsageError", error.what(), error.hint());
   }
-}
-
-nb::object objectOf(const std::string& json) {
-  return imported("json", "loads")(nb::str(json.data(), json.size()));
 }
 
 } // namespace wherry::python

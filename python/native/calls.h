@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/options/option.h"
 #include "python/native/native.h"
+#include "remote/device.h"
 
 #include <memory>
 
@@ -14,12 +15,51 @@ namespace wherry::python {
 /// `fallback`. A `workspace`, if any, puts the user's names for their objects in all that is said.
 void attend(const char* fallback, const std::function<void()>& work, nb::handle workspace = {});
 
-template <typename Work>
-auto unlocked(const char* fallback, Work work, nb::handle workspace = {}) {
-  std::optional<std::invoke_result_t<Work>> result;
-  attend(fallback, [&] { result.emplace(work()); }, workspace);
-  return std::move(*result);
+/// What `work` gives, if anything, when `around` calls it.
+template <typename... Parameters>
+auto resultOf(const auto& around, const auto& work) {
+  using Result = std::invoke_result_t<decltype(work), Parameters...>;
+  if constexpr (std::is_void_v<Result>) {
+    around(work);
+  } else {
+    std::optional<Result> result;
+    around([&](Parameters... arguments) { result.emplace(work(arguments...)); });
+    return std::move(result.value());
+  }
 }
+
+auto unlocked(const char* fallback, const auto& work, nb::handle workspace = {}) {
+  return resultOf([&](const auto& inner) { attend(fallback, inner, workspace); }, work);
+}
+
+/// Holds what has a link to a device. That belongs to the process that made it, so a forked child
+/// neither uses it nor ends it.
+template <typename T>
+class Linked {
+public:
+  /// `make` gives the T, and is attended to.
+  Linked(const char* fallback, const auto& make, nb::handle workspace = {}) {
+    attend(fallback, [&] { held_.reset(new T(make())); }, workspace);
+  }
+  Linked(const Linked&) = delete;
+  Linked& operator=(const Linked&) = delete;
+  ~Linked() {
+    if (!isOurs())
+      std::ignore = held_.release();
+  }
+
+  bool isOurs() const { return generation_ == forkGeneration(); }
+  T& get() const {
+    if (!isOurs())
+      raise("DeviceError", "this connection belongs to the process that this one was forked from",
+            "connect again");
+    return *held_;
+  }
+
+private:
+  std::unique_ptr<T> held_;
+  unsigned generation_ = forkGeneration();
+};
 
 /// The opposite way, for an exception that Python raised under C++.
 Error errorOf(const nb::python_error& exception);
@@ -34,7 +74,27 @@ std::vector<Argument> argumentsOf(const std::string& keyword, nb::handle value);
 /// as if left out.
 void readKeywords(const Options& options, const nb::dict& keywords);
 
+/// How a loaded module runs.
+struct Settings : RunOptions {
+  explicit Settings(const nb::dict& keywords);
+
+  Given given;
+};
+
+/// With the options that `keywords` give.
+template <typename Request>
+Request requestOf(const nb::dict& keywords, const Path& file = {}) {
+  Request request;
+  if constexpr (requires { request.file; })
+    request.file = file;
+  readKeywords(optionsOf(request), keywords);
+  return request;
+}
+
 /// What a command's --json prints, as dicts and lists.
-nb::object objectOf(const std::string& json);
+template <typename Object = nb::dict>
+Object objectOf(const std::string& json) {
+  return nb::cast<Object>(nb::module_::import_("json").attr("loads")(json));
+}
 
 } // namespace wherry::python

@@ -46,8 +46,11 @@ nb::str decoded(std::string_view text) {
 }
 
 void raise(const char* kind, std::string_view message, std::string_view hint) {
-  nb::object type = nb::module_::import_("wherry._errors").attr(kind);
-  PyErr_SetObject(type.ptr(), type(decoded(message), decoded(hint)).ptr());
+  raise(nb::module_::import_("wherry._errors").attr(kind)(decoded(message), decoded(hint)));
+}
+
+void raise(nb::handle exception) {
+  PyErr_SetObject(exception.type().ptr(), exception.ptr());
   throw nb::python_error();
 }
 

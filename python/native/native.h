@@ -2,9 +2,35 @@
 #pragma once
 
 #include <nanobind/nanobind.h>
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/vector.h>
 
 #include <span>
+#include <string>
 #include <string_view>
+
+/// In place of nanobind's own, since a model's names and a device's words need not be UTF-8. Other
+/// bytes cross as surrogates, as they do in Python's file names.
+template <>
+struct nanobind::detail::type_caster<std::string> {
+  NB_TYPE_CASTER(std::string, io_name("str | bytes", "str"))
+
+  bool from_python(handle given, uint32_t, cleanup_list*) noexcept {
+    object text = isinstance<str>(given)
+                      ? steal(PyUnicode_AsEncodedString(given.ptr(), "utf-8", "surrogateescape"))
+                      : borrow(given);
+    PyErr_Clear();
+    if (!text || !isinstance<bytes>(text))
+      return false;
+    value.assign(PyBytes_AsString(text.ptr()), PyBytes_Size(text.ptr()));
+    return true;
+  }
+
+  static handle from_cpp(const std::string& text, rv_policy, cleanup_list*) noexcept {
+    return PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "surrogateescape");
+  }
+};
 
 namespace wherry::python {
 
@@ -12,6 +38,7 @@ namespace nb = nanobind;
 
 /// Raises the class of that name in wherry._errors. The GIL must be held.
 [[noreturn]] void raise(const char* kind, std::string_view message, std::string_view hint = {});
+[[noreturn]] void raise(nb::handle exception);
 
 /// A path or a name as Python's os.fsdecode would give it.
 nb::str decoded(std::string_view text);
@@ -45,6 +72,11 @@ public:
 
 private:
   Py_buffer view_ = {};
+};
+
+/// A NumPy array, as the stub calls it.
+struct Array : nb::object {
+  NB_OBJECT_DEFAULT(Array, nb::object, "numpy.typing.NDArray[typing.Any]", PyObject_CheckBuffer)
 };
 
 nb::tuple tupleOf(std::span<const int64_t> dims);

@@ -3,10 +3,7 @@
 #include "base/os/file.h"
 #include "python/native/native.h"
 
-#include <nanobind/stl/optional.h>
-#include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
-#include <nanobind/stl/vector.h>
 #include <wherry/abi.h>
 #include <wherry/runtime.h>
 
@@ -187,12 +184,12 @@ public:
   }
 
   /// None if the first run has yet to decide its shape.
-  nb::object save(size_t state, nb::handle type) {
+  std::optional<Array> save(size_t state, nb::handle type) {
     Turn turn(*this);
     std::vector<int64_t> dims = shapeOf(instance_, state);
     if (std::ranges::count(dims, -1))
-      return nb::none();
-    nb::object array = empty_(tupleOf(dims), type);
+      return std::nullopt;
+    auto array = nb::borrow<Array>(empty_(tupleOf(dims), type));
     Buffer buffer;
     buffer.open(array, /*writable=*/true);
     require(wherry_instance_save_state(instance_, state, buffer.bytes().data(),

@@ -26,18 +26,15 @@ std::vector<std::string> filesOf(handle files) {
 }
 
 template <typename Request>
-Request requestOf(handle file, const dict& keywords, handle inputs = {}) {
-  Request request;
-  request.file = encoded(file);
-  readKeywords(optionsOf(request), keywords);
-  if constexpr (std::is_base_of_v<JobRequest, Request>)
-    request.inputs = filesOf(inputs);
+Request jobOf(const Path& file, const dict& keywords, handle inputs) {
+  auto request = requestOf<Request>(keywords, file);
+  request.inputs = filesOf(inputs);
   return request;
 }
 
 template <typename Result, typename Request>
-nb::object answer(Result (*call)(const Request&), const Request& request, handle workspace,
-                  const char* fallback = "Error") {
+dict answer(Result (*call)(const Request&), const Request& request, handle workspace,
+            const char* fallback = "Error") {
   return objectOf(unlocked(fallback, [&] { return toJson(call(request)); }, workspace));
 }
 
@@ -45,7 +42,7 @@ nb::object answer(Result (*call)(const Request&), const Request& request, handle
 Measurement measureThrough(handle submit, const std::string& device, const Trial& trial) {
   nb::gil_scoped_acquire held;
   try {
-    nb::object future = submit(decoded(device), decoded(encode(trial)));
+    nb::object future = submit(device, encode(trial));
     while (!nb::cast<bool>(future.attr("done")())) {
       if (InterruptScope::interrupted()) {
         future.attr("cancel")();
@@ -66,69 +63,59 @@ Measurement measureThrough(handle submit, const std::string& device, const Trial
 
 void bindSession(nb::module_& module) {
   module.def("makes_module", [](const dict& keywords) {
-    auto request = requestOf<CompileRequest>(nb::str(""), keywords);
+    auto request = requestOf<CompileRequest>(keywords);
     return unlocked("CompileError", [&] { return makesModule(request); });
   });
-  module.def("compile", [](handle workspace, handle file, const dict& keywords, handle output,
-                           handle examples) {
-    auto request = requestOf<CompileRequest>(file, keywords);
-    request.output = encoded(output);
+  module.def("compile", [](handle workspace, const Path& file, const dict& keywords,
+                           const Path& output, handle examples) {
+    auto request = requestOf<CompileRequest>(keywords, file);
+    request.output = output;
     request.examples = filesOf(examples);
     attend("CompileError", [&] { compile(request); }, workspace);
   });
-  module.def("inspect", [](handle workspace, handle file, const dict& keywords) {
-    return answer(inspect, requestOf<InspectRequest>(file, keywords), workspace, "CompileError");
+  module.def("inspect", [](handle workspace, const Path& file, const dict& keywords) {
+    return answer(inspect, requestOf<InspectRequest>(keywords, file), workspace, "CompileError");
   });
-  module.def("bench", [](handle workspace, handle file, const dict& keywords, handle inputs) {
-    auto request = requestOf<BenchRequest>(file, keywords, inputs);
+  module.def("bench", [](handle workspace, const Path& file, const dict& keywords, handle inputs) {
+    auto request = jobOf<BenchRequest>(file, keywords, inputs);
     return timesTokens(request) ? answer(benchTokens, request, workspace)
                                 : answer(bench, request, workspace);
   });
-  module.def("check", [](handle workspace, handle file, const dict& keywords, handle inputs) {
-    auto request = requestOf<CheckRequest>(file, keywords, inputs);
+  module.def("check", [](handle workspace, const Path& file, const dict& keywords, handle inputs) {
+    auto request = jobOf<CheckRequest>(file, keywords, inputs);
     CheckResult result = unlocked("Error", [&] { return check(request); }, workspace);
-    nb::object found = objectOf(toJson(result));
-    if (!result.mismatch)
-      return found;
-    nb::object type = nb::module_::import_("wherry._errors").attr("MismatchError");
-    nb::object named = workspace.attr("named");
-    PyErr_SetObject(type.ptr(), type(named(decoded(result.mismatch->what())),
-                                     decoded(result.mismatch->hint()), found)
-                                    .ptr());
-    throw nb::python_error();
+    dict found = objectOf(toJson(result));
+    if (const std::optional<Error>& error = result.mismatch)
+      raise(nb::module_::import_("wherry._errors")
+                .attr("MismatchError")(workspace.attr("named")(std::string(error->what())),
+                                       error->hint(), found));
+    return found;
   });
-  module.def("quantize", [](handle workspace, handle file, const dict& keywords, handle calibrate,
-                            handle output) {
-    auto request = requestOf<QuantizeRequest>(file, keywords);
-    request.calibrate = encoded(calibrate);
-    request.output = encoded(output);
+  module.def("quantize", [](handle workspace, const Path& file, const dict& keywords,
+                            const Path& calibrate, const Path& output) {
+    auto request = requestOf<QuantizeRequest>(keywords, file);
+    request.calibrate = calibrate;
+    request.output = output;
     return answer(session::quantize, request, workspace);
   });
-  module.def(
-      "tune",
-      [](handle workspace, handle file, const dict& keywords, handle inputs, handle records,
-         handle submit) {
-        auto request = requestOf<TuneRequest>(file, keywords, inputs);
-        request.records = encoded(records);
-        if (PyCallable_Check(submit.ptr()))
-          request.elsewhere = std::bind_front(measureThrough, submit);
-        return answer(session::tune, request, workspace);
-      },
-      nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
-  module.def("measure",
-             [](handle workspace, handle file, const dict& keywords, handle inputs, handle trial) {
-               auto request = requestOf<JobRequest>(file, keywords, inputs);
-               return decoded(unlocked(
-                   "Error",
-                   [&, text = encoded(trial)] {
-                     return encode(TestBench(request).measure(decodeTrial(text)));
-                   },
-                   workspace));
-             });
-  module.def("targets", [] {
-    return objectOf(unlocked("Error", [] { return toJson(driver::listTargets()); }));
+  module.def("tune", [](handle workspace, const Path& file, const dict& keywords, handle inputs,
+                        const Path& records, std::optional<nb::callable> submit) {
+    auto request = jobOf<TuneRequest>(file, keywords, inputs);
+    request.records = records;
+    if (submit)
+      request.elsewhere = std::bind_front(measureThrough, handle(*submit));
+    return answer(session::tune, request, workspace);
   });
-  module.def("takes_token", [](handle on) { return takesToken(encoded(on)); });
+  module.def("measure", [](handle workspace, const Path& file, const dict& keywords, handle inputs,
+                           const std::string& trial) {
+    auto request = jobOf<JobRequest>(file, keywords, inputs);
+    auto measure = [&] { return encode(TestBench(request).measure(decodeTrial(trial))); };
+    return unlocked("Error", measure, workspace);
+  });
+  module.def("targets", [] {
+    return objectOf<nb::list>(unlocked("Error", [] { return toJson(driver::listTargets()); }));
+  });
+  module.def("takes_token", [](const std::string& on) { return takesToken(on); });
 }
 
 } // namespace wherry::python

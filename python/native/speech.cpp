@@ -3,58 +3,33 @@
 #include "session/transcribe.h"
 
 namespace wherry::python {
-namespace {
-
-class Transcriber {
-public:
-  Transcriber(nb::handle workspace, nb::handle file, const nb::dict& keywords) {
-    session::TranscriberRequest request;
-    request.file = encoded(file);
-    readKeywords(optionsOf(request), keywords);
-    attend("Error", [&] { own_ = std::make_unique<session::Transcriber>(request); }, workspace);
-  }
-  Transcriber(const Transcriber&) = delete;
-  Transcriber& operator=(const Transcriber&) = delete;
-  ~Transcriber() {
-    // Ending the link here would end it for the process that we were forked from.
-    if (generation_ != forkGeneration())
-      std::ignore = own_.release();
-  }
-
-  void load(nb::handle workspace) {
-    attend("Error", [&] { own_->load(); }, workspace);
-  }
-
-  /// `sound` is a path, or the bytes of a WAV file.
-  nb::object transcribe(nb::handle workspace, nb::handle sound, const nb::dict& keywords) {
-    if (generation_ != forkGeneration())
-      raise("DeviceError", "this Transcriber was made before the process forked",
-            "make one in each process");
-    session::SpeechOptions options;
-    readKeywords(optionsOf(options), keywords);
-    nb::bytes bytes;
-    bool inMemory = nb::try_cast(sound, bytes);
-    std::string_view wav = inMemory ? std::string_view(bytes.c_str(), bytes.size()) : "";
-    Path path = inMemory ? "" : encoded(sound);
-    auto work = [&] {
-      return toJson(inMemory ? own_->transcribe(wav, "the sound", options)
-                             : own_->transcribe(path, options));
-    };
-    return objectOf(unlocked("Error", work, workspace));
-  }
-
-private:
-  std::unique_ptr<session::Transcriber> own_;
-  unsigned generation_ = forkGeneration();
-};
-
-} // namespace
 
 void bindSpeech(nb::module_& module) {
-  nb::class_<Transcriber>(module, "Transcriber")
-      .def(nb::init<nb::handle, nb::handle, const nb::dict&>())
-      .def("load", &Transcriber::load)
-      .def("transcribe", &Transcriber::transcribe);
+  using namespace session;
+  using Held = Linked<Transcriber>;
+  nb::class_<Held>(module, "Transcriber")
+      .def("__init__",
+           [](Held* self, nb::handle workspace, const Path& file, const nb::dict& keywords) {
+             auto request = requestOf<TranscriberRequest>(keywords, file);
+             new (self) Held("Error", [&] { return Transcriber(request); }, workspace);
+           })
+      .def("load",
+           [](Held& self, nb::handle workspace) {
+             attend("Error", [&own = self.get()] { own.load(); }, workspace);
+           })
+      // `sound` is a path, or the bytes of a WAV file.
+      .def("transcribe",
+           [](Held& self, nb::handle workspace, nb::handle sound, const nb::dict& keywords) {
+             auto options = requestOf<SpeechOptions>(keywords);
+             nb::bytes bytes;
+             bool inMemory = nb::try_cast(sound, bytes);
+             std::string_view wav = inMemory ? std::string_view(bytes.c_str(), bytes.size()) : "";
+             auto work = [&, &own = self.get(), path = inMemory ? "" : encoded(sound)] {
+               return toJson(inMemory ? own.transcribe(wav, "the sound", options)
+                                      : own.transcribe(path, options));
+             };
+             return objectOf(unlocked("Error", work, workspace));
+           });
 }
 
 } // namespace wherry::python

@@ -41,7 +41,7 @@ def as_array(value: Any, subject: str) -> Array:
         if isinstance(value, np.ndarray) or not hasattr(value, "__dlpack__"):
             array: Array = np.asarray(None if isinstance(value, Mapping) else value)
         elif (bits := _native.bfloat16_bits(value)) is not None:
-            array = bits.view(dtype_named("bfloat16"))
+            array = np.asarray(bits).view(dtype_named("bfloat16"))
         else:
             array = np.from_dlpack(value)
     except (BufferError, RuntimeError, TypeError, ValueError) as problem:

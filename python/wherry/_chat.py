@@ -6,15 +6,14 @@ import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Literal, Self, TypeAlias, Unpack
+from typing import Any, Literal, Self, TypeAlias, Unpack
 
 from wherry import _native
 from wherry._errors import InputError, UsageError
 from wherry._keywords import ChatKeywords, ReplyKeywords
 from wherry._module import Module
-from wherry._source import model_file
-from wherry._workspace import StrPath, Workspace
+from wherry._tools import request
+from wherry._workspace import StrPath
 
 #: For the chat template, as in {"enable_thinking": False}.
 Variables: TypeAlias = Mapping[str, bool | int | str]
@@ -36,7 +35,7 @@ def _ids(tokens: Iterable[int]) -> list[int]:
     return ids
 
 
-def _checked(variables: Variables | None) -> dict[str, bool | int | str]:
+def _checked(variables: Variables | None) -> dict[Any, bool | int | str]:
     for name, value in (variables or {}).items():
         is_text = isinstance(value, str) and "\0" not in value
         if not is_text and not (isinstance(value, int) and -(2**31) <= value < 2**31):
@@ -45,13 +44,6 @@ def _checked(variables: Variables | None) -> dict[str, bool | int | str]:
                 "give a bool, a 32-bit int, or a str with no NUL",
             )
     return dict(variables or {})
-
-
-def _file_of(workspace: Workspace, model: StrPath | Module) -> Path:
-    if not isinstance(model, Module):
-        return model_file(workspace, model)
-    workspace.names[model._file.path] = model._file.name
-    return Path(model._file.path)
 
 
 @dataclass(frozen=True)
@@ -77,8 +69,8 @@ class Tokenizer:
     """That of a GGUF file, a model's folder or a module. Nothing is compiled or run."""
 
     def __init__(self, model: StrPath | Module) -> None:
-        workspace = Workspace()
-        self._native = _native.Tokenizer(workspace, _file_of(workspace, model))
+        workspace, file, _ = request(model, {})
+        self._native = _native.Tokenizer(workspace, file)
 
     def __len__(self) -> int:
         return self._native.size()
@@ -99,12 +91,12 @@ class Tokenizer:
         self, messages: Iterable[Mapping[str, str]], variables: Variables | None = None
     ) -> Prompt:
         """Each message has a "role" and a "content", which never becomes a control token."""
-        pairs = []
+        checked = []
         for message in messages:
             if message.keys() != {"role", "content"}:
                 raise InputError('a message must have a "role" and a "content", and no more')
-            pairs.append((message["role"], _utf8(message["content"])))
-        return Prompt(*self._native.apply_template(pairs, _checked(variables)))
+            checked.append(_native.Message(message["role"], _utf8(message["content"])))
+        return Prompt(*self._native.apply_template(checked, _checked(variables)))
 
 
 class Chat:
@@ -114,8 +106,7 @@ class Chat:
     """
 
     def __init__(self, model: StrPath | Module, **options: Unpack[ChatKeywords]) -> None:
-        workspace = Workspace()
-        talk = _native.Talk(workspace, _file_of(workspace, model), workspace.keywords(options))
+        talk = _native.Talk(*request(model, options, whole=True))
         self._talk: _native.Talk | None = talk
         self._lock = threading.Lock()
         self._turn = 0
@@ -133,7 +124,7 @@ class Chat:
     def messages(self) -> list[dict[str, str]]:
         """A copy of the conversation."""
         with self._held() as talk:
-            return [{"role": role, "content": content} for role, content in talk.messages()]
+            return [{"role": each.role, "content": each.content} for each in talk.messages()]
 
     @property
     def reply(self) -> Reply:
@@ -144,7 +135,7 @@ class Chat:
     def add(self, role: str, content: str) -> None:
         """Adds a message, and runs nothing."""
         with self._held() as talk:
-            talk.add(role, _utf8(content))
+            talk.add(_native.Message(role, _utf8(content)))
 
     def erase(self, first: int = 0, count: int = sys.maxsize) -> None:
         """Removes messages, by default all."""
@@ -158,7 +149,7 @@ class Chat:
     ) -> Iterator[str]:
         """The user's turn. The reply is made as it is read, and ends if another one starts."""
         with self._held() as talk:
-            talk.start(_utf8(text), dict(options), _checked(variables))
+            talk.start(_utf8(text), _native.ReplyOptions(dict(options), _checked(variables)))
             return self._new_turn()
 
     def send(
@@ -173,7 +164,7 @@ class Chat:
         """Continues text or tokens, with no template and outside the conversation."""
         tokens = self.tokenizer.encode(prompt, framed=True) if isinstance(prompt, str) else prompt
         with self._held() as talk:
-            talk.start_completion(_ids(tokens), dict(options))
+            talk.start_completion(_ids(tokens), _native.ReplyOptions(dict(options), {}))
             return self._new_turn()
 
     def complete(self, prompt: str | Iterable[int], **options: Unpack[ReplyKeywords]) -> Reply:

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import os
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -30,7 +29,7 @@ def connect(
     token_file: StrPath | None = None,
 ) -> "Device":
     """`on` is as for `--on`. An emulator with no `target` takes that of its first module."""
-    return Device(on, target=target, timeout=timeout, token_file=token_file)
+    return Device(on, target, {"on": on, "timeout": timeout, "token_file": token_file})
 
 
 def _is_compiled(source: Any) -> bool:
@@ -41,18 +40,10 @@ def _is_compiled(source: Any) -> bool:
 
 
 class Device:
-    """Somewhere that runs modules. Threads may share one, and take turns."""
+    """Somewhere that runs modules, from `connect`. Threads may share one, and take turns."""
 
-    def __init__(
-        self,
-        on: str = "local",
-        *,
-        target: str | None = None,
-        timeout: float | None = None,
-        token_file: StrPath | None = None,
-    ) -> None:
+    def __init__(self, on: str, target: str | None, keywords: dict[str, Any]) -> None:
         self._on, self._target = on, target
-        keywords = {"on": on, "timeout": timeout, "token_file": token_file}
         self._open = functools.partial(_native.Link, keywords)
         self._link: _native.Link | None = None
         self._closed = False
@@ -61,8 +52,8 @@ class Device:
         self._litter: list[tuple[int, Callable[[_native.Link], None]]] = []
         #: Counts the firmware images loaded. Each starts an emulated board afresh.
         self._boot = 0
-        if target or not _native.is_emulator(os.fsencode(on)):
-            self._link = self._open(os.fsencode(target or ""))
+        if target or not _native.is_emulator(on):
+            self._link = self._open(target or "")
 
     def __enter__(self) -> Self:
         return self
@@ -119,7 +110,7 @@ class Device:
         """An emulator starts once it knows what it is to be."""
         with self._lock:
             if self._link is None and not self._closed:
-                self._link = self._open(os.fsencode(target))
+                self._link = self._open(target)
 
     def load(
         self,
@@ -144,7 +135,7 @@ class Device:
             if isinstance(wanted := options.get("target") or self._target or "", str):
                 self._emulate(wanted or "host")
                 with self._turn() as link:
-                    options["target"] = link.target_for(os.fsencode(wanted), settings)
+                    options["target"] = link.target_for(wanted, settings)
             model = compile(model, example_inputs, dynamic_shapes=dynamic_shapes, **options)
         elif options or example_inputs is not None or dynamic_shapes is not None:
             raise UsageError("it is compiled already, so options can do nothing", "give the model")
@@ -154,9 +145,7 @@ class Device:
         with self._turn() as link:
             info = link.info()
             self._boot += info["firmware"] and info["emulated"]
-            handle = link.load(
-                os.fsencode(file.path), os.fsencode(file.name), file.description, settings
-            )
+            handle = link.load(file.path, file.name, file.description, settings)
             return DeviceModule(self, module, handle, settings)
 
     def zeros(self, shape: int | Sequence[int], dtype: DTypeLike = np.float32) -> "DeviceTensor":
@@ -209,12 +198,12 @@ class DeviceTensor(_Held):
     def write(self, value: Any) -> None:
         array = conform_to(self, value)
         with self.device._turn(self) as link:
-            link.write(self._allocation, array)
+            link.write(self._allocation, _native.Tensor(array))
 
     def numpy(self) -> Array:
         """A copy in this process."""
         with self.device._turn(self) as link:
-            return link.read(self._allocation)
+            return link.read(self._allocation).numpy()
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         if copy is False:
@@ -226,7 +215,7 @@ class DeviceModule(_Held, Stateful):
     """A module that is loaded on a device, where its state is too."""
 
     def __init__(
-        self, device: Device, module: Module, handle: int, settings: _native.Settings
+        self, device: Device, module: Module, handle: _native.Loaded, settings: _native.Settings
     ) -> None:
         _Held.__init__(self, device, lambda link: link.unload(handle))
         Stateful.__init__(self, module._signatures, module._number)
@@ -245,6 +234,10 @@ class DeviceModule(_Held, Stateful):
         vars(other).setdefault("_loader", self)
         return other
 
+    @property
+    def _description(self) -> _native.Description:
+        return self.module._file.description.method(self._signature.method)
+
     def _shape(self, state: int) -> list[int] | None:
         with self.device._turn(self) as link:
             shape = link.state_shape(self._handle, state, self._settings)
@@ -254,11 +247,11 @@ class DeviceModule(_Held, Stateful):
         if self._shape(state) is None:
             return None
         with self.device._turn(self) as link:
-            return link.save_state(self._handle, state, self._settings)
+            return link.save_state(self._handle, state, self._settings).numpy()
 
     def _restore(self, state: int, value: Array | None) -> None:
         with self.device._turn(self) as link:
-            link.restore_state(self._handle, state, value, self._settings)
+            link.restore_state(self._handle, state, _sent(value), self._settings)
 
     def _rewind(self, state: int | None, length: int) -> None:
         with self.device._turn(self) as link:
@@ -284,7 +277,7 @@ class DeviceModule(_Held, Stateful):
             self._shape(signature.state_position(name)) if value is None else value.shape
             for name, value in zip(signature.input_names, values, strict=True)
         ]
-        return self.module._file.description.shapes(self._number, known)
+        return self._description.shapes(known)
 
     def run(self, /, *inputs: Any, **named: Any) -> dict[str, Any]:
         """As `Instance.run`. If any input is a `DeviceTensor`, so is every output."""
@@ -293,8 +286,9 @@ class DeviceModule(_Held, Stateful):
             return self.run_into({}, *values)
         wanted = [each is None for each in self._signature.wanted(values)]
         with self.device._turn(self) as link:
-            sent = iter(link.run((self._handle, self._number), values, wanted, self._settings))
-        return self._named([next(sent) if each else False for each in wanted])
+            method = self._handle.method(self._number)
+            back = iter(link.step(method, list(map(_sent, values)), wanted, self._settings))
+        return self._named([next(back).numpy() if each else False for each in wanted])
 
     def run_into(
         self, outputs: Mapping[str, DeviceTensor], /, *inputs: Any, **named: Any
@@ -318,8 +312,8 @@ class DeviceModule(_Held, Stateful):
             if results[position] is None:
                 results[position] = self.device.zeros(shape, wanted.dtype)
         with self.device._turn(self, *filter(None, given + results)) as link:
-            method = self._handle, self._number
-            link.run_resident(method, _handles(given), _handles(results), self._settings)
+            method = self._handle.method(self._number)
+            link.run(method, _handles(given), _handles(results), self._settings)
         return self._named(results)
 
     def bench(self, inputs: Any, seconds: float = 1) -> dict[str, Any]:
@@ -337,11 +331,15 @@ class DeviceModule(_Held, Stateful):
         given = self._resident(values)
         try:
             with self.device._turn(self, *given) as link:
-                method, info = (self._handle, self._number), self.module._file.description
+                method, info = self._handle.method(self._number), self._description
                 return link.time(method, info, _handles(given), self._settings, seconds)
         finally:
             self.restore_state(saved)
 
 
-def _handles(tensors: list[Any]) -> list[Any]:
-    return [tensor._allocation if tensor else None for tensor in tensors]
+def _sent(array: Array | None) -> _native.Tensor | None:
+    return None if array is None else _native.Tensor(array)
+
+
+def _handles(tensors: list[Any]) -> list[_native.Allocation]:
+    return [tensor._allocation if tensor else _native.Allocation.in_state() for tensor in tensors]

@@ -1,7 +1,6 @@
 """Compiled modules, and running them in this process."""
 
 import functools
-import json
 import os
 import shutil
 import tempfile
@@ -42,7 +41,7 @@ class ModuleFile:
             )
         self.suffix = ".so" if head[16:18] == b"\x03\x00" else ".elf"
         try:
-            self.description = _native.describe_module(os.fsencode(self.path))
+            self.description = _native.describe_module(self.path)
         except ModuleError as error:
             raise ModuleError(error.message.replace(self.path, name), error.hint) from None
 
@@ -80,7 +79,7 @@ class Module:
     def __init__(self, file: ModuleFile | None, recipe: Recipe | None = None) -> None:
         self._recipe = recipe
         if file:
-            self._file, info = file, json.loads(file.description.json())
+            self._file, info = file, file.description.json()
         elif recipe:
             info = recipe.describe()
         self._whole, self._signatures = info, signatures_of(info)

@@ -53,7 +53,7 @@ class Transcriber:
     """
 
     def __init__(self, model: Any, **options: Unpack[TranscriberKeywords]) -> None:
-        self._workspace, file, keywords = request(model, options)
+        self._workspace, file, keywords = request(model, options, whole=True)
         # A Module's file lasts only as long as it does.
         self._model, self._lock = model, threading.Lock()
         self._native: _native.Transcriber | None = _native.Transcriber(
@@ -89,7 +89,7 @@ def transcribe(
     model: Any, sound: Any, *, rate: int | None = None, **options: Unpack[TranscribeKeywords]
 ) -> dict[str, Any]:
     """One recording, as `Transcriber` does it. `options` are the flags of `wherry transcribe`."""
-    workspace, file, keywords = request(model, options)
+    workspace, file, keywords = request(model, options, whole=True)
     speech = {key: keywords.pop(key, None) for key in SpeechKeywords.__annotations__}
     recording = _recording(sound, rate)
     return _native.Transcriber(workspace, file, keywords).transcribe(workspace, recording, speech)

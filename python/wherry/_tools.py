@@ -21,13 +21,17 @@ from wherry._workspace import StrPath, Workspace, storable, write_archive
 
 
 def request(
-    model: Any, options: Mapping[str, Any], inputs: Any = None
+    model: Any, options: Mapping[str, Any], inputs: Any = None, whole: bool = False
 ) -> tuple[Workspace, StrPath, dict[str, Any]]:
-    """What each native call starts with. A PyTorch module is exported with `inputs` as examples."""
+    """What each native call starts with. A PyTorch module is exported with `inputs` as examples.
+
+    A Module stands for its own method, unless the call needs it `whole`.
+    """
     workspace = Workspace()
     if isinstance(model, Module):
         workspace.names[model._file.path] = model._file.name
-        options = {"method": model._signature.method, **options} if model._number else options
+        if model._number and not whole:
+            options = {"method": model._signature.method, **options}
         return workspace, model._file.path, workspace.keywords(options)
     file = model_file(workspace, model, inputs if is_torch_model(model) else None)
     return workspace, file, workspace.keywords(options)

@@ -24,19 +24,8 @@ def test_the_page_for_tvms_users(command, tmp_path):
 
 
 @pytest.mark.slow
-def test_the_stubs_accept_the_page_and_match_the_extension(finished, tmp_path):
+def test_the_types_accept_the_page(tmp_path):
     (tmp_path / "page.py").write_text(python_of("python.md") + "wherry.load(3)\n")
     check = [sys.executable, "-m", "mypy", "--no-error-summary", tmp_path / "page.py"]
     said = subprocess.run(check, cwd=ROOT, capture_output=True, text=True).stdout
     assert re.fullmatch(r'.*Argument 1 to "load" has incompatible type "int".*\n', said), said
-
-    stub = (ROOT / "python/wherry/_native.pyi").read_text()
-    declared = set(re.findall(r"^ *(?:def |class )?([A-Za-z]\w*)(?=\(|:$|: \w+$)", stub, re.M))
-    defined = finished(
-        """
-        from wherry import _native
-        for owner in _native, *(v for v in vars(_native).values() if isinstance(v, type)):
-            print(*(name for name in vars(owner) if not name.startswith("_")))
-        """
-    )
-    assert declared == set(defined.split())

@@ -2,12 +2,13 @@
 // integers over a run, whose sum then takes both operands' scales and joins a total of floats. Zero
 // points and mins are taken off with the run's sum of activations, which came with them.
 //
-// A panel has a record for each RoundedBlock and strip: its codes as the instruction takes them,
-// and then each run's scales and offsets.
+// A panel has a record for each run and strip, in the order in which a tile reads them: the codes
+// as the instruction takes them, and then the scales and offsets.
 #include "compiler/kernels/products/block_weights.h"
 
 #include "compiler/emit/alignment.h"
 #include "compiler/isa/order.h"
+#include "compiler/isa/stream.h"
 
 #include <bit>
 
@@ -58,10 +59,12 @@ struct Plan : BlockKernel {
 };
 
 /// What a tile needs of one RoundedBlock's worth of its strips, each by strip and step. A grid is a
-/// scale and perhaps an offset; on a wide unit it is for one lane.
+/// scale and perhaps an offset; on a wide unit it is for one lane. Each is asked for once.
 struct Weights {
   function_ref<Vectors(int, int)> codes;
   function_ref<std::pair<Vector, Vector>(int, int, Index lane)> grid;
+  /// If it is given, a strip's sums start as these.
+  function_ref<Vectors()> zeros = {};
 };
 
 /// One RoundedBlock of each of a tile's rows.
@@ -75,6 +78,15 @@ public:
     for (int row = 0; held() && row < std::ssize(rows); ++row)
       for (int byte = 0; byte < RoundedBlock::kBytes; byte += kRegisterBytes)
         whole(row, byte);
+  }
+
+  /// The next block of each row.
+  Activations(const Plan& plan, llvm::MutableArrayRef<Stream> rows, int lanes)
+      : plan(plan), lanes(lanes), byLane(true), starts(rows.size()) {
+    for (auto [row, stream] : llvm::enumerate(rows))
+      for (auto [at, bytes] :
+           llvm::enumerate(stream.take(I8, RoundedBlock::kBytes / kRegisterBytes)))
+        loaded[{row, at}] = bytes;
   }
 
   /// Whether they stay in registers. Strips then take turns, and need few registers for their sums.
@@ -187,19 +199,19 @@ public:
 
   Panel unpack(Index column, int64_t width, const TileShape& tile) const override {
     int64_t strips = ceilDiv(width, int64_t{lanes}), stride = strips * recordBytes();
-    Panel panel{k.scratch(U8, blocks * tile.vectors * recordBytes()), stride, stride};
+    Panel panel{k.scratch(U8, blocks * runs() * tile.vectors * recordBytes()), stride, stride};
     k.loop(strips, [&](Index number) {
       Index strip = column / lanes + number;
       k.loop(blocks, [&](Index block) {
-        Pointer record = panel.from(block).data + number * recordBytes();
+        auto record = [&](int step) { return recordOf(panel, block, step, number); };
         for (int step = 0; step < kSteps; step += many.group)
           for (auto [part, codes] : llvm::enumerate(codesOf(many, strip, {block, kSteps, step})))
-            codesIn(record, step, part).store(codes);
+            codesIn(record(step), step, part).store(codes);
         for (int step = 0; step < kSteps; step += many.run) {
           auto [scale, offset] = gridOf(many, packed.strip(strip), {block, kSteps, step});
-          gridIn(record, step).store(scale);
+          gridIn(record(step)).store(scale);
           if (offset)
-            (gridIn(record, step) + lanes).store(offset);
+            (gridIn(record(step)) + lanes).store(offset);
         }
       });
     });
@@ -208,18 +220,21 @@ public:
 
   Tile multiplyInto(const Tile& tile, ArrayRef<Pointer> rows, Index,
                     const Panel& panel) const override {
+    if (Stream::existsOn(k.processor()) && many.narrowProducts == 0 && !many.squares() &&
+        rows.size() > 1 && rows.size() <= Stream::kMost)
+      return tile.with(multiplyStreams(tile, rows, panel));
     Tile sums(k, F32, {tile.rows(), tile.vectors(), lanes},
               roundUp(tile.rows(), 1 + many.squares()), tile.vectors() * lanes);
     sums.values = k.loop(0, blocks, 1, sums.values, [&](Index block, const Vectors& totals) {
-      auto record = [&](int strip) { return panel.from(block).data + strip * recordBytes(); };
       auto codes = [&](int strip, int step) {
         Vectors parts;
         for (int part = 0; part < many.parts(); ++part)
-          parts.push_back(codesIn(record(strip), step, part).load(partBytes()));
+          parts.push_back(
+              codesIn(recordOf(panel, block, step, strip), step, part).load(partBytes()));
         return parts;
       };
       auto grid = [&](int strip, int step, Index) {
-        Pointer scales = gridIn(record(strip), step);
+        Pointer scales = gridIn(recordOf(panel, block, step, strip));
         return std::pair{scales.load(lanes), many.zero ? Vector() : (scales + lanes).load(lanes)};
       };
       return addBlock(many, sums.with(totals), {k, many, rows, block, lanes}, {codes, grid});
@@ -239,18 +254,21 @@ private:
   // ---- A panel's records
 
   int partBytes() const { return lanes * std::min(many.group, 4); }
-  int64_t codeBytes() const { return int64_t{kSteps} * lanes * many.digits; }
+  int runs() const { return kSteps / many.run; }
+  int64_t codeBytes() const { return int64_t{many.run} * lanes * many.digits; }
   int64_t gridBytes() const { return int64_t{lanes} * byteWidth(F32) * (many.zero ? 1 : 2); }
-  int64_t recordBytes() const { return codeBytes() + kSteps / many.run * gridBytes(); }
+  int64_t recordBytes() const { return codeBytes() + gridBytes(); }
+
+  Pointer recordOf(const Panel& panel, Index block, int step, Index strip) const {
+    return panel.from(block * runs() + step / many.run).data + strip * recordBytes();
+  }
 
   Pointer codesIn(const Pointer& record, int step, int64_t part) const {
-    Index byte = (step / many.group * many.parts() + part) * partBytes();
+    Index byte = (step % many.run / many.group * many.parts() + part) * partBytes();
     return (record + byte).as(many.signedCodes ? I8 : U8);
   }
 
-  Pointer gridIn(const Pointer& record, int step) const {
-    return (record + (codeBytes() + step / many.run * gridBytes())).as(F32);
-  }
+  Pointer gridIn(const Pointer& record) const { return (record + codeBytes()).as(F32); }
 
   // ---- From the packed weights
 
@@ -293,6 +311,39 @@ private:
   }
 
   // ---- The micro-kernel
+
+  /// The arithmetic keeps the vector pipes full, so even the zeros that sums start as are loaded.
+  Vectors multiplyStreams(const Tile& tile, ArrayRef<Pointer> rows, const Panel& panel) const {
+    Stream zeros(k, k.constant(Tensor(I32, {Stream::kMost, lanes})));
+    size_t count = tile.values.size();
+    Vectors carried = tile.values;
+    for (const Pointer& start : join<Pointer>(rows.vec(), {panel.data}))
+      carried.push_back(Stream(k, start).position());
+    carried = k.loop(0, blocks, 1, carried, [&](Index, Vectors old) {
+      std::vector<Stream> streams(old.begin() + count, old.end());
+      Stream& records = streams.back();
+      Vectors ahead;
+      auto codes = [&](int, int step) {
+        int place = step / many.group % Stream::kMost;
+        if (place == 0)
+          ahead = records.take(I8, Stream::kMost);
+        return Vectors{ahead[place]};
+      };
+      auto grid = [&](int, int, Index) {
+        Vectors both = records.take(F32, many.zero ? 1 : 2);
+        return std::pair{both[0], many.zero ? Vector() : both[1]};
+      };
+      old.resize(count);
+      Vectors next =
+          addBlock(many, tile.with(old), {many, llvm::MutableArrayRef(streams).drop_back(), lanes},
+                   {codes, grid, [&] { return zeros.peek(I32, tile.rows()); }});
+      for (const Stream& stream : streams)
+        next.push_back(stream.position());
+      return next;
+    });
+    carried.resize(count);
+    return carried;
+  }
 
   Vectors addBlock(const Plan& plan, Tile totals, Activations left, const Weights& right) const {
     int together = left.held() ? 1 : totals.vectors();
@@ -347,7 +398,7 @@ private:
                         Activations& left, const Weights& right) {
     Vectors sums(rows * strips);
     for (int start = first; start < first + plan.run; start += plan.span) {
-      Vectors partial(sums.size() * plan.digits);
+      Vectors partial = right.zeros ? right.zeros() : Vectors(sums.size() * plan.digits);
       Vectors ahead;
       for (int step = start; step < start + plan.span; step += plan.group) {
         std::vector<Vectors> codes(strips);

@@ -163,28 +163,84 @@ Vector oddRational(Vector x, double limit, const Coefficients& p, const Coeffici
   return select(x.like(limit * limit) <= square, copySign(x.like(1), x), ratio);
 }
 
-/// sin(x + quarters π/2)
-Vector shiftedSine(Vector x, int quarters) {
+/// An angle as `rest` + `quadrant` π/2, where the quadrant is 0, 1, 2 or 3.
+struct Angle {
+  Vector quadrant, rest;
+};
+
+/// x + quarters π/2
+Angle reduceInDoubles(Vector x, int quarters) {
   // The first two parts of π/2 are short enough for their products with n to be exact.
   Vector wide = x.convert(DType::F64), n = roundEven(wide * (2 / std::numbers::pi));
   for (double part : {1.57079632673412561417, 6.07710050630396597660e-11, 2.02226624879595063e-21})
     wide = fma(n, -part, wide);
   n = n + quarters;
-  Vector quadrant = fma(floor(n * 0.25), -4, n).convert(x.type());
-  Vector r = clamp(wide.convert(x.type()), -1, 1), square = r * r;
-  int terms = isSingle(x) ? 5 : 9;
+  return {fma(floor(n * 0.25), -4, n).convert(x.type()), clamp(wide.convert(x.type()), -1, 1)};
+}
+
+/// The fraction of a turn in |x|, as a high and a low word (Payne and Hanek). |x| is an integer
+/// times a power of two, so the earlier digits of 1/2π make only whole turns, and 96 more are
+/// enough.
+std::pair<Vector, Vector> turnsOf(Vector x) {
+  constexpr int64_t kDigits[] = {0,          0x28be60db, 0x9391054a, 0x7f09d5f4,
+                                 0x7d4d3770, 0x36d8a566, 0x4f10e410, 0x7f9458ea};
+  Vector bits = abs(x).bitcast(DType::U32);
+  auto word = [&](int64_t value) { return bits.likeInteger(value); };
+  Vector integer = (bits & word(0x7fffff)) | word(0x800000);
+  Vector skipped = (bits >> 23) - (127 + 23 - 32), shift = skipped & word(31);
+  auto digits = [&](int first) {
+    Vector chosen = word(kDigits[first]);
+    for (int later = 1; later <= 4; ++later)
+      chosen = select(skipped < word(32 * later), chosen, word(kDigits[first + later]));
+    return chosen;
+  };
+  Vector carry = word(0), high, low, after = digits(3);
+  for (int place = 2; place >= 0; --place) {
+    Vector own = digits(place), factor = (own << shift) | (after >> 1 >> (word(31) - shift));
+    low = std::exchange(high, integer * factor + carry);
+    // The product of 24 bits and a byte fits a word.
+    for (int bit = 0; bit < 32 && place > 0; bit += 8)
+      carry = (integer * ((factor >> bit) & word(255)) + carry) >> 8;
+    after = own;
+  }
+  return {high, low};
+}
+
+/// As reduceInDoubles, for any float32.
+Angle reduceInWords(Vector x, int quarters) {
+  auto [high, low] = turnsOf(x);
+  auto real = [](Vector word) { return word.bitcast(DType::I32).convert(DType::F32); };
+  // In units of 2^-24 quarters from the nearest quarter, as three parts that floats hold exactly.
+  Vector whole = real((high << 2).bitcast(DType::I32) >> 8),
+         part = real(((high << 26) >> 8) | (low >> 14)) * 0x1p-24,
+         last = real((low << 18) >> 18) * 0x1p-38;
+  Wide fraction = widen(whole, part);
+  fraction.low = fraction.low + last;
+  Vector rest = (fraction * widen(x, std::numbers::pi / 4, 0)).whole() * 0x1p-23;
+  Vector n = (high + 0x20000000) >> 30, negative = x < x.like(0), small = abs(x) < x.like(0.75);
+  n = select(small, n.like(0), select(negative, n.like(4) - n, n));
+  rest = select(abs(x) < x.like(INFINITY), select(negative, -rest, rest), x.like(NAN));
+  return {real((n + quarters) & n.like(3)), select(small, x, rest)};
+}
+
+Vector sineOf(const Angle& angle) {
+  auto [quadrant, r] = angle;
+  Vector square = r * r;
+  int terms = isSingle(r) ? 5 : 9;
   Vector sine =
       r * polynomial(square, series(1, terms, [](int n) { return -1.0 / (2 * n * (2 * n + 1)); }));
   Vector cosine =
       polynomial(square, series(1, terms + 1, [](int n) { return -1.0 / (2 * n * (2 * n - 1)); }));
-  Vector size = select(equal(abs(quadrant - 2), x.like(1)), cosine, sine);
-  return select(quadrant < x.like(2), size, -size);
+  Vector size = select(equal(abs(quadrant - 2), r.like(1)), cosine, sine);
+  return select(quadrant < r.like(2), size, -size);
 }
 
 } // namespace
 
-Vector sin(Vector x) { return shiftedSine(x, 0); }
-Vector cos(Vector x) { return shiftedSine(x, 1); }
+Vector sin(Vector x) { return sineOf(reduceInDoubles(x, 0)); }
+Vector cos(Vector x) { return sineOf(reduceInDoubles(x, 1)); }
+Vector sinInWords(Vector x) { return sineOf(reduceInWords(x, 0)); }
+Vector cosInWords(Vector x) { return sineOf(reduceInWords(x, 1)); }
 
 Vector atan(Vector x) {
   Vector one = x.like(1), steep = one < abs(x), t = select(steep, one / abs(x), abs(x));

@@ -71,15 +71,22 @@ std::string scheduleMaps(Kernel& k) {
   return "map";
 }
 
-std::string schedule(Kernel& k, IotaOp) {
-  k.forEachResult(
-      false, [&](const Point& point) { k.store(point, Vector::of(k, DType::I64, point.at[0])); });
+std::string schedule(Kernel& k, IotaOp op) {
+  // A position fits a word, and many devices have no int64.
+  bool onlyCast = llvm::all_of(op->getUsers(), [](Operation* user) {
+    auto map = dyn_cast<MapOp>(user);
+    return map && map.getFn() == Fn::Cast;
+  });
+  k.forEachResult(false, [&](const Point& point) {
+    k.store(point, Vector::of(k, onlyCast ? DType::I32 : DType::I64, point.at[0]));
+  });
   return "iota";
 }
 
 std::string schedule(Kernel& k, SizesOp op) {
   Shape values = op.getValues();
-  if (llvm::any_of(values, [](const Size& value) {
+  // The graph requires the sizes to fit their type.
+  if (dtypeOf(op) != DType::I32 && llvm::any_of(values, [](const Size& value) {
         return value.range().low < INT32_MIN || value.range().high > INT32_MAX;
       }))
     throw Unsupported{"a size needs more than 32 bits"};

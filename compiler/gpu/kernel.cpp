@@ -1,5 +1,6 @@
 #include "compiler/gpu/kernel.h"
 
+#include "compiler/emit/approximate.h"
 #include "compiler/emit/functions.h"
 #include "compiler/emit/sums.h"
 #include "compiler/gpu/arithmetic.h"
@@ -265,6 +266,8 @@ Vector Kernel::compute(MapOp map, ArrayRef<Vector> operands) {
   case Fn::Div:
     return x.type() == DType::F32 ? exactQuotient(x, operands[1]) : apply(map, operands);
   case Fn::Sqrt: return x.type() == DType::F32 ? exactRoot(x) : apply(map, operands);
+  case Fn::Sin: return x.type() == DType::F32 ? sinInWords(x) : apply(map, operands);
+  case Fn::Cos: return x.type() == DType::F32 ? cosInWords(x) : apply(map, operands);
   default: return apply(map, operands);
   }
 }

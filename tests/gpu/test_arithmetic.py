@@ -97,6 +97,19 @@ def test_exp_log_and_mod_need_no_rounding_mode_or_subnormal(gpu, tmp_path):
     np.testing.assert_allclose(actual["mod/y"], np.fmod(np.float32(3e38), tiny), atol=TINY)
 
 
+def test_sines_of_any_size_need_no_float64(gpu, tmp_path):
+    # The last is the float32 that is nearest to a multiple of a quarter turn.
+    turns = np.float32(np.arange(1, 4096) * np.pi / 4)
+    x = np.concatenate(
+        [any_floats(), turns, np.delete(CORNERS, [5, 8]), floats(16367173 * 2.0**72)]
+    )
+    cases = [case("sin", "y = Sin(x)", x=x), case("cos", "y = Cos(x)", x=x)]
+    actual = run_cases(gpu.posing_as("unkind"), cases, tmp_path)
+    with np.errstate(invalid="ignore"):
+        for name, function in ("sin", np.sin), ("cos", np.cos):
+            np.testing.assert_allclose(actual[f"{name}/y"], function(np.float64(x)), rtol=3e-7)
+
+
 def test_long_sums_do_not_drift(gpu, tmp_path):
     """One running float32 sum of these is 4e-4 off."""
     tenths = np.full((4, 50000), 0.1, np.float32)

@@ -1,31 +1,17 @@
 #include "compiler/attachments.h"
 
 #include "chat/pack/pack.h"
-#include "compiler/import/import.h"
 #include "io/speech_rules.h"
 
 #include <wherry/chat.h>
 
 namespace wherry {
-namespace {
-
-/// The length to which its states can grow, or 0 if nothing bounds that.
-uint32_t contextOf(const MethodSource& source) {
-  int64_t context = kMaxSymbolValue;
-  for (const TensorInfo& input : importInputs(source.model, source.options))
-    for (const Size& size : input.shape)
-      if (input.state && !size.isConstant())
-        context = std::min(context, size.range().high);
-  return context < kMaxSymbolValue ? context : 0;
-}
-
-} // namespace
 
 Attachments attachmentsOf(const MethodSource& source) {
   Attachments attachments;
   if (!chat::mayHaveText(source.model))
     return attachments;
-  chat::PackedText text = chat::pack(source.model, contextOf(source));
+  chat::PackedText text = chat::pack(source.model);
   if (!text.templateProblem.empty())
     fmt::print(stderr, "note: the chat template cannot be used, because of its {}\n",
                text.templateProblem);
@@ -34,6 +20,17 @@ Attachments attachmentsOf(const MethodSource& source) {
   if (std::string rules = packSpeechRules(source.model); !rules.empty())
     attachments[kSpeechAttachment] = std::move(rules);
   return attachments;
+}
+
+void noteContext(Attachments& attachments, const ModuleInfo& method) {
+  int64_t context = kMaxSymbolValue;
+  for (const TensorInfo& input : method.inputs)
+    for (const Size& size : input.shape)
+      if (input.state && !size.isConstant())
+        context = std::min(context, size.range().high);
+  auto text = attachments.find(WHERRY_TEXT_ATTACHMENT);
+  if (text != attachments.end() && context < kMaxSymbolValue)
+    chat::setContext(text->second, context);
 }
 
 } // namespace wherry

@@ -101,8 +101,7 @@ Program lower(const MethodSource& source, Model& model, const ModuleInfo& signat
 struct Lowered {
   Lowered(const std::vector<MethodSource>& sources, const Target& target,
           const CompileOptions& options, Form form, const std::vector<WeightBlock>& earlierWeights)
-      // A board's server sends a state as it lies.
-      : imported(sources, options.dumpFolder, form != Form::Firmware) {
+      : imported(sources, options.dumpFolder, /*byRows=*/true) {
     ArrayRef<Tensor> selfTests = options.selfTest;
     for (auto [source, model, signature] :
          llvm::zip(sources, imported.models, imported.signatures)) {
@@ -128,7 +127,7 @@ struct Lowered {
 
 ModuleInfo compileModule(const std::vector<MethodSource>& sources, const Target& first,
                          const CompileOptions& options, const Path& output,
-                         const Attachments& attachments = {}) {
+                         Attachments attachments = {}) {
   std::vector<Target> targets{first};
   std::map<std::string, std::optional<Tuning>> tunings{{first.name, options.tuning}};
   for (const Variant& variant : options.variants)
@@ -150,6 +149,7 @@ ModuleInfo compileModule(const std::vector<MethodSource>& sources, const Target&
       continue;
     }
     Lowered lowered(sources, target, own, Form::Module, linker.weights());
+    noteContext(attachments, lowered.imported.signatures.front());
     linker.add(std::move(lowered.methods), target, own.dumpFolder);
   }
   return linker.write(options, output, attachments);

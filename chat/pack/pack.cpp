@@ -272,4 +272,8 @@ PackedText pack(TextSource source, uint32_t context) {
   return Packer(std::move(source)).pack(context);
 }
 
+void setContext(std::string& bytes, uint32_t context) {
+  std::memcpy(bytes.data() + offsetof(wherry_tokenizer, context), &context, sizeof context);
+}
+
 } // namespace wherry::chat

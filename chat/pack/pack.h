@@ -20,5 +20,7 @@ bool mayHaveText(const Path& model);
 
 /// `context` is the most tokens that the model holds, or 0.
 PackedText pack(const Path& model, uint32_t context = 0);
+/// The same for PackedText::bytes that were made before the context was known.
+void setContext(std::string& bytes, uint32_t context);
 
 } // namespace wherry::chat

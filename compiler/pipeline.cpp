@@ -29,8 +29,8 @@ void run(Graph graph, const Job& job) {
     Rewrite(graph);
   else if constexpr (std::is_invocable_v<decltype(Rewrite), Graph, CompileOptions>)
     Rewrite(graph, job.options);
-  else if constexpr (std::is_invocable_v<decltype(Rewrite), Graph, Target>)
-    Rewrite(graph, job.target);
+  else if constexpr (std::is_invocable_v<decltype(Rewrite), Graph, Gpu>)
+    Rewrite(graph, job.target.gpu.value());
   else
     Rewrite(graph, job.target.processor);
 }
@@ -57,14 +57,7 @@ bool withCaches(Graph, const Job& job) {
 }
 bool withStates(Graph graph, const Job&) { return graph::hasStates(graph); }
 
-/// A DSP that loses its vector unit ends a run where it stands, with no chance to undo a scatter.
-void updateInPlace(Graph graph, const Job& job) {
-  graph::updateInPlace(graph, /*mayOverwrite=*/job.target.family != Family::Hexagon);
-}
 void storeAsHalves(Graph graph, const Job& job) { graph::storeAsHalves(graph, !job.target.gpu); }
-void fuseGpuAttention(Graph graph, const Job& job) {
-  gpu::fuseAttention(graph, job.target.gpu.value());
-}
 void runInBands(Graph graph, const Job& job);
 
 /// These follow import, and know no target. The reference evaluates the graph that they leave.
@@ -99,10 +92,11 @@ constexpr Stage kTargetStages[] = {
     {"store-as-halves", storeAsHalves, inHalves},
     {"order-layers", run<graph::orderLayers>, shortOfMemory},
     {"run-in-bands", runInBands, withArenaLimit},
-    {"update-in-place", updateInPlace, withStates},
+    {"update-in-place", run<graph::updateInPlace>, withStates},
     {"choose-layouts", run<graph::chooseLayouts>},
     {"keep-in-cache", run<keepInCache>, withCaches},
-    {"fuse-gpu-attention", fuseGpuAttention, onGpu},
+    {"fuse-gpu-attention", run<gpu::fuseAttention>, onGpu},
+    {"stage-gpu-operands", run<gpu::stageOperands>, onGpu},
     {"work-in-place", run<graph::workInPlace>, shortOfMemoryOnCpu},
 };
 

@@ -1,8 +1,11 @@
 #include "compiler/gpu/offload.h"
 
 #include "compiler/gpu/schedules.h"
+#include "compiler/memory/layout.h"
+#include "compiler/memory/state.h"
 
 #include <llvm/ADT/TypeSwitch.h>
+#include <mlir/Transforms/RegionUtils.h>
 
 namespace wherry::gpu {
 
@@ -13,6 +16,12 @@ namespace {
 /// The most bytes that a binding's operands may span. It may have to start 255 before them, and end
 /// 15 after.
 int64_t reachOf(const Gpu& gpu) { return (gpu.can().limitsBindings ? gpu.range : INT32_MAX) - 270; }
+
+constexpr std::string_view kTooManyBuffers = "needs too many buffers";
+
+bool isCallers(const Place& place) {
+  return place.storage == Storage::Input || place.storage == Storage::Output;
+}
 
 struct Written {
   Shader shader;
@@ -53,8 +62,8 @@ bool bindBuffers(Shader& shader, const std::vector<Source>& sources,
     for (auto [number, source, span] : llvm::enumerate(sources, spans)) {
       Place place = source.value ? placeOf(source.value) : Place{Storage::Weight};
       int needed = place.storage == Storage::Weight ? 1 : number > 0 ? 2 : 3;
-      bool ofCaller = place.storage == Storage::Input || place.storage == Storage::Output;
-      std::pair<int, int64_t> key{static_cast<int>(place.storage), ofCaller ? place.buffer : 0};
+      std::pair<int, int64_t> key{static_cast<int>(place.storage),
+                                  isCallers(place) ? place.buffer : 0};
       if (sharing < needed || (!source.value && !source.constant))
         key = {-1, number};
       auto widened = [&](const Binding& other) {
@@ -84,7 +93,7 @@ Written writeWithLanes(LayerOp layer, const Gpu& gpu, int lanes, Choices choices
   if (shader.uses(Scalar::U64) && !gpu.int64)
     throw Unsupported{"needs int64"};
   if (!bindBuffers(shader, k.sources(), std::vector(k.sources().size(), Range{0, 0}), gpu))
-    throw Unsupported{"needs too many buffers"};
+    throw Unsupported{std::string(kTooManyBuffers)};
   if (shader.parameterCount() > WHERRY_GPU_MAX_PARAMETERS)
     throw Unsupported{"needs too many parameters"};
   if (upperBound(k.rounds()) > gpu.can().mostRounds)
@@ -115,6 +124,16 @@ Written write(LayerOp layer, const Gpu& gpu, const Choices& choices) {
   }
 }
 
+/// Why a layer has to stay on the CPU, or nothing.
+std::string obstacleTo(LayerOp layer, const Gpu& gpu) {
+  try {
+    write(layer, gpu, {});
+    return {};
+  } catch (const Unsupported& unsupported) {
+    return unsupported.cause;
+  }
+}
+
 /// Where an operand lies in its buffer of the device: at most or, with no bound, typically.
 Range rangeOf(const Span& span, const ArenaPlan& arena) {
   if (!span.address)
@@ -137,16 +156,52 @@ bool overwritesOperand(LayerOp layer) {
 
 void fuseAttention(Graph graph, const Gpu& gpu) {
   graph::fuseAttention(graph, [&](LayerOp layer) {
-    if (std::optional<Attention> parts = Attention::of(layer);
-        !parts || !suitsAttention(*parts) || overwritesOperand(layer))
-      return false;
-    try {
-      write(layer, gpu, {});
-      return true;
-    } catch (const Unsupported&) {
-      return false;
-    }
+    std::optional<Attention> parts = Attention::of(layer);
+    return parts && suitsAttention(*parts) && !overwritesOperand(layer) &&
+           obstacleTo(layer, gpu).empty();
   });
+}
+
+void stageOperands(Graph graph, const Gpu& gpu) {
+  Shape buffers = arenaBuffersOf(graph);
+  for (LayerOp layer : operationsOf<LayerOp>(graph)) {
+    auto operands = llvm::filter_to_vector(layer.getInputs(), [&](Value x) {
+      return isCallers(placeOf(x)) &&
+             !(stateWrittenBy(layer) && x == layer.getAnchor()->getOperand(0));
+    });
+    // Beside them are at most the result, the arena, the weights and a word for faults.
+    if (std::ssize(operands) + 4 <= gpu.buffers || undoneBy(layer) || countOf(layer) == 0 ||
+        obstacleTo(layer, gpu) != kTooManyBuffers)
+      continue;
+    // A state that may grow without bound comes last.
+    auto cost = [](Value x) {
+      return std::pair(!upperBound(countOf(x)) && placeOf(x).storage == Storage::Output,
+                       countOf(x).estimate());
+    };
+    llvm::stable_sort(operands, [&](Value a, Value b) { return cost(a) < cost(b); });
+    Shape longer = buffers;
+    std::vector<std::pair<Value, LayerOp>> copies;
+    std::string obstacle(kTooManyBuffers);
+    for (Value x : operands) {
+      if (obstacle != kTooManyBuffers)
+        break;
+      LayerOp copy =
+          copyTo(allocate(longer, x, memoryOrder(shapeOf(x), placeOf(x).strides)), x, layer);
+      copies.emplace_back(x, copy);
+      mlir::replaceAllUsesInRegionWith(x, copy, layer.getRegion());
+      obstacle = obstacleTo(copy, gpu);
+      obstacle = obstacle.empty() ? obstacleTo(layer, gpu) : obstacle;
+    }
+    if (obstacle.empty()) {
+      buffers = longer;
+      continue;
+    }
+    for (auto [x, copy] : copies) {
+      copy->getResult(0).replaceAllUsesWith(x);
+      copy->erase();
+    }
+  }
+  setArenaBuffers(graph, buffers);
 }
 
 std::variant<Launch, std::string> GpuOffload::launch(LayerOp layer, int64_t number,

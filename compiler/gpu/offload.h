@@ -11,6 +11,10 @@ namespace wherry::gpu {
 /// Merges the layers of each attention that one kernel can compute. `graph` has its layouts.
 void fuseAttention(Graph graph, const Gpu& gpu);
 
+/// Each of the caller's tensors takes one of a GPU's few bindings, and those in the arena can share
+/// one. So a layer that needs too many is given copies of its smallest.
+void stageOperands(Graph graph, const Gpu& gpu);
+
 class GpuOffload final : public Offload {
 public:
   GpuOffload(const Gpu& gpu, const ArenaPlan& arena)

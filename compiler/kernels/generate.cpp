@@ -103,6 +103,10 @@ Program generateKernels(Graph graph, const ArenaPlan& arena, const Target& targe
   DistinctKernels kernels;
   std::vector<Step> steps;
   llvm::DenseMap<Operation*, Size> liveBytes = liveBytesOf(graph);
+  // A run that has been refused its wide unit must still undo its scatters.
+  Processor ofUndoing = target.processor;
+  if (instructionSetOf(ofUndoing).wide)
+    ofUndoing.vectorBytes = 0;
 
   for (LayerOp layer : operationsOf<LayerOp>(graph)) {
     if (countOf(layer) == 0)
@@ -121,8 +125,8 @@ Program generateKernels(Graph graph, const ArenaPlan& arena, const Target& targe
       chosen = launch->schedule;
       steps.push_back({.layer = layer, .launch = *launch});
     } else {
-      Kernel k(*program.code, format("kernel{}", steps.size()), target.processor, symbols, weights,
-               layer, choices);
+      Kernel k(*program.code, format("kernel{}", steps.size()),
+               undone ? ofUndoing : target.processor, symbols, weights, layer, choices);
       chosen = scheduleLayer(k, layer);
       if (offload)
         chosen += format(" ({})", std::get<std::string>(offloaded));

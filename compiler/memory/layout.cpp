@@ -103,13 +103,13 @@ Axes orderForReshape(ReshapeOp reshape) {
 
 class LayoutPass {
 public:
-  LayoutPass(Graph graph, const Target& target)
-      : graph_(graph), processor_(target.processor), onGpu_(target.gpu) {}
+  LayoutPass(Graph graph, const Processor& processor) : graph_(graph), processor_(processor) {}
 
   void run() {
     for (ConcatOp concat : operationsOf<ConcatOp>(graph_))
       if (std::optional<unsigned> output = stateWrittenBy(concat))
-        concats_[concat] = endPlace(graph_.front().getTerminator()->getOpOperand(*output));
+        concats_[concat] =
+            densePlace(Storage::Output, *output, shapeOf(concat), orderOfOutput(graph_, *output));
     for (Operation* op : operationsOf(graph_)) {
       if (auto layer = dyn_cast<LayerOp>(op))
         placeLayer(layer);
@@ -150,7 +150,7 @@ private:
       int64_t number = place.buffer - placeOf(parent->getResult(0)).buffer;
       if (place.storage == Storage::Arena && number >= 0 && number < carried &&
           place != passedPlace(parent, next))
-        next.set(copy(next.get(), end, allocate(next.get(), orderOf(next.get()))));
+        next.set(copyTo(allocate(next.get(), orderOf(next.get())), next.get(), end));
     }
     for (mlir::OpOperand& next : end->getOpOperands().take_front(carried))
       moveTo(next, passedPlace(parent, next));
@@ -186,10 +186,7 @@ private:
     if (std::optional<unsigned> output = stateWrittenBy(layer))
       return setPlace(layer, {Storage::Output, *output, 0, placeOf(anchor->getOperand(0)).strides});
     std::optional<int64_t> axis = vectorAxisOf(layer);
-    // Each of the caller's tensors takes one of a GPU's few bindings, and a cache takes two.
-    bool savesBinding = onGpu_ && llvm::isa_and_present<AttentionOp>(anchor) &&
-                        placeOf(anchor->getOperand(0)).storage == Storage::Input;
-    if (axis && (savesBinding || !canRead(anchor, *axis)))
+    if (axis && !canRead(anchor, *axis))
       anchor->setOperand(0, reordered(anchor->getOperand(0), layer,
                                       withInnermost(orderOf(anchor->getOperand(0)), *axis)));
     Axes order = preferredOrder(layer, axis);
@@ -288,7 +285,8 @@ private:
       if (user->hasTrait<mlir::OpTrait::IsTerminator>() &&
           (!loop || use.getOperandNumber() >= loop.getNumOperands()))
         return endPlace(use);
-      if (auto concat = dyn_cast<ConcatOp>(user))
+      // New rows that a scatter will overwrite are no place for a value with other readers.
+      if (auto concat = dyn_cast<ConcatOp>(user); concat && !isOverwritten(concat))
         return partOf(concatPlace(concat, order, lookAhead - 1), concat, use.getOperandNumber());
     }
     // A view decides the order only if it is the one reader.
@@ -323,43 +321,23 @@ private:
     return std::nullopt;
   }
 
-  Place allocate(Value value, const Axes& order) {
-    // In a branch that is not taken, nothing has checked that the sizes make sense.
-    Size bytes = countOf(value) * byteWidth(dtypeOf(value));
-    buffers_.push_back(value.getParentBlock() == &graph_.front() ? bytes : max(bytes, 0));
-    return densePlace(Storage::Arena, buffers_.size() - 1, shapeOf(value), order);
-  }
+  Place allocate(Value value, const Axes& order) { return graph::allocate(buffers_, value, order); }
 
   void moveTo(mlir::OpOperand& use, const Place& place) {
     if (placeOf(use.get()) != place && countOf(use.get()) != 0)
-      use.set(copy(use.get(), use.getOwner(), place));
+      use.set(copyTo(place, use.get(), use.getOwner()));
   }
 
   /// A copy of `x` in another order, made before `user` unless an earlier user has made it.
   Value reordered(Value x, Operation* user, const Axes& order) {
     Value& made = reorderings_[{x.getAsOpaquePointer(), user->getBlock(), order}];
     if (!made)
-      made = copy(x, user, allocate(x, order));
+      made = copyTo(allocate(x, order), x, user);
     return made;
-  }
-
-  static Value copy(Value x, Operation* user, const Place& place) {
-    mlir::OpBuilder builder(user);
-    Operation* source = x.getDefiningOp();
-    mlir::Location location =
-        isa<mlir::func::ReturnOp>(user) && source ? source->getLoc() : user->getLoc();
-    auto layer = LayerOp::create(builder, location, x.getType());
-    builder.createBlock(&layer.getRegion());
-    YieldOp::create(builder, location, x);
-    if (source && originOf(source) && source->getBlock() == user->getBlock())
-      setOrigin(layer, *originOf(source));
-    setPlace(layer, place);
-    return layer;
   }
 
   Graph graph_;
   const Processor& processor_;
-  const bool onGpu_;
   Shape buffers_;
   llvm::DenseMap<Operation*, Place> concats_;
   std::map<unsigned, Place> arenaOutputs_;
@@ -368,6 +346,27 @@ private:
 
 } // namespace
 
-void chooseLayouts(Graph graph, const Target& target) { LayoutPass(graph, target).run(); }
+Place allocate(Shape& buffers, Value value, const Axes& order) {
+  // In a branch that is not taken, nothing has checked that the sizes make sense.
+  Size bytes = countOf(value) * byteWidth(dtypeOf(value));
+  buffers.push_back(isa<Graph>(value.getParentBlock()->getParentOp()) ? bytes : max(bytes, 0));
+  return densePlace(Storage::Arena, buffers.size() - 1, shapeOf(value), order);
+}
+
+LayerOp copyTo(const Place& place, Value x, Operation* user) {
+  mlir::OpBuilder builder(user);
+  Operation* source = x.getDefiningOp();
+  mlir::Location location =
+      isa<mlir::func::ReturnOp>(user) && source ? source->getLoc() : user->getLoc();
+  auto layer = LayerOp::create(builder, location, x.getType());
+  builder.createBlock(&layer.getRegion());
+  YieldOp::create(builder, location, x);
+  if (source && originOf(source) && source->getBlock() == user->getBlock())
+    setOrigin(layer, *originOf(source));
+  setPlace(layer, place);
+  return layer;
+}
+
+void chooseLayouts(Graph graph, const Processor& processor) { LayoutPass(graph, processor).run(); }
 
 } // namespace wherry::graph

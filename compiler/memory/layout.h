@@ -1,11 +1,16 @@
 #pragma once
 
-#include "compiler/graph/ops.h"
+#include "compiler/memory/place.h"
 #include "compiler/target/target.h"
 
 namespace wherry::graph {
 
 /// Gives every value of a fused graph a place, and adds a layer that copies wherever none will do.
-void chooseLayouts(Graph graph, const Target& target);
+void chooseLayouts(Graph graph, const Processor& processor);
+
+/// A place for `value` in a new buffer of the arena, whose bytes are added to `buffers`.
+Place allocate(Shape& buffers, Value value, const Axes& order);
+/// A layer just before `user` that copies `x`.
+LayerOp copyTo(const Place& place, Value x, Operation* user);
 
 } // namespace wherry::graph

@@ -12,7 +12,7 @@ constexpr const char *kFollows = "graph.follows", *kInPlace = "graph.in_place";
 /// Of a graph.
 constexpr const char* kSharesAll = "graph.shares_states";
 /// Of an operation.
-constexpr const char *kWrites = "writes_state", *kUndoes = "undoes";
+constexpr const char *kWrites = "writes_state", *kUndoes = "undoes", *kOverwritten = "overwritten";
 
 Value outputOf(Graph graph, unsigned number) {
   return graph.front().getTerminator()->getOperand(number);
@@ -29,29 +29,33 @@ ScatterOp scatterIn(Operation* op) {
   return llvm::dyn_cast_if_present<ScatterOp>(layer ? layer.getAnchor() : op);
 }
 
-/// A next value that is the last with some rows added, and then some elements replaced.
+/// A next value that is the last with some rows added, and some elements replaced.
 struct Update {
   static std::optional<Update> of(Value input, Value output) {
     Update update;
     for (Value x = output; x != input;) {
       Operation* op = x.getDefiningOp();
-      if (auto concat = llvm::dyn_cast_if_present<ConcatOp>(op);
-          concat && concat.getOperand(0) == input) {
-        update.append = concat;
-        break;
-      }
       ScatterOp scatter = scatterIn(op);
-      if (scatter ? scatter != op && !llvm::isa<YieldOp>(scatter->getNextNode())
-                  : !llvm::isa_and_present<ReshapeOp, TransposeOp>(op))
+      if (auto concat = llvm::dyn_cast_if_present<ConcatOp>(op)) {
+        if (!update.lastAppend)
+          update.lastAppend = concat;
+        if (concat.getAxis() != update.lastAppend.getAxis() ||
+            isLate(shapeOf(x)) != isLate(shapeOf(output)))
+          return std::nullopt;
+      } else if (scatter
+                     ? scatter != op && !llvm::isa<YieldOp>(scatter->getNextNode())
+                     : update.lastAppend || !llvm::isa_and_present<ReshapeOp, TransposeOp>(op)) {
         return std::nullopt;
+      }
       update.steps.insert(update.steps.begin(), op);
       x = scatter ? scatter.getInput() : op->getOperand(0);
     }
     return update;
   }
 
-  ConcatOp append;
-  llvm::SmallVector<Operation*> steps; ///< Scatters, and the views around them.
+  /// Appends along one axis, scatters, and after the last append the views around those.
+  llvm::SmallVector<Operation*> steps;
+  ConcatOp lastAppend;
 };
 
 /// Moves an operation to just before the first that reads it.
@@ -64,13 +68,14 @@ void sink(Operation* op) {
   op->moveBefore(first);
 }
 
-/// Whether all that reads `old`, through views and `append` too, is done before `layer` overwrites
+/// Whether all that reads `old`, through views and appends too, is done before `layer` overwrites
 /// it.
-bool isLastReadBy(Value old, Operation* append, Operation* layer) {
+bool isLastReadBy(Value old, const Update& update, Operation* layer) {
   for (llvm::SmallVector<Value> open{old}; !open.empty();) {
     for (mlir::OpOperand& use : open.pop_back_val().getUses()) {
       Operation* user = use.getOwner();
-      if (isView(user) || (user == append && use.getOperandNumber() == 0))
+      bool appends = isa<ConcatOp>(user) && llvm::is_contained(update.steps, user);
+      if (isView(user) || (appends && use.getOperandNumber() == 0))
         open.push_back(user->getResult(0));
       else if (&use != &scatterIn(layer)->getOpOperand(0) &&
                !layer->getBlock()->findAncestorOpInBlock(*user)->isBeforeInBlock(layer))
@@ -84,21 +89,23 @@ bool isLastReadBy(Value old, Operation* append, Operation* layer) {
 bool canBeInPlace(Graph graph, unsigned input, unsigned output, Update update) {
   Axes order = orderOfOutput(graph, output);
   Value result = outputOf(graph, output), old = graph.getArgument(input);
-  if (update.append &&
-      (!graph.getResultAttr(output, kRows) || update.append.getAxis() != order.front()))
+  if (update.lastAppend &&
+      (!graph.getResultAttr(output, kRows) || update.lastAppend.getAxis() != order.front()))
     return false;
-  if (shapeOf(result) != shapeOf(update.append ? update.append.getResult() : old))
+  if (shapeOf(result) != shapeOf(update.lastAppend ? update.lastAppend.getResult() : old))
     return false;
   std::optional<Place> place =
       densePlace(Storage::Output, output, shapeOf(result), orderOfInput(graph, input));
   for (Operation* step : update.steps) {
+    if (isa<ConcatOp>(step))
+      continue;
     ScatterOp scatter = scatterIn(step);
     if (!scatter) {
       if (place = viewed(*place, step); !place)
         return false;
       continue;
     }
-    if (isLate(shapeOf(scatter.getIndices())) || !isLastReadBy(old, update.append, step))
+    if (isLate(shapeOf(scatter.getIndices())) || !isLastReadBy(old, update, step))
       return false;
     old = step->getResult(0);
   }
@@ -137,8 +144,8 @@ std::optional<int64_t> growingAxisOf(Graph graph, const StateInfo& state) {
   Value input = graph.getArgument(*state.input), output = outputOf(graph, *state.output);
   std::optional<int64_t> axis;
   if (std::optional<Update> update = Update::of(input, output);
-      update && update->append && shapeOf(update->append) == shapeOf(output))
-    axis = update->append.getAxis();
+      update && update->lastAppend && shapeOf(update->lastAppend) == shapeOf(output))
+    axis = update->lastAppend.getAxis();
   // Attention may convert or pad its cache before it scatters the new rows into it.
   else if (auto scatter = output.getDefiningOp<ScatterOp>();
            scatter && sizeOf(output, scatter.getAxis()) != sizeOf(input, scatter.getAxis()))
@@ -185,10 +192,11 @@ Axes orderOfOutput(Graph graph, unsigned number) {
                  graph.getResultAttrOfType<mlir::IntegerAttr>(number, kRows));
 }
 
-void updateInPlace(Graph graph, bool mayOverwrite) {
+void updateInPlace(Graph graph) {
   mlir::Builder builder(graph);
   Axes outputs = axesBetween(0, graph.getNumResults());
   // The caller may fail to take a state whose size depends on data, when it is too late to undo.
+  bool mayOverwrite = true;
   for (int64_t output : outputs)
     mayOverwrite &=
         !graph.getResultAttr(output, kFollows) || !isLate(shapeOf(outputOf(graph, output)));
@@ -201,20 +209,24 @@ void updateInPlace(Graph graph, bool mayOverwrite) {
     std::optional<Update> update =
         Update::of(graph.getArgument(input.getInt()), outputOf(graph, output));
     if (!update ||
-        (llvm::any_of(update->steps, llvm::IsaPred<LayerOp>) ? !mayOverwrite : !update->append))
+        (llvm::any_of(update->steps, llvm::IsaPred<LayerOp>) ? !mayOverwrite : !update->lastAppend))
       continue;
-    llvm::for_each(llvm::reverse(update->steps), sink);
+    llvm::for_each(llvm::reverse(ArrayRef(update->steps).drop_while(llvm::IsaPred<ConcatOp>)),
+                   sink);
     updates.emplace_back(input.getInt(), output, *update);
   }
   for (auto& [input, output, update] : updates) {
     if (!canBeInPlace(graph, input, output, update))
       continue;
     graph.setResultAttr(output, kInPlace, builder.getUnitAttr());
-    if (update.append)
-      update.append->setAttr(kWrites, builder.getI64IntegerAttr(output));
-    for (Operation* layer : llvm::make_filter_range(update.steps, llvm::IsaPred<LayerOp>)) {
-      layer->setAttr(kWrites, builder.getI64IntegerAttr(output));
-      addUndo(layer);
+    for (auto [number, step] : llvm::enumerate(update.steps)) {
+      if (isView(step))
+        continue;
+      step->setAttr(kWrites, builder.getI64IntegerAttr(output));
+      if (isa<LayerOp>(step))
+        addUndo(step);
+      else if (llvm::any_of(llvm::drop_begin(update.steps, number), llvm::IsaPred<LayerOp>))
+        step->setAttr(kOverwritten, builder.getUnitAttr());
     }
   }
 }
@@ -234,6 +246,8 @@ std::optional<unsigned> stateWrittenBy(Operation* op) {
   auto output = op->getAttrOfType<mlir::IntegerAttr>(kWrites);
   return output ? std::optional<unsigned>(output.getInt()) : std::nullopt;
 }
+
+bool isOverwritten(ConcatOp append) { return append->hasAttr(kOverwritten); }
 
 LayerOp undoneBy(Operation* op) {
   return op->hasAttr(kUndoes) ? scatterIn(op).getInput().getDefiningOp<LayerOp>() : nullptr;

@@ -33,9 +33,9 @@ bool hasStates(Graph graph);
 Axes orderOfInput(Graph graph, unsigned number);
 Axes orderOfOutput(Graph graph, unsigned number);
 
-/// The stage that finds the appends and, if `mayOverwrite`, the scatters. The graph has its layers,
-/// in their final order.
-void updateInPlace(Graph graph, bool mayOverwrite);
+/// The stage that finds the appends and the scatters. The graph has its layers, in their final
+/// order.
+void updateInPlace(Graph graph);
 
 /// The input whose buffer an output must share.
 std::optional<unsigned> inputUpdatedBy(Graph graph, unsigned output);
@@ -45,6 +45,8 @@ bool isCopiedLast(Graph graph, unsigned output);
 /// The output in whose buffer an operation's result lies over its first operand. It is a
 /// concatenation that appends, or a layer that scatters.
 std::optional<unsigned> stateWrittenBy(Operation* op);
+/// Whether a concatenation appends rows that a scatter then writes among.
+bool isOverwritten(ConcatOp append);
 /// The layer whose scatter this one takes back, or null. No run that succeeds runs this one.
 LayerOp undoneBy(Operation* op);
 

@@ -368,24 +368,24 @@ private:
     uint32_t flags = in.u32();
     call.keepsState = flags & remote::kKeepsState;
     Repeats repeats = {.layers = (flags & remote::kSendsLayers) != 0};
-    if (in.kind() == Kind::Time)
+    call.timed = in.kind() == Kind::Time;
+    if (call.timed)
       repeats = {in.u32(), in.u32(), in.u32(), in.u64(), repeats.layers};
     // A list with no tensor in it only says which outputs to send back.
-    View* listed = call.outputs;
-    uint32_t listedCount = call.outputCount;
+    call.listed = call.outputs;
+    call.listedCount = call.outputCount;
     bool anyTensor = false;
-    for (uint32_t i = 0; i < listedCount; ++i)
-      anyTensor |= listed[i].data != nullptr;
-    call.outputs = anyTensor ? listed : nullptr;
-    if (!failure && in.kind() == Kind::Time && call.keepsState)
+    for (uint32_t i = 0; i < call.listedCount; ++i)
+      anyTensor |= call.listed[i].data != nullptr;
+    call.outputs = anyTensor ? call.listed : nullptr;
+    if (!failure && call.timed && call.keepsState)
       failure = {"a call that is timed must give its own state", nullptr, Cause::Input};
     if (!failure)
       failure = in.finish() ? machine_.prepare(call) : kMalformed;
     if (!failure)
-      failure = in.kind() == Kind::Time ? time(call, repeats)
-                                        : run(call, repeats.layers, listed, listedCount);
+      failure = call.timed ? time(call, repeats) : run(call, repeats.layers);
     machine_.conclude();
-    releaseViews(listed, listedCount);
+    releaseViews(call.listed, call.listedCount);
     releaseViews(call.inputs, call.inputCount);
     return failure;
   }
@@ -397,21 +397,18 @@ private:
     out.bytes(view.data, view.bytes);
   }
 
-  Failure run(Call& call, bool layers, const View* listed, uint32_t listedCount) {
+  Failure run(Call& call, bool layers) {
     call.afterLayer = layers ? sendLayer : nullptr;
     call.context = &channel_;
     if (Failure failure = machine_.run(call, nullptr))
       return failure;
-    auto isSent = [&](uint32_t i) {
-      return !call.outputs && (i >= listedCount || !listed[i].handle);
-    };
     sendMessage(channel_, Kind::Ok, [&](Writer& out) {
       uint32_t count = 0;
       for (uint32_t i = 0; i < call.outputCount; ++i)
-        count += isSent(i);
+        count += call.sends(i);
       out.u32(count);
       for (uint32_t i = 0; i < call.outputCount; ++i)
-        if (isSent(i))
+        if (call.sends(i))
           writeTensor(out, machine_.output(call, i));
     });
     return {};

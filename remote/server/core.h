@@ -57,6 +57,15 @@ struct Call {
   uint32_t outputCount;
   View* outputs;
   uint32_t layerCount; ///< Set by prepare().
+  /// As the client gave the outputs, even if no tensor is among them.
+  uint32_t listedCount;
+  View* listed;
+  bool timed;
+
+  /// Whether an output goes back in the answer.
+  bool sends(uint32_t output) const {
+    return !timed && !outputs && (output >= listedCount || !listed[output].handle);
+  }
 
   int32_t (*afterLayer)(void* context, size_t layer, const void* data, size_t bytes);
   void* context;

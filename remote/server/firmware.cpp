@@ -146,19 +146,8 @@ public:
     for (size_t i = 0; i < remote::kHashBytes; ++i)
       if (hash[i] != (i < note[1] ? id[i] : 0))
         return {};
-    size_t count = manifest().state_count;
-    auto* states = static_cast<State*>(pool_.allocate(count * sizeof(State)));
-    if (!states)
-      return kOutOfMemory;
-    __builtin_memset(static_cast<void*>(states), 0, count * sizeof(State));
-    for (size_t method = 0; method < board_.method_count; ++method)
-      for (size_t i = 0; i < count; ++i) {
-        const wherry_manifest& stated = *board_.methods[method].manifest;
-        const wherry_manifest_state& use = runtime::statesOf(stated)[i];
-        states[i].open(use, stated, elementBytes(use.tensor.type));
-      }
-    model = states;
-    return {};
+    model = openStates();
+    return model ? Failure{} : kOutOfMemory;
   }
 
   Failure load(const uint8_t*, Reader& message, void*& model) override {
@@ -167,11 +156,7 @@ public:
   Failure loadPath(Reader&, void*&) override {
     return {"this device runs only the model in its firmware"};
   }
-  void unload(void* model) override {
-    for (size_t i = 0; i < manifest().state_count; ++i)
-      static_cast<State*>(model)[i].close(memory_);
-    pool_.release(model);
-  }
+  void unload(void* model) override { closeStates(static_cast<State*>(model)); }
 
   Failure prepare(Call& call) override {
     if (call.threads > 1 || call.cores > 1)
@@ -179,15 +164,15 @@ public:
     if (call.method >= board_.method_count)
       return kNoMethod;
     method_ = board_.methods + call.method;
-    states_ = static_cast<State*>(call.model);
-    keptCount_ = call.keepsState ? manifest().state_count : 0;
+    keeps_ = call.keepsState;
     if (call.inputCount != manifest().input_count ||
         (call.outputs && call.outputCount != manifest().output_count))
       return {"the call has the wrong number of tensors for the model", nullptr, Cause::Input};
     call.threads = 1;
     call.outputCount = manifest().output_count;
     call.layerCount = manifest().layer_count;
-    if (!allocateTables())
+    states_ = keeps_ ? static_cast<State*>(call.model) : openStates();
+    if (!states_ || !allocateTables())
       return kOutOfMemory;
     if (Failure failure = bindInputs(call))
       return failure;
@@ -195,20 +180,24 @@ public:
       return callFailure();
     if (call_.arena_bytes < grownArenaBytes_)
       call_.arena_bytes = grownArenaBytes_;
-    return placeStates() && allocateArena() ? bindOutputs(call) : kOutOfMemory;
+    return placeStates(call) && allocateArena() ? bindOutputs(call) : kOutOfMemory;
   }
 
   Failure run(const Call& call, size_t* stackBytes) override {
     call_.after_layer = call.afterLayer;
     call_.context = call.context;
+    // Each of a call's timed runs starts from the state that the call gave.
+    if (ran_ && !placeStates(call))
+      return kOutOfMemory;
+    ran_ = true;
     for (;;) {
       int32_t status = stackBytes && board_.run_measuring_stack
                            ? board_.run_measuring_stack(method_->run, &call_, stackBytes)
                            : method_->run(&call_);
       if (status != WHERRY_CALL_NEEDS_ARENA)
-        return status != WHERRY_CALL_OK        ? callFailure()
-               : !keptCount_ || commitStates() ? Failure{}
-                                               : kOutOfMemory;
+        return status != WHERRY_CALL_OK ? callFailure()
+               : commitStates(call)     ? Failure{}
+                                        : kOutOfMemory;
       call_.arena_bytes += call_.arena_bytes / 4;
       if (!allocateArena())
         return kOutOfMemory;
@@ -219,16 +208,20 @@ public:
   View output(const Call&, uint32_t index) override {
     int64_t* dims = dimsOf(manifest().input_count + index);
     const wherry_manifest_tensor& stated = tensor(manifest().input_count + index);
-    View view = {stated.type, stated.rank, dims, pointers_[manifest().input_count + index], 0, 0};
+    View view = {
+        stated.type, stated.rank, dims, dense_[index] ? dense_[index] : call_.outputs[index], 0, 0};
     if (!measure(view))
       view.bytes = SIZE_MAX;
     return view;
   }
 
   void conclude() override {
-    for (; ownedOutputs_ > 0; --ownedOutputs_)
-      if (!writerOf(ownedOutputs_ - 1))
-        pool_.release(call_.outputs[ownedOutputs_ - 1]);
+    for (uint32_t i = 0; dims_ && ownsOutputs_ && i < manifest().output_count; ++i)
+      pool_.release(dense_[i]);
+    if (states_ && !keeps_)
+      closeStates(states_);
+    states_ = nullptr;
+    ran_ = ownsOutputs_ = false;
     pool_.release(arena_);
     pool_.release(dims_);
     arena_ = dims_ = nullptr;
@@ -294,35 +287,84 @@ private:
     return dims;
   }
 
-  /// The state that this call keeps an output in, or null.
-  State* writerOf(uint32_t output) const {
-    for (size_t i = 0; i < keptCount_; ++i)
-      if (use(i).output == static_cast<int32_t>(output))
-        return states_ + i;
+  State* openStates() {
+    size_t count = manifest().state_count;
+    auto* states = static_cast<State*>(pool_.allocate(count * sizeof(State)));
+    if (!states)
+      return nullptr;
+    __builtin_memset(static_cast<void*>(states), 0, count * sizeof(State));
+    for (size_t method = 0; method < board_.method_count; ++method)
+      for (size_t i = 0; i < count; ++i) {
+        const wherry_manifest& stated = *board_.methods[method].manifest;
+        const wherry_manifest_state& use = runtime::statesOf(stated)[i];
+        states[i].open(use, stated, elementBytes(use.tensor.type));
+      }
+    return states;
+  }
+
+  void closeStates(State* states) {
+    for (size_t i = 0; i < manifest().state_count; ++i)
+      states[i].close(memory_);
+    pool_.release(states);
+  }
+
+  /// Whether the method works on a State's memory. A call that keeps no state has its own for those
+  /// that the method does not take as plain tensors.
+  bool holds(size_t state) const { return keeps_ || use(state).flags != 0; }
+
+  /// The use of the state that holds an output, or null.
+  const wherry_manifest_state* writerOf(uint32_t output) const {
+    for (size_t i = 0; i < manifest().state_count; ++i)
+      if (holds(i) && use(i).output == static_cast<int32_t>(output))
+        return &use(i);
     return nullptr;
   }
 
-  bool placeStates() {
-    for (size_t i = 0; i < keptCount_; ++i) {
+  bool placeStates(const Call& call) {
+    for (size_t i = 0; i < manifest().state_count; ++i) {
       int32_t input = use(i).input, output = use(i).output;
+      if (!holds(i))
+        continue;
       if (!states_[i].prepare(memory_, use(i), input < 0 ? nullptr : dimsOf(input),
                               output < 0 ? nullptr : dimsOf(manifest().input_count + output),
-                              input < 0 ? nullptr : pointers_[input]) ||
+                              input < 0 ? nullptr : call.inputs[input].data) ||
           !states_[i].fill(memory_))
         return false;
       if (input >= 0)
         pointers_[input] = states_[i].input();
+      if (output >= 0)
+        call_.outputs[output] = states_[i].output();
     }
     return true;
   }
 
-  bool commitStates() {
-    for (size_t i = 0; i < keptCount_; ++i)
-      if (use(i).output >= 0 && !states_[i].collect(memory_, call_.outputs[use(i).output]))
+  /// Whether the client is sent a state's output, which it cannot be given as that lies.
+  static bool needsDenseCopy(const Call& call, const wherry_manifest_state& state) {
+    return state.output >= 0 && state.flags & WHERRY_STATE_BY_ROWS && state.axis > 0 &&
+           call.sends(state.output);
+  }
+
+  bool commitStates(const Call& call) {
+    auto isTaken = [&](size_t i) {
+      int32_t output = use(i).output;
+      return holds(i) && output >= 0 && (keeps_ || dense_[output] || needsDenseCopy(call, use(i)));
+    };
+    for (size_t i = 0; i < manifest().state_count; ++i) {
+      int32_t number = use(i).output;
+      if (isTaken(i) && !states_[i].collect(memory_, call_.outputs[number]))
         return false;
-    for (size_t i = 0; i < keptCount_; ++i)
-      if (use(i).output >= 0)
-        states_[i].commit();
+      // Data has decided its size.
+      if (needsDenseCopy(call, use(i)) && !dense_[number] &&
+          !(dense_[number] = pool_.allocate(output(call, number).bytes)))
+        return false;
+    }
+    for (size_t i = 0; i < manifest().state_count; ++i) {
+      if (!isTaken(i))
+        continue;
+      states_[i].commit();
+      if (void* dense = dense_[use(i).output])
+        states_[i].save(memory_, dense);
+    }
     return true;
   }
 
@@ -362,7 +404,7 @@ private:
     return false;
   }
 
-  /// One block holds every tensor's dimensions, at first the manifest's, and then its address.
+  /// One block holds every tensor's dimensions, at first the manifest's, and then the addresses.
   bool allocateTables() {
     uint32_t count = manifest().input_count + manifest().output_count;
     size_t inputDims = 0, allDims = 0;
@@ -371,11 +413,12 @@ private:
       if (i < manifest().input_count)
         inputDims = allDims;
     }
-    dims_ =
-        static_cast<int64_t*>(pool_.allocate(allDims * sizeof(int64_t) + count * sizeof(void*)));
+    size_t addressBytes = (count + manifest().output_count) * sizeof(void*);
+    dims_ = static_cast<int64_t*>(pool_.allocate(allDims * sizeof(int64_t) + addressBytes));
     if (!dims_)
       return false;
-    pointers_ = reinterpret_cast<void**>(dims_ + allDims);
+    pointers_ = static_cast<void**>(__builtin_memset(dims_ + allDims, 0, addressBytes));
+    dense_ = pointers_ + count;
     for (size_t i = 0, filled = 0; i < count; filled += tensor(i++).rank)
       __builtin_memcpy(dims_ + filled, at(tensor(i).dims), tensor(i).rank * sizeof(int64_t));
     call_ = {};
@@ -408,7 +451,7 @@ private:
           (given.type != tensor(i).type || given.rank != tensor(i).rank || !bind(i, given.dims)))
         return kMisfit;
     }
-    for (size_t i = 0; i < keptCount_; ++i) {
+    for (size_t i = 0; keeps_ && i < manifest().state_count; ++i) {
       if (use(i).input < 0 || pointers_[use(i).input])
         continue;
       int64_t shape[WHERRY_MAX_RANK];
@@ -419,28 +462,23 @@ private:
   }
 
   Failure bindOutputs(const Call& call) {
+    ownsOutputs_ = !call.outputs;
     for (uint32_t i = 0; i < call.outputCount; ++i) {
-      void*& data = pointers_[call.inputCount + i];
-      data = nullptr;
       View due = output(call, i);
-      if (State* state = writerOf(i); state && (!call.outputs || !call.outputs[i].data)) {
-        data = state->output();
-        ownedOutputs_ += !call.outputs;
-        continue;
-      }
+      const wherry_manifest_state* state = writerOf(i);
       if (!call.outputs) {
-        data = isLate(due) ? nullptr : allocatePoisoned(due.bytes);
-        if (!data && !isLate(due))
+        if (!isLate(due) && (!state || needsDenseCopy(call, *state)) &&
+            !(dense_[i] = allocatePoisoned(due.bytes)))
           return kOutOfMemory;
-        ++ownedOutputs_;
-        continue;
+      } else if (const View& given = call.outputs[i]; !state || given.data) {
+        if (given.type != due.type || given.rank != due.rank ||
+            !sameBytes(given.dims, due.dims, due.rank * sizeof(int64_t)))
+          return {"an output's type or shape is not what the model gives",
+                  "`wherry inspect` lists the model's outputs", Cause::Input};
+        dense_[i] = given.data;
       }
-      const View& given = call.outputs[i];
-      if (given.type != due.type || given.rank != due.rank ||
-          !sameBytes(given.dims, due.dims, due.rank * sizeof(int64_t)))
-        return {"an output's type or shape is not what the model gives",
-                "`wherry inspect` lists the model's outputs", Cause::Input};
-      data = given.data;
+      if (!state)
+        call_.outputs[i] = dense_[i];
     }
     return {};
   }
@@ -450,13 +488,14 @@ private:
   Pool pool_;
   PoolMemory memory_;
   State* states_ = nullptr;
-  size_t keptCount_ = 0; ///< 0 in a call that keeps none.
+  bool keeps_ = false, ran_ = false, ownsOutputs_ = false;
   wherry_call call_ = {};
   size_t grownArenaBytes_ = 0; ///< So that a second call on the same data does not start again.
   int64_t* dims_ = nullptr;
   void** pointers_ = nullptr;
+  /// For each output, the tensor that the client sees, unless that is in a state or the arena.
+  void** dense_ = nullptr;
   void* arena_ = nullptr;
-  uint32_t ownedOutputs_ = 0;
 };
 
 } // namespace

@@ -38,6 +38,17 @@ def test_a_fixed_tensor_larger_than_a_binding_moves_to_the_cpu(vulkan, tmp_path)
     assert_outputs_match(phone.run(module, inputs), onnxruntime_outputs(model, inputs))
 
 
+def test_a_layer_with_more_of_the_callers_tensors_than_bindings(gpu, tmp_path):
+    graph = """g (float[n,8] a, float[8] b, float[n,1] c, float[8,n] d, bool[n,8] e) => (float[n,8] y) {
+        t = Transpose(d)  p = Mul(a, b)  s = Sub(c, t)  y = Where(e, p, s) }"""
+    inputs = {"a": normal(5, 8), "b": normal(8), "c": normal(5, 1), "d": normal(8, 5, seed=1)}
+    inputs["e"] = normal(5, 8, seed=2) > 0
+    model, phone = write_model(tmp_path / "many.onnx", graph), gpu.posing_as("phone")
+    module = phone.compile(model)
+    assert phone.on_cpu(module) == {}
+    assert_outputs_match(phone.run(module, inputs), onnxruntime_outputs(model, inputs))
+
+
 def test_tensors_too_far_apart_to_share_a_binding(gpu, tmp_path):
     """Five operands of 64 MiB need five bindings, and Vulkan guarantees four."""
     graph = """g (float[4096, 1] x) => (float[1, 4096] y) {

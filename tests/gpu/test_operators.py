@@ -16,8 +16,6 @@ from harness.tflite import Reference, assert_same
 slow = pytest.mark.slow
 # What a phone cannot compute exactly, or cannot know when it launches a kernel.
 CAUSES = {"needs int64", "needs float64", "its shape depends on data", "reads an empty tensor"}
-# A scatter reads and writes more tensors than the four that Vulkan guarantees a kernel.
-CAUSES |= {"needs too many buffers"}
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+from functools import partial
 
 import numpy as np
 import pytest
@@ -291,22 +292,61 @@ int main(int, char** argv) {
 """
 
 
-def test_a_state_stays_on_the_dsp_until_that_restarts(wherry, dsp, tmp_path):
+@pytest.fixture(scope="module")
+def cache_app(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cache")
+    (folder / "app.cpp").write_text(CACHE)
+    sources = [f"-I{ROOT}/runtime/include", "app.cpp", BUILD / "lib/libwherry_runtime.a"]
+    subprocess.run(["c++", "-std=c++20", *sources, "-o", "app"], cwd=folder, check=True)
+
+    def steps(module, dsp, **settings):
+        command = [folder / "app", module, dsp.library.parent]
+        env = os.environ | dsp.env(**settings)
+        return subprocess.check_output(command, env=env, text=True).splitlines()
+
+    return steps
+
+
+def test_a_refused_vector_unit_undoes_a_scatter(wherry, dsp, cache_app, tmp_path):
+    """The product is shared among threads, each of which asks for a unit."""
+    graph = """g (float[1,1024] x, float[16,1024] cache) => (float[1,1] y, float[16,1024] next) {
+        next = ScatterND<reduction="add">(cache, row, x)
+        sums = MatMul(next, w)
+        y = ReduceMax(sums)
+    }"""
+    constants = {"row": np.int64([[3]]), "w": np.ones((1024, 32), np.float32)}
+    model, module = write_model(tmp_path / "m.onnx", graph, **constants), tmp_path / "m.so"
+    info = wherry.json("compile", model, "-t", "hexagon-v68", "--state", "next=cache", "-o", module)
+    assert info["states"][0]["in_place"]
+    for spared in range(3, 8):
+        lines = cache_app(module, dsp, fails="qurt_hvx_lock", spared=spared)
+        assert [line for line in lines if "an HVX unit" not in line] == list("12345")
+
+
+def test_undoing_needs_no_vector_unit(wherry, tmp_path):
+    graph = """g (int8[1,256] x, float[1,256] y, int64[1,1] at, int8[4,256] a, float[4,256] b)
+            => (int8[4,256] next_a, float[4,256] next_b) {
+        next_a = ScatterND(a, at, x)  next_b = ScatterND(b, at, y) }"""
+    flags = "-t", "hexagon-v68,features=+hvx-qfloat", "--state", "next_*=*", "--dump-ir", tmp_path
+    wherry("compile", write_model(tmp_path / "m.onnx", graph), *flags, "-o", tmp_path / "m.so")
+    assembly = (tmp_path / "93-assembly.s").read_text()
+    code = dict(re.findall(r"^(\w+):(.*?)^\.Lfunc_end", assembly, re.M | re.S))
+    reached = ["wherry_undo"]
+    for name in reached:
+        reached += [callee for callee in re.findall(r"(?:call|jump) (\w+)", code[name])]
+    with_vectors = {name for name, text in code.items() if re.search(r"\bv\d+\b", text)}
+    assert with_vectors and with_vectors.isdisjoint(reached)
+    assert sum(name.startswith("kernel") for name in reached) == 2
+
+
+def test_a_state_stays_on_the_dsp_until_that_restarts(wherry, dsp, cache_app, tmp_path):
     graph = """g (float[1,1024] x, float[past,1024] cache) => (float[1,1] y, float[all,1024] next) {
         next = Concat<axis=0>(cache, x)
         y = ReduceSum(next)
     }"""
     model = write_model(tmp_path / "m.onnx", graph)
     wherry("compile", model, "-t", "hexagon-v68", "--state", "next=cache", "-o", tmp_path / "m.so")
-    (tmp_path / "app.cpp").write_text(CACHE)
-    sources = [f"-I{ROOT}/runtime/include", "app.cpp", BUILD / "lib/libwherry_runtime.a"]
-    subprocess.run(["c++", "-std=c++20", *sources, "-o", "app"], cwd=tmp_path, check=True)
-
-    def steps(**settings):
-        command = ["./app", "./m.so", dsp.library.parent]
-        env = os.environ | dsp.env(**settings)
-        return subprocess.check_output(command, cwd=tmp_path, env=env, text=True).splitlines()
-
+    steps = partial(cache_app, tmp_path / "m.so", dsp)
     assert steps() == list("123456")
     calls = [[int(n) for n in re.findall(r"\d+", line)] for line in dsp.events("invoke")]
     # The sixth row fits the block, so the last step moves no state.

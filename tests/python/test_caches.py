@@ -109,6 +109,56 @@ def test_a_scatter_reads_another_state_as_it_was(command, tmp_path, target, orde
         state = step(instance, reference, state, ties, inputs, {"pick": np.int64([1])})
 
 
+# Each has a reader of the cache between its steps.
+GROWING = """g (float[1,2,n,4] x, int64[1,2,1,4] at, int64[1] pick, float[1,2,past,4] cache)
+        => (float[1,2,1,4] y, float[1,2,all,4] next) {{
+    rows = Neg(x)  longer = Concat<axis=2>(cache, rows)
+    seen = ReduceMax<axes=[2]>(longer)
+    {}
+    top = ReduceMax<axes=[2]>(next)  both = Add(rows, top)
+    y = Gather<axis=2>(both, pick)
+}}"""
+APPENDS = {
+    "twice": "next = Concat<axis=2>(longer, seen)",
+    "overwritten": 'next = ScatterElements<axis=2, reduction="add">(longer, at, seen)',
+    "around a scatter": """changed = ScatterElements<axis=2, reduction="add">(longer, at, seen)
+        next = Concat<axis=2>(changed, seen)""",
+}
+
+
+@pytest.mark.parametrize("kind", APPENDS)
+def test_several_updates_in_one_step(command, tmp_path, target, kind):
+    model = write_model(tmp_path / "m.onnx", GROWING.format(APPENDS[kind]), 17)
+    module, in_place, _ = compiled(command, model, target, "--state", "next=cache")
+    assert in_place == [True]
+    grow_and_rewind(module.instance(), onnxruntime_runner(model))
+
+
+def grow_and_rewind(instance, reference):
+    state = {"cache": np.zeros((1, 2, 0, 4), np.float32)}
+    for number, count in enumerate([2, 1, 3, 1]):
+        if number == 2:
+            instance.rewind(1)
+            state = {"cache": state["cache"][:, :, :1]}
+        # One head's scatter lands on an old row, if there is one, and the other's on a new row.
+        at = np.int64([0, -count]).reshape(1, 2, 1, 1).repeat(4, 3)
+        inputs = {"x": normal(1, 2, count, 4, seed=number), "at": at, "pick": np.int64([0])}
+        state = step(instance, reference, state, {"next": "cache"}, inputs, {"pick": np.int64([9])})
+    return inputs | state
+
+
+def test_firmware_updates_a_cache_in_place(tmp_path):
+    model = write_model(tmp_path / "m.onnx", GROWING.format(APPENDS["around a scatter"]), 17)
+    reference = onnxruntime_runner(model)
+    module = wherry.compile(model, target="cortex-m4", state={"next": "cache"})
+    assert [state["in_place"] for state in module.info["states"]] == [True]
+    with wherry.connect("qemu") as board:
+        loaded = board.load(module)
+        inputs = grow_and_rewind(loaded, reference)
+        assert loaded.bench(inputs)["instructions"] > 0
+        assert_outputs_match(loaded.run(inputs), reference(inputs))
+
+
 @pytest.mark.parametrize("total", [2, 5])
 def test_a_cache_that_is_no_state_is_cleared_and_grows(tmp_path, total):
     graph = """g (float[1,1,32] q, float[1,1,16] k, int32[1] last, float[1,2,4,8] past, float[1] c)

@@ -1,6 +1,7 @@
 #include "compiler/kernels/entry/entry.h"
 
 #include "compiler/kernels/generate.h"
+#include "compiler/memory/state.h"
 
 namespace wherry {
 
@@ -54,7 +55,9 @@ Entry::Entry(mlir::ModuleOp module, Graph graph, const Processor& processor,
             llvm::any_of(steps, [](const Step& step) { return !plannedBytes(step.scratchBytes); });
   for (Operation* op : operationsOf(graph))
     for (const Size& symbol : symbolsDefinedBy(op))
-      pocketsWord = std::max(pocketsWord, *symbol.asSymbol()->lateNumber() + 1);
+      scattersWord = std::max(scattersWord, *symbol.asSymbol()->lateNumber() + 1);
+  pocketsWord = scattersWord +
+                llvm::any_of(steps, [](const Step& step) { return bool(undoneBy(step.layer)); });
   offsetsWord = pocketsWord + (pockets > 0 ? 1 + 2 * pockets : 0);
   int64_t words = offsetsWord + (arena.bytes ? 0 : arena.slots.size() + 1);
   ledgerBytes = roundUp(words * processor.pointerBits / 8, arenaAlignmentFor(processor));

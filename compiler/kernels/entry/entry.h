@@ -5,6 +5,7 @@
 // sizes without control flow has none. They are, in order:
 //
 //   the value of each late symbol;
+//   if any scatter overwrites a state, how many of those the run has begun;
 //   if there are pockets, the end of the last piece taken, then each one's offset and size;
 //   if the plan depends on the inputs' sizes, the offset of each buffer, then the end of the last.
 #pragma once
@@ -48,7 +49,7 @@ struct Entry {
   /// The plan's, and one more if any step's scratch memory needs it.
   int64_t pockets;
   /// Where the parts of the ledger start, in words.
-  int64_t pocketsWord = 0, offsetsWord = 0;
+  int64_t scattersWord = 0, pocketsWord = 0, offsetsWord = 0;
   int64_t ledgerBytes;
   /// In a module for a GPU, where its wherry_gpu_program is among the weights.
   std::optional<int64_t> gpuProgram;

@@ -88,35 +88,47 @@ public:
     if (undoOf.empty())
       return emitActions(k, actions);
 
-    Vectors code{k.status(WHERRY_CALL_OK)};
-    std::vector<std::pair<Condition, const Step*>> begun;
-    for (ArrayRef<Operation*> rest = actions; !rest.empty();) {
-      size_t count = 1;
-      while (count < rest.size() && !undoOf.contains(rest[count]))
-        ++count;
-      FuncOp stretch = emitFunction([&](EntryFunction& part) {
-        emitActions(part, rest.take_front(count));
-        // A GPU tells of a bad index only when it is waited for.
-        if (count == rest.size())
-          emitFetch(part, part.arena(), 0);
-      });
-      Condition reached = k.isOk(code[0]);
-      if (const Step* undo = undoOf.lookup(rest.front()))
-        begun.emplace_back(reached, undo);
-      code = k.choose(reached, [&] { return Vectors{k.invoke(stretch)}; }, code);
-      rest = rest.drop_front(count);
-    }
-    for (auto [reached, undo] : llvm::reverse(begun)) {
-      FuncOp function = emitFunction([&](EntryFunction& part) {
-        emitFailure(part);
-        runStep(part, *undo, numberOf_[undoneBy(undo->layer)]);
-      });
-      k.when(reached & !k.isOk(code[0]), [&] { k.invoke(function); });
-    }
-    k.returnUnlessOk(code[0]);
+    std::vector<const Step*> undos;
+    FuncOp attempt = emitFunction([&](EntryFunction& part) {
+      part.write(part.ledger(entry_.scattersWord), 0);
+      for (ArrayRef<Operation*> rest = actions; !rest.empty();) {
+        size_t count = 1;
+        while (count < rest.size() && !undoOf.contains(rest[count]))
+          ++count;
+        if (const Step* undo = undoOf.lookup(rest.front())) {
+          undos.push_back(undo);
+          part.write(part.ledger(entry_.scattersWord), std::ssize(undos));
+        }
+        part.returnUnlessOk(part.invoke(emitFunction(
+            [&](EntryFunction& stretch) { emitActions(stretch, rest.take_front(count)); })));
+        rest = rest.drop_front(count);
+      }
+      // A GPU tells of a bad index only when it is waited for.
+      emitFetch(part, part.arena(), 0);
+    });
+    FuncOp undo = emitUndo(undos);
+    Vector code = k.invoke(attempt);
+    k.when(!k.isOk(code), [&] { k.invoke(undo); });
+    k.returnUnlessOk(code);
   }
 
 private:
+  /// `undos` are in the order of their scatters. It needs nothing of the run but its arena.
+  FuncOp emitUndo(ArrayRef<const Step*> undos) {
+    EntryFunction k(entry_, "wherry_undo");
+    Index begun = k.read(k.ledger(entry_.scattersWord));
+    for (int64_t number = std::ssize(undos) - 1; number >= 0; --number) {
+      FuncOp function = emitFunction([&](EntryFunction& part) {
+        emitFailure(part);
+        runStep(part, *undos[number], numberOf_[undoneBy(undos[number]->layer)]);
+      });
+      k.when(number < begun, [&] { k.invoke(function); });
+    }
+    FuncOp function = k.finishOk();
+    function.setPublic();
+    return function;
+  }
+
   std::vector<Operation*> actionsOf(mlir::Block& block) const {
     std::vector<Operation*> actions;
     for (Operation& op : block) {

@@ -48,7 +48,7 @@ Entries findEntries(const Model& model, const char* suffix) {
     return reinterpret_cast<wherry_entry>(
         findSymbol(model.library, runtime::Text(name).add(symbol, suffix).text()));
   };
-  return {find(WHERRY_PLAN_SYMBOL), find(WHERRY_RUN_SYMBOL)};
+  return {find(WHERRY_PLAN_SYMBOL), find(WHERRY_RUN_SYMBOL), find("wherry_undo")};
 }
 
 void releaseModel(Model* model) {

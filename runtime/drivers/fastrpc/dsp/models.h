@@ -10,6 +10,8 @@ namespace wherry::dsp {
 
 struct Entries {
   wherry_entry plan, run;
+  /// Only a method that scatters into a state has it.
+  wherry_entry undo;
 };
 
 struct Model {

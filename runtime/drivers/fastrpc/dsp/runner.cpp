@@ -92,10 +92,13 @@ void Runner::serve() {
 }
 
 /// A module cannot be told to stop between two loops, and must not go on with no unit or with a
-/// loop half done. It holds nothing but its stack, so its thread ends where it stands.
+/// loop half done. It holds nothing but its stack, so its thread ends where it stands, once scalar
+/// code has put back what the run has overwritten of its states.
 void Runner::takeUnitOrQuit() {
   if (!__atomic_load_n(&starved_, __ATOMIC_RELAXED) && takeUnit())
     return;
+  if (inModule_ && entries_.undo)
+    entries_.undo(&call);
   status_ = fastrpc::kNoVectorUnit;
   pass(kCaller);
   exitThread(0);
@@ -110,7 +113,9 @@ int32_t Runner::execute() {
   for (size_t needed = call.arena_bytes;;) {
     if (!reserveArena(needed))
       return fastrpc::kOutOfMemory;
+    inModule_ = runs;
     int32_t status = runs ? entries_.run(&call) : WHERRY_CALL_OK;
+    inModule_ = false;
     if (status != WHERRY_CALL_NEEDS_ARENA)
       return status;
     needed = call.arena_bytes <= PTRDIFF_MAX / 2 ? 2 * call.arena_bytes : call.arena_bytes;

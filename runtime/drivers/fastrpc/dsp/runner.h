@@ -60,6 +60,7 @@ private:
   int32_t status_;
   /// Some thread was refused a vector unit, and has left its work undone.
   bool starved_;
+  bool inModule_;
 };
 
 } // namespace wherry::dsp

@@ -40,6 +40,7 @@ test-bare-root:
 SEEDS ?= 0..2000
 sweep: test-tools build
 	WHERRY_SEEDS=$(SEEDS) $(PYTHON) -m pytest tests/operators/test_random_graphs.py -k "$(BACK_ENDS)"
+	WHERRY_BLOCK_SEEDS=0..100 $(PYTHON) -m pytest tests/quantized/test_blocks.py -k "random and ($(or $(BACK_ENDS),random))"
 
 FUZZ_SECONDS ?= 300
 fuzz: test-tools

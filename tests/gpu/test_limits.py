@@ -39,7 +39,8 @@ def test_a_fixed_tensor_larger_than_a_binding_moves_to_the_cpu(vulkan, tmp_path)
 
 
 def test_a_layer_with_more_of_the_callers_tensors_than_bindings(gpu, tmp_path):
-    graph = """g (float[n,8] a, float[8] b, float[n,1] c, float[8,n] d, bool[n,8] e) => (float[n,8] y) {
+    graph = """g (float[n,8] a, float[8] b, float[n,1] c, float[8,n] d, bool[n,8] e)
+            => (float[n,8] y) {
         t = Transpose(d)  p = Mul(a, b)  s = Sub(c, t)  y = Where(e, p, s) }"""
     inputs = {"a": normal(5, 8), "b": normal(8), "c": normal(5, 1), "d": normal(8, 5, seed=1)}
     inputs["e"] = normal(5, 8, seed=2) > 0

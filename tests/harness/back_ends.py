@@ -5,28 +5,43 @@ from pathlib import Path
 
 import pytest
 
+from harness.plain_x86 import run_in_plain_ir
+
+
+def cpu_has(flag):
+    return flag in Path("/proc/cpuinfo").read_text().split()
+
 
 @dataclass(frozen=True)
 class BackEnd:
     target: str
     on: str = "qemu"
-    needs: str = ""  # A flag of /proc/cpuinfo: QEMU has neither AVX-512 nor AVX-VNNI.
+    needs: str = ""  # A flag of /proc/cpuinfo.
     bare_metal: bool = False
 
+    @property
+    def in_plain_ir(self):
+        """QEMU has neither AVX-512 nor AVX-VNNI."""
+        return self.needs.startswith("avx") and not cpu_has(self.needs) and cpu_has("avx2")
+
     def skip_if_absent(self, wherry):
-        if self.needs and self.needs not in Path("/proc/cpuinfo").read_text().split():
+        if self.needs and not cpu_has(self.needs) and not self.in_plain_ir:
             pytest.skip(f"needs a CPU with {self.needs}")
         if self.target in ("vulkan", "opencl"):
             (machine,) = wherry.json("devices")
             if all(gpu["api"] != self.target for gpu in machine["gpu_devices"]):
                 pytest.skip(f"needs a driver for {self.target}")
 
-    def run(self, wherry, model, inputs):
+    def run(self, wherry, model, inputs, *flags):
         """Free sizes stay symbolic and three threads share the work, except on bare metal."""
+        if self.in_plain_ir:
+            return run_in_plain_ir(wherry, self.target, model, inputs, *flags)
         if self.bare_metal:
-            return wherry.run(model, inputs, "-t", self.target, "--on", self.on, timeout=3000)
+            return wherry.run(
+                model, inputs, *flags, "-t", self.target, "--on", self.on, timeout=3000
+            )
         module = model.with_suffix(".so")
-        wherry("compile", model, "-t", self.target, "-o", module, timeout=3000)
+        wherry("compile", model, *flags, "-t", self.target, "-o", module, timeout=3000)
         # To save a program, PoCL compiles each kernel a second time.
         env = {"WHERRY_GPU_CACHE": "off"}
         return wherry.run(module, inputs, "--on", self.on, "--threads", 3, env=env, timeout=3000)

@@ -279,6 +279,28 @@ def random_blocks(name, shape, seed=0):
     return blocks.reshape(shape[0], -1), kind
 
 
+def transparent(layers, width=512, vocabulary=512):
+    """Its tokens are the unit vectors, and pass through every layer and normalisation unchanged."""
+    sizes = {
+        "vocab_size": vocabulary,
+        "hidden_size": width,
+        "intermediate_size": 32,
+        "head_dim": 16,
+    }
+    model = Model.seeded(
+        "llama",
+        **sizes,
+        num_hidden_layers=layers,
+        num_attention_heads=2,
+        max_position_embeddings=512,
+        rms_norm_eps=2.0**60,
+    )
+    for name, weight in model.weights.items():
+        weight[...] = 2.0**30 if name.endswith("norm.weight") else 0
+    model.weights["model.embed_tokens.weight"] = np.eye(vocabulary, width, dtype=np.float32)
+    return model
+
+
 def scores(wherry, model, *flags, tokens=TOKENS):
     """The logits after each token, and the states after the last."""
     return wherry.run(model, {"tokens": tokens}, "--method", "score", *flags)

@@ -27,6 +27,11 @@ def unroundable(random, shape, extreme=False):
     return (steps * scales.repeat(32, -1)[..., : shape[-1]]).astype(np.float32)
 
 
+def drift(x, weights):
+    """What a float32 sum may lose when its terms are alike, so that all are rounded one way."""
+    return x.shape[-1] * 2.0**-24 * abs(x) @ abs(weights.T)
+
+
 class BlocksGraph(Nodes):
     def __init__(self, seed):
         super().__init__(seed)
@@ -87,7 +92,8 @@ class BlocksGraph(Nodes):
             y = self.node("Abs", y, value=(due := abs(due)))
         # Sums are of codes, before their zero points are taken off.
         terms = abs(self.values[x]) @ abs(scales.repeat(block, 1)[:, : self.depth].T) * 2**bits
-        self.expected[y] = np.float32(due), 1e-6 * terms
+        allowed = 1e-6 * terms + self.extreme * drift(self.values[x], weights[:, : self.depth])
+        self.expected[y] = np.float32(due), allowed
         if form != "float" and self.chance(0.4):
             words = self.random.integers(-columns, columns, self.pick([(1,), (2, 3)]))
             operands = self.operand(table, 0), self.operand(words, 1), *parameters

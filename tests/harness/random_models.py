@@ -25,6 +25,7 @@ class RandomModel:
     graphs: list
     inputs: dict
     expected: dict  # For each output, its value and the error that it may have.
+    flags: tuple = ()
 
     def faults(self, actual):
         """A line for each wrong output, whose name starts with its graph's seed."""
@@ -43,9 +44,7 @@ def onnx_graph(seed):
     return (BlocksGraph if seed % 9 == 4 else QuantizedGraph if seed % 3 else Graph)(seed)
 
 
-def onnx_model(seeds, path):
-    graphs = [onnx_graph(seed) for seed in seeds]
-    graphs += [AttentionGraph(seed) for seed in seeds if seed % 6 == 0]
+def onnx_model(graphs, path):
     expected = {name: due for graph in graphs for name, due in graph.expected.items()}
     onnx.save(model_of(graphs, expected), path)
     inputs = {name: value for graph in graphs for name, value in graph.inputs.items()}
@@ -64,7 +63,9 @@ def random_models(seeds, folder):
     """The graphs of these seeds, as at most one model of each format."""
     models = []
     if in_onnx := [seed for seed in seeds if seed % 3 < 2]:
-        models.append(onnx_model(in_onnx, folder / "random.onnx"))
+        graphs = [onnx_graph(seed) for seed in in_onnx]
+        graphs += [AttentionGraph(seed) for seed in in_onnx if seed % 6 == 0]
+        models.append(onnx_model(graphs, folder / "random.onnx"))
     if in_tflite := [seed for seed in seeds if seed % 3 == 2]:
         models.append(tflite_model(in_tflite, folder / "random.tflite"))
     return models

@@ -17,6 +17,7 @@ from harness.language import (
     random_blocks,
     scores,
     stepped,
+    transparent,
 )
 
 slow = pytest.mark.slow
@@ -81,23 +82,6 @@ def test_the_language_model_of_a_gemma_that_also_sees(wherry, tmp_path, prefix):
     weights["vision_tower.head.weight"] = np.ones(3, np.float32)
     Model({"model_type": "gemma3", "text_config": model.config}, weights).write_folder(tmp_path)
     assert_logits_match(scores(wherry, tmp_path)["logits"], model.logits())
-
-
-def transparent(layers, width=512):
-    """Its tokens are the unit vectors, and pass through every layer and normalisation unchanged."""
-    sizes = {"vocab_size": width, "hidden_size": width, "intermediate_size": 32, "head_dim": 16}
-    model = Model.seeded(
-        "llama",
-        **sizes,
-        num_hidden_layers=layers,
-        num_attention_heads=2,
-        max_position_embeddings=width,
-        rms_norm_eps=2.0**60,
-    )
-    for name, weight in model.weights.items():
-        weight[...] = 2.0**30 if name.endswith("norm.weight") else 0
-    model.weights["model.embed_tokens.weight"] = np.eye(width, dtype=np.float32)
-    return model
 
 
 @slow

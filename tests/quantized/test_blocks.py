@@ -10,8 +10,10 @@ from harness.back_ends import BACK_ENDS
 from harness.cases import Case, Weight, model_of
 from harness.models import normal
 from harness.quantized import OPSET
-from harness.random_blocks import packed
-from harness.random_models import random_models
+from harness.random_attention import AttentionGraph
+from harness.random_blocks import BlocksGraph, packed
+from harness.random_gguf import random_gguf
+from harness.random_models import onnx_model
 
 COLUMNS, DEPTH = 96, 128
 RANDOM = np.random.default_rng(0)
@@ -91,13 +93,42 @@ def test_tied_embeddings_are_stored_once(wherry, tmp_path, target):
     assert sum(layer["weight_bytes"] for layer in layers) < 1.1 * COLUMNS * DEPTH * 4.5 / 8
 
 
+def seeds_for(name, count):
+    """Each back end has a few of its own, unless WHERRY_BLOCK_SEEDS=FIRST..END gives them."""
+    if chosen := os.environ.get("WHERRY_BLOCK_SEEDS"):
+        return range(*map(int, chosen.split("..")))
+    return range(first := 10 * list(BACK_ENDS).index(name), first + count)
+
+
+WITH_BLOCK_KERNELS = ["avx2", "avx_vnni", "avx512", "avx512_vnni", "aarch64", "dotprod", "i8mm"]
+WITH_BLOCK_KERNELS += ["armv7", "rvv", "hvx"]
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "name", ["avx2", "avx_vnni", "avx512_vnni", "dotprod", "i8mm", "rvv", "hvx"]
-)
-def test_more_random_products(wherry, tmp_path, name):
-    back_end = BACK_ENDS[name]
+@pytest.mark.parametrize("kind", ["products", "attention"])
+@pytest.mark.parametrize("name", [*WITH_BLOCK_KERNELS, "vulkan", "opencl"])
+def test_more_random_graphs(wherry, tmp_path, name, kind):
+    back_end, seeds = BACK_ENDS[name], seeds_for(name, {"products": 5, "attention": 1}[kind])
     back_end.skip_if_absent(wherry)
-    count = int(os.environ.get("WHERRY_BLOCK_SEEDS", "12"))
-    (model,) = random_models(range(4, 9 * count, 9), tmp_path)
-    assert model.faults(back_end.run(wherry, model.path, model.inputs)) == []
+    graph, faults = BlocksGraph if kind == "products" else AttentionGraph, []
+    for first in range(0, len(seeds), 30):
+        model = onnx_model(list(map(graph, seeds[first : first + 30])), tmp_path / "random.onnx")
+        faults += model.faults(back_end.run(wherry, model.path, model.inputs))
+    assert not faults, "\n".join(faults)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=[] if name in ("avx2", "dotprod") else pytest.mark.slow)
+        for name in [*WITH_BLOCK_KERNELS, "sse2", "vulkan", "opencl"]
+    ],
+)
+def test_random_products_of_gguf_types(wherry, tmp_path, name):
+    back_end, faults = BACK_ENDS[name], []
+    back_end.skip_if_absent(wherry)
+    for seed in seeds_for(name, 2 if name == "avx2" else 1):
+        model = random_gguf(seed, tmp_path)
+        logits = back_end.run(wherry, model.path, model.inputs, *model.flags)["logits"]
+        faults += [f"seed {seed}: {fault}" for fault in model.faults({"logits": logits})]
+    assert not faults, "\n".join(faults)

@@ -1,5 +1,6 @@
 // The anchors that make or move elements without arithmetic.
 #include "compiler/emit/functions.h"
+#include "compiler/emit/gather.h"
 #include "compiler/kernels/any_device.h"
 #include "compiler/kernels/map.h"
 #include "compiler/kernels/schedules.h"
@@ -23,6 +24,22 @@ void copyInto(Kernel& k, Epilogue out, const View& source) {
 
 Index positionAt(Kernel& k, const Positions& positions, const Pointer& index) {
   return positions.checked(k, index.load(), [&] { k.fail("an index is out of range"); });
+}
+
+/// As positionAt(), for a vector of indices into an axis of `length`. Idle lanes get 0.
+Vector positionsAt(Kernel& k, const Size& length, Vector indices, Lanes lanes) {
+  Vector zero = indices.like(0);
+  Vector size = Vector::of(k, indices.type(), k.size(length)).broadcast(lanes.width);
+  if (!lanes.all())
+    indices = select(firstLanes(k, lanes.width, lanes.count), indices, zero);
+  DType bits = indices.type() == DType::I32 ? DType::U32 : DType::U64;
+  auto outside = [&](Vector at) { return size.bitcast(bits) <= at.bitcast(bits); };
+  auto mend = [&] {
+    Vector at = select(indices < zero, indices + size, indices);
+    k.when(anyLane(outside(at)), [&] { k.fail("an index is out of range"); });
+    return Vectors{select(outside(at), zero, at)};
+  };
+  return k.choose(anyLane(outside(indices)), mend, {indices})[0];
 }
 
 } // namespace
@@ -78,6 +95,13 @@ std::string schedule(Kernel& k, GatherOp op, const Epilogue& out) {
     if (chosen.stride(axis).is(0)) {
       Pointer row = from.pointer() + positionAt(k, positions, chosen.pointer()) * step;
       at.store(axis, lanes, row.load(lanes, from.stride(axis)));
+      return;
+    }
+    if (lanes.width > 1 && byteWidth(dtypeOf(op)) >= 4 && from.stride(axis).is(0) && step.is(1) &&
+        !k.isa().wide) {
+      Vector places =
+          positionsAt(k, sizeOf(op.getInput(), op.getAxis()), at.load(indices, axis, lanes), lanes);
+      at.store(axis, lanes, gatherLanes(from.pointer(), places));
       return;
     }
     Vectors elements;

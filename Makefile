@@ -70,6 +70,7 @@ bench: test-tools build
 	$(PYTHON) bench/growth.py --write docs/performance.md
 	$(PYTHON) bench/python_calls.py --write docs/performance.md
 	$(PYTHON) bench/state.py --write docs/performance.md
+	$(PYTHON) bench/classical.py --write docs/performance.md
 	$(PYTHON) bench/language.py --billion --emulate raspberry-pi-5 --write docs/performance.md
 	@scripts/setup.sh native
 	$(PYTHON) bench/speech.py --write docs/performance.md

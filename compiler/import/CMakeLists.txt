@@ -18,7 +18,9 @@ target_sources(wherry_import PRIVATE
   onnx/ops/sequences.cpp onnx/ops/shapes.cpp onnx/ops/signal.cpp onnx/ops/transcendental.cpp)
 
 target_sources(wherry_import PRIVATE
-  common/random.cpp onnx/seed.cpp onnx/ops/random.cpp)
+  common/forest.cpp common/random.cpp onnx/seed.cpp onnx/sequence.cpp onnx/ops/experts.cpp
+  onnx/ops/features.cpp onnx/ops/margins.cpp onnx/ops/random.cpp onnx/ops/retired.cpp
+  onnx/ops/scores.cpp onnx/ops/trees.cpp)
 
 target_sources(wherry_import PRIVATE
   mlir/buffers.cpp mlir/generic.cpp mlir/loop_nest.cpp mlir/model.cpp mlir/scalars.cpp

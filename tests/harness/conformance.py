@@ -31,9 +31,12 @@ PLAIN_TYPES = {
     )
 }
 RANDOM = re.compile("Bernoulli|Multinomial|Random.*")
+BY_SHAPE = "random, judged by type and shape"
+#: The tests of these kinds must pass.
+SUPPORTED = None, "bfloat16", BY_SHAPE
 # The eligible tests that must be refused. Every other one must pass.
 REFUSED_TESTS = {
-    # Their results are random.
+    # They drop at random, and an input says whether to.
     "test_training_dropout",
     "test_training_dropout_default",
     "test_training_dropout_default_mask",
@@ -68,13 +71,15 @@ def plain_tests():
 
 
 def why_ineligible(case):
-    """None for a test of the default domain that is deterministic and has only plain tensors."""
+    """None for a test of ONNX's two main domains that is deterministic and has plain tensors."""
     graph = case.model.graph
     plain = plain_tests()[case.name.split("_expanded")[0]]
-    if any(node.domain not in ("", "ai.onnx") for node in plain.model.graph.node):
+    if any(node.domain not in ("", "ai.onnx", "ai.onnx.ml") for node in plain.model.graph.node):
         return "another domain"
-    if RANDOM.fullmatch(operator_of(case)) or operator_of(case) == "ImageDecoder":
-        return "random operators and ImageDecoder"
+    if RANDOM.fullmatch(operator_of(case)):
+        return BY_SHAPE
+    if operator_of(case) == "ImageDecoder":
+        return "ImageDecoder"
     types = [value.type for value in (*graph.input, *graph.output)]
     if not all(kind.HasField("tensor_type") for kind in types):
         return "sequences or optionals as inputs or outputs"
@@ -107,6 +112,8 @@ def difference(case, got, due, declared):
     """Floats get the test's own tolerance, plus a millionth of the largest finite magnitude."""
     if (got.dtype, got.shape) != (due.dtype, due.shape):
         return f"{got.dtype} {got.shape} is not {due.dtype} {due.shape}"
+    if why_ineligible(case) == BY_SHAPE:
+        return None
     if due.dtype.kind == "f":
         got, due = got.astype(np.float64), due.astype(np.float64)
         atol = case.atol + 1e-6 * np.abs(due[np.isfinite(due)]).max(initial=0)
@@ -159,7 +166,7 @@ def verdicts_for(case):
     """Those that it may get. A test of a kind that Wherry leaves out need not pass."""
     if case.name in REFUSED_TESTS:
         return {REFUSED}
-    return {PASSED} if why_ineligible(case) in (None, "bfloat16") else {PASSED, REFUSED}
+    return {PASSED} if why_ineligible(case) in SUPPORTED else {PASSED, REFUSED}
 
 
 def faults_of(outcomes):

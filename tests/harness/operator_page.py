@@ -14,18 +14,33 @@ from harness.conformance import CRASHED, PASSED, REFUSED, WRONG, why_ineligible
 TEXT = """\
 # ONNX operators
 
-Wherry imports {imported} operators of ONNX's default domain, from opset 7 to {opset}, and the
-fused operators that ONNX Runtime's optimisers write. Tensors hold bools, integers of 8 to 64
-bits, float16, bfloat16, float32 or float64, as far as an operator allows. A model's own
-functions are inlined. An attribute that Wherry does not know is an error, and one run reports
-every node that it cannot import.
+Wherry imports {imported} operators of ONNX's default domain, from opset 7 to {opset}, the
+models of `ai.onnx.ml`, and what ONNX Runtime's optimisers and quantisers write. Tensors hold
+bools, integers of 8 to 64 bits, float16, bfloat16, float32 or float64, as far as an operator
+allows. A model's own functions are inlined. An attribute that Wherry does not know is an error,
+and one run reports every node that it cannot import.
 
 An operand that decides a size (a shape, a bound, a scale, `k`) may be computed at run time. One
 that decides a rank or names an axis must be a constant or be frozen with `--freeze`, which
-`run` does by itself. Sequences and optionals are resolved while compiling, so they cannot be a
-model's inputs or outputs, or be carried by control flow that is decided at run time.
+`run` does by itself. Sequences and optionals cannot be a model's inputs or outputs. A sequence
+whose length depends on the inputs holds tensors of one rank, and a loop copies it in each round
+unless it only appends tensors of one shape.
 
 `make conformance` writes this page.
+
+## Random operators
+
+They draw from Philox4x32-10, so a seed gives the same numbers on every target, though not ONNX
+Runtime's. The model gains a [state](apps.md#state), the int64 `state_in/random_seed`, which each
+run advances.
+
+| from | the first seed | to set it |
+| --- | --- | --- |
+| commands | fresh for `run`, and otherwise fixed | `--seed 7` |
+| Python | fresh for each instance | `wherry.set_seed(7)`, `instance.seed(7)` |
+| C | fixed | `wherry_instance_restore_state`; on bare metal, `NAME_seed(state, 7)` |
+
+If every random node has a `seed` attribute, the first seed is always fixed.
 
 ## Conformance
 
@@ -49,9 +64,16 @@ The eligible tests that do not pass:
 
 {operators}
 
+## `ai.onnx.ml`
+
+These are tested against ONNX Runtime, and follow it where the specification is silent. A tree's
+thresholds compare exactly, on any target.
+
+{classical}
+
 ## `com.microsoft`
 
-These are tested against ONNX Runtime.
+These are tested against ONNX Runtime or, where it has no kernel for a CPU, against NumPy.
 
 {microsoft}
 """
@@ -107,6 +129,10 @@ def page_of(outcomes):
     kinds = sorted(verdicts, key=lambda kind: (kind != "eligible", kind))
     operators = importer_table()
     default = [op for op in operators if op.imported and not op.domain]
+
+    def limits_of(domain):
+        return by_note("limits", [op for op in operators if op.imported and op.domain == domain])
+
     return TEXT.format(
         imported=sum(onnx.defs.has(op.name) for op in default),
         opset=onnx.defs.onnx_opset_version(),
@@ -118,6 +144,7 @@ def page_of(outcomes):
         ),
         failures=table(["tests", "outcome"], [[", ".join(v), k] for k, v in failures.items()]),
         excluded=by_note("reason", [op for op in operators if not op.imported]),
-        operators=by_note("limits", default),
-        microsoft=by_note("limits", [op for op in operators if op.domain]),
+        operators=limits_of(""),
+        classical=limits_of("ai.onnx.ml"),
+        microsoft=limits_of("com.microsoft"),
     )

@@ -21,7 +21,12 @@ def test_case(wherry, model):
     assert_outputs_match(wherry.run(model, inputs), expected, 1e-5)
 
 
-@pytest.mark.parametrize("name", ["qdq_free_depth", "resize_free_size", "squeeze_one_detection"])
+OF_ANY_SIZE = """dynamic_quantized_lstm noise_scaled_to_zero qdq_free_depth
+    quantized_fused_attention resize_free_size sequence_loop_free_length sklearn_tree_ensemble
+    squeeze_one_detection"""
+
+
+@pytest.mark.parametrize("name", OF_ANY_SIZE.split())
 def test_one_module_for_any_size(wherry, tmp_path, name):
     model = MODELS[0].with_stem(name)
     inputs, expected = stored_case(model)

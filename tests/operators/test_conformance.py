@@ -9,6 +9,7 @@ from harness import ROOT
 from harness.conformance import (
     REFUSED,
     REFUSED_TESTS,
+    SUPPORTED,
     faults_of,
     node_tests,
     operator_of,
@@ -38,7 +39,7 @@ def test_the_listed_tests_are_refused_and_the_page_says_so(wherry):
 
 def test_a_node_test_of_each_kind_that_is_left_out_is_refused(wherry):
     last = {why_ineligible(case): case for case in node_tests()}
-    cases = [case for kind, case in last.items() if kind not in (None, "bfloat16")]
+    cases = [case for kind, case in last.items() if kind not in SUPPORTED]
     assert len(cases) == 5
     assert [str(o) for o in run_cases(wherry, cases) if o.verdict != REFUSED] == []
 
@@ -48,11 +49,12 @@ def test_all_node_tests(wherry):
     assert faults_of(run_cases(wherry, node_tests())) == []
 
 
-def test_every_operator_of_the_default_domain_is_imported_or_has_a_reason():
-    table = {op.name: op for op in importer_table() if not op.domain}
+def test_every_operator_of_the_main_domains_is_imported_or_has_a_reason():
+    table = {(op.domain, op.name): op for op in importer_table()}
     for schema in onnx.defs.get_all_schemas():
-        if not schema.domain:
-            assert table[schema.name].imported or table[schema.name].note
+        if schema.domain in ("", "ai.onnx.ml"):
+            op = table[schema.domain, schema.name]
+            assert op.imported or op.note
 
 
 def test_the_page_lists_the_importers_table():

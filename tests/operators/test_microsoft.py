@@ -1,9 +1,11 @@
 """The fused operators that ONNX Runtime's optimisers write, against ONNX Runtime."""
 
 import numpy as np
+import onnx
 import pytest
+from scipy import special
 
-from harness.cases import Weight, batches_of
+from harness.cases import Batch, Weight, batches_of, model_of
 from harness.models import normal
 from harness.operator_table import case, weights
 
@@ -123,10 +125,158 @@ def grouped():
     yield step("later_positions", ", do_rotary=1", 3, [5], 2, **caches, p=given[:1])
     yield step("token_positions", ", do_rotary=1", 1, [6, 3], 5, **caches, p=given[:, :1].copy())
     nothing = dict.fromkeys(("c", "s", "p"))
+    yield step("both_ways", ", causal=0, sliding_window_cache=0", 3, [5], 2)
     yield step("sink", "", 1, [4], 3, **nothing, bias=normal(1, 4, 1, 4), sink=normal(4))
 
 
-@pytest.mark.parametrize("family", [elementwise, products, attention, rotary, grouped])
+def codes(*shape, dtype=np.uint8):
+    limits = np.iinfo(dtype)
+    return Weight(np.random.default_rng(shape).integers(limits.min, limits.max, shape, dtype))
+
+
+def scales(*shape):
+    return Weight(np.array((abs(normal(*shape)) + 1) / 100))
+
+
+def strays():
+    image, index = normal(2, 3, 4, 5), Weight(np.array([1]))
+    for at, op in enumerate(
+        [
+            "Affine<alpha=2.0, beta=0.5>",
+            "Crop<border=[1, 2, 2, 1]>",
+            "Crop<border=[1, 0, 0, 0], scale=[2, 3]>",
+            "ImageScaler<scale=0.5, bias=[1.0, 2.0, 3.0]>",
+            "MeanVarianceNormalization<across_channels=1, normalize_variance=1>",
+            "MeanVarianceNormalization<across_channels=0, normalize_variance=0>",
+            "ParametricSoftplus<alpha=2.0, beta=0.5>",
+            "Scale<scale=3.0>",
+            "ScaledTanh<alpha=2.0, beta=0.5>",
+        ]
+    ):
+        yield case(f"retired{at}", f"y = {op}(x)", 8, x=image)
+    yield case("slice", "y = DynamicSlice(x, a, b, a)", 8, x=image, a=index, b=np.array([3]))
+    yield fused("expand", "y", "ExpandDims", x=X, axis=Weight(np.array(-2, np.int32)))
+    yield fused("tuples", "y", "GatherND", x=X, i=np.array([[1, 2], [0, 1]]))
+    yield fused("upper", "y", "Trilu<upper=0>", x=X, k=Weight(np.array(1)))
+    yield fused("grid", "y", "GridSample", x=image, grid=normal(2, 3, 3, 2))
+    yield fused("old_name", "y", "TransposeMatMul<transB=1>", a=X, b=normal(5, 32))
+    yield fused("distance", "y", 'CDist<metric="euclidean">', a=X[0], b=weights(5, 32))
+    yield fused("gated", "y", "GatedAdd", x=X, other=X * X, gate=normal(2, 3, 1))
+    yield fused("gated_rms", "y", "GatedRMSNorm", x=X, g=weights(8), gate=X[::-1].copy())
+    yield fused("silu", "y", "ScaledSiLU<alpha=0.5>", x=X)
+
+
+def quantized():
+    for kind in 0, 1:
+        op = f"MatMulBnb4<K=32, N=24, block_size=64, quant_type={kind}>"
+        yield fused(f"bnb{kind}", "y", op, x=X, w=codes(384), s=scales(12))
+    a, b = codes(3, 5, dtype=np.int16).value // 4, codes(5, 2, dtype=np.int16)
+    yield fused("shorts", "y", "MatMulInteger16", a=a, b=b)
+    operands = {"x": codes(2, 3, 32).value, "w": codes(32, 48, dtype=np.int8), "b": weights(48)}
+    operands |= {"xs": scales(1), "ws": Weight(scales(48).value / 9), "mask": FLAGS}
+    operands |= {"xz": Weight(np.array(120, np.uint8)), "wz": None, "past": normal(2, 2, 2, 2, 8)}
+    yield fused("attention", "y, y2", "QAttention<num_heads=2, unidirectional=1>", **operands)
+    lstm = {"x": normal(3, 2, 5), "w": codes(2, 5, 16), "r": codes(2, 4, 16), "b": weights(2, 32)}
+    lstm |= {"n": None, "h": normal(2, 2, 4), "c": None, "p": None}
+    lstm |= {"ws": scales(2, 16), "wz": Weight(np.full((2, 16), 128, np.uint8))}
+    lstm |= {"rs": scales(2), "rz": Weight(np.uint8([120, 130]))}
+    op = 'DynamicQuantizeLSTM<hidden_size=4, direction="bidirectional">'
+    yield fused("lstm", "y, y2, y3", op, **lstm)
+
+
+def experts():
+    tokens = {"x": X, "router": normal(6, 3)}
+    gated = 'activation_type="swiglu", swiglu_fusion=1, swiglu_limit=2.0, activation_beta=1.0'
+    for at, kind in enumerate(
+        [*(f'activation_type="{f}"' for f in ("relu", "gelu", "silu")), gated]
+    ):
+        rows = 32 if kind == gated else 16
+        layers = {"w": weights(3, rows, 32), "b": weights(3, rows), "w2": weights(3, 32, 16)}
+        op = f"MoE<k=2, normalize_routing_weights={at % 2}, {kind}>"
+        yield fused(f"moe{at}", "y", op, **tokens, **layers, b2=weights(3, 32))
+    for bits, blocks in (4, ()), (8, ()), (4, (2,)):
+        op = f"QMoE<k=2, expert_weight_bits={bits}, {gated}{', block_size=16' * len(blocks)}>"
+        layers = {"w": codes(3, 64, 4 * bits), "s": scales(3, 64, *blocks), "b": weights(3, 64)}
+        layers |= {"w2": codes(3, 32, 4 * bits), "s2": scales(3, 32, *blocks)}
+        if blocks:
+            layers |= dict.fromkeys(("b2", "w3", "s3", "b3"))
+            layers |= {"z": codes(3, 64, 1), "z2": codes(3, 32, 1)}
+        yield fused(f"qmoe{bits}_{len(blocks)}", "y", op, **tokens, **layers)
+
+
+def test_operators_that_onnx_runtime_has_only_on_a_gpu(wherry, tmp_path):
+    """Against their definitions in NumPy, or the same work with operands that are not packed."""
+    x, g, b, w, packed = (
+        normal(2, 3, 2, 8),
+        normal(8),
+        normal(8, seed=1),
+        normal(8, 8),
+        normal(2, 3, 4, 3, 8),
+    )
+    total = x + x[:, :1, :1] + b
+    groups = total.reshape(2, 6, 2, 4)
+    groups = (groups - groups.mean((1, 3), keepdims=True)) / np.sqrt(
+        groups.var((1, 3), keepdims=True) + 1e-5
+    )
+    z, far = x @ w + b, np.float32([-3, 0, 1.4, 1.6, 4, 9])
+    q, k, v = (packed[:, :, :, at].reshape(2, 3, 32) for at in range(3))
+    heads = "MultiHeadAttention<num_heads=4>"
+    (attended,) = fused("plain", "y", heads, q=q, k=k, v=v).expected().values()
+    skip = {"x": x, "g": g, "b": b, "skip": x[:, 0, 0].copy(), "bias": b}
+    due = [
+        (fused("add", "y", "BiasAdd", x=x, b=b, skip=x * x), x + b + x * x),
+        (
+            fused("split", "y", "BiasSplitGelu", x=x, b=b),
+            (x + b)[..., :4] * (x + b)[..., 4:] * special.ndtr((x + b)[..., 4:]),
+        ),
+        (
+            fused("soft", "y", "BiasSoftmax<axis=2, is_inner_broadcast=0>", x=x, b=b),
+            special.softmax(x + b, (2, 3)),
+        ),
+        (
+            fused("gemm", "y", "GemmFastGelu", x=x, w=w, b=b),
+            z / 2 * (1 + np.tanh(0.79788456 * (z + 0.044715 * z**3))),
+        ),
+        (
+            fused("norm", "y", "SkipGroupNorm<groups=2, activation=0>", **skip),
+            groups.reshape(x.shape) * g + b,
+        ),
+        (
+            fused(
+                "conv",
+                "y",
+                'NhwcFusedConv<activation="Relu">',
+                x=x,
+                w=Weight(w.T.reshape(8, 1, 1, 8)),
+                b=b,
+                z=x,
+            ),
+            np.maximum(z + x, 0),
+        ),
+        (fused("qkv", "y", heads, q=packed), attended),
+        (fused("kv", "y", heads, q=q, k=packed[:, :, :, 1:].copy()), attended),
+        (case("erfc", "e = Erfc(x); y = Div(e, d)", x=far, d=special.erfc(far)), np.ones_like(far)),
+        (
+            case(
+                "erfc64",
+                "e = Erfc(x); y = Div(e, d)",
+                x=far * np.float64(1.7),
+                d=special.erfc(far * np.float64(1.7)),
+            ),
+            np.ones(6),
+        ),
+    ]
+    onnx.save(model_of([each for each, _ in due]), tmp_path / "m.onnx")
+    inputs = {name: value for each, _ in due for name, value in each.inputs().items()}
+    Batch(tmp_path / "m.onnx", inputs, {f"{each.name}/y": y for each, y in due}).check(wherry)
+
+
+SLOW = [pytest.param(family, marks=pytest.mark.slow) for family in (quantized, experts)]
+
+
+@pytest.mark.parametrize(
+    "family", [elementwise, products, attention, rotary, grouped, strays, *SLOW]
+)
 def test_family(wherry, tmp_path, family):
     for batch in batches_of(list(family()), tmp_path):
         batch.check(wherry)

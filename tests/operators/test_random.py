@@ -46,7 +46,8 @@ def test_the_generator_is_philox(wherry, tmp_path, target):
 @pytest.mark.slow
 def test_the_distributions(wherry, tmp_path):
     graph = f"""g (float[n] x, float[2, 5] logits)
-        => (float[] u, double[] u2, float[] z, float[] z2, bool[] b, int64[] m, float[] d, bool[] k) {{
+        => (float[] u, double[] u2, float[] z, float[] z2,
+            bool[] b, int64[] m, float[] d, bool[] k) {{
         u = RandomUniformLike<low=-2.0, high=6.0>(x)
         u2 = RandomUniform<shape=[{COUNT}], dtype=11>()
         z = RandomNormalLike<mean=3.0, scale=0.5>(x)

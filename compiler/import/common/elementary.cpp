@@ -41,4 +41,15 @@ Expr areaCosine(const Expr& x) {
   return select(x > kLarge, log(x) + std::numbers::ln2, near);
 }
 
+// Laplace's continued fraction, from where the difference would cancel.
+Expr erfc(const Expr& x) {
+  bool wide = x.type() == DType::F64;
+  double start = wide ? 2.5 : 1.5;
+  Expr far = max(x, start), fraction = far;
+  for (int term = wide ? 48 : 18; term > 0; --term)
+    fraction = far + term * 0.5 / fraction;
+  return select(x < start, 1 - x.map(Fn::Erf),
+                exp(-(far * far)) * std::numbers::inv_sqrtpi / fraction);
+}
+
 } // namespace wherry::graph

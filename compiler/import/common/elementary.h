@@ -14,5 +14,7 @@ Expr hyperbolicCosine(const Expr& x);
 Expr areaSine(const Expr& x);
 Expr areaCosine(const Expr& x);
 Expr areaTangent(const Expr& x);
+/// 1 - erf(x), which keeps its digits where it is small.
+Expr erfc(const Expr& x);
 
 } // namespace wherry::graph

@@ -27,9 +27,12 @@ const std::map<std::pair<std::string, std::string>, Operator>& allOperators() {
                         einsumOperators,
                         elementwiseOperators,
                         excludedOperators,
+                        expertOperators,
+                        featureOperators,
                         indexingOperators,
                         linearOperators,
                         lossOperators,
+                        marginOperators,
                         microsoftOperators,
                         microsoftAttentionOperators,
                         microsoftQuantizedOperators,
@@ -41,13 +44,15 @@ const std::map<std::pair<std::string, std::string>, Operator>& allOperators() {
                         recurrentOperators,
                         reductionOperators,
                         resizeOperators,
+                        retiredOperators,
                         samplingOperators,
                         scatterOperators,
                         selectionOperators,
                         sequenceOperators,
                         shapeOperators,
                         signalOperators,
-                        transcendentalOperators})
+                        transcendentalOperators,
+                        treeOperators})
       for (const Operator& op : family())
         table[{op.domain, op.name}] = op;
     return table;

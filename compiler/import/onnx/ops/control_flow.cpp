@@ -2,6 +2,7 @@
 #include "compiler/graph/summary.h"
 #include "compiler/import/common/problems.h"
 #include "compiler/import/onnx/operators.h"
+#include "compiler/import/onnx/sequence.h"
 
 namespace wherry::onnx_import {
 namespace {
@@ -23,11 +24,11 @@ Results importIf(Node& node) {
     return node.inlined(nameOfBranch(*known != 0));
   auto onlyBranch = [&](bool which, const std::string& problem) {
     g.require(which ? condition : g.map(Fn::Not, condition), problem);
-    return node.subgraph(nameOfBranch(which));
+    return node.inlined(nameOfBranch(which));
   };
   auto branch = [&](bool which) {
     try {
-      return node.subgraph(nameOfBranch(which));
+      return node.inlined(nameOfBranch(which));
     } catch (const Problems& problems) {
       if (problems.empty() || !problems.areMisfits())
         throw;
@@ -35,7 +36,7 @@ Results importIf(Node& node) {
     }
   };
   try {
-    return g.branch(condition, [&] { return branch(true); }, [&] { return branch(false); });
+    return branchOfSequences(node, condition, branch);
   } catch (const DeadBranch& dead) {
     return onlyBranch(!dead.which, "the branch that these inputs take cannot run: " + dead.why);
   } catch (const UnlikeResults& unlike) {
@@ -47,45 +48,48 @@ Results importIf(Node& node) {
   }
 }
 
-/// Sequences exist only while compiling, so a loop that carries one is written out round by round.
-Values unroll(Node& node) {
-  Builder& g = node.g;
+/// Writes out the rounds of a loop for as long as they are known to run, so that its sequences stay
+/// lists. `state` is the condition and the carried values. Gives the number of rounds.
+int64_t unroll(Node& node, const Size& trips, Values& state) {
   node.ignore("body");
-  Dims trips = node.optionalInput(0) ? node.knownIntegers(0) : Dims{INT64_MAX};
-  checkLength("its trip count", trips.size(), 1);
-  Values state{node.optionalInput(1) ? node.input(1) : g.scalar(DType::Bool, 1)};
-  for (size_t at = 2; at < node.inputCount(); ++at)
-    state.push_back(node.anyInput(at));
-  for (int64_t round = 0; round < trips[0] && scalarOf(state[0]) != 0.0; ++round) {
-    if (!scalarOf(state[0]))
-      failUnknown("it carries a sequence, so its condition", state[0]);
-    if (round == kMaxItems)
-      throw Error(format("it carries a sequence for more than {} rounds", kMaxItems));
-    Values next = node.inlined("body", join({g.size(round)}, state));
-    checkLength("the list of outputs of a body that carries a sequence", next.size(), state.size());
+  if (!trips.isConstant() || (trips.constant() > kMaxItems && trips.constant() < kMaxSymbolValue))
+    return 0;
+  int64_t round = 0;
+  for (; round < std::min(trips.constant(), kMaxItems) && scalarOf(state[0]) == 1.0; ++round) {
+    Values next = node.inlined("body", join({node.g.size(round)}, state));
+    checkLength("its body's list of outputs", next.size(), state.size());
     state = next;
+    state[0] = node.g.reshape(state[0], {});
   }
-  return {state.begin() + 1, state.end()};
+  return round;
 }
 
 Results importLoop(Node& node) {
   Builder& g = node.g;
-  for (size_t at = 2; at < node.inputCount(); ++at)
-    if (node.isSequence(at))
-      return unroll(node);
   Size trips = node.optionalInput(0)
                    ? g.measure(g.reshape(node.input(0), {}), {0, kMaxSymbolValue})[0]
                    : kMaxSymbolValue;
   Value always = g.scalar(DType::Bool, 1);
-  Value first = node.optionalInput(1) ? g.reshape(node.input(1), {}) : always;
-  Values initial;
-  for (size_t at = 2; at < node.inputCount(); ++at)
-    initial.push_back(node.input(at));
+  Values state{node.optionalInput(1) ? g.reshape(node.input(1), {}) : always};
+  bool carriesSequence = false;
+  for (size_t at = 2; at < node.inputCount(); ++at) {
+    state.push_back(node.anyInput(at) ? node.anyInput(at) : node.input(at));
+    carriesSequence |= node.isSequence(at);
+  }
+  int64_t done = 0;
+  if (carriesSequence && node.outputCount() < state.size()) {
+    done = unroll(node, trips, state);
+    if (scalarOf(state[0]) == 0.0 || Size(done).isAtLeast(trips))
+      return Values(state.begin() + 1, state.end());
+  }
+  Value first = state[0];
+  Values initial(state.begin() + 1, state.end());
+  trips = trips - done;
 
   // The body runs only while the condition holds, so that is what it is told.
   bool mayStop = scalarOf(first) != 1.0;
   auto body = [&](const Size& round, const Values& carried) {
-    Values results = node.subgraph("body", join({g.size(round), always}, carried));
+    Values results = node.inlined("body", join({g.size(round + done), always}, carried));
     if (results.size() <= carried.size())
       throw Error("its body gives fewer values than it carries");
     results[0] = g.reshape(results[0], {});
@@ -93,11 +97,17 @@ Results importLoop(Node& node) {
     auto slices = results.begin() + 1 + carried.size();
     return Round{{results.begin(), slices}, {slices, results.end()}};
   };
+  auto counted = [&](const Values& start, Builder::LoopBody round) {
+    return g.loop(trips, start, round);
+  };
+  auto conditional = [&](const Values& start, Builder::LoopBody round) {
+    return g.loopWhile(trips, start, round);
+  };
   if (!mayStop && node.optionalInput(0)) {
     // A loop that is only counted has stacks of a known length.
     struct MayStop : std::exception {};
     try {
-      return g.loop(trips, initial, [&](const Size& round, const Values& carried) {
+      return loopOfSequences(node, initial, counted, [&](const Size& round, const Values& carried) {
         Round made = body(round, carried);
         if (mayStop)
           throw MayStop();
@@ -108,10 +118,10 @@ Results importLoop(Node& node) {
       first = always;
     }
   }
-  Values results =
-      g.loopWhile(trips, join({first}, initial), [&](const Size& round, const Values& carried) {
-        return body(round, {carried.begin() + 1, carried.end()});
-      });
+  Values results = loopOfSequences(node, join({first}, initial), conditional,
+                                   [&](const Size& round, const Values& carried) {
+                                     return body(round, {carried.begin() + 1, carried.end()});
+                                   });
   return Values(results.begin() + 1, results.end());
 }
 

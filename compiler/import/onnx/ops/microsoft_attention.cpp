@@ -77,17 +77,30 @@ Results importAttention(Node& node) {
       present};
 }
 
+/// Input number `at`, which with those after it may be a part of one [batch, sequence, heads,
+/// parts, width].
+Expr unpackedOperand(Node& node, size_t at) {
+  for (size_t first = 0; first <= std::min<size_t>(at, 1); ++first)
+    if (Expr all = node.input(first); all.rank() == 5) {
+      node.g.requireEqual(all.size(3), int64_t(3 - first),
+                          "its packed input has too few or too many parts");
+      return all.at(3, int64_t(at - first))
+          .reshape({all.size(0), all.size(1), all.size(2) * all.size(4)});
+    }
+  return node.ranked(at, 3);
+}
+
 Results importMultiHeadAttention(Node& node) {
   node.refuseInputsFrom(8);
   Size heads = node.positive("num_heads"), start = 0;
   Exprs parts;
   for (size_t at = 0; at < 3; ++at) {
     // The keys and values of cross-attention may come split into heads, with their bias added.
-    if (at > 0 && node.input(at).rank() == 4) {
+    if (at > 0 && node.optionalInput(at) && node.input(at).rank() == 4) {
       parts.push_back(node.input(at));
       continue;
     }
-    Expr part = node.ranked(at, 3);
+    Expr part = unpackedOperand(node, at);
     if (node.optionalInput(3)) {
       node.g.requireAtLeast(node.ranked(3, 1).count(), start + part.size(2), "its bias is short");
       part = part + node.input(3).slice(0, start, part.size(2));
@@ -140,6 +153,13 @@ Exprs groupedOperands(Node& node) {
 Results importGroupQueryAttention(Node& node) {
   node.refuseInputsFrom(12);
   node.integerIn("qk_output", 0, 0, 0);
+  node.integerIn("sliding_window_cache", 0, 0, 0);
+  node.choice("k_quant_type", {"NONE"});
+  node.choice("v_quant_type", {"NONE"});
+  // These concern the inputs that are refused.
+  for (const char* name :
+       {"kv_cache_bit_width", "qk_norm_epsilon", "q_norm_epsilon", "k_norm_epsilon"})
+    node.ignore(name);
   Exprs parts = groupedOperands(node);
   Size batch = parts[0].size(0), count = parts[0].size(2), total = node.count(6);
   Expr ends = node.input(5).to(DType::I32).reshape({batch, 1}) + 1;
@@ -198,6 +218,8 @@ Results importGroupQueryAttention(Node& node) {
 
   AttentionOptions options{.scale = node.real("scale", 0), .softCap = node.real("softcap", 0)};
   options.visible = causalKeys(parts[0], starts.along(0, 4), node.integer("local_window_size", -1));
+  if (!node.flag("causal", true))
+    options.visible = {.end = ends.along(0, 4)};
   if (node.optionalInput(10))
     options.bias = node.ranked(10, 4).fitted(3, room);
   if (node.integer("smooth_softmax", 0) == 1)
@@ -216,8 +238,7 @@ Operators microsoftAttentionOperators() {
        "No shared cache buffer, built-in rotation, or mask of four dimensions."},
       {"GroupQueryAttention", importGroupQueryAttention, kMicrosoft,
        "No quantised or sliding cache, or built-in normalisation."},
-      {"MultiHeadAttention", importMultiHeadAttention, kMicrosoft,
-       "No packed inputs or shared cache buffer."},
+      {"MultiHeadAttention", importMultiHeadAttention, kMicrosoft, "No shared cache buffer."},
       {"RotaryEmbedding", importRotaryEmbedding, kMicrosoft, "No packed batches."},
   };
 }

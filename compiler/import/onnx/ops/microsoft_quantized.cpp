@@ -1,5 +1,6 @@
 // The quantised operators that ONNX Runtime's quantiser and optimisers write. Most are a float
 // operator between a dequantize and a quantize, and are imported as just that.
+#include "compiler/import/onnx/ops/families.h"
 #include "compiler/import/onnx/ops/quantization.h"
 
 namespace wherry::onnx_import {
@@ -33,8 +34,7 @@ struct Output {
 
 /// What the default domain's operator `name` gives for `inputs` and the node's attributes.
 Expr asOperator(Node& node, const char* name, const Values& inputs, int64_t opset = 13) {
-  node.reinterpret(inputs, opset);
-  return {node.g, findOperator("", name)->import(node).values[0]};
+  return {node.g, onnx_import::asOperator(node, "", name, inputs, opset)[0]};
 }
 
 /// Runs `work`, which takes channels first, on `x`, which may have them last.
@@ -132,22 +132,43 @@ Value importMatMulIntegerToFloat(Node& node) {
   return withBias(node, matmul(a, b), 6).to(node.input(2).type());
 }
 
-/// The first `count` numbers of `bits` in each row of `packed`, the lowest bits first.
-Tensor unpackRows(const Tensor& packed, int64_t rows, int64_t count, int64_t bits,
-                  const char* what) {
-  int64_t bytes = packed.count() / std::max<int64_t>(rows, 1);
-  if (packed.type() != DType::U8 || bytes * rows != packed.count() || bytes * 8 < count * bits)
-    throw Error(
-        format("its {} are {} {}, but must be uint8 that holds {} rows of {} numbers of {} bits",
-               what, nameOf(packed.type()), toString(packed.dims()), rows, count, bits));
-  Tensor numbers(DType::U8, {rows, count});
-  for (int64_t row = 0; row < rows; ++row) {
-    const uint8_t* from = packed.data<uint8_t>() + row * bytes;
-    uint8_t* to = numbers.data<uint8_t>() + row * count;
-    for (int64_t at = 0; at < count; ++at)
-      to[at] = (from[at * bits / 8] >> (at * bits % 8)) & ((1 << bits) - 1);
-  }
-  return numbers;
+Results importAttention(Node& node) {
+  return onnx_import::asOperator(node, kMicrosoft, "Attention",
+                                 {realInput(node, 0, 3, 6, -1), realInput(node, 1, 4, 7, -1),
+                                  node.input(2), node.anyInput(5), node.anyInput(8)},
+                                 1);
+}
+
+Results importEmbedLayerNormalization(Node& node) {
+  Values inputs{node.input(0), node.anyInput(1)};
+  for (size_t at = 2; at < 7; ++at)
+    inputs.push_back(node.optionalInput(at) ? realInput(node, at, at + 6, at + 11, -1) : Expr());
+  inputs.push_back(node.anyInput(7));
+  return onnx_import::asOperator(node, kMicrosoft, "EmbedLayerNormalization", inputs, 1);
+}
+
+/// What the codes of bitsandbytes' FP4 and NF4 stand for.
+constexpr float kFourBitFloats[2][16] = {
+    {0, 1.0F / 192, 2.0F / 3, 1, 1.0F / 3, 0.5, 1.0F / 6, 0.25, -0.0F, -1.0F / 192, -2.0F / 3, -1,
+     -1.0F / 3, -0.5, -1.0F / 6, -0.25},
+    {-1, -0.6961928F, -0.52507305F, -0.3949175F, -0.28444138F, -0.18477343F, -0.091050036F, 0,
+     0.0795803F, 0.1609302F, 0.2461123F, 0.33791524F, 0.44070983F, 0.562617F, 0.72295684F, 1}};
+
+// Its blocks run on from row to row, and the high half of a byte comes first.
+Value importMatMulBnb4(Node& node) {
+  node.ignore("training_mode");
+  node.integerIn("transB", 1, 1, 1);
+  int64_t block = node.positive("block_size"), kind = node.integerIn("quant_type", 0, 1);
+  Dims dims{node.positive("N"), node.positive("K")};
+  int64_t count = checkedByteSize(DType::U8, dims);
+  Tensor codes = unpackRows(node.known(1), 1, roundUp(count, int64_t{2}), 4, "weights");
+  std::vector<double> scales = node.known(2).toDoubles();
+  checkLength("absmax", scales.size(), ceilDiv(count, block));
+  Tensor weights(node.input(0).type(), dims);
+  for (int64_t at = 0; at < count; ++at)
+    weights.setDouble(at, kFourBitFloats[kind][codes.data<uint8_t>()[at ^ 1]] * scales[at / block]);
+  Expr right(node.g, node.g.constant(weights));
+  return matmul(node.input(0, 1), right.moveAxis(0, 1));
 }
 
 int64_t bitsOf(Node& node) {
@@ -239,6 +260,23 @@ Value importGatherBlockQuantized(Node& node) {
 
 } // namespace
 
+Tensor unpackRows(const Tensor& packed, int64_t rows, int64_t count, int64_t bits,
+                  const char* what) {
+  int64_t bytes = packed.count() / std::max<int64_t>(rows, 1);
+  if (packed.type() != DType::U8 || bytes * rows != packed.count() || bytes * 8 < count * bits)
+    throw Error(
+        format("its {} are {} {}, but must be uint8 that holds {} rows of {} numbers of {} bits",
+               what, nameOf(packed.type()), toString(packed.dims()), rows, count, bits));
+  Tensor numbers(DType::U8, {rows, count});
+  for (int64_t row = 0; row < rows; ++row) {
+    const uint8_t* from = packed.data<uint8_t>() + row * bytes;
+    uint8_t* to = numbers.data<uint8_t>() + row * count;
+    for (int64_t at = 0; at < count; ++at)
+      to[at] = (from[at * bits / 8] >> (at * bits % 8)) & ((1 << bits) - 1);
+  }
+  return numbers;
+}
+
 Operators microsoftQuantizedOperators() {
   return {
       {.name = "DequantizeLinear",
@@ -251,9 +289,22 @@ Operators microsoftQuantizedOperators() {
        .domain = kMicrosoft,
        .note = "The table is a constant.",
        .takesSubBytes = true},
+      {"MatMulBnb4", importMatMulBnb4, kMicrosoft,
+       "Constant weights, which the module holds as floats."},
+      {"MatMulInteger16",
+       [](Node& node) {
+         return matmul(node.input(0, 1).to(DType::I32), node.input(1, 1).to(DType::I32))
+             .to(isSignedInteger(node.input(0).type()) || isSignedInteger(node.input(1).type())
+                     ? DType::I32
+                     : DType::U32);
+       },
+       kMicrosoft},
       {"MatMulIntegerToFloat", importMatMulIntegerToFloat, kMicrosoft},
       {"MatMulNBits", importMatMulNBits, kMicrosoft, "Constant weights of 2, 4 or 8 bits."},
       {"NhwcMaxPool", importNhwcMaxPool, kMicrosoft},
+      {"QAttention", importAttention, kMicrosoft,
+       "No shared cache buffer, built-in rotation, or mask of four dimensions."},
+      {"QEmbedLayerNormalization", importEmbedLayerNormalization, kMicrosoft},
       {"QGemm", importGemm, kMicrosoft},
       {"QLinearAdd", binary(Fn::Add), kMicrosoft},
       {"QLinearAveragePool", pool("AveragePool"), kMicrosoft},

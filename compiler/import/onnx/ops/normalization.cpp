@@ -116,6 +116,14 @@ Value importGroupNormalization(Node& node) {
 
 Value importMeanVarianceNormalization(Node& node) {
   Expr x = node.input(0).widened();
+  // Before opset 9 it was experimental, and had other attributes.
+  if (node.opset() < 9) {
+    auto [mean, variance] =
+        momentsOf(node.ranked(0, 4).widened(),
+                  node.flag("across_channels") ? Axes{0, 1, 2, 3} : Axes{0, 2, 3});
+    Expr y = node.flag("normalize_variance", true) ? (x - mean) / sqrt(variance) : x - mean;
+    return y.to(node.input(0).type());
+  }
   Axes axes = normalizeAxes(node.integers("axes", Dims{0, 2, 3}), x.rank());
   auto [mean, variance] = momentsOf(x, axes.empty() ? axesBetween(0, x.rank()) : axes);
   return ((x - mean) / (sqrt(variance) + node.real("epsilon", 1e-9))).to(node.input(0).type());

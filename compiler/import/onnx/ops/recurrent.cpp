@@ -2,14 +2,28 @@
 // the rest.
 #include "compiler/import/onnx/operators.h"
 #include "compiler/import/onnx/ops/activations.h"
+#include "compiler/import/onnx/ops/quantization.h"
 
 namespace wherry::onnx_import {
 namespace {
 
+/// A matrix on the right of a product. With a scale it holds bytes, and the left operand is
+/// quantised on the way.
+struct Weights {
+  Expr matrix, scale = {}, zero = {};
+
+  Expr times(const Expr& x) const {
+    if (!scale)
+      return matmul(x, matrix);
+    Exprs bytes = quantizeDynamically(x);
+    return matmul(dequantize(bytes[0], bytes[1], bytes[2]), dequantize(matrix, scale, zero));
+  }
+};
+
 /// What one direction of a layer works with.
 struct Cell {
   Size width;
-  Expr recurrence;                ///< [width, gates * width]
+  Weights recurrence;             ///< [width, gates * width]
   Expr inputBias, recurrenceBias; ///< [gates * width]
   Expr peepholes;                 ///< [3 * width], or null.
   std::vector<Activation> activations;
@@ -32,18 +46,19 @@ struct Kind {
   std::vector<std::string> activations;
   /// Gives the bias for the projection, and the step. What it builds itself is outside the loop.
   std::pair<Expr, Step> (*prepare)(Node& node, const Cell& cell);
+  bool quantized = false;
 };
 
 std::pair<Expr, Step> prepareRnn(Node&, const Cell& cell) {
   return {cell.inputBias + cell.recurrenceBias, [=](const Expr& x, const Exprs& states) {
-            return Exprs{cell.activate(0, matmul(states[0], cell.recurrence) + x)};
+            return Exprs{cell.activate(0, cell.recurrence.times(states[0]) + x)};
           }};
 }
 
 std::pair<Expr, Step> prepareGru(Node& node, const Cell& cell) {
   bool linearFirst = node.flag("linear_before_reset");
-  Expr forGates = linearFirst ? cell.recurrence : cell.gate(cell.recurrence, 0, 2);
-  Expr forCandidate = cell.gate(cell.recurrence, 2);
+  Expr forGates = linearFirst ? cell.recurrence.matrix : cell.gate(cell.recurrence.matrix, 0, 2);
+  Expr forCandidate = cell.gate(cell.recurrence.matrix, 2);
   Expr bias = cell.gate(cell.recurrenceBias, 0, linearFirst ? 3 : 2);
   Expr candidateBias = cell.gate(cell.recurrenceBias, 2);
   return {cell.inputBias, [=](const Expr& x, const Exprs& states) {
@@ -59,7 +74,7 @@ std::pair<Expr, Step> prepareGru(Node& node, const Cell& cell) {
 std::pair<Expr, Step> prepareLstm(Node& node, const Cell& cell) {
   bool coupled = node.flag("input_forget");
   return {cell.inputBias + cell.recurrenceBias, [=](const Expr& x, const Exprs& states) {
-            Expr all = matmul(states[0], cell.recurrence) + x, old = states[1];
+            Expr all = cell.recurrence.times(states[0]) + x, old = states[1];
             auto open = [&](int64_t which, const Expr& memory) {
               Expr sum = cell.gate(all, which);
               return cell.activate(
@@ -118,15 +133,26 @@ Exprs unfold(const Expr& projected, const Exprs& initial, const Expr& lengths, b
   return {results.begin(), results.end()};
 }
 
+/// One direction of input 1 or 2, which as floats is of `shape`.
+Weights weightsOf(Node& node, const Kind& kind, size_t at, const Shape& shape, int64_t direction) {
+  if (!kind.quantized)
+    return {node.shaped(at, shape).widened().at(0, direction).moveAxis(0, 1)};
+  Expr matrix = node.shaped(at, {shape[0], shape[2], shape[1]}).at(0, direction);
+  auto parameter = [&](size_t from) {
+    Shape sizes = node.input(from).rank() == 2 ? Shape{shape[0], shape[1]} : Shape{shape[0]};
+    return perAxis(node.shaped(from, sizes).at(0, direction), matrix, 1);
+  };
+  return {matrix, parameter(6 + 2 * at), parameter(7 + 2 * at)};
+}
+
 Results importLayer(Node& node, const Kind& kind) {
   bool batchFirst = node.flag("layout"), wantsAll = node.wantsOutput(0);
   Expr x = node.ranked(0, 3).widened().moveAxis(batchFirst, 0);
   std::string direction = node.choice("direction", {"forward", "reverse", "bidirectional"});
   int64_t directions = direction == "bidirectional" ? 2 : 1;
-  Size width = node.has("hidden_size") ? node.positive("hidden_size") : node.ranked(2, 3).size(2);
+  Size width = node.has("hidden_size") ? node.positive("hidden_size")
+                                       : node.ranked(2, 3).size(kind.quantized ? 1 : 2);
   Size batch = x.size(1), rows = width * kind.gates;
-  Expr weights = node.shaped(1, {directions, rows, x.size(2)}).widened();
-  Expr recurrences = node.shaped(2, {directions, rows, width}).widened();
   auto orZeros = [&](size_t at, const Shape& shape) {
     return node.optionalInput(at) ? node.shaped(at, shape).widened() : x.filled(shape, 0);
   };
@@ -142,7 +168,7 @@ Results importLayer(Node& node, const Kind& kind) {
   for (int64_t d = 0; d < directions; ++d) {
     auto own = activations.begin() + d * kind.activations.size();
     auto [bias, step] =
-        kind.prepare(node, {width, recurrences.at(0, d).moveAxis(0, 1),
+        kind.prepare(node, {width, weightsOf(node, kind, 2, {directions, rows, width}, d),
                             biases.at(0, d).slice(0, 0, rows), biases.at(0, d).slice(0, rows, rows),
                             peepholes ? peepholes.widened().at(0, d) : Expr(),
                             std::vector(own, own + kind.activations.size()),
@@ -151,7 +177,7 @@ Results importLayer(Node& node, const Kind& kind) {
     for (size_t state = 0; state < kind.states; ++state)
       initial.push_back(batchFirst ? orZeros(5 + state, {batch, directions, width}).at(1, d)
                                    : orZeros(5 + state, {directions, batch, width}).at(0, d));
-    Expr projected = matmul(x, weights.at(0, d).moveAxis(0, 1)) + bias;
+    Expr projected = weightsOf(node, kind, 1, {directions, rows, x.size(2)}, d).times(x) + bias;
     Exprs made =
         unfold(projected, initial, lengths, d == 1 || direction == "reverse", wantsAll, step);
     for (auto [result, part] : llvm::zip_equal(results, made))
@@ -171,6 +197,8 @@ auto layer(Kind kind) {
 
 Operators recurrentOperators() {
   return {
+      {"DynamicQuantizeLSTM", layer({4, 2, {"Sigmoid", "Tanh", "Tanh"}, prepareLstm, true}),
+       kMicrosoft},
       {"GRU", layer({3, 1, {"Sigmoid", "Tanh"}, prepareGru})},
       {"LSTM", layer({4, 2, {"Sigmoid", "Tanh", "Tanh"}, prepareLstm})},
       {"RNN", layer({1, 1, {"Tanh"}, prepareRnn})},

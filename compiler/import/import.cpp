@@ -107,18 +107,45 @@ std::vector<TensorInfo> inputsOfFile(const Path& path, const ImportOptions& opti
                                      : OnnxModel(path, file.text(), options).inputs();
 }
 
+std::vector<TensorInfo> importAside(const Path& path, const ImportOptions& options) {
+  mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
+  context.loadDialect<graph::GraphDialect, mlir::func::FuncDialect>();
+  mlir::OwningOpRef module(mlir::ModuleOp::create(mlir::UnknownLoc::get(&context)));
+  return graph::summarize(importFile(*module, path, options)).outputs;
+}
+
+/// Whether a model that asks for fixed sizes still does once it has some.
+bool needsMoreThanSizes(const Path& path, ImportOptions options) {
+  for (const TensorInfo& input : inputsOfFile(path, options))
+    for (const Size& size : input.shape)
+      if (const Size::Atom* symbol = size.asSymbol()) {
+        int64_t any = std::clamp<int64_t>(4, size.range().low, size.range().high);
+        options.dims[symbol->name] = {any, any};
+      }
+  if (!llvm::all_of(inputsOfFile(path, options), [](auto& input) { return isStatic(input.shape); }))
+    return false;
+  try {
+    importAside(path, options);
+    return false;
+  } catch (const Error& error) {
+    return error.kind() == ErrorKind::NeedsSizes;
+  }
+}
+
 auto withWaysRound(const Path& path, const ImportOptions& options, auto work) {
-  auto trial = [&](const ImportOptions& others) {
-    mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
-    context.loadDialect<graph::GraphDialect, mlir::func::FuncDialect>();
-    mlir::OwningOpRef module(mlir::ModuleOp::create(mlir::UnknownLoc::get(&context)));
-    return graph::summarize(importFile(*module, path, others)).outputs;
-  };
   try {
     return work();
   } catch (const Blocked& blocked) {
-    throw Error(blocked.kind(), blocked.what(),
-                blocked.hint() + waysRound(blocked, options, trial));
+    Error error(blocked.kind(), blocked.what(), blocked.hint());
+    if (error.kind() == ErrorKind::NeedsSizes) {
+      if (!needsMoreThanSizes(path, options))
+        throw;
+      error =
+          Error(ErrorKind::Compile, error.what(),
+                "that depends on data, whatever the sizes: export the model with a constant there");
+    }
+    auto trial = [&](const ImportOptions& others) { return importAside(path, others); };
+    throw Error(error.kind(), error.what(), error.hint() + waysRound(blocked, options, trial));
   }
 }
 

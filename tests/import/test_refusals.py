@@ -72,6 +72,27 @@ def test_a_hint_names_every_input_to_freeze(wherry, tmp_path):
     assert [output["shape"] for output in found["outputs"]] == [[2, 1, 3]] * 2
 
 
+def test_fixing_sizes_is_suggested_only_where_it_helps(wherry, tmp_path):
+    graph = """g (float[1, 1, n] x, bool[1, 1, k] keep) => (y) {
+        flat = Reshape (keep, any)
+        taps = %s
+        y = Conv (x, taps)
+    }"""
+    weights = {"any": np.array([-1]), "w": normal(1, 1, 3)}
+    path = write_model(tmp_path / "m.onnx", graph % "Cast <to = 1> (keep)", **weights)
+    assert "--dim" in wherry.error("inspect", path)
+    assert wherry.json("inspect", path, "--dim", "*=3")["outputs"][0]["shape"] == [1, 1, 1]
+
+    write_model(path, graph % "Compress <axis = 2> (w, flat)", **weights)
+    error = wherry.error("inspect", path)
+    assert "depends on data" in error
+    assert "--dim" not in error
+    outputs = wherry.run(
+        path, {"keep": np.bool_([[[1, 0, 1]]])}, *flags_after("before with", error)
+    )
+    assert_outputs_match(outputs, {"taps": weights["w"][..., ::2]})
+
+
 def test_a_run_that_would_change_a_rank_names_the_dimension(wherry, tmp_path):
     path = write_model(tmp_path / "m.onnx", "g (float[batch, 1] x) => (y) { y = Squeeze (x) }")
     wherry("compile", path, "-o", tmp_path / "m.so")

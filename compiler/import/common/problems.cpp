@@ -64,7 +64,7 @@ void Problems::report(const char* hint) const {
   if (!neededInputs_.empty())
     throw NeedsValues(text, cures, {neededInputs_.begin(), neededInputs_.end()});
   ErrorKind kind = unknown_.empty() ? kind_ : ErrorKind::Compile;
-  if (!network_ || misfits_ || kind == ErrorKind::NeedsSizes)
+  if (!network_ || misfits_)
     throw Error(kind, text, cures);
   Blocked blocked(kind, text, cures);
   blocked.network = *network_;

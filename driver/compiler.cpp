@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/os/process.h"
 #include "driver/fingerprint.h"
+#include "driver/outline.h"
 #include "driver/progress.h"
 #include "io/onnx_external.h"
 #include "io/settings.h"
@@ -135,6 +136,16 @@ std::vector<TensorInfo> describeInputs(const Path& model, const CompileOptions& 
 ModuleInfo describe(const Path& model, const CompileOptions& options) {
   Step step("reading " + nameOf(model));
   return moduleInfoFromJson(ask({Action::Describe, model, options}).json);
+}
+
+std::optional<Outline> outline(const Path& model, const std::string& signature) {
+  // A pipe has been read already.
+  if (std::error_code ignored; !fs::is_regular_file(model, ignored))
+    return std::nullopt;
+  Step step("reading " + nameOf(model));
+  ProcessResult result =
+      runProcess({compilerProgram().string(), "--outline", model.string(), signature});
+  return result.status.ok() ? std::optional(outlineFromJson(result.output)) : std::nullopt;
 }
 
 Compiled compileCached(const Path& model, const TargetInfo& target, const CompileOptions& options,

@@ -12,6 +12,6 @@ configure_file(report.html ${WHERRY_SHARE_DIR}/report.html COPYONLY)
 
 wherry_library(speech SOURCES speech/listener.cpp speech/pauses.cpp
   LINKS wherry_driver wherry_speech_rules)
-target_sources(wherry_session PRIVATE transcribe.cpp)
+target_sources(wherry_session PRIVATE outline.cpp transcribe.cpp)
 target_link_libraries(wherry_session PUBLIC wherry_speech wherry_wav)
-set_source_files_properties(transcribe.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(outline.cpp transcribe.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

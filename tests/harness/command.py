@@ -40,9 +40,12 @@ class Wherry:
         return json.loads(self(*args, "--json", **options).stdout)
 
     def error(self, *args, status=1, **options):
-        """Standard error of a command that must fail with one error, and print no result."""
+        """Standard error of a command that must fail with one error, and print no result.
+
+        `inspect` may first show what the file of a refused model declares.
+        """
         result = self(*args, status=status, **options)
-        assert result.stdout == ""
+        assert result.stdout == "" or (args[0] == "inspect" and "\noperator " in result.stdout)
         assert result.stderr.startswith("error: "), result.stderr
         assert "\nerror: " not in result.stderr, result.stderr
         return result.stderr

@@ -1,4 +1,4 @@
-#include "session/compile.h"
+#include "session/outline.h"
 #include "tools/command_line.h"
 #include "tools/table.h"
 
@@ -59,13 +59,55 @@ void printLayers(const ModuleInfo& info) {
   table.print();
 }
 
+std::string formatShape(const Outline::Port& port) {
+  if (!port.shape)
+    return "";
+  std::string text;
+  for (const Outline::Port::Dimension& size : *port.shape) {
+    const auto* name = std::get_if<std::string>(&size);
+    text += text.empty() ? "" : ", ";
+    text += !name ? std::to_string(std::get<int64_t>(size)) : name->empty() ? "?" : *name;
+  }
+  return "[" + text + "]";
+}
+
+void printOutline(const Outline& outline) {
+  Table ports("<<<<"), operators("<<><", {"operator", "domain", "nodes", ""});
+  for (const Outline::Port& input : outline.inputs)
+    ports.add({"input", input.name, input.type, formatShape(input)});
+  for (const Outline::Port& output : outline.outputs)
+    ports.add({"output", output.name, output.type, formatShape(output)});
+  ports.print();
+  if (!outline.producer.empty())
+    fmt::print("\nexported by {}\n", printable(outline.producer));
+  for (const auto& [name, domain, count, supported] : outline.operators)
+    operators.add({name, domain, std::to_string(count), supported ? "" : "not supported"});
+  fmt::print("\n");
+  operators.print();
+}
+
+/// Shows what the file declares of a model that is refused, before the refusal.
+ModuleInfo describe(const session::InspectRequest& request, bool json) {
+  try {
+    return attend(session::inspect, request);
+  } catch (const Error& error) {
+    std::optional<Outline> outline;
+    attend([&] { outline = session::outlineOfRefused(request, error); });
+    if (outline && json)
+      fmt::print("{}\n", toJson(*outline, &error));
+    else if (outline)
+      printOutline(*outline);
+    throw;
+  }
+}
+
 } // namespace
 
 void inspectCommand(CommandLine& line) {
   session::InspectRequest request;
   line.addFile("FILE", request.file, "A model, or a compiled module");
   line.parse(request);
-  ModuleInfo info = attend(session::inspect, request);
+  ModuleInfo info = describe(request, line.json);
   if (line.json)
     return fmt::print("{}\n", toJson(info));
   for (const ModuleInfo& method : info.methods.empty() ? std::vector{info} : info.methods) {

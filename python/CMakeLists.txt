@@ -8,7 +8,8 @@ endif()
 set(package ${PROJECT_BINARY_DIR}/python/wherry)
 nanobind_add_module(wherry_python NB_SUPPRESS_WARNINGS NOMINSIZE NB_DOMAIN wherry
   native/calls.cpp native/chat.cpp
-  native/device.cpp native/native.cpp native/runtime.cpp native/session.cpp native/speech.cpp)
+  native/device.cpp native/functions.cpp native/inspect.cpp
+  native/native.cpp native/runtime.cpp native/session.cpp native/speech.cpp)
 target_link_libraries(wherry_python PRIVATE wherry_runtime wherry_session)
 # Whatever else is in the process, it can neither see our symbols nor stand in for them.
 target_link_options(wherry_python PRIVATE LINKER:--exclude-libs,ALL LINKER:--as-needed

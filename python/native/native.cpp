@@ -101,6 +101,7 @@ NB_MODULE(_native, module) {
   bindRuntime(module);
   bindChat(module);
   bindDevice(module);
+  bindInspect(module);
   bindSession(module);
   bindSpeech(module);
 }

@@ -84,6 +84,7 @@ nb::tuple tupleOf(std::span<const int64_t> dims);
 void bindRuntime(nb::module_& module);
 void bindChat(nb::module_& module);
 void bindDevice(nb::module_& module);
+void bindInspect(nb::module_& module);
 void bindSession(nb::module_& module);
 void bindSpeech(nb::module_& module);
 

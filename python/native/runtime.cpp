@@ -1,7 +1,7 @@
 // Modules in this process. A run reads its inputs where they are, and writes straight into the
 // arrays that it returns.
 #include "base/os/file.h"
-#include "python/native/native.h"
+#include "python/native/functions.h"
 
 #include <nanobind/stl/tuple.h>
 #include <wherry/abi.h>
@@ -122,8 +122,10 @@ using Method = std::tuple<nb::tuple, nb::tuple, nb::callable>;
 class Runner {
 public:
   /// An observer would make a GPU stop after each layer, so only a module that is `onCpu` gets one.
-  Runner(const Image& image, Settings settings, bool onCpu, std::vector<Method> methods)
-      : image_(image), settings_(std::move(settings)), onCpu_(onCpu), methods_(std::move(methods)) {
+  Runner(const Image& image, Settings settings, bool onCpu, std::vector<Method> methods,
+         std::vector<std::string> functions, nb::object dispatch)
+      : image_(image), settings_(std::move(settings)), onCpu_(onCpu), methods_(std::move(methods)),
+        functions_(std::move(functions), std::move(dispatch)) {
     nb::module_ numpy = nb::module_::import_("numpy");
     ndarray_ = numpy.attr("ndarray");
     empty_ = numpy.attr("empty");
@@ -169,6 +171,7 @@ public:
       nb::gil_scoped_release released;
       return wherry_instance_run(running_, &error_);
     }();
+    functions_.rethrow();
     if (status == WHERRY_ERROR_STOPPED)
       throw nb::python_error();
     require(status);
@@ -272,6 +275,7 @@ private:
                                        .gpu_batch_length = batchLength,
                                        .gpu_library = library.empty() ? nullptr : library.c_str(),
                                        .dsp_folder = dsp.c_str()};
+    functions_.offerTo(options);
     wherry_instance* made = nullptr;
     wherry_status status = [&] {
       nb::gil_scoped_release released;
@@ -353,6 +357,7 @@ private:
   Settings settings_;
   bool onCpu_;
   std::vector<Method> methods_;
+  Functions functions_;
   nb::object ndarray_, empty_;
   wherry_instance* instance_ = nullptr;
   // Of the method that is running.
@@ -375,7 +380,9 @@ void bindRuntime(nb::module_& module) {
       .def("write", &GpuBuffer::write)
       .def("read", &GpuBuffer::read);
   nb::class_<Runner>(module, "Runner")
-      .def(nb::init<const Image&, Settings, bool, std::vector<Method>>(), nb::keep_alive<1, 2>())
+      .def(nb::init<const Image&, Settings, bool, std::vector<Method>, std::vector<std::string>,
+                    nb::object>(),
+           nb::keep_alive<1, 2>())
       .def("target", &Runner::target)
       .def("allocate", &Runner::allocateOnGpu, nb::rv_policy::take_ownership)
       .def("run", &Runner::run)

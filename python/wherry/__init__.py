@@ -10,6 +10,7 @@ A function's keywords are the flags of the command of its name:
 `max_arena=65536` is `--max-arena 65536`.
 """
 
+from wherry._binding import IOBinding, OrtValue
 from wherry._chat import Chat, Prompt, Reply, Tokenizer
 from wherry._device import Device, DeviceModule, DeviceTensor, connect
 from wherry._errors import (
@@ -29,15 +30,21 @@ from wherry._instance import GpuTensor, Instance
 from wherry._module import Module, load
 from wherry._native import VERSION
 from wherry._seed import set_seed
-from wherry._session import (
+from wherry._session import InferenceSession, NodeArg
+from wherry._session_options import (
     ExecutionMode,
+    ExecutionOrder,
     GraphOptimizationLevel,
-    InferenceSession,
-    NodeArg,
     RunOptions,
     SessionOptions,
+    disable_telemetry_events,
+    enable_telemetry_events,
+    get_all_providers,
     get_available_providers,
     get_device,
+    preload_dlls,
+    set_default_logger_severity,
+    set_default_logger_verbosity,
 )
 from wherry._signature import TensorInfo
 from wherry._speech import Transcriber, transcribe
@@ -56,8 +63,10 @@ __all__ = [
     "DeviceTensor",
     "Error",
     "ExecutionMode",
+    "ExecutionOrder",
     "GpuTensor",
     "GraphOptimizationLevel",
+    "IOBinding",
     "InferenceSession",
     "InputError",
     "Instance",
@@ -67,6 +76,7 @@ __all__ = [
     "NeedsSizesError",
     "NeedsValuesError",
     "NodeArg",
+    "OrtValue",
     "Prompt",
     "Reply",
     "RunOptions",
@@ -80,12 +90,18 @@ __all__ = [
     "command_path",
     "compile",
     "connect",
+    "disable_telemetry_events",
+    "enable_telemetry_events",
+    "get_all_providers",
     "get_available_providers",
     "get_device",
     "inspect",
     "load",
     "matrix",
+    "preload_dlls",
     "quantize",
+    "set_default_logger_severity",
+    "set_default_logger_verbosity",
     "set_seed",
     "targets",
     "transcribe",

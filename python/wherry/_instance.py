@@ -2,6 +2,7 @@
 
 import functools
 import math
+import weakref
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ from numpy.typing import DTypeLike
 from wherry import _native
 from wherry._arrays import Array, as_array, conform_to, tensor_type
 from wherry._errors import InputError, UsageError
+from wherry._functions import Dispatcher, Functions
 from wherry._signature import Signature, require_fit
 from wherry._state import Stateful
 
@@ -72,6 +74,7 @@ class Instance(Stateful):
         number: int,
         settings: tuple[int, int, bool, int, str],
         on_cpu: bool,
+        functions: Functions,
     ) -> None:
         super().__init__(signatures, number)
         methods = [
@@ -82,7 +85,10 @@ class Instance(Stateful):
             )
             for signature in signatures
         ]
-        self._runner = _native.Runner(image, settings, on_cpu, methods)
+        # The collector cannot see through the runner, and a function may refer to this instance.
+        self._dispatcher = Dispatcher(functions)
+        dispatch = weakref.proxy(self._dispatcher)
+        self._runner = _native.Runner(image, settings, on_cpu, methods, list(functions), dispatch)
         self._choose_seed()
 
     def _rewind(self, state: int | None, length: int) -> None:

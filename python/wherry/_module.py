@@ -11,6 +11,7 @@ from typing import Any
 from wherry import _native
 from wherry._arrays import Array
 from wherry._errors import InputError, ModuleError, UsageError
+from wherry._functions import Functions, needed
 from wherry._instance import Instance, gpu_settings, thread_count
 from wherry._seed import SEED_INPUT, SEED_OUTPUT
 from wherry._signature import method_position, signatures_of
@@ -76,8 +77,13 @@ class ModuleFile:
 class Module:
     """A compiled model, from `compile` or `load`. Any number of threads may share one."""
 
-    def __init__(self, file: ModuleFile | None, recipe: Recipe | None = None) -> None:
-        self._recipe = recipe
+    def __init__(
+        self,
+        file: ModuleFile | None,
+        recipe: Recipe | None = None,
+        functions: Functions | None = None,
+    ) -> None:
+        self._recipe, self._functions = recipe, dict(functions or {})
         if file:
             self._file, info = file, file.description.json()
         elif recipe:
@@ -117,7 +123,7 @@ class Module:
         return Path(self._file.path).read_bytes()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _load_method, (bytes(self), self._signature.method)
+        return _load_method, (bytes(self), self._signature.method, self._functions)
 
     def save(self, path: StrPath) -> None:
         """Writes the form that the extension picks, as `wherry compile -o` does."""
@@ -152,7 +158,8 @@ class Module:
         try:
             instance = idle.pop()
         except IndexError:
-            instance = self.instance(threads)
+            instance = None
+        instance = instance or self.instance(threads)
         # One that has failed may have lost its GPU, so it is not used again.
         outputs = instance._runner.run(self._number, values, [None] * len(self._signature.outputs))
         idle.append(instance)
@@ -191,17 +198,21 @@ class Module:
                 f"the target {self.target} has no GPU, so the keywords for one can do nothing",
                 'compile with target="vulkan" or "opencl"',
             )
-        return Instance(self._loaded(), self._signatures, self._number, settings, on_cpu)
+        functions = needed(self._whole.get("functions", []), self._functions)
+        return Instance(self._loaded(), self._signatures, self._number, settings, on_cpu, functions)
 
 
-def load(source: StrPath | bytes) -> Module:
-    """Opens a module or firmware, for any target. Running it runs native code: trust it first."""
+def load(source: StrPath | bytes, *, functions: Functions | None = None) -> Module:
+    """Opens a module or firmware, for any target. Running it runs native code: trust it first.
+
+    `functions` are those that --custom named, as Python functions by name.
+    """
     if is_path(source):
-        return Module(ModuleFile(source, os.fsdecode(source)))
+        return Module(ModuleFile(source, os.fsdecode(source)), functions=functions)
     if not isinstance(source, bytes | bytearray | memoryview):
         raise UsageError(f"a {type(source).__name__} is not a module", "give a path or bytes")
-    return Module(ModuleFile(bytes(source), "<bytes>"))
+    return Module(ModuleFile(bytes(source), "<bytes>"), functions=functions)
 
 
-def _load_method(contents: bytes, name: str) -> Module:
-    return load(contents).method(name)
+def _load_method(contents: bytes, name: str, functions: Functions | None = None) -> Module:
+    return load(contents, functions=functions).method(name)

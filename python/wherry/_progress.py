@@ -5,6 +5,8 @@ import sys
 import warnings
 
 _shown = 0
+#: Whether notes are dropped.
+quiet = False
 
 
 def show(line: str) -> None:
@@ -26,6 +28,8 @@ def show(line: str) -> None:
 
 def warn(text: str) -> None:
     """Blames the first caller outside this package."""
+    if quiet:
+        return
     level, frame, package = 1, sys._getframe(), os.path.dirname(__file__)
     while frame.f_back and frame.f_code.co_filename.startswith(package):
         level, frame = level + 1, frame.f_back

@@ -1,15 +1,16 @@
 """What ordinary scripts use of ONNX Runtime, so that `import wherry as ort` moves one over."""
 
 import contextlib
-import enum
 import functools
 import threading
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from types import SimpleNamespace
 from typing import Any, Unpack
 
+from wherry import _native
 from wherry._arrays import Array, as_array
+from wherry._binding import IOBinding, OrtValue, arrays_of, type_text
 from wherry._errors import (
     CompilerCrashError,
     Error,
@@ -18,62 +19,17 @@ from wherry._errors import (
     NeedsValuesError,
     UsageError,
 )
+from wherry._functions import take_functions
 from wherry._instance import Instance, thread_count
 from wherry._keywords import ModelKeywords
 from wherry._module import Module, ModuleFile
+from wherry._session_options import PROVIDER, SessionOptions
 from wherry._signature import TensorInfo, require_fit
 from wherry._source import Recipe, model_file
 from wherry._workspace import Workspace
 
-PROVIDER = "CPUExecutionProvider"
 #: How many modules a session keeps, if it must compile one for each set of shapes or values.
 KEPT_VARIANTS = 32
-
-
-class GraphOptimizationLevel(enum.IntEnum):
-    ORT_DISABLE_ALL = 0
-    ORT_ENABLE_BASIC = 1
-    ORT_ENABLE_EXTENDED = 2
-    ORT_ENABLE_ALL = 99
-
-
-class ExecutionMode(enum.IntEnum):
-    ORT_SEQUENTIAL = 0
-    ORT_PARALLEL = 1
-
-
-class RunOptions:
-    """Takes any attribute, and none has an effect."""
-
-
-class SessionOptions:
-    """Takes any attribute. The thread count and the overrides of dimensions have an effect."""
-
-    def __init__(self) -> None:
-        self.intra_op_num_threads = 0
-        self.inter_op_num_threads = 0
-        self.graph_optimization_level = GraphOptimizationLevel.ORT_ENABLE_ALL
-        self.execution_mode = ExecutionMode.ORT_SEQUENTIAL
-        self.log_severity_level = 2
-        self._dims: dict[str, int] = {}
-        self._entries: dict[str, str] = {}
-
-    def add_free_dimension_override_by_name(self, name: str, value: int) -> None:
-        self._dims[name] = value
-
-    def add_session_config_entry(self, key: str, value: str) -> None:
-        self._entries[key] = value
-
-    def get_session_config_entry(self, key: str) -> str:
-        return self._entries[key]
-
-
-def get_available_providers() -> list[str]:
-    return [PROVIDER]
-
-
-def get_device() -> str:
-    return "CPU"
 
 
 @dataclass(frozen=True)
@@ -83,9 +39,35 @@ class NodeArg:
     shape: list[int | str | None]
 
 
-def _node_arg(tensor: TensorInfo) -> NodeArg:
-    element = {"float32": "float", "float64": "double"}.get(tensor.dtype.name, tensor.dtype.name)
-    return NodeArg(tensor.name, f"tensor({element})", list(tensor.shape))
+def _stated_sizes(tensor: TensorInfo, ports: Sequence[Mapping[str, Any]]) -> Sequence[Any]:
+    """Those in the model's file. It may have none, as for a tensor at a cut."""
+    shape = next((port["shape"] for port in ports if port["name"] == tensor.name), None)
+    return shape if shape is not None and len(shape) == len(tensor.shape) else ()
+
+
+def _dimension_names(
+    inputs: Sequence[TensorInfo], ports: Sequence[Mapping[str, Any]]
+) -> dict[Any, str | None]:
+    """The file's name for each of the module's symbols, which is None if it has none."""
+    names: dict[Any, str | None] = {}
+    for tensor in inputs:
+        for size, stated in zip(tensor.shape, _stated_sizes(tensor, ports) or tensor.shape):  # noqa: B905
+            names.setdefault(size, size if isinstance(stated, int) else stated)
+    return names
+
+
+def _node_args(
+    tensors: Sequence[TensorInfo], ports: Sequence[Mapping[str, Any]], names: Mapping[Any, Any]
+) -> list[NodeArg]:
+    def described(tensor: TensorInfo) -> NodeArg:
+        stated = _stated_sizes(tensor, ports) or [None] * len(tensor.shape)
+        shape = [
+            size if isinstance(size, int) else name if isinstance(name, str) else names.get(size)
+            for size, name in zip(tensor.shape, stated, strict=True)
+        ]
+        return NodeArg(tensor.name, type_text(tensor.dtype.name), shape)
+
+    return list(map(described, tensors))
 
 
 @dataclass
@@ -119,6 +101,7 @@ class InferenceSession:
         self._keywords = self._workspace.keywords(options)
         if dims := getattr(self._settings, "_dims", None):
             self._keywords["dim"] = {**dims, **(options.get("dim") or {})}
+        self._functions = take_functions(self._keywords, self._model)
         self._general: _Variant | None = None
         self._variants: dict[Any, _Variant] = {}
         #: The inputs whose values some variant holds as constants.
@@ -126,6 +109,26 @@ class InferenceSession:
         self._lock = threading.Lock()
         with contextlib.suppress(NeedsSizesError, NeedsValuesError):
             self._general = self._compile({})
+        self._inputs, self._outputs = self._ports()
+
+    def _ports(self) -> tuple[list[NodeArg], list[NodeArg]]:
+        module = self._general.module if self._general else None
+        sides = (module.inputs, module.outputs) if module else ((), ())
+        sizes = [size for side in sides for tensor in side for size in tensor.shape]
+        declared: dict[str, Any] = {"inputs": [], "outputs": []}
+        if not module or not all(isinstance(size, int) for size in sizes):
+            declared = _native.outline(self._workspace, self._model)
+        if module:
+            names = _dimension_names(module.inputs, declared["inputs"])
+            return (
+                _node_args(module.inputs, declared["inputs"], names),
+                _node_args(module.outputs, declared["outputs"], names),
+            )
+        inputs, outputs = (
+            [NodeArg(port["name"], type_text(port["dtype"]), port["shape"] or []) for port in side]
+            for side in (declared["inputs"], declared["outputs"])
+        )
+        return inputs, outputs
 
     def _compile(self, arrays: Mapping[str, Array]) -> _Variant:
         workspace = Workspace()
@@ -135,7 +138,7 @@ class InferenceSession:
             shapes = {name: array.shape for name, array in arrays.items()}
             keywords["shape"] = shapes | dict(keywords.get("shape") or {})
         recipe = Recipe(workspace, self._model, keywords, workspace.files(arrays))
-        return _Variant(Module(ModuleFile.compiled(recipe, ".so")))
+        return _Variant(Module(ModuleFile.compiled(recipe, ".so"), functions=self._functions))
 
     def _variant_for(self, feed: Mapping[str, Any]) -> _Variant:
         arrays = {name: as_array(feed[name], f"input {name!r}") for name in sorted(feed)}
@@ -182,6 +185,39 @@ class InferenceSession:
             except Error:
                 raise error from None
 
+    def run_with_ort_values(
+        self,
+        output_names: Sequence[str] | None,
+        input_dict_ort_values: Mapping[str, OrtValue],
+        run_options: Any = None,
+    ) -> list[OrtValue]:
+        return list(map(OrtValue, self.run(output_names, arrays_of(input_dict_ort_values))))
+
+    def run_async(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        callback: Callable[[list[Array], Any, str], object],
+        user_data: Any,
+        run_options: Any = None,
+    ) -> None:
+        """Calls `callback(outputs, user_data, error)` on another thread. The error may be ""."""
+
+        def work(feed: Mapping[str, Any]) -> None:
+            try:
+                outputs, error = self.run(output_names, feed), ""
+            except Exception as problem:
+                outputs, error = [], str(problem) or repr(problem)
+            callback(outputs, user_data, error)
+
+        threading.Thread(target=work, args=[dict(input_feed)]).start()
+
+    def io_binding(self) -> IOBinding:
+        return IOBinding(self)
+
+    def run_with_iobinding(self, iobinding: IOBinding, run_options: Any = None) -> None:
+        iobinding._run()
+
     def _run_fixed(
         self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any]
     ) -> list[Array]:
@@ -205,30 +241,11 @@ class InferenceSession:
             raise Error("reading this from the model needs onnx", "pip install onnx") from None
         return onnx.load(self._model, format="protobuf", load_external_data=False)
 
-    def _declared(self, values: Any) -> list[NodeArg]:
-        from onnx import TensorProto
-
-        def described(value: Any) -> NodeArg:
-            tensor = value.type.tensor_type
-            shape = [
-                size.dim_value if size.HasField("dim_value") else size.dim_param or None
-                for size in tensor.shape.dim
-            ]
-            element = TensorProto.DataType.Name(tensor.elem_type).lower()
-            return NodeArg(value.name, f"tensor({element})", shape)
-
-        return list(map(described, values))
-
     def get_inputs(self) -> list[NodeArg]:
-        if self._general:
-            return list(map(_node_arg, self._general.module.inputs))
-        weights = {tensor.name for tensor in self._proto.graph.initializer}
-        return self._declared(v for v in self._proto.graph.input if v.name not in weights)
+        return [replace(x, shape=list(x.shape)) for x in self._inputs]
 
     def get_outputs(self) -> list[NodeArg]:
-        if self._general:
-            return list(map(_node_arg, self._general.module.outputs))
-        return self._declared(self._proto.graph.output)
+        return [replace(y, shape=list(y.shape)) for y in self._outputs]
 
     def get_overridable_initializers(self) -> list[NodeArg]:
         """Weights are compiled in, so there are none."""
@@ -254,6 +271,11 @@ class InferenceSession:
 
     def set_providers(self, providers: Any = None, provider_options: Any = None) -> None:
         """Has no effect: `target=` says where a session runs."""
+
+    def disable_fallback(self) -> None:
+        """There is no other provider to fall back on."""
+
+    enable_fallback = disable_fallback
 
     def get_session_options(self) -> Any:
         return self._settings

@@ -2,12 +2,14 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any, Unpack
 
 import numpy as np
 
-from wherry import _native
-from wherry._errors import UsageError
+from wherry import _native, _progress
+from wherry._errors import Error, UsageError
+from wherry._functions import take_functions
 from wherry._keywords import (
     BenchKeywords,
     CheckKeywords,
@@ -59,7 +61,8 @@ def compile(
     workspace = Workspace()
     keywords = workspace.keywords(options)
     # A wrong keyword or target is found before a slow export.
-    makes_module = _native.makes_module(keywords)
+    take_functions(trial := dict(keywords))
+    makes_module = _native.makes_module(trial)
     if not isinstance(model, Mapping):
         files = [model_file(workspace, model, example_inputs, dynamic_shapes)]
     elif model and "method" not in options and dynamic_shapes is None:
@@ -67,8 +70,9 @@ def compile(
         keywords["method"] = [f"{name}={file}" for name, file in zip(model, files, strict=True)]
     else:
         raise UsageError("a dict needs a model for each method, and no method= or dynamic_shapes=")
+    functions = take_functions(keywords, files[0])
     recipe = Recipe(workspace, files[0], keywords, [], files[1:])
-    return Module(ModuleFile.compiled(recipe, ".so") if makes_module else None, recipe)
+    return Module(ModuleFile.compiled(recipe, ".so") if makes_module else None, recipe, functions)
 
 
 def check(
@@ -94,8 +98,17 @@ def bench(model: Any, inputs: Any = None, **options: Unpack[BenchKeywords]) -> d
 
 
 def inspect(model: Any, **options: Unpack[InspectKeywords]) -> dict[str, Any]:
-    """What a model or a module takes, gives and costs. `options` are those of `wherry inspect`."""
-    return _native.inspect(*request(model, options))
+    """What a model or a module takes, gives and costs. `options` are those of `wherry inspect`.
+
+    Of a model that is refused it warns, and gives what the file declares, with `error` and `hint`.
+    """
+    workspace, file, keywords = request(model, options)
+    take_functions(keywords, Path(file))
+    found: dict[str, Any] = _native.inspect_any(workspace, file, keywords)
+    if "error" in found:
+        found.update({key: workspace.named(found[key]) for key in ("error", "hint")})
+        _progress.warn(str(Error(found["error"], found["hint"])))
+    return found
 
 
 def targets() -> list[dict[str, Any]]:

@@ -10,8 +10,10 @@ Json writePorts(const std::vector<Outline::Port>& ports) {
   for (const auto& [name, type, shape] : ports) {
     Json sizes = shape ? Json::array() : Json();
     for (size_t axis = 0; shape && axis < shape->size(); ++axis) {
-      Json size = std::visit([](const auto& each) { return Json(each); }, (*shape)[axis]);
-      sizes.push_back(size == "" ? Json() : size);
+      if (const auto* named = std::get_if<std::string>(&(*shape)[axis]))
+        sizes.push_back(named->empty() ? Json() : Json(*named));
+      else
+        sizes.push_back(std::get<int64_t>((*shape)[axis]));
     }
     all.push_back({{"name", name}, {"dtype", type}, {"shape", sizes}});
   }

@@ -45,7 +45,8 @@ def _array_at(address: int, element: Any, shape: Sequence[int]) -> Array:
     size = math.prod(sizes) * dtype.itemsize
     if not address and size:
         raise InputError("a tensor cannot be bound to a null pointer")
-    return np.ndarray(sizes, dtype, (ctypes.c_byte * size).from_address(address) if size else None)
+    memory = memoryview((ctypes.c_byte * size).from_address(address)) if size else None
+    return np.ndarray(sizes, dtype, memory)
 
 
 class OrtValue:

@@ -4,6 +4,8 @@
 #include "compiler/memory/footprint.h"
 #include "compiler/memory/place.h"
 
+#include <utility>
+
 namespace wherry {
 namespace {
 
@@ -208,12 +210,24 @@ ArenaPlan planArena(const std::vector<Lifetime>& buffers, int64_t alignment) {
   llvm::stable_sort(plan.order, lower);
   // A model repeats its blocks, so few offsets need working out at run time.
   std::map<std::pair<std::set<int64_t>, std::string>, int64_t> twins;
+  std::vector<Dims> allBelow(buffers.size());
+  Dims coveredFor(buffers.size(), -1);
   for (int64_t buffer : plan.order) {
     ArenaPlan::Slot& slot = plan.slots[buffer];
-    std::set<int64_t> below;
     for (int64_t other : conflicts[buffer])
-      if (lower(other, buffer))
-        below.insert(plan.slots[other].twin);
+      if (lower(other, buffer) && !slot.pocket && !plan.slots[other].pocket)
+        allBelow[buffer].push_back(plan.slots[other].twin);
+    // One that lies below another of these cannot be the highest. Long-lived buffers would
+    // otherwise make the code that lays the arena out grow with the square of the model.
+    llvm::stable_sort(allBelow[buffer], [&](int64_t a, int64_t b) { return lower(b, a); });
+    std::set<int64_t> below;
+    for (int64_t other : allBelow[buffer]) {
+      bool isNew = std::exchange(coveredFor[other], buffer) != buffer;
+      if (isNew)
+        below.insert(other);
+      for (int64_t under : isNew ? allBelow[other] : plan.slots[other].below)
+        coveredFor[under] = buffer;
+    }
     slot.below.assign(below.begin(), below.end());
     slot.twin = twins.try_emplace({below, slot.bytes.text()}, buffer).first->second;
   }

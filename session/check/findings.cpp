@@ -1,5 +1,6 @@
 #include "session/check/findings.h"
 
+#include "base/module/seed.h"
 #include "io/inputs.h"
 
 #include <algorithm>
@@ -101,7 +102,7 @@ std::vector<Finding> compareOutputs(const std::vector<TensorInfo>& outputs,
     const std::optional<Expected>& due = expected.at(i);
     if (got && due)
       findings.push_back({outputs[i].name, "", compare(*got, *due, tolerance), i});
-    else if (!source.empty())
+    else if (!source.empty() && outputs[i].name != kSeedOutput)
       note(format("{} has no value for the output {}, so that is not checked", quote(source),
                   quote(outputs[i].name)));
   }

@@ -46,7 +46,7 @@ def test_minilm(wherry, compiled, variants, name):
         assert_outputs_match(made, due)
         return
     ours, theirs = (np.linalg.norm(each["last_hidden_state"] - plain) for each in (made, due))
-    assert ours < 1.25 * theirs
+    assert ours < 1.25 * theirs < 0.8 * np.linalg.norm(plain)
 
 
 def phonemes():

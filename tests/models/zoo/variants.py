@@ -54,21 +54,19 @@ quantization.quantize_dynamic(model, path("dynamic_uint8"), weight_type=QuantTyp
 quantization.quantize_dynamic(
     path("fused"), path("fused_int8"), per_channel=True, extra_options=FLOATS
 )
-for form in QuantFormat:
+for form, kind in (QuantFormat.QDQ, QuantType.QInt8), (QuantFormat.QOperator, QuantType.QUInt8):
     quantization.quantize_static(
         model,
         path(form.name.lower()),
         Samples(),
         form,
-        ["MatMul", "Add", "Gather"],
+        ["MatMul"],
+        activation_type=kind,
         extra_options=FLOATS,
     )
 
 for name, source, bits in ("q4", model, 4), ("q8", model, 8), ("q4f16", path("fused_fp16"), 4):
-    kinds = ("MatMul", "Gather") if name == "q4" else ("MatMul",)
-    blocks = MatMulNBitsQuantizer(
-        onnx.load(source), bits=bits, block_size=32, op_types_to_quantize=kinds
-    )
+    blocks = MatMulNBitsQuantizer(onnx.load(source), bits=bits, block_size=32)
     blocks.process()
     blocks.model.save_model_to_file(path(name))
 normal_floats = MatMulBnb4Quantizer(onnx.load(model), MatMulBnb4Quantizer.NF4, 64)

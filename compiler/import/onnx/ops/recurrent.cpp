@@ -166,6 +166,7 @@ Results importLayer(Node& node, const Kind& kind) {
 
   std::vector<Exprs> results(kind.states + wantsAll);
   for (int64_t d = 0; d < directions; ++d) {
+    Weights weights = weightsOf(node, kind, 1, {directions, rows, x.size(2)}, d);
     auto own = activations.begin() + d * kind.activations.size();
     auto [bias, step] =
         kind.prepare(node, {width, weightsOf(node, kind, 2, {directions, rows, width}, d),
@@ -177,7 +178,7 @@ Results importLayer(Node& node, const Kind& kind) {
     for (size_t state = 0; state < kind.states; ++state)
       initial.push_back(batchFirst ? orZeros(5 + state, {batch, directions, width}).at(1, d)
                                    : orZeros(5 + state, {directions, batch, width}).at(0, d));
-    Expr projected = weightsOf(node, kind, 1, {directions, rows, x.size(2)}, d).times(x) + bias;
+    Expr projected = weights.times(x) + bias;
     Exprs made =
         unfold(projected, initial, lengths, d == 1 || direction == "reverse", wantsAll, step);
     for (auto [result, part] : llvm::zip_equal(results, made))

@@ -33,7 +33,7 @@ DeviceModel loadLanguageModel(const JobRequest& request, bool needsTokenizer) {
   };
   require(isCompiled(file) || chat::mayHaveText(file));
   if (needsTokenizer && !isCompiled(file))
-    requireTokenizer(!chat::pack(file).bytes.empty(), file);
+    requireTokenizer(chat::hasTokenizer(file), file);
   DeviceModel model(request);
   require(logitsOf(model.job().info, "prefill") && model.vocabulary());
   return model;
@@ -68,12 +68,13 @@ std::string DeviceModel::text() const {
 
 Tensor DeviceModel::call(std::string_view name, const NamedTensor& input, bool wantsLogits) {
   const ModuleInfo& method = methodOf(job_.info, name);
-  std::vector<std::optional<Tensor>> inputs;
-  for (const TensorInfo& taken : method.inputs)
-    inputs.push_back(taken.name == input.name ? std::optional(input.value) : std::nullopt);
-  std::vector<bool> wanted;
-  for (const TensorInfo& output : method.outputs)
-    wanted.push_back(wantsLogits && output.name == "logits");
+  std::vector<std::optional<Tensor>> inputs(method.inputs.size());
+  std::ranges::transform(method.inputs, inputs.begin(), [&](const TensorInfo& taken) {
+    return taken.name == input.name ? std::optional(input.value) : std::nullopt;
+  });
+  std::vector<bool> wanted(method.outputs.size());
+  for (size_t at = 0; wantsLogits && at < wanted.size(); ++at)
+    wanted[at] = method.outputs[at].name == "logits";
   job_.module.method = findMethod(job_.info, name);
   std::vector<Tensor> outputs = job_.device.step(job_.module, inputs, wanted, job_.run);
   if (!wantsLogits)

@@ -70,7 +70,7 @@ Transcriber::Transcriber(const TranscriberRequest& request)
 void Transcriber::load() {
   if (model_)
     return;
-  if (!isCompiled(request_.file) && chat::pack(request_.file).bytes.empty())
+  if (!isCompiled(request_.file) && !chat::hasTokenizer(request_.file))
     throw Error(ErrorKind::Compile,
                 format("{} has no tokenizer.json", quote(request_.file.string())),
                 "copy that of the Whisper that it was trained from into its folder");

@@ -114,11 +114,9 @@ std::vector<int64_t> readVocabulary(const GgufFile& file,
 
 } // namespace
 
-std::optional<TextSource> readGguf(const GgufFile& file) {
+TextSource readGguf(const GgufFile& file) {
   Settings settings = Settings::fromGguf(file, "tokenizer.ggml.");
-  std::string model = settings.text("model", "none");
-  if (model == "none" || model == "no_vocab")
-    return std::nullopt;
+  std::string model = settings.text("model");
   TextSource source;
   std::vector<std::string_view> tokens = required(file, "tokenizer.ggml.tokens").texts();
   tokenId(tokens.size() - !tokens.empty());

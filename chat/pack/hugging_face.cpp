@@ -261,13 +261,11 @@ TextSource readTokenizerJson(std::string_view text) {
   return source;
 }
 
-std::optional<TextSource> readFolder(const Path& folder) {
+TextSource readFolder(const Path& folder) {
   auto has = [&](const char* name) {
     std::error_code ignored;
     return exists(symlink_status(folder / name, ignored));
   };
-  if (!has("tokenizer.json"))
-    return std::nullopt;
   TextSource source = readTokenizerJson(FileContents(folder / "tokenizer.json").text());
   for (const char* name : {"special_tokens_map.json", "tokenizer_config.json"})
     if (has(name))

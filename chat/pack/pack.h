@@ -17,6 +17,8 @@ struct PackedText {
 
 /// Whether it is a GGUF file or a folder.
 bool mayHaveText(const Path& model);
+/// Of such a one, without reading the tokenizer.
+bool hasTokenizer(const Path& model);
 
 /// `context` is the most tokens that the model holds, or 0.
 PackedText pack(const Path& model, uint32_t context = 0);

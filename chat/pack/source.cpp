@@ -1,9 +1,10 @@
 #include "chat/pack/source.h"
 
-#include "base/error.h"
+#include "base/explain.h"
 #include "base/text.h"
 #include "chat/unicode.h"
 #include "io/gguf.h"
+#include "io/settings.h"
 
 #include <cmath>
 
@@ -39,25 +40,36 @@ std::string toUtf8(std::u32string_view text) {
   return {bytes.span().begin(), bytes.span().end()};
 }
 
+static auto reading(const Path& model, const auto& work) {
+  return explaining("cannot use " + quote(model.string()), work, ErrorKind::Compile);
+}
+
 bool mayHaveText(const Path& model) {
   std::error_code ignored;
   return is_directory(model, ignored) ||
          (is_regular_file(model, ignored) && isGguf(FileContents(model).text()));
 }
 
+bool hasTokenizer(const Path& model) {
+  if (std::error_code ignored; is_directory(model, ignored))
+    return exists(symlink_status(model / "tokenizer.json", ignored));
+  return reading(model, [&] {
+    FileContents file(model);
+    std::string kind =
+        Settings::fromGguf(GgufFile(file.text()), "tokenizer.ggml.model").text("", "none");
+    return kind != "none" && kind != "no_vocab";
+  });
+}
+
 PackedText pack(const Path& model, uint32_t context) {
   std::optional<FileContents> file;
   if (std::error_code ignored; !is_directory(model, ignored))
     file.emplace(model);
-  if (file && !isGguf(file->text()))
+  if (!mayHaveText(model) || !hasTokenizer(model))
     return {};
-  try {
-    std::optional<TextSource> source = file ? readGguf(GgufFile(file->text())) : readFolder(model);
-    return source ? pack(std::move(*source), context) : PackedText();
-  } catch (const Error& error) {
-    throw Error(ErrorKind::Compile,
-                format("cannot use {}: {}", quote(model.string()), error.what()), error.hint());
-  }
+  return reading(model, [&] {
+    return pack(file ? readGguf(GgufFile(file->text())) : readFolder(model), context);
+  });
 }
 
 } // namespace wherry::chat

@@ -51,9 +51,9 @@ std::string quoteShort(std::string_view text);
 
 /// The bytes of a tokenizer.json.
 TextSource readTokenizerJson(std::string_view text);
-/// These give nothing if the model has no tokenizer.
-std::optional<TextSource> readFolder(const Path& folder);
-std::optional<TextSource> readGguf(const GgufFile& file);
+/// The model must have a tokenizer.
+TextSource readFolder(const Path& folder);
+TextSource readGguf(const GgufFile& file);
 
 PackedText pack(TextSource source, uint32_t context);
 

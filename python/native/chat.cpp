@@ -47,12 +47,10 @@ void bindTokenizer(nb::module_& module) {
   nb::class_<OwnTokenizer>(module, "Tokenizer")
       .def("__init__",
            [](OwnTokenizer* self, nb::handle workspace, const Path& file) {
-             tokenizing(
-                 [&] {
-                   return new (self)
-                       OwnTokenizer(std::make_shared<std::string>(session::textOf(file)));
-                 },
-                 workspace);
+             auto read = [&] {
+               return OwnTokenizer(std::make_shared<std::string>(session::textOf(file)));
+             };
+             new (self) OwnTokenizer(tokenizing(read, workspace));
            })
       .def("size", &Tokenizer::size)
       .def("find", [](Self self, const std::string& text) { return self.find(text); })

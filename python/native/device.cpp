@@ -72,8 +72,10 @@ nb::list findGpus(Link& link, const std::string& api) {
   if (api.empty() || api != session::gpuApiOf(api))
     raise("UsageError", format("there is no GPU API named {}", quote(api)),
           "use 'vulkan' or 'opencl'");
+  GpuSearch search =
+      ask(link, "finding GPUs", [&](Device& device) { return device.findGpus(api); });
   nb::list gpus;
-  for (const auto& [name, target, preferred] : asking (&Device::findGpus)(link, api).gpus)
+  for (const auto& [name, target, preferred] : search.gpus)
     gpus.append(dictOf("number"_a = gpus.size() + 1, "name"_a = name, "target"_a = target,
                        "preferred"_a = preferred));
   return gpus;
@@ -139,11 +141,16 @@ Settings::Settings(const nb::dict& keywords) {
 void bindDevice(nb::module_& module) {
   nb::class_<ModuleInfo>(module, "Description")
       .def("json", [](const ModuleInfo& info) { return objectOf(toJson(info)); })
-      .def("method",
-           [](const ModuleInfo& info, const std::string& name) { return methodOf(info, name); })
+      .def(
+          "method",
+          [](const ModuleInfo& info, const std::string& name) { return &methodOf(info, name); },
+          nb::rv_policy::reference_internal)
       .def("shapes", shapesOf);
   module.def("describe_module", [](const Path& file) {
     return unlocked("ModuleError", [&] { return describeModule(file); });
+  });
+  module.def("copy_file", [](const Path& from, const Path& to) {
+    attend("Error", [&] { writeFileAtomically(to, FileContents(from).text()); });
   });
   module.def("is_emulator", [](const std::string& on) { return isEmulator(on); });
 

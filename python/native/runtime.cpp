@@ -1,6 +1,6 @@
 // Modules in this process. A run reads its inputs where they are, and writes straight into the
 // arrays that it returns.
-#include "base/os/file.h"
+#include "python/native/calls.h"
 #include "python/native/functions.h"
 
 #include <nanobind/stl/tuple.h>
@@ -29,14 +29,16 @@ const char* kindOf(wherry_status status) {
   }
 }
 
+wherry_status withoutGil(auto function, auto... arguments) {
+  nb::gil_scoped_release released;
+  return function(arguments...);
+}
+
 class Image {
 public:
-  Image(const nb::bytes& path, const nb::bytes& name) : path_(path.c_str()), name_(name.c_str()) {
+  Image(const Path& path, std::string name) : path_(path), name_(std::move(name)) {
     wherry_error error;
-    wherry_status status = [&] {
-      nb::gil_scoped_release released;
-      return wherry_module_load(path_.c_str(), &module_, &error);
-    }();
+    wherry_status status = withoutGil(wherry_module_load, path_.c_str(), &module_, &error);
     require(status, error);
   }
   Image(const Image&) = delete;
@@ -98,10 +100,7 @@ private:
 
   void transfer(wherry_status (*direction)(wherry_buffer*, wherry_error*)) {
     wherry_error error;
-    wherry_status status = [&] {
-      nb::gil_scoped_release released;
-      return direction(buffer_, &error);
-    }();
+    wherry_status status = withoutGil(direction, buffer_, &error);
     if (status != WHERRY_OK)
       raise(kindOf(status), error.message, error.hint);
   }
@@ -111,9 +110,6 @@ private:
   unsigned generation_ = forkGeneration();
 };
 
-/// Threads, the GPU's number, validation, its batches' length, and its driver's library.
-using Settings = std::tuple<uint32_t, uint32_t, bool, uint32_t, std::string>;
-
 /// The types of a method's inputs and outputs, and `conform(index, value)`, which makes any value
 /// the array that an input wants.
 using Method = std::tuple<nb::tuple, nb::tuple, nb::callable>;
@@ -122,10 +118,10 @@ using Method = std::tuple<nb::tuple, nb::tuple, nb::callable>;
 class Runner {
 public:
   /// An observer would make a GPU stop after each layer, so only a module that is `onCpu` gets one.
-  Runner(const Image& image, Settings settings, bool onCpu, std::vector<Method> methods,
-         std::vector<std::string> functions, nb::object dispatch)
-      : image_(image), settings_(std::move(settings)), onCpu_(onCpu), methods_(std::move(methods)),
-        functions_(std::move(functions), std::move(dispatch)) {
+  Runner(const Image& image, Settings settings, Path library, bool onCpu,
+         std::vector<Method> methods, std::vector<std::string> functions, nb::object dispatch)
+      : image_(image), settings_(std::move(settings)), library_(std::move(library)), onCpu_(onCpu),
+        methods_(std::move(methods)), functions_(std::move(functions), std::move(dispatch)) {
     nb::module_ numpy = nb::module_::import_("numpy");
     ndarray_ = numpy.attr("ndarray");
     empty_ = numpy.attr("empty");
@@ -167,10 +163,7 @@ public:
       outputs.append(bindOutput(i, given[i], buffers[inputCount + i]));
 
     restartSignalTimer();
-    wherry_status status = [&] {
-      nb::gil_scoped_release released;
-      return wherry_instance_run(running_, &error_);
-    }();
+    wherry_status status = withoutGil(wherry_instance_run, running_, &error_);
     functions_.rethrow();
     if (status == WHERRY_ERROR_STOPPED)
       throw nb::python_error();
@@ -266,21 +259,19 @@ private:
   void require(wherry_status status) const { image_.require(status, error_); }
 
   void create() {
-    const auto& [threads, gpu, validate, batchLength, library] = settings_;
+    const auto& [gpu, validate, batchLength] = settings_.gpu;
     Path dsp = installRoot() / "share/wherry/dsp";
     wherry_instance_options options = {.size = sizeof options,
-                                       .threads = threads,
-                                       .gpu = gpu,
+                                       .threads = uint32_t(settings_.threads),
+                                       .gpu = uint32_t(gpu),
                                        .gpu_flags = validate ? WHERRY_GPU_VALIDATE : 0U,
-                                       .gpu_batch_length = batchLength,
-                                       .gpu_library = library.empty() ? nullptr : library.c_str(),
+                                       .gpu_batch_length = uint32_t(batchLength),
+                                       .gpu_library = library_.empty() ? nullptr : library_.c_str(),
                                        .dsp_folder = dsp.c_str()};
     functions_.offerTo(options);
     wherry_instance* made = nullptr;
-    wherry_status status = [&] {
-      nb::gil_scoped_release released;
-      return wherry_instance_create(image_.get(), &options, &made, &error_);
-    }();
+    wherry_status status =
+        withoutGil(wherry_instance_create, image_.get(), &options, &made, &error_);
     require(status);
     std::unique_ptr<wherry_instance, void (*)(wherry_instance*)> owned(made,
                                                                        wherry_instance_destroy);
@@ -355,6 +346,7 @@ private:
 
   const Image& image_;
   Settings settings_;
+  Path library_; ///< Of the GPU's driver, or empty.
   bool onCpu_;
   std::vector<Method> methods_;
   Functions functions_;
@@ -373,20 +365,18 @@ private:
 } // namespace
 
 void bindRuntime(nb::module_& module) {
-  module.attr("MAX_THREADS") = WHERRY_MAX_THREADS;
-  module.attr("MAX_BATCH_LENGTH") = WHERRY_MAX_BATCH_LENGTH;
-  nb::class_<Image>(module, "Image").def(nb::init<const nb::bytes&, const nb::bytes&>());
+  nb::class_<Image>(module, "Image").def(nb::init<const Path&, std::string>());
   nb::class_<GpuBuffer>(module, "GpuBuffer")
       .def("write", &GpuBuffer::write)
       .def("read", &GpuBuffer::read);
   nb::class_<Runner>(module, "Runner")
-      .def(nb::init<const Image&, Settings, bool, std::vector<Method>, std::vector<std::string>,
-                    nb::object>(),
+      .def(nb::init<const Image&, Settings, Path, bool, std::vector<Method>,
+                    std::vector<std::string>, nb::object>(),
            nb::keep_alive<1, 2>())
       .def("target", &Runner::target)
       .def("allocate", &Runner::allocateOnGpu, nb::rv_policy::take_ownership)
       .def("run", &Runner::run)
-      .def("rewind", &Runner::rewind, nb::arg().none(), nb::arg())
+      .def("rewind", &Runner::rewind)
       .def("save", &Runner::save)
       .def("restore", &Runner::restore, nb::arg(), nb::arg().none());
 }

@@ -11,29 +11,11 @@ from numpy.typing import DTypeLike
 
 from wherry import _native
 from wherry._arrays import Array, as_array, conform_to, tensor_type
-from wherry._errors import InputError, UsageError
+from wherry._errors import InputError
 from wherry._functions import Dispatcher, Functions
 from wherry._signature import Signature, require_fit
 from wherry._state import Stateful
-
-
-def whole_number(name: str, value: Any, low: int, high: int) -> int:
-    if not isinstance(value, int | np.integer) or not low <= value <= high:
-        raise UsageError(f"{name} cannot be {value!r}", f"give a whole number from {low} to {high}")
-    return int(value)
-
-
-def thread_count(threads: int | None) -> int:
-    """The runtime takes 0 for its default, here and below."""
-    return 0 if threads is None else whole_number("threads", threads, 1, _native.MAX_THREADS)
-
-
-def gpu_settings(gpu: int | None, validate: bool, length: int | None) -> tuple[int, bool, int]:
-    return (
-        0 if gpu is None else whole_number("gpu", gpu, 1, 256),
-        bool(validate),
-        0 if length is None else whole_number("batch_length", length, 1, _native.MAX_BATCH_LENGTH),
-    )
+from wherry._workspace import StrPath
 
 
 class GpuTensor:
@@ -72,7 +54,7 @@ class Instance(Stateful):
         image: _native.Image,
         signatures: Sequence[Signature],
         number: int,
-        settings: tuple[int, int, bool, int, str],
+        settings: tuple[_native.Settings, StrPath],
         on_cpu: bool,
         functions: Functions,
     ) -> None:
@@ -88,7 +70,7 @@ class Instance(Stateful):
         # The collector cannot see through the runner, and a function may refer to this instance.
         self._dispatcher = Dispatcher(functions)
         dispatch = weakref.proxy(self._dispatcher)
-        self._runner = _native.Runner(image, settings, on_cpu, methods, list(functions), dispatch)
+        self._runner = _native.Runner(image, *settings, on_cpu, methods, list(functions), dispatch)
         self._choose_seed()
 
     def _rewind(self, state: int | None, length: int) -> None:

@@ -2,7 +2,6 @@
 
 import functools
 import os
-import shutil
 import tempfile
 import weakref
 from pathlib import Path
@@ -12,11 +11,11 @@ from wherry import _native
 from wherry._arrays import Array
 from wherry._errors import InputError, ModuleError, UsageError
 from wherry._functions import Functions, needed
-from wherry._instance import Instance, gpu_settings, thread_count
+from wherry._instance import Instance
 from wherry._seed import SEED_INPUT, SEED_OUTPUT
 from wherry._signature import method_position, signatures_of
 from wherry._source import Recipe
-from wherry._workspace import StrPath, is_path, replace_file
+from wherry._workspace import StrPath, is_path
 
 
 class ModuleFile:
@@ -62,16 +61,13 @@ class ModuleFile:
 
     @functools.cached_property
     def image(self) -> _native.Image:
-        return _native.Image(os.fsencode(self.path), os.fsencode(self.name))
+        return _native.Image(self.path, self.name)
 
     @classmethod
     def compiled(cls, recipe: Recipe, suffix: str) -> "ModuleFile":
         with tempfile.TemporaryDirectory(prefix="wherry-") as folder:
             recipe.write(path := Path(folder, f"model{suffix}"))
             return cls(path, recipe.name)
-
-    def copy_to(self, path: Path) -> None:
-        replace_file(path, functools.partial(shutil.copyfile, self.path))
 
 
 class Module:
@@ -129,7 +125,7 @@ class Module:
         """Writes the form that the extension picks, as `wherry compile -o` does."""
         file = vars(self).get("_file")
         if file and Path(path).suffix == file.suffix:
-            file.copy_to(Path(path))
+            _native.copy_file(file.path, path)
         elif self._recipe:
             self._recipe.write(path)
         else:
@@ -188,12 +184,13 @@ class Module:
         The keywords are for a module for a GPU. They are the flags of `wherry run`, and the path
         of the driver's library.
         """
-        on_gpu = gpu_settings(gpu, validate, batch_length)
-        settings = thread_count(threads), *on_gpu, os.fspath(gpu_library or "")
+        on_gpu = {"gpu": gpu, "validate": validate, "batch_length": batch_length}
+        settings = _native.Settings({"threads": threads, **on_gpu}), gpu_library or ""
         methods = self._whole.get("methods", [self._whole])
         variants = [v for method in methods for v in [method, *method.get("variants", [])]]
         on_cpu = all(kernel["device"] == "cpu" for v in variants for kernel in v["kernels"])
-        if (any(on_gpu) or gpu_library) and not any("gpu=" in v["target"] for v in variants):
+        has_gpu = any("gpu=" in variant["target"] for variant in variants)
+        if (any(on_gpu.values()) or gpu_library) and not has_gpu:
             raise UsageError(
                 f"the target {self.target} has no GPU, so the keywords for one can do nothing",
                 'compile with target="vulkan" or "opencl"',

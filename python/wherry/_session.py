@@ -20,7 +20,7 @@ from wherry._errors import (
     UsageError,
 )
 from wherry._functions import take_functions
-from wherry._instance import Instance, thread_count
+from wherry._instance import Instance
 from wherry._keywords import ModelKeywords
 from wherry._module import Module, ModuleFile
 from wherry._session_options import PROVIDER, SessionOptions
@@ -93,7 +93,8 @@ class InferenceSession:
         **options: Unpack[ModelKeywords],
     ) -> None:
         self._settings = sess_options or SessionOptions()
-        self._threads = thread_count(self._settings.intra_op_num_threads or None) or None
+        self._threads = self._settings.intra_op_num_threads or None
+        _native.Settings({"threads": self._threads})  # A wrong count is refused before compiling.
         self._workspace = Workspace()
         self._model = model_file(self._workspace, path_or_bytes)
         if unknown := options.keys() - ModelKeywords.__annotations__.keys():

@@ -5,7 +5,6 @@ from typing import Any
 
 from wherry import _progress
 from wherry._errors import UsageError
-from wherry._instance import whole_number
 
 PROVIDER = "CPUExecutionProvider"
 _WARNING = 2
@@ -81,7 +80,9 @@ class SessionOptions(_Options):
 
 def set_default_logger_severity(severity: int) -> None:
     """From 3 on, which is for errors only, notes no longer become warnings."""
-    _progress.quiet = whole_number("the severity", severity, 0, 4) > _WARNING
+    if severity not in range(5):
+        raise UsageError(f"the severity cannot be {severity!r}", "give a whole number from 0 to 4")
+    _progress.quiet = severity > _WARNING
 
 
 def set_default_logger_verbosity(verbosity: int) -> None:

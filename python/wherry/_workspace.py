@@ -6,7 +6,7 @@ import os
 import shutil
 import tempfile
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -14,7 +14,6 @@ import numpy as np
 
 from wherry import _native
 from wherry._arrays import Array, as_array
-from wherry._errors import Error
 from wherry._keywords import TENSOR_KEYWORDS
 
 StrPath: TypeAlias = str | os.PathLike[str]
@@ -29,17 +28,6 @@ def command_path() -> Path:
 
 def is_path(value: object) -> bool:
     return isinstance(value, str | os.PathLike)
-
-
-def replace_file(path: Path, write: Callable[[Path], object]) -> None:
-    """All at once, so that nothing is lost and a program may have the old file mapped."""
-    path = Path(os.path.realpath(path))
-    try:
-        with tempfile.TemporaryDirectory(prefix=".wherry-", dir=path.parent) as folder:
-            write(draft := Path(folder, "draft"))
-            draft.replace(path)
-    except OSError as problem:
-        raise Error(f"cannot write {str(path)!r}: {problem.strerror}") from None
 
 
 def _remove(folder: str, owner: int) -> None:

@@ -154,7 +154,9 @@ def test_what_cannot_chat_says_why(wherry, talker, tmp_path):
     wherry("compile", digits, "-o", tmp_path / "digits.so")
     assert "is not a language model" in wherry.error("chat", tmp_path / "digits.so")
     folder = talker.model.write_folder(tmp_path / "model")
-    assert "has no tokenizer" in wherry.error("chat", folder)
+    # Compiling would have written the IR.
+    assert "has no tokenizer" in wherry.error("chat", folder, "--dump-ir", tmp_path / "ir")
+    assert not (tmp_path / "ir").exists()
     (folder / "tokenizer.json").write_text('{"model": {"vocab": {"a"')
     assert "tokenizer.json stops being JSON" in wherry.error(
         "compile", folder, "-o", tmp_path / "m.so"

@@ -200,11 +200,15 @@ class Model:
             data, kind = encode(name, weight) if weight.ndim == 2 else (np.float32(weight), None)
             out.add_tensor(name, data, raw_dtype=kind)
         edit(out)
-        out.write_header_to_file()
-        out.write_kv_data_to_file()
-        out.write_tensors_to_file()
-        out.close()
-        return path
+        return finish_gguf(out, path)
+
+
+def finish_gguf(out, path):
+    out.write_header_to_file()
+    out.write_kv_data_to_file()
+    out.write_tensors_to_file()
+    out.close()
+    return path
 
 
 def add_sizes(out, config):

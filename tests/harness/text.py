@@ -14,6 +14,8 @@ from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalize
 from tokenizers import pre_tokenizers as splitters
 from tokenizers.processors import TemplateProcessing
 
+from harness.language import finish_gguf
+
 MARK = "\u2581"
 # Latin, marks, Greek, Cyrillic, Hebrew, Arabic, Devanagari, Bengali, Tamil, Thai, Tibetan,
 # Georgian, Hangul, Vietnamese, symbols and numbers, kana, Han, music, maths and emoji.
@@ -156,11 +158,7 @@ class Kind:
         out = gguf.GGUFWriter(path, self.gguf.get("architecture", "llama"))
         self.add_to(out, template)
         edit(out)
-        out.write_header_to_file()
-        out.write_kv_data_to_file()
-        out.write_tensors_to_file()
-        out.close()
-        return path
+        return finish_gguf(out, path)
 
 
 def starting_with(tokenizer, bos):

@@ -49,7 +49,7 @@ def _dimension_names(
     inputs: Sequence[TensorInfo], ports: Sequence[Mapping[str, Any]]
 ) -> dict[Any, str | None]:
     """The file's name for each of the module's symbols, which is None if it has none."""
-    names: dict[Any, str | None] = {}
+    names: dict[Any, Any] = {}
     for tensor in inputs:
         for size, stated in zip(tensor.shape, _stated_sizes(tensor, ports) or tensor.shape):  # noqa: B905
             names.setdefault(size, size if isinstance(stated, int) else stated)

@@ -344,6 +344,11 @@ private:
            call.sends(state.output);
   }
 
+  bool allocateDense(const Call& call, uint32_t number) {
+    dense_[number] = allocatePoisoned(output(call, number).bytes);
+    return dense_[number];
+  }
+
   bool commitStates(const Call& call) {
     auto isTaken = [&](size_t i) {
       int32_t output = use(i).output;
@@ -354,8 +359,7 @@ private:
       if (isTaken(i) && !states_[i].collect(memory_, call_.outputs[number]))
         return false;
       // Data has decided its size.
-      if (needsDenseCopy(call, use(i)) && !dense_[number] &&
-          !(dense_[number] = pool_.allocate(output(call, number).bytes)))
+      if (needsDenseCopy(call, use(i)) && !dense_[number] && !allocateDense(call, number))
         return false;
     }
     for (size_t i = 0; i < manifest().state_count; ++i) {
@@ -467,8 +471,7 @@ private:
       View due = output(call, i);
       const wherry_manifest_state* state = writerOf(i);
       if (!call.outputs) {
-        if (!isLate(due) && (!state || needsDenseCopy(call, *state)) &&
-            !(dense_[i] = allocatePoisoned(due.bytes)))
+        if (!isLate(due) && (!state || needsDenseCopy(call, *state)) && !allocateDense(call, i))
           return kOutOfMemory;
       } else if (const View& given = call.outputs[i]; !state || given.data) {
         if (given.type != due.type || given.rank != due.rank ||

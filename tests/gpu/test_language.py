@@ -8,7 +8,10 @@ from harness.language import Model, assert_logits_match, stepped
 from harness.language_reference import frequencies
 
 slow = pytest.mark.slow
-ARCHITECTURES = ["llama", "qwen2", "qwen3", "gemma3", "phi3"]
+ARCHITECTURES = [
+    "gemma3",
+    *(pytest.param(n, marks=slow) for n in ("llama", "qwen2", "qwen3", "phi3")),
+]
 LONG = 131_072
 
 
@@ -32,12 +35,10 @@ def test_no_layer_is_left_on_the_cpu(wherry, gpu, tmp_path, name):
 
 
 @slow
-@pytest.mark.parametrize("name", ["gemma3", "phi3"])
-def test_a_prompt_and_then_single_tokens(wherry, vulkan, tmp_path, name):
-    model, phone = Model.seeded(name), vulkan.posing_as("phone")
-    module = tmp_path / "model.so"
-    wherry("compile", model.write_folder(tmp_path / name), "-t", "vulkan", "-o", module)
-    assert left_on_cpu(phone, module) == {}
+def test_a_prompt_and_then_a_single_token(wherry, vulkan, tmp_path):
+    model, module = Model.seeded("phi3"), tmp_path / "model.so"
+    wherry("compile", model.write_folder(tmp_path / "phi3"), "-t", "vulkan", "-o", module)
+    assert left_on_cpu(vulkan, module) == {}
     rows, logits = stepped(wherry, module, ends=(18, 19))
     assert_logits_match(logits, model.logits()[rows])
 

@@ -13,6 +13,9 @@ from pathlib import Path
 
 import numpy as np
 
+#: For the tensors whose sizes depend on data.
+SPARE_BYTES = 16 << 20
+
 
 def constants(values, element="i32"):
     values = list(values)
@@ -119,16 +122,22 @@ def call(library, info, inputs):
     output_dims, words = np.zeros(sum(ranks), np.int64), np.zeros(14, np.uintp)
     words[:3] = 1, input_dims.ctypes.data, output_dims.ctypes.data
     address = ctypes.c_void_p(words.ctypes.data)
-    assert library.wherry_plan(address) == 0 and (output_dims >= 0).all()
+    assert library.wherry_plan(address) == 0
+    all_dims = np.split(output_dims, np.cumsum(ranks)[:-1])
+    late = [n for n, dims in enumerate(all_dims) if (dims < 0).any()]
     outputs = [
-        np.empty(dims, t["dtype"])
-        for dims, t in zip(np.split(output_dims, np.cumsum(ranks)), info["outputs"], strict=False)
+        np.empty(dims.clip(0), t["dtype"])
+        for dims, t in zip(all_dims, info["outputs"], strict=True)
     ]
     given = [outputs[states[n]] if n in states else x for n, x in enumerate(given)]
     pointers = [np.uintp([x.ctypes.data for x in tensors]) for tensors in (given, outputs)]
+    words[3] += SPARE_BYTES
     arena = np.full(int(words[3]) + 64, 0xFF, np.uint8)
     words[4:7] = *(each.ctypes.data for each in pointers), -(-arena.ctypes.data // 64) * 64
     assert library.wherry_run(address) == 0
+    for n in late:
+        start = int(pointers[1][n]) - arena.ctypes.data if all_dims[n].all() else 0
+        outputs[n] = np.ndarray(all_dims[n], outputs[n].dtype, arena, start)
     kept = (n for n in range(len(outputs)) if n not in states.values())
     return {info["outputs"][n]["name"]: outputs[n] for n in kept}
 

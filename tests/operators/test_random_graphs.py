@@ -50,9 +50,13 @@ def faults_of(wherry, back_end, model, folder):
         return found or [f"{seeds} together: {failure}"]
 
 
-@pytest.mark.parametrize(
-    ("name", "seeds"), [pytest.param(n, s, id=f"{n}-{s.start}..{s.stop}") for n, s in shares()]
-)
+def case_of(name, seeds):
+    """Code that this CPU lacks instructions for is compiled twice."""
+    marks = [pytest.mark.slow] * (BACK_ENDS[name].in_plain_ir and "WHERRY_SEEDS" not in os.environ)
+    return pytest.param(name, seeds, id=f"{name}-{seeds.start}..{seeds.stop}", marks=marks)
+
+
+@pytest.mark.parametrize(("name", "seeds"), [case_of(*share) for share in shares()])
 def test_random_graphs(wherry, models_for, tmp_path, name, seeds):
     BACK_ENDS[name].skip_if_absent(wherry)
     found = [

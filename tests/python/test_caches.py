@@ -126,7 +126,11 @@ APPENDS = {
 }
 
 
-@pytest.mark.parametrize("kind", APPENDS)
+@pytest.mark.parametrize(
+    ("target", "kind"),
+    [*(("host", kind) for kind in APPENDS), ("vulkan", "around a scatter")],
+    indirect=["target"],
+)
 def test_several_updates_in_one_step(command, tmp_path, target, kind):
     model = write_model(tmp_path / "m.onnx", GROWING.format(APPENDS[kind]), 17)
     module, in_place, _ = compiled(command, model, target, "--state", "next=cache")

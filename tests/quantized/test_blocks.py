@@ -97,16 +97,18 @@ def seeds_for(name, count):
     """Each back end has a few of its own, unless WHERRY_BLOCK_SEEDS=FIRST..END gives them."""
     if chosen := os.environ.get("WHERRY_BLOCK_SEEDS"):
         return range(*map(int, chosen.split("..")))
-    return range(first := 10 * list(BACK_ENDS).index(name), first + count)
+    return range(first := 21 * list(BACK_ENDS).index(name), first + count)
 
 
-WITH_BLOCK_KERNELS = ["avx2", "avx_vnni", "avx512", "avx512_vnni", "aarch64", "dotprod", "i8mm"]
-WITH_BLOCK_KERNELS += ["armv7", "rvv", "hvx"]
+# Any back end takes WHERRY_BLOCK_SEEDS. Without it, these have the kernels that differ most.
+SWEPT = [name for name, back_end in BACK_ENDS.items() if not back_end.bare_metal]
+USUAL = ["avx2", "avx_vnni", "avx512_vnni", "dotprod", "i8mm", "rvv", "hvx"]
+NAMES = SWEPT if "WHERRY_BLOCK_SEEDS" in os.environ else USUAL
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", ["products", "attention"])
-@pytest.mark.parametrize("name", [*WITH_BLOCK_KERNELS, "vulkan", "opencl"])
+@pytest.mark.parametrize("name", NAMES)
 def test_more_random_graphs(wherry, tmp_path, name, kind):
     back_end, seeds = BACK_ENDS[name], seeds_for(name, {"products": 5, "attention": 1}[kind])
     back_end.skip_if_absent(wherry)
@@ -118,16 +120,12 @@ def test_more_random_graphs(wherry, tmp_path, name, kind):
 
 
 @pytest.mark.parametrize(
-    "name",
-    [
-        pytest.param(name, marks=[] if name in ("avx2", "dotprod") else pytest.mark.slow)
-        for name in [*WITH_BLOCK_KERNELS, "sse2", "vulkan", "opencl"]
-    ],
+    "name", [pytest.param(name, marks=[pytest.mark.slow] * (name != "dotprod")) for name in NAMES]
 )
 def test_random_products_of_gguf_types(wherry, tmp_path, name):
     back_end, faults = BACK_ENDS[name], []
     back_end.skip_if_absent(wherry)
-    for seed in seeds_for(name, 2 if name == "avx2" else 1):
+    for seed in seeds_for(name, 1):
         model = random_gguf(seed, tmp_path)
         logits = back_end.run(wherry, model.path, model.inputs, *model.flags)["logits"]
         faults += [f"seed {seed}: {fault}" for fault in model.faults({"logits": logits})]

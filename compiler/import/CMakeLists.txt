@@ -31,7 +31,8 @@ target_sources(wherry_import PRIVATE
   language/genai.cpp language/language_model.cpp language/rotary.cpp
   pretrained/checkpoint.cpp pretrained/pretrained.cpp pretrained/weight_types.cpp)
 
-target_sources(wherry_import PRIVATE common/elementary.cpp common/fourier.cpp common/orders.cpp)
+target_sources(wherry_import PRIVATE
+  common/einsum.cpp common/elementary.cpp common/fourier.cpp common/orders.cpp)
 
 target_sources(wherry_import PRIVATE speech/mel.cpp speech/whisper.cpp)
 target_link_libraries(wherry_import PUBLIC wherry_speech_rules)
@@ -48,11 +49,16 @@ add_custom_command(
   COMMAND ${WHERRY_FLATC} --cpp --scoped-enums -o ${schema} ${CMAKE_CURRENT_SOURCE_DIR}/tflite/schema.fbs
   DEPENDS tflite/schema.fbs)
 target_sources(wherry_import PRIVATE ${schema}/schema_generated.h
-  tflite/activations.cpp tflite/arithmetic.cpp tflite/control_flow.cpp tflite/detection.cpp
-  tflite/file.cpp tflite/fixed_point.cpp tflite/indexing.cpp tflite/integer.cpp tflite/model.cpp
-  tflite/node.cpp tflite/pools.cpp tflite/products.cpp tflite/recurrent.cpp tflite/reductions.cpp
-  tflite/resize.cpp tflite/shapes.cpp tflite/signatures.cpp tflite/sparse.cpp tflite/variables.cpp tflite/walk.cpp
-  tflite/weights.cpp)
+  tflite/activations.cpp tflite/arithmetic.cpp tflite/complex.cpp tflite/control_flow.cpp
+  tflite/detection.cpp tflite/file.cpp tflite/filter_bank.cpp tflite/fixed_fourier.cpp
+  tflite/fixed_point.cpp tflite/flex.cpp tflite/indexing.cpp tflite/integer.cpp tflite/lists.cpp
+  tflite/lstm.cpp tflite/mediapipe.cpp tflite/model.cpp tflite/node.cpp tflite/pools.cpp
+  tflite/products.cpp tflite/random.cpp tflite/recurrent.cpp tflite/reductions.cpp tflite/resize.cpp
+  tflite/segments.cpp tflite/settings.cpp tflite/shapes.cpp tflite/signal.cpp tflite/signatures.cpp
+  tflite/sparse.cpp tflite/stablehlo_arithmetic.cpp tflite/stablehlo_indexing.cpp
+  tflite/stablehlo_reductions.cpp tflite/streams.cpp tflite/variables.cpp tflite/walk.cpp
+  tflite/weights.cpp
+  tflite/spectrogram.cpp)
 target_include_directories(wherry_import SYSTEM PRIVATE ${schema} ${WHERRY_FLATBUFFERS_DIR})
 # With a locale of its own, FlatBuffers would need its library as well as its headers.
-set_source_files_properties(tflite/detection.cpp PROPERTIES COMPILE_DEFINITIONS FLATBUFFERS_LOCALE_INDEPENDENT=0)
+set_source_files_properties(tflite/settings.cpp PROPERTIES COMPILE_DEFINITIONS FLATBUFFERS_LOCALE_INDEPENDENT=0)

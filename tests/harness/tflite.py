@@ -10,6 +10,12 @@ from tflite_micro.python.tflite_micro import runtime as micro
 
 RELU, RELU_N1_TO_1, RELU6, TANH = 1, 2, 3, 4
 SAME, VALID = 0, 1
+SECOND_VERSIONS = (
+    "BROADCAST_TO",
+    "Landmarks2TransformMatrix",
+    "TransformLandmarks",
+    "TransformTensorBilinear",
+)
 
 
 @dataclass
@@ -59,7 +65,7 @@ class Graph:
         self.model, self.number = model, len(model.root.subgraphs)
         self.root = table("SubGraph", tensors=[], inputs=[], outputs=[], operators=[])
         model.root.subgraphs.append(self.root)
-        self.feeds = {}
+        self.feeds, self.expected = {}, {}
         self.prefix = "t"
 
     @property
@@ -147,11 +153,32 @@ class Graph:
             intermediates=[x.index for x in intermediates],
             custom_options=custom and list(custom),
         )
-        if options:
+        if number := getattr(schema.BuiltinOptions2, f"{options}Options", None):
+            operator.builtinOptions2Type = number
+            operator.builtinOptions2 = table(f"{options}Options", **fields)
+        elif options:
             operator.builtinOptionsType = getattr(schema.BuiltinOptions, f"{options}Options")
             operator.builtinOptions = table(f"{options}Options", **fields)
         self.root.operators.append(operator)
         return made if type(results) is list else made[0]
+
+    def fed(self, shape, dtype="float32", low=-2.0, high=3.0):
+        """An input of plain numbers, and the array that it will be fed."""
+        value = self.random.uniform(low, high, shape).astype(dtype)
+        return self.given(value), value
+
+    def expect(self, value, name, inputs, *arguments, **fields):
+        """As `op`, where LiteRT has no kernel: the result has the type and shape of `value`, and
+        must equal it. A tuple of arrays stands for several results."""
+        values = [np.asarray(v) for v in (value if type(value) is tuple else [value])]
+        values = [v.astype({"d": "f", "D": "F"}.get(v.dtype.char, v.dtype)) for v in values]
+        kinds = [{"dtype": v.dtype, "shape": v.shape} for v in values]
+        results = self.op(name, inputs, kinds, *arguments, **fields)
+        for result, v in zip(results, values, strict=True):
+            self.expected[self.name(result)] = (
+                np.stack([v.real, v.imag], -1) if v.dtype == "F" else v
+            )
+        return results if type(value) is tuple else results[0]
 
     def output(self, *tensors):
         self.root.outputs += [tensor.index for tensor in tensors]
@@ -175,7 +202,7 @@ class Model:
             made = table(
                 "OperatorCode", builtin_code=number, deprecated_builtin_code=min(number, 127)
             )
-            made.version = 2 if name == "BROADCAST_TO" else 1
+            made.version = 2 if name in SECOND_VERSIONS else 1
             made.customCode = name if number == schema.BuiltinOperator.CUSTOM else None
             self.codes[name] = len(self.codes)
             self.root.operatorCodes.append(made)
@@ -225,21 +252,37 @@ class Reference:
         return {detail["name"]: self.interpreter.get_tensor(detail["index"]) for detail in outputs}
 
 
+class Micro:
+    """TFLite Micro. State lasts from one call to the next, and feeds are in the model's order."""
+
+    def __init__(self, path):
+        self.interpreter = micro.Interpreter.from_file(str(path), arena_size=1 << 20)
+        graph = schema.Model.GetRootAs(path.read_bytes()).Subgraphs(0)
+        self.names = [graph.Tensors(tensor).Name().decode() for tensor in graph.OutputsAsNumpy()]
+
+    def __call__(self, feeds):
+        for at, value in enumerate(feeds.values()):
+            self.interpreter.set_input(value, at)
+        self.interpreter.invoke()
+        return {name: self.interpreter.get_output(at).copy() for at, name in enumerate(self.names)}
+
+
 def micro_outputs(path, feeds):
-    """What TFLite Micro gives, by name. `feeds` are in the model's order."""
-    interpreter = micro.Interpreter.from_file(str(path), arena_size=1 << 20)
-    for at, value in enumerate(feeds.values()):
-        interpreter.set_input(value, at)
-    interpreter.invoke()
-    graph = schema.Model.GetRootAs(path.read_bytes()).Subgraphs(0)
-    names = [graph.Tensors(tensor).Name().decode() for tensor in graph.OutputsAsNumpy()]
-    return {name: interpreter.get_output(at) for at, name in enumerate(names)}
+    return Micro(path)(feeds)
+
+
+def next_state(outputs):
+    states = {name: value for name, value in outputs.items() if name.startswith("state_out/")}
+    return {name.replace("state_out/", "state_in/"): value for name, value in states.items()}
 
 
 def difference(ours, theirs, steps=0):
     """What is wrong with an output, or None. Integers may be `steps` apart."""
     if (ours.dtype, ours.shape) != (theirs.dtype, theirs.shape):
         return f"{ours.dtype} {ours.shape}, not {theirs.dtype} {theirs.shape}"
+    if theirs.dtype.kind != "f" and steps == 0:  # Not every 64-bit integer is a float.
+        wrong = np.count_nonzero(ours != theirs)
+        return f"{wrong} of {ours.size} differ" if wrong else None
     errors = np.abs(ours.astype(float) - theirs.astype(float))
     allowed = 1e-5 + 1e-4 * np.abs(theirs) if theirs.dtype.kind == "f" else steps
     wrong = np.count_nonzero(~(errors <= allowed))

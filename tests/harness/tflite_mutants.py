@@ -4,15 +4,18 @@ import random
 
 import numpy as np
 
+from harness import tflite_flex, tflite_mediapipe, tflite_signal, tflite_stablehlo
 from harness.tflite_state import FAMILIES
-from harness.tflite_table import CASES, model_of
+from harness.tflite_table import CASES, IN_LITERT, model_of
 
 INTEGERS = [-(2**31), -2, -1, 0, 0, 1, 1, 2, 3, 4, 5, 9, 127, 1000, 2**31 - 1]
 FLOATS = [0.0, -1.0, 1e-38, 1e-9, 1e9, 1e38, np.inf, np.nan]
 
 
 def single_cases():
-    return [case for cases in [*CASES.values(), *FAMILIES.values()] for case in cases]
+    tables = [CASES, FAMILIES, IN_LITERT, tflite_signal.FAMILIES, tflite_stablehlo.IN_LITERT]
+    tables += [module.IN_NUMPY for module in (tflite_flex, tflite_mediapipe, tflite_stablehlo)]
+    return [case for families in tables for cases in families.values() for case in cases]
 
 
 def originals():
@@ -52,7 +55,7 @@ def mutants(seed):
         model, _ = model_of([chance.choice(cases)])
         if chance.random() < 0.2:
             code = chance.choice(model.root.operatorCodes)
-            code.builtinCode, code.deprecatedBuiltinCode = chance.randrange(162), 0
+            code.builtinCode, code.deprecatedBuiltinCode = chance.randrange(210), 0
         for _ in range(chance.choice([1, 1, 2, 3])):
             container, key = chance.choice(list(fields_of(model.root)))
             container[key] = mutate(container[key], chance)

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 from flatbuffers import flexbuffers
 
-from harness.tflite import RELU, TANH, Graph, schema, spanning, table
+from harness.tflite import RELU, TANH, Graph, spanning
 from harness.tflite_table import BOOL, F32, FLOAT, I8, I16, I32, INDEX, U8
 
 RESOURCE = {"dtype": I32, "stored": "RESOURCE"}
@@ -30,40 +30,82 @@ def rnn(g, shape, op, kind, stored=F32, **options):
     return g.op(op, operands, FLOAT, kind, fused_activation_function=TANH, **options)
 
 
-def lstm(g, dtype, shape=(2, 7, 5), stored=None, features=(), **options):
-    """`features` may have "coupled", "peepholes", "projection" and "norms"."""
-    integer, stored, cells = dtype == I8, stored or dtype, 6
-    width = 4 if "projection" in features else cells
-    x = g.input(shape, dtype)
+def lstm_operands(g, x, stored, features, cells=6):
+    """The weights and biases of one direction, its two states, and its layer norms."""
+    integer, width = x.dtype != F32, 4 if "projection" in features else cells
 
     def each(make, wanted=True, count=4):
         gates = [make(gate) if wanted else None for gate in range(count)]
         return [None, *gates[1:]] if "coupled" in features else gates
 
-    weights = each(lambda _: g.weights((cells, 5), stored, size=0.8))
-    hidden = {"dtype": I8, "scale": 0.0075, "zero": 0 if "projection" in features else -3}
-    output = hidden if integer else FLOAT
+    weights = each(lambda _: g.weights((cells, x.shape[-1]), stored, size=0.8))
+    output = {"dtype": I8, "scale": 0.0075, "zero": 0 if "projection" in features else -3}
+    output = {"float32": FLOAT, "int8": output, "int16": spanning(I16, -1, 1)}[x.dtype.name]
     memory = {"dtype": I16, "scale": 2**-11} if integer else FLOAT
+    square = (cells,) if "diagonal" in features else (cells, width)
     operands = [
-        x,
         *weights,
-        *each(lambda _: g.weights((cells, width), stored, size=0.8)),
+        *each(lambda _: g.weights(square, stored, size=0.8)),
         *each(
             lambda _: g.weights((cells,), I16 if integer else stored), "peepholes" in features, 3
         ),
         *each(lambda gate: g.bias(cells, x, weights[gate] or weights[1])),
         g.weights((width, cells), stored) if "projection" in features else None,
         g.bias(width, x, weights[1]) if "projection" in features else None,
+    ]
+    states = [
         g.tensor(shape=(2, width), is_variable=True, **output),
         g.tensor(shape=(2, cells), is_variable=True, **memory),
-        *each(lambda _: g.weights((cells,), size=2), "norms" in features),
     ]
-    between = [g.tensor(shape=(0,), **hidden) for _ in range(5 * integer)]
+    kind = I16 if integer else F32
+    return operands, states, each(lambda _: g.weights((cells,), kind, size=2), "norms" in features)
+
+
+def lstm(g, dtype, shape=(2, 7, 5), stored=None, features=(), cells=6, **options):
+    """`features` may have "coupled", "diagonal", "peepholes", "projection" and "norms"."""
+    x = g.input(shape, dtype)
+    operands, states, norms = lstm_operands(g, x, stored or dtype, features, cells)
+    output = states[0].type
+    kinds = [*({"dtype": I16, "scale": 3e-4 * gate} for gate in (1, 1.3, 0.9, 2)), output]
+    between = [g.tensor(shape=(0,), **kind) for kind in kinds if dtype != F32]
     op, kind = "UNIDIRECTIONAL_SEQUENCE_LSTM", "UnidirectionalSequenceLSTM"
     if len(shape) == 2:
         op = kind = "LSTM"
     options |= {"intermediates": between, "fused_activation_function": TANH}
-    return g.op(op, operands, output, kind, **options)
+    output = {**output, "shape": (*shape[:-1], states[0].shape[1])}
+    return g.op(op, [x, *operands, *states, *norms], output, kind, **options)
+
+
+def both_ways(g, kind, auxiliary=None, stored=F32, features=(), **options):
+    """`auxiliary` is "weighted", or "backward" for the input of that direction."""
+    shape = (3, 2, 5) if options["time_major"] else (2, 3, 5)
+    x, second = g.input(shape), g.input(shape) if auxiliary else None
+    if kind == "LSTM":
+        (a, a_states, _), (b, b_states, _) = (lstm_operands(g, x, stored, features) for _ in "ab")
+        operands = [*a, *b, *a_states, *b_states]
+    else:
+        operands = []
+        for _ in "ab":
+            operands += [g.weights((6, 5), stored), g.weights((6, 6), stored), g.weights((6,))]
+            operands.append(g.tensor(F32, (2, 6), is_variable=True))
+    more = [
+        g.weights((6, 5), stored) if auxiliary == "weighted" else None
+        for _ in range(8 if kind == "LSTM" else 2)
+    ]
+    results = [FLOAT] * (1 if options.get("merge_outputs") else 2)
+    names = f"BIDIRECTIONAL_SEQUENCE_{kind}", f"BidirectionalSequence{kind}"
+    operands = [x, *operands, second, *more]
+    return g.op(names[0], operands, results, names[1], fused_activation_function=TANH, **options)
+
+
+def basic_lstm(g, dtype):
+    byte, cell, sums = {"dtype": U8, "scale": 2**-7, "zero": 128}, 2**-11, 2**-12
+    outputs = [byte, {"dtype": I16, "scale": cell}, byte, {"dtype": I16, "scale": sums}]
+    outputs = outputs if dtype == U8 else [FLOAT] * 4
+    x, w = g.input((2, 5), low=-1, high=1, **outputs[0]), g.weights((16, 9), dtype, size=1)
+    last, memory = (g.tensor(shape=(2, 4), is_variable=True, **kind) for kind in outputs[:2])
+    options = {"kernel_type": 1, "fused_activation_function": TANH}
+    return g.op("LSTM", [x, last, w, g.bias(16, x, w), memory], outputs, "LSTM", **options)
 
 
 def handle(g, name):
@@ -135,15 +177,12 @@ def loop(g):
 def composite(g):
     inner = Graph(g.model)
     inner.output(inner.op("SIN", [inner.parameter(F32, (3,))]))
-    y = g.op("STABLEHLO_COMPOSITE", [g.input((3,))])
-    operator = g.root.operators[-1]
-    operator.builtinOptions2Type = schema.BuiltinOptions2.StableHLOCompositeOptions
-    operator.builtinOptions2 = table(
-        "StableHLOCompositeOptions",
-        name="sine",
-        decomposition_subgraph_index=inner.number,
-        composite_attributes=list(flexbuffers.Dumps({})),
-    )
+    options = {
+        "decomposition_subgraph_index": inner.number,
+        "composite_attributes": list(flexbuffers.Dumps({})),
+    }
+    y = g.op("STABLEHLO_COMPOSITE", [g.input((3,))], None, "StableHLOComposite", **options)
+    g.root.operators[-1].builtinOptions2.name = "sine"
     return y
 
 
@@ -220,6 +259,30 @@ FAMILIES = {
         projected=partial(lstm, dtype=I8, features=["projection"], cell_clip=0.8, proj_clip=0.5),
         peepholes=partial(lstm, dtype=I8, features=["peepholes"]),
     ),
+    "bidirectional": cases(
+        lstm=partial(both_ways, kind="LSTM", time_major=False, features=EVERYTHING, cell_clip=0.7),
+        lstm_stacked=partial(
+            both_ways, kind="LSTM", auxiliary="weighted", time_major=True, merge_outputs=True
+        ),
+        lstm_linked=partial(
+            both_ways, kind="LSTM", auxiliary="backward", time_major=True, stored=I8
+        ),
+        rnn=partial(both_ways, kind="RNN", time_major=False, merge_outputs=True),
+        rnn_stacked=partial(both_ways, kind="RNN", auxiliary="weighted", time_major=True),
+        rnn_linked=partial(both_ways, kind="RNN", auxiliary="backward", time_major=True),
+        # With int8 weights and time first, LiteRT runs the whole sequence once for each step.
+        rnn_dynamic_range=partial(both_ways, kind="RNN", time_major=False, stored=I8),
+    ),
+    "other_cells": cases(
+        norms=partial(lstm, dtype=I8, features=["norms"], cells=16),
+        norms_step=partial(
+            lstm, dtype=I8, shape=(2, 5), features=["norms", "coupled", "peepholes"]
+        ),
+        diagonal=partial(lstm, dtype=F32, features=["diagonal"], diagonal_recurrent_tensors=True),
+        basic=partial(basic_lstm, dtype=F32),
+    ),
+    # LiteRT runs this with its usual kernel only, whose sums are a step from the reference's.
+    "basic_bytes": [("basic_bytes", partial(basic_lstm, dtype=U8), 1)],
     "control_flow": cases(branch=branch, loop=loop, composite=composite),
     "boxes": cases(
         fast=partial(detect, dtype=F32),

@@ -6,6 +6,7 @@ from collections import defaultdict
 from functools import partial
 
 import numpy as np
+from flatbuffers import flexbuffers
 
 from harness.tflite import RELU, RELU6, RELU_N1_TO_1, SAME, VALID, Model, schema, spanning, table
 
@@ -414,6 +415,155 @@ def layers_in_a_row(g, dtype):
     return [gate, g.op("CONCATENATION", [y, x], None, "Concatenation", axis=3)]
 
 
+@case(F32)
+def diagonals_and_sequences(g, dtype):
+    lengths = g.given([2, 0, 4], dtype=I32)
+    return [
+        g.op("MATRIX_DIAG", [g.input((2, 3))]),
+        g.op("MATRIX_SET_DIAG", [g.input((2, 4, 3)), g.input((2, 3))]),
+        g.op("MATRIX_SET_DIAG", [g.input((3, 5)), g.input((3,))]),
+        g.op(
+            "REVERSE_SEQUENCE", [g.input((4, 2, 3)), lengths], None, "ReverseSequence", batch_dim=2
+        ),
+        g.op("FAKE_QUANT", [g.input((99,))], None, "FakeQuant", min=-1.1, max=2.3, num_bits=5),
+    ]
+
+
+@case(F32, I32, family="groups")
+def segments(g, dtype):
+    x, ids = g.input((5, 3), dtype, -9, 9), g.given([3, -1, 0, 3, 0], dtype=I32)
+    return [
+        g.op("SEGMENT_SUM", [x, g.given([0, 0, 1, 2, 2], dtype=I32)]),
+        *(g.op(f"UNSORTED_SEGMENT_{fn}", [x, ids, 5]) for fn in ("SUM", "PROD", "MAX", "MIN")),
+        *g.op("UNIQUE", [g.given([4, 1, 4, -2, 1, 7], dtype=dtype)], [x.type, INDEX], "Unique"),
+        g.op(
+            "BUCKETIZE",
+            [g.given(np.arange(-5, 9), dtype=dtype)],
+            INDEX,
+            "Bucketize",
+            boundaries=[-3, 0, 0, 2.5, 6],
+        ),
+        g.op(
+            "SPARSE_TO_DENSE",
+            [
+                g.given([[0, 1], [2, 3]], dtype=I32),
+                [3, 4],
+                g.input((2,), dtype),
+                g.constant(7, dtype),
+            ],
+            x.type,
+            "SparseToDense",
+        ),
+        g.op(
+            "SPARSE_TO_DENSE",
+            [g.given([1, 4], dtype=I32), [6], g.input((), dtype), g.constant(7, dtype)],
+            x.type,
+            "SparseToDense",
+        ),
+    ]
+
+
+@case(F32, family="groups")
+def lookups(g, dtype):
+    wanted, hit = g.given([5, -9, 4, 99, 11], dtype=I32), {"dtype": U8}
+    results = g.op("HASHTABLE_LOOKUP", [wanted, [-9, 0, 5, 11], g.weights((4, 3))], [FLOAT, hit])
+    operands = [g.given([1, 3, 0], dtype=I32), [[0, 0], [2, 0], [2, 1]], [3, 2]]
+    operands += [g.input((3,), F32, 1, 3), g.weights((4, 3, 2))]
+    kind = "EMBEDDING_LOOKUP_SPARSE", operands, FLOAT, "EmbeddingLookupSparse"
+    return [*results, *(g.op(*kind, combiner=combiner) for combiner in range(3))]
+
+
+@case(F32, family="weights")
+def spectra(g, dtype):
+    results, pairs = [], {"dtype": "complex64"}
+    for shape, lengths in ((2, 5, 7), [4, 8]), ((3, 1, 200), [1, 256]):
+        z = g.op("RFFT2D", [g.input(shape, F32, -0.1, 0.1), lengths], pairs)
+        results += [g.op(op, [z], FLOAT) for op in ("REAL", "IMAG", "COMPLEX_ABS")]
+    return results
+
+
+@case(F32, family="weights")
+def speech_features(g, dtype):
+    x, results = g.input((700, 2), F32, -0.1, 0.1), []
+    for squared in False, True:
+        options = flexbuffers.Dumps(
+            {"window_size": 200, "stride": 160, "magnitude_squared": squared}
+        )
+        results.append(g.op("AudioSpectrogram", [x], custom=options))
+    bank = {"lower_frequency_limit": 20, "upper_frequency_limit": 4000}
+    bank |= {"filterbank_channel_count": 12, "dct_coefficient_count": 7}
+    return [*results, g.op("Mfcc", [results[1], [16000]], custom=flexbuffers.Dumps(bank))]
+
+
+@case(I32, family="groups")
+def hashes(g, dtype):
+    return [
+        g.op(
+            "LSH_PROJECTION",
+            [g.weights((9, 5)), g.input((7, width), I32, -1e9, 1e9), *weights],
+            INDEX,
+            "LSHProjection",
+            type=kind,
+        )
+        for width, weights, kind in ((1, [], 1), (2, [g.input((7,))], 2), (3, [], 2))
+    ]
+
+
+@case(F32, family="weights")
+def volume_transposed(g, dtype):
+    x, w, strides = (
+        g.input((1, 2, 3, 4, 2)),
+        g.weights((2, 3, 3, 5, 2)),
+        {"stride_d": 1, "stride_h": 2, "stride_w": 3},
+    )
+    kinds = (
+        ([1, 2, 5, 12, 5], {"padding": SAME}),
+        ([1, 4, 7, 12, 5], {"padding": VALID, "dilation_d_factor": 2}),
+    )
+    return [
+        g.op(
+            "CONV_3D_TRANSPOSE",
+            [shape, w, x, g.weights((5,))],
+            FLOAT,
+            "Conv3D",
+            **strides,
+            **options,
+        )
+        for shape, options in kinds
+    ]
+
+
+def nibbles(g, shape, stored="INT4", block=None, **fields):
+    """Random weights of 4 bits, with a float16 scale for each `block` if that is given."""
+    data = g.random.integers(0, 256, np.prod(shape) // 2, np.uint8).tobytes()
+    w = g.tensor(I8, shape, data=data, stored=stored, **fields)
+    if block:
+        scales = g.constant(g.random.uniform(0.01, 0.05, (shape[0], shape[1] // block)), "float16")
+        details = table(
+            "BlockwiseQuantization", scales=scales.index, zero_points=-1, block_size=block
+        )
+        kind = schema.QuantizationDetails.BlockwiseQuantization
+        g.root.tensors[w.index].quantization = table(
+            "QuantizationParameters", details_type=kind, details=details
+        )
+    return w
+
+
+def four_bits(g):
+    operands = [g.input((3, 96)), nibbles(g, (8, 96), block=32), g.weights((8,))]
+    return [
+        g.op("FULLY_CONNECTED", operands, FLOAT, "FullyConnected", fused_activation_function=RELU),
+        g.op(
+            "EMBEDDING_LOOKUP", [g.given([4, 0], dtype=I32), nibbles(g, (5, 64), block=32)], FLOAT
+        ),
+        g.op("DEQUANTIZE", [nibbles(g, (3, 6), "UINT4", scale=0.1, zero=7)], FLOAT),
+    ]
+
+
+# LiteRT has these among its usual kernels only.
+IN_LITERT = {"four_bits": [("four_bits", four_bits, 0)]}
+
+
 # ---- Models of their own
 
 
@@ -445,5 +595,19 @@ def local_response_model():
     x = g.input((1, 2, 3, 9))
     g.output(
         g.op("LOCAL_RESPONSE_NORMALIZATION", [x], None, "LocalResponseNormalization", **options)
+    )
+    return model
+
+
+def random_model(**seeds):
+    model = Model()
+    g = model.main
+    for op in "RANDOM_UNIFORM", "RANDOM_STANDARD_NORMAL":
+        g.output(g.op(op, [[4, 1000]], {**FLOAT, "name": op}, "Random", **seeds))
+    logits = g.given(np.log([[0.1, 0.6, 0.3]]), dtype=F32)
+    g.output(
+        g.op(
+            "MULTINOMIAL", [logits, 4000], {"dtype": "int64", "name": "classes"}, "Random", **seeds
+        )
     )
     return model

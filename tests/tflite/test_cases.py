@@ -1,4 +1,4 @@
-"""Small models that once went wrong, with the answers of LiteRT's reference kernels."""
+"""Small models that once went wrong, with the answers of LiteRT, Keras or NumPy."""
 
 from pathlib import Path
 

@@ -107,15 +107,35 @@ def test_weights_after_the_tables(wherry, tmp_path):
 def test_all_unsupported_operators_are_named_at_once(wherry, tmp_path):
     model = Model()
     x = model.main.input((4,))
-    for name in "MyOwnOp", "FlexErf", "edgetpu-custom-op", "UNIQUE":
+    for name in "MyOwnOp", "FlexSvd", "edgetpu-custom-op", "SKIP_GRAM":
         x = model.main.op(name, [x])
     model.main.output(x)
     error = wherry.error("compile", model.save(tmp_path / "m.tflite"), "-o", tmp_path / "m.so")
     assert "MyOwnOp: this custom operator is not supported (node 't:1')" in error
-    assert "FlexErf: this custom operator needs TensorFlow" in error
+    assert "FlexSvd: this custom operator needs TensorFlow" in error
     assert "Edge TPU" in error
-    assert "UNIQUE: this operator is not supported" in error
+    assert "SKIP_GRAM: this operator splits text" in error
     assert not (tmp_path / "m.so").exists()
+
+
+def test_a_model_that_starts_with_text_is_cut_as_the_hint_says(wherry, tmp_path):
+    model = Model()
+    g, start, text = model.main, Graph(model), {"dtype": U8, "stored": "STRING"}
+    tables = [
+        x.op("HASHTABLE", [], {"dtype": U8, "stored": "RESOURCE"}, "Hashtable") for x in (g, start)
+    ]
+    start.op(
+        "HASHTABLE_IMPORT", [tables[1], start.tensor(shape=(1,), data=b"12345678", **text), [3]], []
+    )
+    g.op("CALL_ONCE", [], [], "CallOnce", init_subgraph_index=start.number)
+    words = g.parameter(shape=(2,), **text)
+    ids = g.op(
+        "HASHTABLE_FIND", [tables[0], words, 0], {"dtype": "int64", "shape": (2,), "name": "ids"}
+    )
+    g.output(g.op("GATHER", [g.constant([5, 6, 7], F32), ids], {**FLOAT, "name": "y"}, "Gather"))
+    path = model.save(tmp_path / "text.tflite")
+    assert "cut it there with --inputs" in wherry.error("compile", path, "-o", tmp_path / "m.so")
+    assert wherry.run(path, {"ids": np.int64([2, 0])}, "--inputs", "ids")["y"].tolist() == [7, 5]
 
 
 def recurse(model):
@@ -148,7 +168,6 @@ def operator(model):
         (lambda m: setattr(tensor(m, 1), "buffer", 99), "no buffer 99"),
         (lambda m: setattr(tensor(m, 1).quantization, "quantizedDimension", 2), "has 9 scales"),
         (lambda m: setattr(tensor(m, 3).quantization, "scale", [np.nan]), "the scale nan"),
-        (lambda m: setattr(tensor(m, 3).quantization, "scale", [1e-30]), "out of range"),
         (lambda m: setattr(tensor(m, 3).quantization, "zeroPoint", [300]), "zero point 300"),
         (lambda m: setattr(tensor(m, 3), "quantization", None), "needs one scale"),
         (recurse, "call themselves"),

@@ -5,17 +5,13 @@ from functools import partial
 
 import numpy as np
 import pytest
+from scipy import stats
 
-from harness.tflite import Graph, Model, Reference, assert_same, table
+from harness.tflite import Graph, Model, Reference, assert_same, next_state, table
 from harness.tflite_state import FAMILIES, handle, initialize, stream
-from harness.tflite_table import F32, FLOAT, I8, model_of
+from harness.tflite_table import F32, FLOAT, I8, model_of, random_model
 
-SLOW = "dynamic_range", "integer_variants", "boxes"
-
-
-def next_state(outputs):
-    states = {name: value for name, value in outputs.items() if name.startswith("state_out/")}
-    return {name.replace("state_out/", "state_in/"): value for name, value in states.items()}
+SLOW = "dynamic_range", "integer_variants", "boxes", "bidirectional", "other_cells", "basic_bytes"
 
 
 @pytest.mark.parametrize(
@@ -31,6 +27,23 @@ def test_three_runs_follow_litert(wherry, tmp_path, family):
         assert_same(ours, reference(feeds), steps)
         state = next_state(ours)
     assert bool(state) == (family != "boxes")
+
+
+def test_random_operators_follow_the_seed(wherry, tmp_path):
+    model = random_model()
+    path, feeds = model.save(tmp_path / "model.tflite"), model.main.feeds
+    wherry("compile", path, "-o", module := tmp_path / "model.so")
+    first = wherry.run(module, feeds, "--seed", "5")
+    assert stats.kstest(first["RANDOM_UNIFORM"].ravel(), "uniform").pvalue > 1e-3
+    assert stats.kstest(first["RANDOM_STANDARD_NORMAL"].ravel(), "norm").pvalue > 1e-3
+    assert stats.chisquare(np.bincount(first["classes"][0]), [400, 2400, 1200]).pvalue > 1e-3
+    assert_same(wherry.run(module, feeds, "--seed", "5"), first)
+    for other in (
+        wherry.run(module, feeds, "--seed", "6"),
+        wherry.run(module, feeds | next_state(first)),
+    ):
+        assert not (other["RANDOM_UNIFORM"] == first["RANDOM_UNIFORM"]).any()
+    wherry("check", path)
 
 
 def test_a_small_file_cannot_ask_for_a_huge_variable(wherry, tmp_path):

@@ -131,13 +131,6 @@ Expr floorDivide(const Expr& a, const Expr& b) {
   return isFloat(a.type()) ? floor(a / b) : (a - floorMod(a, b)) / b;
 }
 
-Expr angle(const Expr& y, const Expr& x) {
-  auto isNegative = [](const Expr& v) { return (v < 0) | (1 / v < 0); };
-  Expr acute = select(equal(y, 0), 0, select(equal(abs(y), abs(x)), 1, abs(y / x))).map(Fn::Atan);
-  Expr size = select(isNegative(x), std::numbers::pi - acute, acute);
-  return select(isNegative(y), -size, size);
-}
-
 Value importAddN(Node& node) {
   Expr total = node.real(0);
   for (size_t at = 1; at < node.inputs.size(); ++at)
@@ -163,13 +156,42 @@ Value importQuantize(Node& node) {
     result.scale();
   // Pixels often fall halfway between two steps, so the way that halves go matters here.
   Expr steps = roundAway(x / perChannel(x, result.axis, x.type(), result.scales));
-  return saturate(steps + perChannel(x, result.axis, result.zeros), result.type())
+  Range range = result.range();
+  return clamp(steps + perChannel(x, result.axis, result.zeros), range.low, range.high)
       .to(result.type());
+}
+
+/// The range moves until 0 is one of its steps.
+Value importFakeQuant(Node& node) {
+  const auto& options = node.options<fb::FakeQuantOptions>();
+  float first = options.narrow_range();
+  float last = (1 << bounded("number of bits", options.num_bits(), 2, 16)) - 1;
+  float step = (options.max() - options.min()) / (last - first);
+  if (!std::isnormal(step) || step < 0)
+    throw Error(format("its range is from {} to {}", options.min(), options.max()), kDamaged);
+  float zero = std::round(std::clamp(first - options.min() / step, first, last));
+  float low = (first - zero) * step, high = (last - zero) * step;
+  return node.stored(roundAway((clamp(node.real(0), low, high) - low) * (1 / step)) * step + low);
+}
+
+Value importCast(Node& node) {
+  Declared result = node.result();
+  Expr x = node.input(0);
+  if (result.bits() < 8)
+    x = clamp(x.to(DType::F32), result.range().low, result.range().high);
+  return roundedTo(x, result.type());
 }
 
 Value importBitcast(Node& node) { return node.g.bitcast(node.input(0), node.result().type()); }
 
 } // namespace
+
+Expr angle(const Expr& y, const Expr& x) {
+  auto isNegative = [](const Expr& v) { return (v < 0) | (1 / v < 0); };
+  Expr acute = select(equal(y, 0), 0, select(equal(abs(y), abs(x)), 1, abs(y / x))).map(Fn::Atan);
+  Expr size = select(isNegative(x), std::numbers::pi - acute, acute);
+  return select(isNegative(y), -size, size);
+}
 
 Operators arithmeticOperators() {
   using X = const Expr&;
@@ -179,10 +201,11 @@ Operators arithmeticOperators() {
       {"ATAN2", binary(angle)},
       {"BITCAST", importBitcast},
       {"BITWISE_XOR", binary([](X a, X b) { return a.map(Fn::Xor, b); })},
-      {"CAST", [](Node& node) { return roundedTo(node.input(0), node.result().type()); }},
+      {"CAST", importCast},
       {"DEQUANTIZE", [](Node& node) { return node.stored(node.real(0)); }},
       {"DIV", importDiv},
       {"EQUAL", comparison([](X a, X b) { return equal(a, b); })},
+      {"FAKE_QUANT", importFakeQuant},
       {"FLOOR_DIV", binary(floorDivide)},
       {"FLOOR_MOD", binary(floorMod)},
       {"GREATER", comparison([](X a, X b) { return a > b; })},

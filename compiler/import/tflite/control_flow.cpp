@@ -2,6 +2,8 @@
 // its variable's number, so it never has to be carried.
 #include "compiler/import/tflite/operators.h"
 
+#include <llvm/ADT/ScopeExit.h>
+
 namespace wherry::tflite_import {
 namespace {
 
@@ -52,23 +54,67 @@ private:
   std::vector<size_t> carried_;
 };
 
-Values inputsFrom(const Node& node, size_t first) {
-  Values values;
-  for (size_t at = first; at < node.inputs.size(); ++at)
-    values.push_back(node.input(at));
-  return values;
-}
-
 Results importIf(Node& node) {
   Dims branches = node.walk.file.calleesOf(node.op);
   CarriedState state(node);
   Values entering = state.after({});
   auto run = [&](int64_t branch) {
     state.restore(entering);
-    return state.after(node.walk.call(branch, inputsFrom(node, 1)));
+    return state.after(node.walk.call(branch, node.inputsFrom(1)));
   };
   return state.commit(node.g.branch(
       node.input(0), [&] { return run(branches[0]); }, [&] { return run(branches[1]); }));
+}
+
+/// An index that is out of range picks the last branch.
+Results importCase(Node& node) {
+  Dims branches = node.walk.file.calleesOf(node.op);
+  int64_t count = extent("number of branches", std::ssize(branches));
+  Expr index = node.indices(0).reshape({});
+  index = select(index < 0, count, index);
+  CarriedState state(node);
+  Values entering = state.after({});
+  std::function<Values(int64_t, int64_t)> among = [&](int64_t first, int64_t end) {
+    if (int64_t middle = (first + end) / 2; middle > first)
+      return node.g.branch(
+          index < middle, [&] { return among(first, middle); }, [&] { return among(middle, end); });
+    state.restore(entering);
+    return state.after(node.walk.call(branches[first], node.inputsFrom(1)));
+  };
+  return state.commit(among(0, count));
+}
+
+Results importCall(Node& node) {
+  return node.walk.call(node.walk.file.calleesOf(node.op)[0], node.inputsFrom(0));
+}
+
+/// A blank list takes the shape of the items that a loop's body writes, so that the loop carries
+/// one buffer of one size. The body is read once more for that, into a block that is dropped.
+void shapeBlankLists(const Node& node, int64_t body, Values& carried) {
+  Axes blank;
+  for (size_t at = 0; at < carried.size(); ++at)
+    if (node.declared(at).isList() && isBlankList(node.input(at)))
+      blank.push_back(at);
+  if (blank.empty())
+    return;
+  Walk& walk = node.walk;
+  mlir::Block dropped;
+  Builder g(carried[0].getContext(), &dropped);
+  Walk trial(walk.file, walk.variables, walk.options, g);
+  trial.state = walk.state;
+  trial.imported = walk.imported;
+  llvm::scope_exit count([&] { walk.imported = trial.imported; });
+  Values next = trial.call(body, carried);
+  for (int64_t at : blank) {
+    Shape shape = shapeOf(next[at]);
+    if (shape.empty())
+      throw Error("its body gives a scalar for a list", kDamaged);
+    // Sizes that depend on data are not known out here.
+    for (Size& size : shape)
+      size = size.isLate() ? 0 : size;
+    shape[0] = sizeOf(carried[at], 0);
+    carried[at] = node.g.broadcast(node.g.scalar(dtypeOf(next[at]), 0), shape);
+  }
 }
 
 Results importWhile(Node& node) {
@@ -76,9 +122,10 @@ Results importWhile(Node& node) {
   Dims callees = walk.file.calleesOf(node.op);
   const fb::SubGraph& body = walk.file.subgraph(callees[1]);
   Dims taken = listOf(body.inputs()), given = listOf(body.outputs());
-  Values all = inputsFrom(node, 0);
+  Values all = node.inputsFrom(0);
   checkLength("its body's list of inputs", taken.size(), all.size());
   checkLength("its body's list of outputs", given.size(), all.size());
+  shapeBlankLists(node, callees[1], all);
   // Converters pass weights round the loop untouched, and those should stay constants.
   Axes changing;
   for (size_t at = 0; at < all.size(); ++at)
@@ -142,14 +189,14 @@ Results importAssign(Node& node) {
 Operators controlFlowOperators() {
   return {
       {"ASSIGN_VARIABLE", importAssign},
+      {"CALL", importCall},
       // Its subgraph has been run already, to find the variables' first values.
       {"CALL_ONCE", [](Node&) { return Values(); }},
       {"IF", importIf},
       {"READ_VARIABLE", importRead},
-      {"STABLEHLO_COMPOSITE",
-       [](Node& node) {
-         return node.walk.call(node.walk.file.calleesOf(node.op)[0], inputsFrom(node, 0));
-       }},
+      {"STABLEHLO_CASE", importCase},
+      {"STABLEHLO_COMPOSITE", importCall},
+      {"STABLEHLO_WHILE", importWhile},
       {"VAR_HANDLE",
        [](Node& node) { return node.g.scalar(DType::I32, node.walk.variables.ofHandle(node.op)); }},
       {"WHILE", importWhile},

@@ -2,10 +2,7 @@
 // box.
 #include "compiler/import/common/arrays.h"
 #include "compiler/import/tflite/operators.h"
-
-#include <flatbuffers/flexbuffers.h>
-
-#include <cmath>
+#include "compiler/import/tflite/settings.h"
 
 namespace wherry::tflite_import {
 namespace {
@@ -18,35 +15,6 @@ Expr survivors(const Expr& boxes, const Expr& scores, const Expr& eligible, cons
   candidates = candidates.take(order, 0);
   return candidates.take(suppress(boxes.take(candidates, 1), overlap, most), 0);
 }
-
-/// The options of a custom operator.
-class Settings {
-public:
-  explicit Settings(const fb::Operator& op) {
-    // A copy is aligned as its numbers need.
-    if (op.custom_options())
-      bytes_.assign(op.custom_options()->begin(), op.custom_options()->end());
-    std::vector<uint8_t> visited;
-    if (bytes_.size() < 3 || !flexbuffers::VerifyBuffer(bytes_.data(), bytes_.size(), &visited) ||
-        !flexbuffers::GetRoot(bytes_).IsMap())
-      throw Error("its options cannot be read", kDamaged);
-  }
-
-  double number(const char* name, std::optional<double> fallback = {}) const {
-    flexbuffers::Reference value = flexbuffers::GetRoot(bytes_).AsMap()[name];
-    if (!value.IsNumeric() && !value.IsBool() && !fallback)
-      throw Error(format("its option '{}' is missing", name), kDamaged);
-    return value.IsNumeric() || value.IsBool() ? value.AsDouble() : *fallback;
-  }
-
-  int64_t count(const char* name, std::optional<double> fallback = {}) const {
-    double value = number(name, fallback);
-    return extent(name, std::abs(value) < 1e15 ? static_cast<int64_t>(value) : 0);
-  }
-
-private:
-  std::vector<uint8_t> bytes_;
-};
 
 /// From offsets against anchors to the rows top, left, bottom and right.
 Expr decodeBoxes(const Node& node, const Settings& settings) {

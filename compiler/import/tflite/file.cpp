@@ -12,11 +12,12 @@ namespace {
 using Type = fb::TensorType;
 
 constexpr std::pair<Type, DType> kTypes[] = {
-    {Type::FLOAT32, DType::F32}, {Type::FLOAT16, DType::F16}, {Type::BFLOAT16, DType::BF16},
-    {Type::FLOAT64, DType::F64}, {Type::BOOL, DType::Bool},   {Type::INT2, DType::I8},
-    {Type::INT4, DType::I8},     {Type::INT8, DType::I8},     {Type::INT16, DType::I16},
-    {Type::INT32, DType::I32},   {Type::INT64, DType::I64},   {Type::UINT8, DType::U8},
-    {Type::UINT16, DType::U16},  {Type::UINT32, DType::U32},  {Type::UINT64, DType::U64}};
+    {Type::FLOAT32, DType::F32}, {Type::FLOAT16, DType::F16},   {Type::BFLOAT16, DType::BF16},
+    {Type::FLOAT64, DType::F64}, {Type::BOOL, DType::Bool},     {Type::INT2, DType::I8},
+    {Type::INT4, DType::I8},     {Type::INT8, DType::I8},       {Type::INT16, DType::I16},
+    {Type::INT32, DType::I32},   {Type::INT64, DType::I64},     {Type::UINT8, DType::U8},
+    {Type::UINT16, DType::U16},  {Type::UINT32, DType::U32},    {Type::UINT64, DType::U64},
+    {Type::UINT4, DType::U8},    {Type::COMPLEX64, DType::F32}, {Type::COMPLEX128, DType::F64}};
 
 template <typename Table>
 const Table& entry(const flatbuffers::Vector<flatbuffers::Offset<Table>>* tables, int64_t number,
@@ -27,20 +28,20 @@ const Table& entry(const flatbuffers::Vector<flatbuffers::Offset<Table>>* tables
 }
 
 void readQuantization(const fb::QuantizationParameters& given, Declared& tensor) {
+  tensor.blocks = given.details_as_BlockwiseQuantization();
+  if (tensor.blocks)
+    return;
   if (given.details_type() != fb::QuantizationDetails::NONE)
-    throw Error(
-        format("tensor {} is quantised in blocks or by a custom scheme", quote(tensor.name)),
-        "quantise the model per tensor or per channel");
+    throw Error(format("tensor {} is quantised along several axes or by a custom scheme",
+                       quote(tensor.name)),
+                "quantise the model per tensor, per channel or in blocks");
   if (!given.scale() || given.scale()->size() == 0)
     return;
   tensor.scales.assign(given.scale()->begin(), given.scale()->end());
-  size_t count = tensor.scales.size(), zeros = given.zero_point() ? given.zero_point()->size() : 0;
-  // Converters do not always align these.
-  tensor.zeros.resize(std::max<size_t>(zeros, 1));
-  if (zeros > 0)
-    std::memcpy(tensor.zeros.data(), given.zero_point()->Data(), zeros * sizeof(int64_t));
-  if (tensor.zeros.size() == 1)
-    tensor.zeros.resize(count, int64_t{tensor.zeros[0]});
+  tensor.zeros = listOf(given.zero_point());
+  size_t count = tensor.scales.size(), zeros = tensor.zeros.size();
+  if (zeros <= 1)
+    tensor.zeros.resize(count, zeros == 1 ? tensor.zeros[0] : 0);
   // Old converters gave a depthwise bias the axis of its filter.
   tensor.axis = count > 1 && tensor.dims.size() > 1 ? given.quantized_dimension() : 0;
   bool fits = tensor.zeros.size() == count &&
@@ -62,13 +63,20 @@ void readQuantization(const fb::QuantizationParameters& given, Declared& tensor)
 }
 
 /// Narrow integers fill a byte from its low bits up.
-Tensor unpacked(std::span<const std::byte> bytes, int bits, const Dims& dims) {
-  Tensor tensor(DType::I8, dims);
+Tensor unpacked(std::span<const std::byte> bytes, const Declared& what, const Dims& dims) {
+  Tensor tensor(what.type(), dims);
+  int bits = what.bits();
+  bool isSigned = isSignedInteger(tensor.type());
   for (int64_t at = 0; at < tensor.count(); ++at) {
     int field = std::to_integer<int>(bytes[at * bits / 8]) >> (at * bits % 8) & ((1 << bits) - 1);
-    tensor.setInteger(at, field - (field >> (bits - 1) << bits));
+    tensor.setInteger(at, isSigned ? field - (field >> (bits - 1) << bits) : field);
   }
   return tensor;
+}
+
+Range rangeOfBits(DType type, int bits) {
+  int64_t values = int64_t{1} << std::min(bits, 62);
+  return isSignedInteger(type) ? Range{-values / 2, values / 2 - 1} : Range{0, values - 1};
 }
 
 } // namespace
@@ -79,24 +87,33 @@ const void* emptyTable() {
   return kBytes + 4;
 }
 
-Range rangeOf(DType type) {
-  int64_t values = int64_t{1} << std::min(8 * byteWidth(type), 62);
-  return isSignedInteger(type) ? Range{-values / 2, values / 2 - 1} : Range{0, values - 1};
+Range rangeOf(DType type) { return rangeOfBits(type, 8 * byteWidth(type)); }
+
+int Declared::bits() const {
+  return stored == Type::INT4 || stored == Type::UINT4 ? 4
+         : stored == Type::INT2                        ? 2
+                                                       : 8 * byteWidth(type());
 }
+
+Range Declared::range() const { return rangeOfBits(type(), bits()); }
 
 DType Declared::type() const {
   for (auto [theirs, ours] : kTypes)
     if (theirs == stored)
       return ours;
+  if (stored == Type::STRING)
+    throw Error(format("tensor {} has the type STRING, and a module computes with numbers only",
+                       quote(name)),
+                kTextOutside);
   std::string known = fb::EnumNameTensorType(stored);
   throw Error(format("tensor {} has the type {}, which is not supported", quote(name),
                      known.empty() ? std::to_string(static_cast<int>(stored)) : known),
-              "convert the model with tensors of bools, integers and real floats only");
+              "convert the model with tensors of bools, integers, and floats of 16 bits or more");
 }
 
 bool Declared::isQuantized() const {
   bool narrow = stored == Type::INT8 || stored == Type::UINT8 || stored == Type::INT16 ||
-                stored == Type::INT4 || stored == Type::INT2;
+                stored == Type::INT4 || stored == Type::UINT4 || stored == Type::INT2;
   return narrow && (scales.size() > 1 || (scales.size() == 1 && scales[0] != 0));
 }
 
@@ -138,12 +155,16 @@ Declared File::declared(const fb::SubGraph& subgraph, int64_t tensor) const {
                     listOf(given.shape_signature())};
   if (declared.name.empty())
     declared.name = format("tensor{}", tensor);
+  if (declared.signature.size() != declared.dims.size())
+    declared.signature = declared.dims;
+  if (declared.isComplex()) {
+    declared.dims.push_back(2);
+    declared.signature.push_back(2);
+  }
   if (declared.dims.size() > WHERRY_MAX_RANK)
     throw Error(format("tensor {} has {} dimensions, and the limit is {}", quote(declared.name),
                        declared.dims.size(), WHERRY_MAX_RANK),
                 "merge some of its axes, and convert the model again");
-  if (declared.signature.size() != declared.dims.size())
-    declared.signature = declared.dims;
   if (given.quantization())
     readQuantization(*given.quantization(), declared);
   return declared;
@@ -170,9 +191,7 @@ std::optional<Tensor> File::data(const fb::SubGraph& subgraph, int64_t tensor) c
     throw Error(format("tensor {} has its elements in another file", quote(what.name)),
                 "convert the model with its weights inside");
   std::span<const std::byte> bytes = buffer(given.buffer());
-  int bits = what.stored == Type::INT4   ? 4
-             : what.stored == Type::INT2 ? 2
-                                         : 8 * byteWidth(what.type());
+  int bits = what.bits();
   // A sparse tensor's buffer has just the elements that are stored.
   Dims dims = given.sparsity() ? Dims{std::ssize(bytes) * 8 / bits} : what.dims;
   int64_t due = ceilDiv(checkedByteSize(DType::U8, dims) * bits, 8);
@@ -182,14 +201,19 @@ std::optional<Tensor> File::data(const fb::SubGraph& subgraph, int64_t tensor) c
     throw Error(format("tensor {} of shape {} has {} bytes, but needs {}", quote(what.name),
                        toString(dims), bytes.size(), due),
                 kDamaged);
-  Tensor stored = bits < 8 ? unpacked(bytes, bits, dims)
+  Tensor stored = bits < 8 ? unpacked(bytes, what, dims)
                            : Tensor::fromBytes(what.type(), dims, bytes.first(due));
   return given.sparsity() ? densified(*given.sparsity(), stored, what) : stored;
 }
 
+const fb::OperatorCode& File::entryOf(const fb::Operator& op) const {
+  return entry(model_->operator_codes(), op.opcode_index(), "operator code");
+}
+
+int File::versionOf(const fb::Operator& op) const { return entryOf(op).version(); }
+
 fb::BuiltinOperator File::codeOf(const fb::Operator& op) const {
-  const fb::OperatorCode& code =
-      entry(model_->operator_codes(), op.opcode_index(), "operator code");
+  const fb::OperatorCode& code = entryOf(op);
   // Old files have only the first field, which cannot hold the newer operators' numbers.
   return std::max(fb::BuiltinOperator(code.deprecated_builtin_code()), code.builtin_code());
 }
@@ -197,20 +221,34 @@ fb::BuiltinOperator File::codeOf(const fb::Operator& op) const {
 std::string File::nameOf(const fb::Operator& op) const {
   fb::BuiltinOperator code = codeOf(op);
   if (code == fb::BuiltinOperator::CUSTOM)
-    return textOf(model_->operator_codes()->Get(op.opcode_index())->custom_code());
+    return textOf(entryOf(op).custom_code());
   std::string name = fb::EnumNameBuiltinOperator(code);
   return name.empty() ? format("built-in operator {}", static_cast<int>(code)) : name;
 }
 
 Dims File::calleesOf(const fb::Operator& op) const {
+  using Code = fb::BuiltinOperator;
   const auto& branch = optionsOf<fb::IfOptions>(op);
-  const auto& loop = optionsOf<fb::WhileOptions>(op);
-  const auto* composite = op.builtin_options_2_as_StableHLOCompositeOptions();
+  auto partsOf = [](const auto& loop) {
+    return Dims{loop.cond_subgraph_index(), loop.body_subgraph_index()};
+  };
   switch (codeOf(op)) {
-  case fb::BuiltinOperator::IF: return {branch.then_subgraph_index(), branch.else_subgraph_index()};
-  case fb::BuiltinOperator::WHILE: return {loop.cond_subgraph_index(), loop.body_subgraph_index()};
-  case fb::BuiltinOperator::STABLEHLO_COMPOSITE:
-    return {composite ? composite->decomposition_subgraph_index() : -1};
+  case Code::CALL: return {optionsOf<fb::CallOptions>(op).subgraph()};
+  case Code::IF: return {branch.then_subgraph_index(), branch.else_subgraph_index()};
+  case Code::WHILE: return partsOf(optionsOf<fb::WhileOptions>(op));
+  case Code::STABLEHLO_WHILE: return partsOf(optionsOf<fb::StablehloWhileOptions>(op));
+  case Code::STABLEHLO_CASE:
+    return listOf(optionsOf<fb::StablehloCaseOptions>(op).branch_subgraph_indices());
+  case Code::STABLEHLO_COMPOSITE:
+    return {optionsOf<fb::StableHLOCompositeOptions>(op).decomposition_subgraph_index()};
+  case Code::STABLEHLO_REDUCE:
+    return {optionsOf<fb::StablehloReduceOptions>(op).body_subgraph_index()};
+  case Code::STABLEHLO_REDUCE_WINDOW:
+    return {optionsOf<fb::StablehloReduceWindowOptions>(op).body_subgraph_index()};
+  case Code::STABLEHLO_SCATTER:
+    return {optionsOf<fb::StablehloScatterOptions>(op).update_computation_subgraph_index()};
+  case Code::STABLEHLO_SORT:
+    return {optionsOf<fb::StablehloSortOptions>(op).comparator_subgraph_index()};
   default: return {};
   }
 }

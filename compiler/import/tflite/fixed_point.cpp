@@ -72,6 +72,23 @@ Expr twiceReciprocal(const Expr& x) {
   return y;
 }
 
+/// As times(), for 32 bits in an int64.
+Expr timesWide(const Expr& a, const Operand& b) { return (a * b + 0x1p30) >> 31; }
+
+/// 1 / sqrt(x) as a Q31 multiplier and a shift to the right, by five rounds of Newton's method.
+std::pair<Expr, Expr> inverseRoot(const Expr& x) {
+  // x moves by pairs of bits until, with 3 bits before its point, it lies from 1/4 to 1.
+  Expr pairs = ((31 - bitLength(x)) >> 1) - 1;
+  Expr half = shiftRounding(select(pairs < 0, x >> 2, x << (pairs * 2)) >> 1, 1),
+       y = x.like(0x1p28);
+  for (int round = 0; round < 5; ++round) {
+    Expr cube = saturate(timesWide(timesWide(y, y), y) * 64, DType::I32);
+    y = saturate((timesWide(y, 0x1.8p28) - timesWide(half, cube)) * 8, DType::I32);
+  }
+  y = timesWide(y, std::round(std::sqrt(0.5) * 0x1p31)) << max(pairs - 11, 0);
+  return {select(x <= 1, INT32_MAX, y), select(x <= 1, 0, max(11 - pairs, 0))};
+}
+
 } // namespace
 
 Expr interpolated(const Expr& x, const Function& function, double scale, int64_t zero,
@@ -127,6 +144,15 @@ Expr gateLogistic(const Expr& x, int wholeBits) {
 Expr gateTanh(const Expr& x, int wholeBits) {
   Expr y = doubled(twiceReciprocal(exponential(-abs(x), wholeBits + 1)) - fixed(1, 2), 2);
   return select(equal(x, 0), 0, select(x < 0, -y, y));
+}
+
+Expr normalizeRows(const Expr& x, double leastVariance) {
+  int64_t count = extent("width", knownSizes("its width", {x.size(-1)})[0]);
+  Expr wide = x.to(DType::I64), mean = wide.sum({-1}) * 1024 / count;
+  Expr variance = ((wide * wide).sum({-1}) * Size((1 << 20) / count) - mean * mean) / 0x1p20;
+  auto [multiplier, shift] = inverseRoot(select(variance < 1, leastVariance, variance));
+  Expr y = timesWide(wide * 1024 - mean, multiplier), half = (shift.like(1) << shift) >> 1;
+  return select(y < 0, -((half - y) >> shift), (y + half) >> shift).to(DType::I32);
 }
 
 } // namespace wherry::tflite_import

@@ -22,5 +22,8 @@ Expr softmax16(const Expr& x, double scale);
 /// `wholeBits` before its point.
 Expr gateLogistic(const Expr& x, int wholeBits);
 Expr gateTanh(const Expr& x, int wholeBits);
+/// Each row less its mean and over its deviation, with 10 bits after the point. A variance that
+/// rounds to 0 counts as `leastVariance`.
+Expr normalizeRows(const Expr& x, double leastVariance);
 
 } // namespace wherry::tflite_import

@@ -1,5 +1,6 @@
 // The operators that pick, join or surround parts of tensors.
 #include "compiler/import/common/arrays.h"
+#include "compiler/import/common/orders.h"
 #include "compiler/import/tflite/integer.h"
 #include "compiler/import/tflite/operators.h"
 
@@ -206,31 +207,48 @@ Value importEmbeddingLookup(Node& node) {
   if (tensor.axis != 0)
     throw Error("its table needs one scale for each row", "quantise the model again");
   Expr scales = perChannel(table, 0, DType::F32, tensor.scales);
+  if (tensor.stored == fb::TensorType::UINT4) {
+    Expr zeros = perChannel(table, 0, tensor.zeros).to(DType::I8);
+    rows = rows.to(DType::I8) - (zeros.rank() > 0 ? zeros.take(ids, 0) : zeros);
+  }
   rows = rows.like(node.g.bitcast(rows, byteWidth(rows.type()) == 1 ? DType::I8 : rows.type()));
   return node.stored(rows.to(DType::F32) * (scales.rank() > 0 ? scales.take(ids, 0) : scales));
 }
 
-/// The update moves back as far as it must to fit.
 Value importDynamicUpdateSlice(Node& node) {
-  Expr x = node.input(0), update = node.ranked(1, x.rank());
-  node.shaped(2, {x.rank()});
-  if (x.rank() == 0)
-    return update;
-  Exprs coordinates;
-  Axes partial;
-  for (int64_t axis = 0; axis < x.rank(); ++axis) {
-    if (x.size(axis) != update.size(axis))
-      partial.push_back(axis);
-    node.g.requireAtLeast(x.size(axis), update.size(axis), "its update is larger than its input");
-    Expr start = node.indices(2).at(0, axis).to(DType::I64);
-    coordinates.push_back(iota(node.g, update.size(axis)).along(axis, x.rank()) +
-                          clamp(start, 0, x.size(axis) - update.size(axis)));
-  }
-  if (partial.size() == 1)
-    return x.scatter(coordinates[partial[0]], update, partial[0]);
-  return x.flat()
-      .scatter(flatPositions(coordinates, x.shape()).flat(), update.flat(), 0)
-      .reshape(x.shape());
+  Exprs starts;
+  node.shaped(2, {node.input(0).rank()});
+  for (int64_t axis = 0; axis < node.input(0).rank(); ++axis)
+    starts.push_back(node.indices(2).at(0, axis));
+  return updatedSlice(node.input(0), node.ranked(1, node.input(0).rank()), starts);
+}
+
+Value importReverseSequence(Node& node) {
+  const auto& options = node.options<fb::ReverseSequenceOptions>();
+  Expr x = node.input(0);
+  Axes axes = normalizeAxes({options.seq_dim(), options.batch_dim()}, x.rank());
+  node.shaped(1, {x.size(axes[1])});
+  return reversedUpTo(x, node.indices(1), axes[0], axes[1]);
+}
+
+Expr withDiagonal(const Expr& matrices, const Expr& diagonal) {
+  Builder& g = matrices.g();
+  Expr on = equal(iota(g, matrices.size(-2), DType::I32).along(0, 2),
+                  iota(g, matrices.size(-1), DType::I32));
+  return select(on, diagonal.fitted(-1, matrices.size(-2)).unsqueeze(-1), matrices);
+}
+
+Value importMatrixDiag(Node& node) {
+  Expr x = node.input(0);
+  Size size = x.size(normalizeAxis(-1, x.rank()));
+  return withDiagonal(x.filled(join(x.shape(), {size}), 0), x);
+}
+
+Value importMatrixSetDiag(Node& node) {
+  Expr x = node.input(0);
+  normalizeAxis(-2, x.rank());
+  Size length = min(x.size(-2), x.size(-1));
+  return withDiagonal(x, node.shaped(1, join(x.shape(0, -2), {length})));
 }
 
 Value importWhere(Node& node) {
@@ -241,6 +259,26 @@ Value importWhere(Node& node) {
 
 } // namespace
 
+Expr updatedSlice(const Expr& x, const Expr& update, const Exprs& starts) {
+  if (x.rank() == 0)
+    return update;
+  Exprs coordinates;
+  Axes partial;
+  for (int64_t axis = 0; axis < x.rank(); ++axis) {
+    if (x.size(axis) != update.size(axis))
+      partial.push_back(axis);
+    x.g().requireAtLeast(x.size(axis), update.size(axis), "its update is larger than its input");
+    Expr start = starts[axis].to(DType::I64);
+    coordinates.push_back(iota(x.g(), update.size(axis)).along(axis, x.rank()) +
+                          clamp(start, 0, x.size(axis) - update.size(axis)));
+  }
+  if (partial.size() == 1)
+    return x.scatter(coordinates[partial[0]], update, partial[0]);
+  return x.flat()
+      .scatter(flatPositions(coordinates, x.shape()).flat(), update.flat(), 0)
+      .reshape(x.shape());
+}
+
 Operators indexingOperators() {
   return {
       {"CONCATENATION", importConcatenation},
@@ -248,10 +286,13 @@ Operators indexingOperators() {
       {"EMBEDDING_LOOKUP", importEmbeddingLookup},
       {"GATHER", importGather},
       {"GATHER_ND", importGatherNd},
+      {"MATRIX_DIAG", importMatrixDiag},
+      {"MATRIX_SET_DIAG", importMatrixSetDiag},
       {"MIRROR_PAD", importMirrorPad},
       {"PACK", importPack},
       {"PAD", importPad},
       {"PADV2", importPad},
+      {"REVERSE_SEQUENCE", importReverseSequence},
       {"REVERSE_V2", importReverse},
       {"SCATTER_ND", importScatterNd},
       {"SLICE", importSlice},

@@ -14,10 +14,14 @@ struct Multiplier {
   int exponent = 0;
 };
 
-void checkFactor(double factor, int bits) {
-  if (!(factor >= 0 && factor < std::ldexp(0.999, bits)))
+/// Under this factor or any larger one, whatever is not 0 saturates.
+constexpr double kLargestFactor = 0x1p29;
+
+double checkedFactor(double factor) {
+  if (!(factor >= 0))
     throw Error(format("its scales give a factor of {}, which is out of range", factor),
                 "calibrate and quantise the model again");
+  return std::min(factor, kLargestFactor);
 }
 
 Multiplier nearestMultiplier(double factor) {
@@ -50,24 +54,27 @@ Multiplier faithfulMultiplier(double factor) {
 
 Expr apply(Fn fn, const Expr& x, const Factors& factors, int64_t axis,
            Multiplier (*choose)(double)) {
-  Dims values, shifts;
+  Dims values, shifts, limits;
   std::map<double, Multiplier> chosen;
-  for (double factor : factors) {
-    checkFactor(factor, 30);
+  for (double given : factors) {
+    double factor = checkedFactor(given);
+    limits.push_back(factor < 0x1p16 ? INT32_MAX : static_cast<int64_t>(0x1p30 / factor));
     if (!chosen.contains(factor))
       chosen[factor] = choose(factor);
     values.push_back(chosen[factor].value);
     shifts.push_back(31 - chosen[factor].exponent);
   }
-  return x.like(x.g().map(fn, {x, perChannel(x, axis, values), perChannel(x, axis, shifts)}));
+  Expr kept = x;
+  if (llvm::count(limits, INT32_MAX) < std::ssize(limits))
+    kept = clamp(x, -perChannel(x, axis, limits), perChannel(x, axis, limits));
+  return x.like(x.g().map(fn, {kept, perChannel(x, axis, values), perChannel(x, axis, shifts)}));
 }
 
 /// Multiplies by two halves of the factor in turn, which together are as fine as a double.
 Expr rescaleWide(const Expr& x, const Factors& factors, int64_t axis) {
   Dims limits, highs, lows, widths, halves, shifts;
   for (double given : factors) {
-    checkFactor(given, 30);
-    double factor = std::max(given, 0x1p-49);
+    double factor = std::max(checkedFactor(given), 0x1p-49);
     // Anything beyond the limit saturates.
     limits.push_back(std::llround(std::min(0x1p17 / factor, 0x1p47)) + 1);
     int width = 61 - std::bit_width(static_cast<uint64_t>(limits.back())), exponent = 0;
@@ -90,9 +97,10 @@ Expr rescaleWide(const Expr& x, const Factors& factors, int64_t axis) {
 Expr rescale(const Expr& x, const Factors& factors, int64_t axis) {
   if (x.type() == DType::I32)
     return apply(Fn::RescaleTwice, x, factors, axis, nearestMultiplier);
+  if (llvm::any_of(factors, [](double factor) { return checkedFactor(factor) >= 0.999 * 0x1p14; }))
+    return rescaleWide(x, factors, axis);
   Dims values, halves, shifts;
   for (double factor : factors) {
-    checkFactor(factor, 14);
     Multiplier m = nearestMultiplier(factor);
     values.push_back(std::min<int64_t>((m.value + (1 << 15)) >> 16, INT16_MAX));
     shifts.push_back(15 - m.exponent);
@@ -122,7 +130,7 @@ Expr saturate(const Expr& x, DType type) { return clamp(x, rangeOf(type).low, ra
 Range stepsWithin(const Declared& tensor, std::pair<double, double> bounds) {
   auto step = [&](double bound) {
     double steps = std::round(static_cast<float>(bound) / static_cast<float>(tensor.scale()));
-    Range range = rangeOf(tensor.type());
+    Range range = tensor.range();
     return static_cast<int64_t>(std::clamp<double>(steps + tensor.zero(), range.low, range.high));
   };
   return {step(bounds.first), step(bounds.second)};
@@ -145,6 +153,16 @@ Expr requantized(const Node& node, size_t at) {
   Expr steps = node.centred(at);
   return narrowed(from.scale() == to.scale() ? steps : rescale(steps, {from.scale() / to.scale()}),
                   to);
+}
+
+Expr bitLength(Expr x) {
+  Expr length = x.like(0);
+  for (int bits = 16; bits > 0; bits /= 2) {
+    Expr high = x >> bits, more = high > 0;
+    length = select(more, length + bits, length);
+    x = select(more, high, x);
+  }
+  return length + x;
 }
 
 Expr squareRoot(const Expr& x, int bits) {

@@ -9,7 +9,8 @@ namespace wherry::tflite_import {
 using Factors = std::vector<double>;
 
 /// x * factor, as an int32. An int32 is multiplied by 31 bits and rounded twice, as gemmlowp does;
-/// an int64 is multiplied by 15 bits and rounded once.
+/// an int64 is multiplied by 15 bits and rounded once. Under a factor of 2^16 or more, where
+/// any x but 0 overflows 16 bits, a product saturates and does not wrap.
 Expr rescale(const Expr& x, const Factors& factors, int64_t axis = 0);
 
 /// What round(double(x) * factor) gives, as an int32, wherever a result of `type` can hold that.
@@ -31,7 +32,9 @@ Expr narrowed(const Expr& steps, const Declared& tensor,
 /// An input at the scale of the node's result, if it has another.
 Expr requantized(const Node& node, size_t at);
 
-/// The floor of the square root of an int64 below 2^(2 * bits).
+/// How many bits an integer from 0 to below 2^32 has, in its type.
+Expr bitLength(Expr x);
+/// The floor of the square root of a 64-bit integer below 2^(2 * bits).
 Expr squareRoot(const Expr& x, int bits);
 
 } // namespace wherry::tflite_import

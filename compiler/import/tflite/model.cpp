@@ -28,6 +28,10 @@ const fb::SignatureDef* signatureNamed(const File& file, const std::string& key)
 }
 
 TensorInfo infoOf(const Declared& tensor) {
+  if (tensor.isList())
+    throw Error(
+        format("tensor {} is a list, which cannot be an input or an output", quote(tensor.name)),
+        "stack it into one tensor inside the model");
   TensorInfo info{tensor.name, tensor.type(), {tensor.dims.begin(), tensor.dims.end()}};
   if (tensor.isQuantized() && tensor.scales.size() == 1)
     info.quantization = {tensor.scale(), tensor.zero()};
@@ -186,12 +190,19 @@ private:
     makeNamesDistinct(tensors);
     for (const TensorInfo& tensor : tensors)
       part_.names.push_back(tensor.name);
+    Cut cut = isCut(options_) ? cutNetwork(network(), options_) : Cut();
+    // An operator that is cut out or has a function keeps no state, but others may share its seed.
+    for (bool used : {false, true})
+      for (auto [number, op] : llvm::enumerate(listOf(main_.operators())))
+        if (used == (!options_.functions.contains(file_.nameOf(*op)) &&
+                     (!isCut(options_) || cut.keeps[number])))
+          for (size_t variable : variables_.privateTo(entry_, *op))
+            variables_.all[variable].used = used;
     if (!isCut(options_))
       return;
     if (!states("").empty())
       throw Error("a TFLite model that has state cannot be cut",
                   "give the operator a C function with --custom, or convert each part by itself");
-    Cut cut = cutNetwork(network(), options_);
     auto numbersOf = [&](const Names& names) {
       Dims numbers;
       for (const std::string& name : names)
@@ -228,7 +239,8 @@ private:
 
   /// Runs the subgraphs that LiteRT would run once. What they leave unset starts as zero.
   void initializeVariables() {
-    if (!variables_.initializers.empty()) {
+    // A model that only fills tables of text there can still be cut.
+    if (!variables_.initializers.empty() && !variables_.all.empty()) {
       mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
       context.loadDialect<GraphDialect, mlir::func::FuncDialect>();
       mlir::OwningOpRef module(mlir::ModuleOp::create(mlir::UnknownLoc::get(&context)));

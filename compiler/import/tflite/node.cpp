@@ -13,6 +13,20 @@ Expr Node::input(size_t at) const {
   return {g, inputs[at]};
 }
 
+Values Node::inputsFrom(size_t first) const {
+  Values values;
+  for (size_t at = first; at < inputs.size(); ++at)
+    values.push_back(input(at));
+  return values;
+}
+
+Expr Node::typed(size_t at, DType type) const {
+  if (input(at).type() != type)
+    throw Error(
+        format("input {} is {}, but must be {}", at, nameOf(input(at).type()), nameOf(type)));
+  return input(at);
+}
+
 Expr Node::indices(size_t at) const {
   Expr x = input(at);
   if (isFloat(x.type()) || x.type() == DType::Bool)
@@ -49,7 +63,8 @@ Expr Node::stored(const Expr& y) const {
     return isFloat(y.type()) && isFloat(tensor.type()) ? y.to(tensor.type()) : y;
   if (y.type() != DType::F32)
     throw Error("its result is quantised, but its operand is not");
-  return {g, g.quantize(y, y.like(tensor.scale()), g.scalar(tensor.type(), tensor.zero()))};
+  Expr q(g, g.quantize(y, y.like(tensor.scale()), g.scalar(tensor.type(), tensor.zero())));
+  return tensor.bits() < 8 ? clamp(q, tensor.range().low, tensor.range().high) : q;
 }
 
 Expr Node::centred(size_t at, DType type) const {
@@ -57,6 +72,35 @@ Expr Node::centred(size_t at, DType type) const {
   Expr x = input(at).to(type);
   return x -
          (tensor.isQuantized() ? perChannel(x, tensor.axis, tensor.zeros) : x.like(tensor.zero()));
+}
+
+BlockMatrix Node::blocks(size_t at) const {
+  Declared tensor = declared(at);
+  const Tensor& codes = known(at);
+  if (!tensor.blocks || codes.count() == 0 || codes.rank() == 0 || byteWidth(codes.type()) != 1 ||
+      codes.type() == DType::Bool)
+    throw Error(format("tensor {} cannot be quantised in blocks", quote(tensor.name)), kDamaged);
+  Dims shape = listOf(tensor.blocks->block_shape());
+  if (shape.size() > 1 &&
+      llvm::any_of(llvm::drop_end(shape), [](int64_t size) { return size != 1; }))
+    throw Error(format("tensor {} has blocks of {}", quote(tensor.name), toString(shape)),
+                "quantise the model with blocks along the last axis only");
+  int64_t block = extent("block size", shape.empty() ? tensor.blocks->block_size() : shape.back());
+  int64_t depth = codes.dims().back(), rows = codes.count() / depth, count = ceilDiv(depth, block);
+  auto perBlock = [&](int64_t number, const char* what) {
+    std::optional<Tensor> data = walk.file.data(walk.file.subgraph(subgraph_), number);
+    if (!data || data->count() != rows * count)
+      throw Error(format("tensor {} needs {} {}, one for each block", quote(tensor.name),
+                         rows * count, what),
+                  kDamaged);
+    return data->reshaped({rows, count});
+  };
+  BlockMatrix matrix{.codes = codes.reshaped({rows, depth}),
+                     .block = block,
+                     .scales = perBlock(tensor.blocks->scales(), "scales")};
+  if (tensor.blocks->zero_points() >= 0)
+    matrix.zeros = perBlock(tensor.blocks->zero_points(), "zero points");
+  return matrix;
 }
 
 Shape Node::sizes(size_t at) const {
@@ -81,6 +125,10 @@ int64_t Node::axis(size_t at, size_t rank) const {
   return normalizeAxis(axes[0], rank);
 }
 
+bool Node::isVariable(size_t at) const {
+  return has(at) && walk.variables.ofTensor(subgraph_, op.inputs()->Get(at));
+}
+
 void Node::assign(size_t at, const Expr& next) const {
   Expr old = input(at);
   std::optional<size_t> variable = walk.variables.ofTensor(subgraph_, op.inputs()->Get(at));
@@ -89,10 +137,34 @@ void Node::assign(size_t at, const Expr& next) const {
   walk.state[*variable] = next.reshape(old.shape()).to(old.type());
 }
 
-int64_t extent(const char* what, int64_t value) {
-  if (value < 1 || value > kMaxExtent)
-    throw Error(format("its {} is {}, but must be from 1 to {}", what, value, kMaxExtent));
+Expr Node::kept(size_t at) const {
+  std::vector<size_t> own = walk.variables.privateTo(subgraph_, op);
+  if (at >= own.size() || !walk.state[own[at]])
+    throw Error("it keeps state, and so cannot give a variable its first value");
+  return {g, walk.state[own[at]]};
+}
+
+void Node::keep(size_t at, const Expr& next) const {
+  Expr old = kept(at);
+  walk.state[walk.variables.privateTo(subgraph_, op)[at]] =
+      next.reshape(old.shape()).to(old.type());
+}
+
+int64_t bounded(const char* what, int64_t value, int64_t low, int64_t high) {
+  if (value < low || value > high)
+    throw Error(format("its {} is {}, but must be from {} to {}", what, value, low, high));
   return value;
+}
+
+int64_t extent(const char* what, int64_t value) { return bounded(what, value, 1, kMaxExtent); }
+
+Shape asShape(const Dims& dims) {
+  checkedByteSize(DType::U8, dims);
+  return {dims.begin(), dims.end()};
+}
+
+Expr constantVector(Builder& g, const Dims& values, DType type) {
+  return {g, g.constant(Tensor::fromIntegers(type, {std::ssize(values)}, values))};
 }
 
 Expr channelsFirst(const Expr& x) { return x.moveAxis(-1, 1); }

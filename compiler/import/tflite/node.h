@@ -30,7 +30,8 @@ public:
   const Variables& variables;
   const ImportOptions& options;
   Builder& g;
-  Values state; ///< What each variable holds at this point, or null.
+  Values state;         ///< What each variable holds at this point, or null.
+  int64_t imported = 0; ///< How many operators, counting each time that a subgraph is called.
 };
 
 class Node final : public Operands {
@@ -49,6 +50,10 @@ public:
 
   bool has(size_t at) const { return at < inputs.size() && inputs[at]; }
   Expr input(size_t at) const override;
+  /// The inputs from `first` on.
+  Values inputsFrom(size_t first) const;
+  /// As input(), of just this type.
+  Expr typed(size_t at, DType type) const;
   /// An input of integers, as int32 or int64.
   Expr indices(size_t at) const;
 
@@ -65,6 +70,9 @@ public:
   /// A quantised input less its zero point, in `type`.
   Expr centred(size_t at, DType type = DType::I32) const;
 
+  /// A constant input that is quantised in blocks, with all axes but the last as rows.
+  BlockMatrix blocks(size_t at) const;
+
   /// The elements of an integer input, which become late symbols if they depend on data.
   Shape sizes(size_t at) const;
   /// As sizes(), for those that must not be negative.
@@ -73,8 +81,12 @@ public:
   Dims knownIntegers(size_t at) const;
   int64_t axis(size_t at, size_t rank) const;
 
+  bool isVariable(size_t at) const;
   /// Gives the variable tensor that is an input its next value.
   void assign(size_t at, const Expr& next) const;
+  /// Entry `at` of Variables::privateTo(), and the next value of that.
+  Expr kept(size_t at) const;
+  void keep(size_t at, const Expr& next) const;
 
 private:
   Declared tensorAt(const flatbuffers::Vector<int32_t>* list, size_t at, const char* role) const;
@@ -84,6 +96,12 @@ private:
 
 /// A stride, dilation, window or block, which must be from 1 to a limit.
 int64_t extent(const char* what, int64_t value);
+
+/// As extent(), for any limits.
+int64_t bounded(const char* what, int64_t value, int64_t low, int64_t high);
+Shape asShape(const Dims& dims);
+/// A constant vector.
+Expr constantVector(Builder& g, const Dims& values, DType type);
 
 /// Files keep channels last, and the graph's windows want them second. Both are views, and those
 /// between two layers cancel.

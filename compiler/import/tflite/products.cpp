@@ -1,6 +1,7 @@
 // Convolutions and matrix products.
 #include "compiler/import/common/geometry.h"
 #include "compiler/import/tflite/operators.h"
+#include "compiler/import/tflite/settings.h"
 #include "compiler/import/tflite/weights.h"
 
 namespace wherry::tflite_import {
@@ -102,18 +103,67 @@ Value importConvolution(Node& node) {
   return finishConvolution(node, 0, 2, weights, sums, options.fused_activation_function());
 }
 
+Expr filterInVolume(const Node& node) {
+  node.ranked(1, 5);
+  return node.real(1).transpose({4, 3, 0, 1, 2});
+}
+
+Geometry slideInVolume(const Node& node, const Expr& filter, const Shape& sizes) {
+  const auto& options = node.options<fb::Conv3DOptions>();
+  return slide(
+      node.g, filter, sizes, {options.stride_d(), options.stride_h(), options.stride_w()},
+      {options.dilation_d_factor(), options.dilation_h_factor(), options.dilation_w_factor()},
+      options.padding());
+}
+
 Value importConv3d(Node& node) {
   const auto& options = node.options<fb::Conv3DOptions>();
   Expr x = channelsFirst(node.ranked(0, 5)).widened();
-  node.ranked(1, 5);
-  Expr filter = node.real(1).transpose({4, 3, 0, 1, 2});
-  Geometry geometry = slide(
-      node.g, filter, x.shape(2), {options.stride_d(), options.stride_h(), options.stride_w()},
-      {options.dilation_d_factor(), options.dilation_h_factor(), options.dilation_w_factor()},
-      options.padding());
+  Expr filter = filterInVolume(node);
+  Geometry geometry = slideInVolume(node, filter, x.shape(2));
   Expr y =
       withBias(node, 2, x.like(node.g.conv(x, filter, geometry.window, 1, geometry.outputs)), 1);
   return channelsLast(node.stored(clamped(y, options.fused_activation_function())));
+}
+
+Value importConv3dTranspose(Node& node) {
+  const auto& options = node.options<fb::Conv3DOptions>();
+  Shape shape = node.counts(0);
+  checkLength("its output's shape", shape.size(), 5);
+  Expr x = channelsFirst(node.ranked(2, 5)).widened();
+  Expr filter = filterInVolume(node);
+  Shape outputs{shape[1], shape[2], shape[3]};
+  Geometry back = slideInVolume(node, filter, outputs);
+  knownSizes("the padding", back.window.before);
+  for (auto [size, due] : llvm::zip(x.shape(2), back.outputs))
+    node.g.requireEqual(size, due, "its output's shape does not fit its input");
+  Expr y = withBias(node, 3, x.like(node.g.convTranspose(x, filter, back.window, 1, outputs)), 1);
+  return channelsLast(node.stored(clamped(y, options.fused_activation_function())));
+}
+
+/// MediaPipe's, from before TRANSPOSE_CONV had a bias. It has no input for its result's shape.
+Value importTransposeConvBias(Node& node) {
+  Dims words = wordsOf(node.op, 3), strides{extent("stride", words[2]), extent("stride", words[1])};
+  fb::Padding padding = paddingOfWord(words[0]);
+  Expr x = channelsFirst(node.ranked(0, 4)).widened();
+  node.ranked(1, 4);
+  Expr filter = node.real(1).transpose({3, 0, 1, 2});
+  Dims from = node.declared(0).dims, to = node.result().dims;
+  Shape outputs;
+  for (int64_t axis : {1, 2}) {
+    int64_t stride = strides[axis - 1];
+    Size last = padding == fb::Padding::SAME ? Size(stride) : filter.size(axis + 1);
+    // Several sizes lead back to the input's, and the file says which.
+    if (from.size() == 4 && to.size() == 4)
+      if (int64_t stored = to[axis] - (from[axis] - 1) * stride;
+          stored > 0 && std::abs(stored - last.constant()) < stride)
+        last = stored;
+    outputs.push_back((x.size(axis + 1) - 1) * stride + last);
+  }
+  Window window = slide(node.g, filter, outputs, strides, {1, 1}, padding).window;
+  knownSizes("the padding", window.before);
+  Expr y = withBias(node, 2, x.like(node.g.convTranspose(x, filter, window, 1, outputs)), 1);
+  return channelsLast(node.stored(y));
 }
 
 Value importTransposeConv(Node& node) {
@@ -145,19 +195,29 @@ Value importTransposeConv(Node& node) {
   return finishConvolution(node, 2, 3, weights, sums, options.fused_activation_function());
 }
 
+/// As in LiteRT, each row is first rounded to 256 steps of its own range.
+Expr projectByBlocks(const Expr& rows, const BlockMatrix& weights) {
+  DynamicRange range(rows, {-1}, /*asymmetric=*/true);
+  Expr steps = range.quantize(rows).to(DType::F32) - range.zero;
+  return rows.like(rows.g().scaledMatmul(steps, weights, /*roundsLeft=*/false)) * range.scale;
+}
+
 Value importFullyConnected(Node& node) {
   const auto& options = node.options<fb::FullyConnectedOptions>();
   if (options.weights_format() != 0)
     throw Error("its weights are shuffled for one old kernel", "convert the model again");
   Size depth = node.ranked(1, 2).size(1), units = node.input(1).size(0);
   Expr x = node.input(0), y;
-  Shape rows{divide(node.g, x.count(), depth, "inputs"), depth};
+  Shape shape = x.shape(), rows{divide(node.g, x.count(), depth, "inputs"), depth};
   DType wide = sumTypeOf(node, 0, 2);
-  Weights weights(node, 1, 0, wide);
   if (isFloat(x.type())) {
-    y = weights.project(x.reshape(rows).widened(), options.asymmetric_quantize_inputs());
+    x = x.reshape(rows).widened();
+    y = node.declared(1).blocks
+            ? projectByBlocks(x, node.blocks(1))
+            : Weights(node, 1, 0, wide).project(x, options.asymmetric_quantize_inputs());
     y = node.stored(clamped(withBias(node, 2, y, 1), options.fused_activation_function()));
   } else {
+    Weights weights(node, 1, 0, wide);
     Declared result = node.result();
     y = matmul(x.reshape(rows).to(wide) - node.declared(0).zero(), weights.values.moveAxis(0, 1));
     y = withBias(node, 2, y, 1);
@@ -166,7 +226,9 @@ Value importFullyConnected(Node& node) {
             : rescale(y, factorsOf(node, 0, weights), 1);
     y = narrowed(y, result, options.fused_activation_function());
   }
-  return options.keep_num_dims() && x.rank() > 0 ? y.reshape(join(x.shape(0, -1), {units})) : y;
+  return options.keep_num_dims() && !shape.empty()
+             ? y.reshape(join(Shape(shape.begin(), shape.end() - 1), {units}))
+             : y;
 }
 
 Value importBatchMatMul(Node& node) {
@@ -190,11 +252,33 @@ Value importBatchMatMul(Node& node) {
 
 } // namespace
 
+Results importBlockwise(Node& node) {
+  using Code = fb::BuiltinOperator;
+  Code code = node.walk.file.codeOf(node.op);
+  if (code == Code::FULLY_CONNECTED && isFloat(node.input(0).type()) && node.declared(1).blocks)
+    return importFullyConnected(node);
+  if (code == Code::EMBEDDING_LOOKUP) {
+    node.ranked(1, 2);
+    return node.stored({node.g, node.g.scaledRows(node.indices(0), node.blocks(1))});
+  }
+  if (code != Code::DEQUANTIZE)
+    throw Error("it cannot take a tensor that is quantised in blocks",
+                "quantise in blocks only the weights of FULLY_CONNECTED and EMBEDDING_LOOKUP, "
+                "under float activations");
+  BlockMatrix matrix = node.blocks(0);
+  Tensor numbers(DType::F64, node.known(0).dims());
+  for (int64_t row = 0; row < matrix.rows(); ++row)
+    matrix.decodeRow(row, numbers.data<double>() + row * matrix.depth());
+  return node.stored({node.g, node.g.constant(numbers.converted(DType::F32))});
+}
+
 Operators productOperators() {
   return {
       {"BATCH_MATMUL", importBatchMatMul},
       {"CONV_2D", importConvolution<fb::Conv2DOptions>},
       {"CONV_3D", importConv3d},
+      {"CONV_3D_TRANSPOSE", importConv3dTranspose},
+      {.name = "Convolution2DTransposeBias", .import = importTransposeConvBias, .custom = true},
       {"DEPTHWISE_CONV_2D", importConvolution<fb::DepthwiseConv2DOptions>},
       {"FULLY_CONNECTED", importFullyConnected},
       {"TRANSPOSE_CONV", importTransposeConv},

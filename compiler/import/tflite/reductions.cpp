@@ -83,14 +83,19 @@ Results importTopK(Node& node) {
 Value importCumSum(Node& node) {
   const auto& options = node.options<fb::CumsumOptions>();
   int64_t axis = node.axis(1, node.input(0).rank());
-  Expr x = options.reverse() ? node.real(0).reversed(axis) : node.real(0);
-  if (options.exclusive())
-    x = x.pad(axis, 1, 0).slice(axis, 0, x.size(axis));
-  Expr y = x.accumulate(Fn::Add, axis);
-  return node.stored(options.reverse() ? y.reversed(axis) : y);
+  return node.stored(
+      runningFold(node.real(0), Fn::Add, axis, options.exclusive(), options.reverse()));
 }
 
 } // namespace
+
+Expr runningFold(Expr x, Fn fn, int64_t axis, bool exclusive, bool reverse) {
+  x = reverse ? x.reversed(axis) : x;
+  if (exclusive)
+    x = x.pad(axis, 1, 0, fn == Fn::Mul).slice(axis, 0, x.size(axis));
+  x = x.accumulate(fn, axis);
+  return reverse ? x.reversed(axis) : x;
+}
 
 Operators reductionOperators() {
   return {

@@ -1,6 +1,7 @@
 #include "compiler/import/tflite/variables.h"
 
 #include "compiler/import/common/limits.h"
+#include "compiler/import/common/random.h"
 
 namespace wherry::tflite_import {
 namespace {
@@ -10,6 +11,11 @@ using Code = fb::BuiltinOperator;
 std::pair<std::string, std::string> keyOf(const fb::Operator& handle) {
   const auto& options = optionsOf<fb::VarHandleOptions>(handle);
   return {textOf(options.container()), textOf(options.shared_name())};
+}
+
+bool isRandom(Code code) {
+  return code == Code::RANDOM_UNIFORM || code == Code::RANDOM_STANDARD_NORMAL ||
+         code == Code::MULTINOMIAL;
 }
 
 } // namespace
@@ -46,7 +52,8 @@ Variables::Reached Variables::reach(int64_t number, int depth) {
     own.changes |= tensor->is_variable();
   for (const fb::Operator* op : listOf(subgraph.operators())) {
     Code code = file_.codeOf(*op);
-    own.changes |= code == Code::ASSIGN_VARIABLE;
+    own.changes |= code == Code::ASSIGN_VARIABLE || isRandom(code) ||
+                   !privateStateOf(file_, subgraph, *op).empty();
     int64_t initializer = optionsOf<fb::CallOnceOptions>(*op).init_subgraph_index();
     if (code == Code::CALL_ONCE && std::ranges::count(initializers, initializer) == 0)
       initializers.push_back(initializer);
@@ -80,6 +87,8 @@ void Variables::scan(int64_t number, bool used) {
   for (const fb::Operator* op : listOf(subgraph.operators())) {
     Code code = file_.codeOf(*op);
     Dims operands = listOf(op->inputs()), results = listOf(op->outputs());
+    if (used)
+      addPrivate(number, *op);
     if (code == Code::VAR_HANDLE && !results.empty()) {
       if (!byHandle_.contains(keyOf(*op)))
         byHandle_[keyOf(*op)] = add(keyOf(*op).second);
@@ -96,6 +105,27 @@ void Variables::scan(int64_t number, bool used) {
   }
 }
 
+void Variables::addPrivate(int64_t subgraph, const fb::Operator& op) {
+  for (const Declared& kept : privateStateOf(file_, file_.subgraph(subgraph), op)) {
+    Variable& variable = all[byOperator_[{subgraph, &op}].emplace_back(add(kept.name))];
+    variable.declared = kept;
+    variable.changes = variable.used = checkedByteSize(kept.type(), kept.dims) > 0;
+    if (!variable.used)
+      variable.initial.emplace(kept.type(), kept.dims);
+  }
+  if (!isRandom(file_.codeOf(op)))
+    return;
+  const auto& options = optionsOf<fb::RandomOptions>(op);
+  bool seeded = options.seed() != 0 || options.seed2() != 0;
+  TensorInfo input = graph::seedInput(seeded);
+  if (!seed_)
+    seed_ = add(input.name.substr(input.name.find('/') + 1));
+  Variable& variable = all[byOperator_[{subgraph, &op}].emplace_back(*seed_)];
+  variable.changes = variable.used = true;
+  if (!variable.initial || !seeded)
+    variable.initial = input.initial;
+}
+
 size_t Variables::add(std::string name) {
   while (name.empty() || !names_.insert(name).second)
     name += format("{}{}", name.empty() ? "" : "_", all.size());
@@ -108,6 +138,11 @@ size_t Variables::ofHandle(const fb::Operator& handle) const {
   if (found == byHandle_.end())
     throw Error("it has no output", kDamaged);
   return found->second;
+}
+
+std::vector<size_t> Variables::privateTo(int64_t subgraph, const fb::Operator& op) const {
+  auto found = byOperator_.find({subgraph, &op});
+  return found == byOperator_.end() ? std::vector<size_t>() : found->second;
 }
 
 std::optional<size_t> Variables::ofTensor(int64_t subgraph, int64_t tensor) const {

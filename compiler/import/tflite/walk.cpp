@@ -7,29 +7,96 @@
 namespace wherry::tflite_import {
 namespace {
 
-const Importer& importerOf(const File& file, const fb::Operator& op) {
+/// By name, and whether it is a custom operator's.
+const std::map<std::pair<std::string, bool>, Importer>& importers() {
   static const auto table = [] {
     std::map<std::pair<std::string, bool>, Importer> all;
-    for (const Operators& family :
-         {activationOperators(), arithmeticOperators(), controlFlowOperators(),
-          detectionOperators(), indexingOperators(), poolOperators(), productOperators(),
-          recurrentOperators(), reductionOperators(), resizeOperators(), shapeOperators()})
-      for (const Operator& row : family)
+    for (auto family : {activationOperators,
+                        arithmeticOperators,
+                        complexOperators,
+                        controlFlowOperators,
+                        detectionOperators,
+                        filterBankOperators,
+                        flexOperators,
+                        indexingOperators,
+                        listOperators,
+                        lstmOperators,
+                        mediaPipeOperators,
+                        poolOperators,
+                        productOperators,
+                        randomOperators,
+                        recurrentOperators,
+                        reductionOperators,
+                        resizeOperators,
+                        segmentOperators,
+                        shapeOperators,
+                        signalOperators,
+                        spectrogramOperators,
+                        stableHloArithmeticOperators,
+                        stableHloIndexingOperators,
+                        stableHloReductionOperators,
+                        streamOperators})
+      for (const Operator& row : family())
         all[{row.name, row.custom}] = row.import;
     return all;
   }();
+  return table;
+}
+
+constexpr struct {
+  std::string_view prefix;
+  const char *cause, *cure;
+} kRefused[] = {
+    {"HASHTABLE", "this operator is part of a hash table of strings", kTextOutside},
+    {"SKIP_GRAM", "this operator splits text", kTextOutside},
+    {"FlexString", "this custom operator works on text", kTextOutside},
+    {"TFText", "this custom operator works on text", kTextOutside},
+    {"STABLEHLO_CUSTOM_CALL", "this operator calls code that is not in the file",
+     "convert the model without that call"},
+    {"CONCAT_EMBEDDINGS", "this operator is retired, and LiteRT has no kernel for it",
+     "convert the model again"},
+    {"DELEGATE", "this operator holds a delegate's own code",
+     "give the model from before the delegate took it"},
+    {"edgetpu-custom-op", "this custom operator holds code for an Edge TPU",
+     "give the model that the Edge TPU compiler was given"},
+    {"ethos-u", "this custom operator holds code for an Ethos-U",
+     "give the model that Vela was given"},
+    {"Flex", "this custom operator needs TensorFlow itself",
+     "convert the model with built-in operators only; docs/tflite.md lists those that work"},
+};
+
+const Importer& importerOf(const File& file, const fb::Operator& op) {
   std::string name = file.nameOf(op);
   bool custom = file.codeOf(op) == fb::BuiltinOperator::CUSTOM;
-  if (auto found = table.find({name, custom}); found != table.end())
+  if (auto found = importers().find({name, custom}); found != importers().end())
     return found->second;
-  if (custom && name == "edgetpu-custom-op")
-    throw Error("this custom operator holds code for an Edge TPU",
-                "give the model that the Edge TPU compiler was given");
+  for (const auto& [prefix, cause, cure] : kRefused)
+    if (name.starts_with(prefix))
+      throw UnknownOperator(cause, cure);
   throw UnknownOperator(
-      !custom                    ? "this operator is not supported"
-      : name.starts_with("Flex") ? "this custom operator needs TensorFlow itself"
-                                 : "this custom operator is not supported",
+      custom ? "this custom operator is not supported" : "this operator is not supported",
       "convert the model with built-in operators only; docs/tflite.md lists those that work");
+}
+
+/// Most operators know nothing of complex numbers, blocks or lists, and must not be given them.
+Results importNode(Node& node, const Importer& plain) {
+  static const Operators controlFlow = controlFlowOperators();
+  std::string name = node.walk.file.nameOf(node.op);
+  if (name.find("TensorList") != std::string::npos ||
+      llvm::any_of(controlFlow, [&](const Operator& op) { return op.name == name; }))
+    return plain(node);
+  std::vector<Declared> tensors;
+  for (size_t at = 0; at < node.inputs.size(); ++at)
+    if (node.has(at))
+      tensors.push_back(node.declared(at));
+  for (size_t at = 0; at < node.resultCount(); ++at)
+    tensors.push_back(node.result(at));
+  if (llvm::any_of(tensors, std::mem_fn(&Declared::isList)))
+    throw Error("it cannot take or give a list of tensors", "stack the list first");
+  if (llvm::any_of(tensors, std::mem_fn(&Declared::blocks)))
+    return importBlockwise(node);
+  return llvm::any_of(tensors, std::mem_fn(&Declared::isComplex)) ? importComplex(node, name, plain)
+                                                                  : plain(node);
 }
 
 /// An operator that --custom binds. Its outputs have their stored shapes.
@@ -92,9 +159,11 @@ public:
 private:
   void define(int64_t tensor, Value value) {
     Declared due = file_.declared(subgraph_, tensor);
-    if (!due.isResource() && due.type() != dtypeOf(value))
+    if (!due.isResource() && !due.isList() && due.type() != dtypeOf(value))
       throw Error(format("tensor {} is declared as {}, but gets {}", quote(due.name),
                          nameOf(due.type()), nameOf(dtypeOf(value))));
+    if (due.isList() && rankOf(value) == 0)
+      throw Error(format("tensor {} is declared as a list, but gets none", quote(due.name)));
     values_[tensor] = value;
   }
 
@@ -118,7 +187,10 @@ private:
     auto bound = walk_.options.functions.find(file_.nameOf(op));
     Importer importer = [&](Node& node) { return callFunction(node, bound->second); };
     if (bound == walk_.options.functions.end())
-      importer = importerOf(file_, op);
+      importer = [plain = importerOf(file_, op)](Node& node) { return importNode(node, plain); };
+    // Some subgraphs are read more than once, and so more often the deeper they lie.
+    if (++walk_.imported > int64_t{4} * kMaxNodes)
+      throw Error("its loops and reductions nest too deep to compile", "split the model");
     walk_.g.setNodeName(name);
     Values inputs;
     for (int64_t tensor : listOf(op.inputs())) {
@@ -158,6 +230,16 @@ Values Walk::call(int64_t subgraph, const Values& arguments) {
 
 Values Walk::call(int64_t subgraph, const Part& part, const Values& arguments) {
   return Scope(*this, subgraph).run(part, arguments);
+}
+
+Operators custom(Operators operators) {
+  for (Operator& op : operators)
+    op.custom = true;
+  return operators;
+}
+
+Importer sameAs(const char* builtIn) {
+  return [=](Node& node) { return importers().at({builtIn, false})(node); };
 }
 
 Importer elementwise(const Importer& import) {

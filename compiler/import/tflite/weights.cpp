@@ -31,7 +31,7 @@ Weights::Weights(const Node& node, size_t at, int64_t axis, DType type) {
         format("its weights have scales along axis {}, but need them along {}", tensor.axis, axis),
         "quantise the model again");
   // The first dynamic-range models called their signed weights uint8.
-  values = isFloat(node.result().type()) && given.type() == DType::U8
+  values = isFloat(node.result().type()) && tensor.stored == fb::TensorType::UINT8
                ? given.like(node.g.bitcast(given, DType::I8)).to(type)
                : node.centred(at, type);
   scales = tensor.scales;

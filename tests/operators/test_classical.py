@@ -265,6 +265,16 @@ def test_features_and_labels(agree):
     )
 
 
+def test_the_sample_that_comes_with_onnx_runtime(wherry):
+    """It has coefficients for four features, and takes two."""
+    from onnxruntime.datasets import get_example
+
+    model, inputs = get_example("logreg_iris.onnx"), {"float_input": normal(3, 2)}
+    due = onnxruntime_outputs(model, inputs)
+    due["probabilities"] = np.float32([list(row.values()) for row in due["probabilities"]])
+    Batch(model, inputs, due).check(wherry)
+
+
 def test_labels_that_are_text_are_refused(wherry, tmp_path):
     line = {"coefficients": numbers(2, 3), "intercepts": numbers(2)}
     save([op("LinearClassifier", edges(), classlabels_strings=["a", "b"], **line)], tmp_path / "m")

@@ -25,7 +25,14 @@ Expr matrixOf(Node& node, const char* name, int64_t rows, const Expr& x) {
 
 Expr linear(Node& node, int64_t targets) {
   Expr x = featuresOf(node);
-  return matmul(x, matrixOf(node, "coefficients", targets, x).moveAxis(0, 1));
+  // ONNX Runtime passes over coefficients that are left over, and its own sample model has some.
+  int64_t count = std::ssize(node.reals("coefficients"));
+  bool hasSpare = targets > 0 && x.size(1).isConstant() && x.size(1).constant() < count / targets;
+  Expr weights = hasSpare ? realsOf(node, "coefficients", {count})
+                                .slice(0, 0, x.size(1) * targets)
+                                .reshape({targets, x.size(1)})
+                          : matrixOf(node, "coefficients", targets, x);
+  return matmul(x, weights.moveAxis(0, 1));
 }
 
 Value importLinearRegressor(Node& node) {

@@ -42,15 +42,12 @@ sweep: test-tools build
 	WHERRY_SEEDS=$(SEEDS) $(PYTHON) -m pytest tests/operators/test_random_graphs.py -k "$(BACK_ENDS)"
 	WHERRY_BLOCK_SEEDS=0..100 $(PYTHON) -m pytest tests/quantized/test_blocks.py -k "random and ($(or $(BACK_ENDS),random))"
 
-FUZZ_SECONDS ?= 300
+FUZZ_SECONDS ?= 600
 fuzz: test-tools
 	cmake --preset fuzz
 	cmake --build --preset fuzz
 	PYTHONPATH=tests $(PYTHON) tests/fuzz/seeds.py build-fuzz/corpus
-	cd build-fuzz && for format in npy npz table wav onnx tflite gguf safetensors \
-	    tokenizer template packed_text; do \
-	  tests/fuzz/$${format}_fuzzer -max_total_time=$(FUZZ_SECONDS) -timeout=20 corpus/$$format || exit; \
-	done
+	$(PYTHON) scripts/fuzz.py --flat $(FUZZ_SECONDS)
 
 lint: test-tools build
 	$(PYTHON) scripts/lint.py

@@ -72,7 +72,7 @@ std::unique_ptr<llvm::Module> joinMethods(Methods& methods, Machine& machine,
       std::string name = function.getName().str();
       // Only a DSP's runtime may have to abandon a run.
       if (name == WHERRY_PLAN_SYMBOL || name == WHERRY_RUN_SYMBOL ||
-          (name == "wherry_undo" && machine.target().family == Family::Hexagon))
+          (name == WHERRY_UNDO_SYMBOL && machine.target().family == Family::Hexagon))
         function.setName(*entries.insert(name + suffixOf(number, methods.size())).first);
       else if (!function.isDeclaration())
         function.setLinkage(llvm::GlobalValue::InternalLinkage);

@@ -152,3 +152,24 @@ def test_attention_takes_any_sizes(wherry, tmp_path):
         inputs = {name: normal(*shape) for name, shape in shapes.items()}
         actual = wherry.run(model.with_suffix(".so"), inputs, "--threads", 2)
         assert_outputs_match(actual, onnxruntime_outputs(model, inputs))
+
+
+@pytest.mark.parametrize(
+    "node",
+    [
+        "y = Attention<is_causal=1, q_num_heads=4, kv_num_heads=2>(q, k, k)",
+        "y, keys, values = com.microsoft.GroupQueryAttention<num_heads=4, kv_num_heads=2>"
+        '(q, k, k, "", "", last, total)',
+    ],
+    ids=["onnx", "microsoft"],
+)
+def test_causal_attention_s_arena_grows_linearly(wherry, tmp_path, node):
+    def arena(n):
+        text = f"""<ir_version: 10, opset_import: ["" : 23, "com.microsoft" : 1]>
+            m (float[1,{n},256] q, float[1,{n},128] k) => (float[1,{n},256] y)
+            <int32[1] last = {{{n - 1}}}, int32 total = {{{n}}}> {{ {node} }}"""
+        onnx.save(onnx.parser.parse_model(text), model := tmp_path / "causal.onnx")
+        wherry("compile", model, "-o", tmp_path / "causal.so")
+        return wherry.json("inspect", tmp_path / "causal.so")["arena_bytes"]
+
+    assert arena(16384) <= 8 * arena(2048)

@@ -3,8 +3,6 @@
 
 #include "base/options/import.h"
 
-#include <set>
-
 namespace wherry {
 
 using Names = std::vector<std::string>;
@@ -31,9 +29,5 @@ inline bool isCut(const ImportOptions& options) {
 /// Throws if a name is unknown, if the outputs need an input that is not among the cut's, or if
 /// they do not need one that is.
 Cut cutNetwork(const Network& network, const ImportOptions& options);
-
-/// The flags that compile the parts before and after the nodes that give `lost`, as a sentence that
-/// starts with "; ", or nothing if there are no such parts.
-std::string suggestCut(const Network& network, const std::set<std::string>& lost);
 
 } // namespace wherry

@@ -115,7 +115,7 @@ public:
 private:
   /// `undos` are in the order of their scatters. It needs nothing of the run but its arena.
   FuncOp emitUndo(ArrayRef<const Step*> undos) {
-    EntryFunction k(entry_, "wherry_undo");
+    EntryFunction k(entry_, WHERRY_UNDO_SYMBOL);
     Index begun = k.read(k.ledger(entry_.scattersWord));
     for (int64_t number = std::ssize(undos) - 1; number >= 0; --number) {
       FuncOp function = emitFunction([&](EntryFunction& part) {

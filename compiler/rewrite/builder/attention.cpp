@@ -45,15 +45,8 @@ Value fusedAttention(Expr queries, const Expr& keys, const Expr& values,
         end = spreadOver(g, rowsOf(1), options.visible.end, DType::I32, INT32_MAX),
         bias = spreadOver(g, rowsOf(keys.size(2)), options.bias, DType::F32, 0),
         sinks = spreadOver(g, rowsOf(1), options.sinks, DType::F32, -INFINITY);
-  // An operation that cannot be folded shows where the builder is, and under which name.
-  Operation* here = g.iota(Size::symbol("here", {0, 2})).getDefiningOp();
-  mlir::OpBuilder builder(here);
-  Value result = AttentionOp::create(
-      builder, here->getLoc(), tensorType(here->getContext(), DType::F32, rowsOf(values.size(3))),
-      queries, keys, values, first, end, bias, sinks, llvm::APFloat(scale),
-      llvm::APFloat(std::max(options.softCap, 0.0)));
-  here->erase();
-  return result;
+  return g.attention({queries, keys, values, first, end, bias, sinks}, scale,
+                     std::max(options.softCap, 0.0));
 }
 
 } // namespace

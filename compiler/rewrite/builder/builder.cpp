@@ -206,6 +206,14 @@ Value Builder::normalize(Value x, int64_t axis, double epsilon) {
                              llvm::APFloat(epsilon));
 }
 
+Value Builder::attention(const std::array<Value, 7>& operands, double scale, double cap) {
+  auto [queries, keys, values, first, end, bias, sinks] = operands;
+  Shape shape = shapeOf(queries);
+  shape.back() = shapeOf(values).back();
+  return create<AttentionOp>(DType::F32, shape, queries, keys, values, first, end, bias, sinks,
+                             llvm::APFloat(scale), llvm::APFloat(cap));
+}
+
 Value Builder::matmul(Value left, Value right) {
   DType type = checkedType({left, right}, Takes::Numbers);
   Shape a = shapeOf(left), b = shapeOf(right);

@@ -97,6 +97,8 @@ public:
   /// product's weights too is stored once.
   Value scaledRows(Value indices, const BlockMatrix& table);
   Value quantizeBlocks(Value x);
+  /// `operands` are AttentionOp's, in its order. `attend` makes them fit.
+  Value attention(const std::array<Value, 7>& operands, double scale, double cap);
   /// `outputs` are the spatial sizes of the result.
   Value conv(Value x, Value filter, const Window& window, int64_t groups, const Shape& outputs);
   Value convTranspose(Value x, Value filter, const Window& window, int64_t groups,

@@ -216,6 +216,8 @@ enum {
 typedef int32_t (*wherry_entry)(wherry_call* call);
 #define WHERRY_PLAN_SYMBOL "wherry_plan"
 #define WHERRY_RUN_SYMBOL "wherry_run"
+/* Puts back the state that a run has overwritten. Only the modules of a DSP export it. */
+#define WHERRY_UNDO_SYMBOL "wherry_undo"
 
 #ifdef __cplusplus
 }

@@ -48,7 +48,7 @@ Entries findEntries(const Model& model, const char* suffix) {
     return reinterpret_cast<wherry_entry>(
         findSymbol(model.library, runtime::Text(name).add(symbol, suffix).text()));
   };
-  return {find(WHERRY_PLAN_SYMBOL), find(WHERRY_RUN_SYMBOL), find("wherry_undo")};
+  return {find(WHERRY_PLAN_SYMBOL), find(WHERRY_RUN_SYMBOL), find(WHERRY_UNDO_SYMBOL)};
 }
 
 void releaseModel(Model* model) {

@@ -332,7 +332,7 @@ Values appendingLoop(Node& node, const Values& initial, const Values& marks, Bui
     if (llvm::any_of(made.slices, [&](Value slice) { return Sequence::behind(node, slice); }))
       throw Error("its body gives a sequence as a scan output");
     Values next = carrier.flatten(unmarked(made.next));
-    for (auto [value, mark] : llvm::reverse(llvm::to_vector(llvm::zip(made.next, marks)))) {
+    for (auto [value, mark] : llvm::zip(llvm::reverse(made.next), llvm::reverse(marks))) {
       if (!mark)
         continue;
       Sequence grown = Sequence::behind(node, value).value_or(Sequence());

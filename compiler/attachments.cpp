@@ -19,6 +19,9 @@ Attachments attachmentsOf(const MethodSource& source) {
     attachments[WHERRY_TEXT_ATTACHMENT] = std::move(text.bytes);
   if (std::string rules = packSpeechRules(source.model); !rules.empty())
     attachments[kSpeechAttachment] = std::move(rules);
+  else
+    for (const std::string& key : text.ignored)
+      fmt::print(stderr, "note: a chat does not follow {} of generation_config.json\n", key);
   return attachments;
 }
 

@@ -13,6 +13,7 @@
 #include <cmath>
 #include <memory>
 #include <numeric>
+#include <optional>
 
 namespace wherry {
 namespace {
@@ -24,6 +25,8 @@ constexpr uint64_t kMp3 = 0x55;
 constexpr int64_t kMostHours = 12, kBlockFrames = 4096;
 /// 48 dB past full scale. Louder floats are integers that nobody has scaled.
 constexpr float kLoudest = 256;
+/// Of the first channel's loudness, what the sum of all must keep.
+constexpr double kLeastMix = 0.3;
 
 constexpr const char* kConvert = "convert it, as in `ffmpeg -i FILE sound.wav`";
 constexpr const char* kCopyAgain =
@@ -68,8 +71,8 @@ std::string_view samplesIn(std::string_view rest, uint64_t size, const Chunks& c
     return rest;
   // A recorder that was stopped has left the length that it wrote last, which is often 0.
   std::string_view after = rest.substr(size);
-  bool ends = chunks.startsWithChunk(after) || after.starts_with("ID3") ||
-              after.starts_with("TAG") ||
+  bool ends = chunks.startsWithChunk(after) || after.starts_with("LIST") ||
+              after.starts_with("ID3") || after.starts_with("TAG") ||
               (size % 2 && (after.size() == 1 || chunks.startsWithChunk(after.substr(1))));
   return ends ? rest.substr(0, size) : rest;
 }
@@ -192,16 +195,8 @@ void requireWithinLimits(const SF_INFO& info) {
     throw Error(format("it lasts longer than the limit of {} hours", kMostHours), "split it");
 }
 
-} // namespace
-
-std::vector<float> decodeWav(std::string_view file, int rate) {
-  Chunks chunks = findChunks(file);
-  if (chunks.samples.size() > kMostSampleBytes)
-    throw Error("it has more sound than the limit of 4 GiB",
-                "split it, or shrink it with `ffmpeg -i FILE -ac 1 -ar 16000 sound.wav`");
-  // Its decoder would believe the length that the stream claims, and complain on standard error.
-  if (chunks.number(chunks.format.substr(0, 2)) == kMp3)
-    throw Error("it holds MP3", kConvert);
+/// Nothing if the channels cancel, as when one was wired the wrong way round.
+std::optional<std::vector<float>> mixOf(const Chunks& chunks, int rate, bool onlyFirst) {
   PlainFile plain(chunks);
   SF_INFO info{};
   std::unique_ptr<SNDFILE, int (*)(SNDFILE*)> decoder(plain.open(info), sf_close);
@@ -212,19 +207,41 @@ std::vector<float> decodeWav(std::string_view file, int rate) {
   Resampler resampler(info.samplerate, rate);
   std::vector<float> sound, frames(kBlockFrames * info.channels), block;
   sound.reserve(resampler.lengthOf(info.frames + kBlockFrames));
+  int channels = onlyFirst ? 1 : info.channels;
+  double ofMix = 0, ofFirst = 0;
   for (sf_count_t count;
        (count = sf_readf_float(decoder.get(), frames.data(), kBlockFrames)) > 0;) {
     block.clear();
-    for (auto frame = frames.begin(); std::ssize(block) < count; frame += info.channels)
-      block.push_back(std::accumulate(frame, frame + info.channels, 0.0f) /
-                      static_cast<float>(info.channels));
+    for (auto frame = frames.begin(); std::ssize(block) < count; frame += info.channels) {
+      block.push_back(std::accumulate(frame, frame + channels, 0.0f) /
+                      static_cast<float>(channels));
+      ofMix += std::abs(block.back());
+      ofFirst += std::abs(*frame);
+    }
     if (!std::ranges::all_of(block, [](float sample) { return std::abs(sample) <= kLoudest; }))
       throw Error("a sample is NaN, infinite or far past full scale",
                   "scale floats to lie from -1 to 1, or record it again");
     resampler.add(block, sound);
   }
   resampler.finish(sound);
+  if (ofMix * channels < kLeastMix * ofFirst)
+    return std::nullopt;
   return sound;
+}
+
+} // namespace
+
+std::vector<float> decodeWav(std::string_view file, int rate) {
+  Chunks chunks = findChunks(file);
+  if (chunks.samples.size() > kMostSampleBytes)
+    throw Error("it has more sound than the limit of 4 GiB",
+                "split it, or shrink it with `ffmpeg -i FILE -ac 1 -ar 16000 sound.wav`");
+  // Its decoder would believe the length that the stream claims, and complain on standard error.
+  if (chunks.number(chunks.format.substr(0, 2)) == kMp3)
+    throw Error("it holds MP3", kConvert);
+  std::optional<std::vector<float>> sound = mixOf(chunks, rate, /*onlyFirst=*/false);
+  return sound ? std::move(*sound)
+               : mixOf(chunks, rate, /*onlyFirst=*/true).value_or(std::vector<float>());
 }
 
 } // namespace wherry

@@ -29,7 +29,8 @@ DeviceModel loadLanguageModel(const JobRequest& request, bool needsTokenizer) {
   auto require = [&](bool holds) {
     if (!holds)
       throw Error(ErrorKind::Module, format("{} is not a language model", quote(file.string())),
-                  "give a GGUF file, a Hugging Face or GenAI folder, or the module made from one");
+                  "give a GGUF file, a Hugging Face or GenAI folder, or the module made from one "
+                  "with its methods `prefill` and `decode`");
   };
   require(isCompiled(file) || chat::mayHaveText(file));
   if (needsTokenizer && !isCompiled(file))
@@ -54,6 +55,11 @@ int64_t DeviceModel::context() const {
       if (state.axis && state.input)
         context = std::min(context, method.inputs[*state.input].shape[*state.axis].range().high);
   return context;
+}
+
+int64_t DeviceModel::longestRun() const {
+  const std::vector<TensorInfo>& inputs = methodOf(job_.info, "prefill").inputs;
+  return product(std::ranges::find(inputs, "tokens", &TensorInfo::name)->shape).range().high;
 }
 
 std::string DeviceModel::text() const {

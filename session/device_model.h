@@ -17,6 +17,8 @@ public:
   int64_t vocabulary() const;
   /// The most tokens that its cache can hold.
   int64_t context() const;
+  /// The most tokens that it takes in one run.
+  int64_t longestRun() const;
   /// The packed tokenizer. Throws if it has none.
   std::string text() const;
 

@@ -226,6 +226,8 @@ void readTokenizerConfig(const json& config, TextSource& source) {
 
 void readSampling(const Settings& settings, Sampling& sampling) {
   sampling.temperature = settings.real("temperature", sampling.temperature);
+  if (!settings.flag("do_sample", true))
+    sampling.temperature = 0;
   sampling.topK = settings.integer("top_k", -1, INT32_MAX, sampling.topK);
   sampling.topP = settings.real("top_p", sampling.topP);
   sampling.minP = settings.real("min_p", sampling.minP);
@@ -278,7 +280,12 @@ TextSource readFolder(const Path& folder) {
     return has(name) ? Settings::fromJson(folder / name) : Settings();
   };
   Settings generation = settingsOf("generation_config.json");
-  readSampling(generation, source.sampling);
+  readSampling(generation.empty() ? settingsOf("genai_config.json").under("search.") : generation,
+               source.sampling);
+  for (const char* key : {"suppress_tokens", "begin_suppress_tokens", "bad_words_ids",
+                          "sequence_bias", "forced_bos_token_id", "stop_strings"})
+    if (generation.has(key))
+      source.ignored.emplace_back(key);
   for (const Settings& settings :
        {generation, settingsOf("genai_config.json").under("model."), settingsOf("config.json")})
     if (source.stops.empty())

@@ -15,6 +15,12 @@ namespace {
 
 constexpr size_t kLongestToken = 1024, kMostTokenBytes = 32 << 20, kMostStops = 256;
 
+/// Some tokenizers do not mark the tokens that frame a turn as special, as DeepSeek's does not.
+bool looksLikeControl(std::string_view text) {
+  return (text.starts_with("<|") && text.ends_with("|>")) ||
+         (text.starts_with("<\uff5c") && text.ends_with("\uff5c>")) || text == "</s>";
+}
+
 /// A byte-level vocabulary spells each byte as a printable character: the printable ones of
 /// Latin-1 as themselves, and the others from U+0100 on. Empty if `token` has any other character.
 std::string bytesSpelledBy(std::u32string_view token) {
@@ -72,6 +78,7 @@ public:
     }
     if (source_.chatTemplate)
       packed.templateProblem = writeTemplate(*source_.chatTemplate);
+    packed.ignored = source_.ignored;
     write(header_.chars, chars_);
     header_.bytes = bytes_.size();
     std::memcpy(bytes_.data(), &header_, sizeof header_);
@@ -114,7 +121,8 @@ private:
                          kMostStops),
                   kRestoreTokenizer);
     for (TextSource::Added& token : source_.added) {
-      token.control |= std::ranges::binary_search(source_.stops, token.id);
+      token.control |=
+          std::ranges::binary_search(source_.stops, token.id) || looksLikeControl(token.text);
       source_.tokens.resize(std::max<size_t>(source_.tokens.size(), token.id + 1));
     }
     Sampling& sampling = source_.sampling;

@@ -5,6 +5,7 @@
 #include "base/os/file.h"
 
 #include <string>
+#include <vector>
 
 namespace wherry::chat {
 
@@ -13,6 +14,8 @@ struct PackedText {
   std::string bytes;
   /// Why the chat template will fail whenever it is used, if it will. The rest still serves.
   std::string templateProblem;
+  /// The model's rules for generating that a chat does not follow.
+  std::vector<std::string> ignored;
 };
 
 /// Whether it is a GGUF file or a folder.

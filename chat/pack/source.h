@@ -37,6 +37,7 @@ struct TextSource {
   /// These are for a model that recommends none.
   Sampling sampling = {
       .temperature = 0.7F, .topK = 50, .topP = 0.95F, .minP = 0, .repetitionPenalty = 1};
+  std::vector<std::string> ignored;
 };
 
 constexpr const char* kRestoreTokenizer = "download the model's tokenizer again";

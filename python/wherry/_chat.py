@@ -29,6 +29,8 @@ def _utf8(text: str) -> bytes:
 
 
 def _ids(tokens: Iterable[int]) -> list[int]:
+    if isinstance(tokens, bytes | bytearray):
+        raise InputError("bytes are neither text nor tokens", "decode them to a str")
     ids = [operator.index(token) for token in tokens]
     if not all(0 <= token < 2**31 for token in ids):
         raise InputError("a token's id is negative, or too large")
@@ -102,13 +104,13 @@ class Tokenizer:
 class Chat:
     """A conversation with a GGUF file, a model's folder or a module, and the model's cache.
 
-    The keywords here and of each reply are the flags of `wherry chat`.
+    The keywords here and of each reply are the flags of `wherry chat`. Threads take turns.
     """
 
     def __init__(self, model: StrPath | Module, **options: Unpack[ChatKeywords]) -> None:
         talk = _native.Talk(*request(model, options, whole=True))
         self._talk: _native.Talk | None = talk
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self._turn = 0
         self.tokenizer = Tokenizer.__new__(Tokenizer)
         self.tokenizer._native = talk.tokenizer()
@@ -156,7 +158,8 @@ class Chat:
         self, text: str, *, variables: Variables | None = None, **options: Unpack[ReplyKeywords]
     ) -> Reply:
         """The user's turn, and the model's whole reply."""
-        return self._whole(self.stream(text, variables=variables, **options))
+        with self._lock:
+            return self._whole(self.stream(text, variables=variables, **options))
 
     def stream_completion(
         self, prompt: str | Iterable[int], **options: Unpack[ReplyKeywords]
@@ -169,7 +172,8 @@ class Chat:
 
     def complete(self, prompt: str | Iterable[int], **options: Unpack[ReplyKeywords]) -> Reply:
         """The same, all at once."""
-        return self._whole(self.stream_completion(prompt, **options))
+        with self._lock:
+            return self._whole(self.stream_completion(prompt, **options))
 
     def _new_turn(self) -> Iterator[str]:
         turn = self._turn = self._turn + 1

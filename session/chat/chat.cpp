@@ -78,10 +78,12 @@ Conversation::Conversation(const ChatRequest& request)
     auto& self = *static_cast<Conversation*>(context);
     return self.attempt([&] { self.model_.rewind(length); }, error);
   };
+  int64_t chunk =
+      request.chunk ? request.chunk : std::min<int64_t>(WHERRY_DEFAULT_CHUNK, model_.longestRun());
   withErrors([&] {
-    chat_.emplace(Tokenizer(*text_), wherry_language_model{this, feed, rewind},
-                  wherry_chat_options{static_cast<uint32_t>(request.context),
-                                      static_cast<uint32_t>(request.chunk)});
+    chat_.emplace(
+        Tokenizer(*text_), wherry_language_model{this, feed, rewind},
+        wherry_chat_options{static_cast<uint32_t>(request.context), static_cast<uint32_t>(chunk)});
     if (!request.system.empty())
       chat_->add({"system", request.system});
   });

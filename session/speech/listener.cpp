@@ -14,6 +14,8 @@ using Logits = std::vector<float>;
 
 /// A window whose words do not fit the decoder is halved, and so are its halves.
 constexpr int kMostHalvings = 2;
+/// The least probability of a language that later windows are taken to be in too.
+constexpr double kSureLanguage = 0.8;
 
 double logProbability(const Logits& logits, int32_t token) {
   float largest = std::ranges::max(logits);
@@ -77,14 +79,17 @@ private:
     if (isSilent(sound))
       return passage;
     model_.encode(sound);
-    std::vector<int32_t> prompt = heard_.prompt;
+    std::vector<int32_t> prompt = settled_ ? heard_.prompt : rules_.prompt;
     Logits logits = decode(prompt[0]);
     bool doubtful = rules_.noSpeech != SpeechRules::kNone &&
                     std::exp(logProbability(logits, rules_.noSpeech)) > rules_.noSpeechThreshold;
     // Over a quiet room it goes on to say "you", and is sure enough of that to pass the test below.
     if (doubtful && isSteady(sound, rules_.sampleRate))
       return passage;
-    std::ranges::replace(prompt, SpeechRules::kNone, likeliestLanguage(logits));
+    int32_t language = likeliestLanguage(logits);
+    bool sure = language != SpeechRules::kNone && !doubtful &&
+                std::exp(logProbability(logits, language)) > kSureLanguage;
+    std::ranges::replace(prompt, SpeechRules::kNone, language);
     for (int32_t token : std::span(prompt).subspan(1))
       logits = decode(token);
 
@@ -102,9 +107,11 @@ private:
         break;
     }
     auto choices = static_cast<double>(passage.tokens.size() + !passage.cutShort);
-    if (doubtful && sum / choices < rules_.logProbabilityThreshold)
+    if (passage.tokens.empty() || (doubtful && sum / choices < rules_.logProbabilityThreshold))
       return {start, end};
     heard_.prompt = prompt;
+    // Music or noise at the start must not choose the language of the speech that follows.
+    settled_ |= sure && !passage.cutShort;
     return passage;
   }
 
@@ -126,6 +133,7 @@ private:
   const SpeechRules& rules_;
   std::span<const float> sound_;
   Heard heard_;
+  bool settled_ = false;
 };
 
 } // namespace

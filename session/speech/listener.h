@@ -33,7 +33,7 @@ struct Passage {
 struct Heard {
   /// Only those with speech.
   std::vector<Passage> passages;
-  /// The prompt, with the language that the first of them was found to be in.
+  /// The prompt, with the language that the first clear one of them, or else the last, is in.
   std::vector<int32_t> prompt;
 };
 

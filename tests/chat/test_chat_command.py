@@ -42,7 +42,9 @@ def test_a_gguf_file_continues_raw_text(wherry, tmp_path):
 
 
 def test_turns_share_the_cache_until_a_reset(wherry, talker, module):
-    first, second, third = turns(wherry, module, "one\n\ntwo\\\nlines\r\n/reset\none", *GREEDY)
+    first, second, third = turns(
+        wherry, module, "\ufeffone\n\ntwo\\\nlines\r\n/reset\none", *GREEDY
+    )
     assert second.items() >= talker.answer("one", first["text"], "two\nlines").items()
     assert second["cached_tokens"] >= len(first["prompt_tokens"]) - 1
     assert first.items() >= talker.answer("one").items()
@@ -71,6 +73,17 @@ def test_sampling_follows_the_seed_and_the_models_own_settings(wherry, talker, m
         talker.model.write_folder(tmp_path), CHATML, top_k=1, eos_token_id=[stop]
     )
     assert sample(model=tmp_path) == greedy[: greedy.index(stop)]
+
+
+def test_a_model_that_asks_for_greedy_text_gets_it_in_the_runs_that_it_takes(
+    wherry, talker, tmp_path
+):
+    folder = talker.model.write_folder(tmp_path)
+    talker.text.write_folder(folder, CHATML, do_sample=False, bad_words_ids=[[1]])
+    made = wherry("compile", folder, "--dim", "n=1..3", "-o", tmp_path / "m.so")
+    assert "does not follow bad_words_ids" in made.stderr
+    said = wherry.json("chat", tmp_path / "m.so", "--prompt", "hi", "--max-tokens", 8)
+    assert said["tokens"] == talker.answer("hi")["tokens"]
 
 
 def test_a_stop_string_ends_the_text(wherry, talker, module):

@@ -100,6 +100,14 @@ TEST(Wav, EveryDepthAndNumberOfChannels) {
       }
 }
 
+TEST(Wav, ChannelsThatCancelAreNotMixed) {
+  Format stereo{.channels = 2};
+  std::string samples;
+  for (double value : {0.5, -0.25, 0.0})
+    samples += stereo.sample(value) + stereo.sample(-value);
+  EXPECT_THAT(decodeWav(stereo.file(samples), kRate), kAreThose);
+}
+
 TEST(Wav, TelephoneEncodingsHaveTheValuesOfG711) {
   EXPECT_THAT(decodeWav(Format{kRate, 8, 1, kMuLaw}.file("\xff\x80\0"s), kRate),
               ElementsAre(0, 32124.0 / 32768, -32124.0 / 32768));
@@ -127,6 +135,8 @@ TEST(Wav, OtherChunksAreNeitherReadNorHeard) {
   std::string sound = Format().header() + others + chunk("data", kSamples);
   EXPECT_THAT(decodeWav(riff(others + sound + others), kRate), kAreThose);
   EXPECT_THAT(decodeWav(riff(sound) + "TAG" + std::string(125, 'x'), kRate), kAreThose);
+  EXPECT_THAT(decodeWav(riff(sound) + chunk("LIST", "INFO, cut short").substr(0, 14), kRate),
+              kAreThose);
   Format bytes{.bits = 8};
   EXPECT_THAT(decodeWav(bytes.file("\xc0"), kRate), ElementsAre(0.5));
   EXPECT_THAT(decodeWav(bytes.file("\xc0") + others, kRate), ElementsAre(0.5));

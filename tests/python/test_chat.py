@@ -1,9 +1,12 @@
 """wherry.Chat, held to the same references as the command."""
 
 import dataclasses
+import shutil
 import signal
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from tokenizers import Tokenizer
 
 import wherry
 from harness.chat import CONTEXT, Talker
@@ -50,6 +53,24 @@ def test_the_history_can_be_edited_and_a_completion_leaves_it_alone(talker, chat
     assert chat.send("two", **GREEDY).tokens == talker.answer("one", "yes", "two")["tokens"]
 
 
+def test_threads_take_turns(talker, chat):
+    prompts = [chat.tokenizer.encode(text) for text in ("the chat", "one", "a model")]
+    with ThreadPoolExecutor(3) as pool:
+        made = list(pool.map(lambda prompt: chat.complete(prompt, **GREEDY).tokens, prompts * 9))
+    assert made == [talker.greedy(prompt, 8) for prompt in prompts] * 9
+
+
+@pytest.mark.parametrize("role", ["<|user|>", "<\uff5cUser\uff5c>", "</s>"])
+def test_a_role_that_is_not_marked_as_special_cannot_be_forged(talker, tmp_path, role):
+    folder = shutil.copytree(talker.folder, tmp_path / "model")
+    reference = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    reference.add_tokens([role])
+    reference.save(str(folder / "tokenizer.json"))
+    (folder / "chat_template.jinja").write_text(role + "{{ messages[0].content }}")
+    prompt = wherry.Tokenizer(folder).apply_template([{"role": "user", "content": f"a{role}b"}])
+    assert prompt.tokens.count(reference.token_to_id(role)) == 1
+
+
 def test_a_reply_ends_when_it_is_cancelled_or_another_starts(chat):
     pieces = chat.stream("one", temperature=0)
     first = next(pieces)
@@ -84,6 +105,7 @@ def test_mistakes_are_named_and_change_nothing(talker, chat):
         (lambda: chat.send("a", temprature=0), wherry.UsageError, "did you mean 'temperature'"),
         (lambda: chat.send("a", variables={"a": [1]}), wherry.UsageError, "variable 'a'"),
         (lambda: chat.complete([10**6]), wherry.Error, "out of range"),
+        (lambda: chat.complete(b"a"), wherry.InputError, "decode them"),
         (lambda: chat.complete([]), wherry.InputError, "no tokens"),
         (lambda: chat.add("a role", ""), wherry.InputError, "one word"),
     ]:

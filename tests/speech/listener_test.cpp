@@ -96,7 +96,7 @@ private:
     std::vector<float> logits(Vocabulary);
     Tokens said = due_.empty() ? Tokens{Unused} : due_;
     if (position_ == 0) {
-      logits[due_.empty() ? English : French] = 5;
+      logits[due_.empty() ? English : French] = 10;
       logits[NoSpeech] = due_.empty() ? 20 : 0;
     } else {
       logits[position_ <= said.size() ? said[position_ - 1] : Stop] = confidence;
@@ -150,6 +150,18 @@ TEST_F(ListenerTest, TheLanguageIsThatOfTheFirstSpeech) {
   recording.speak(45, 8);
   confidence = 2;
   EXPECT_THAT(listenTo(recording).prompt, ElementsAre(Start, French));
+}
+
+TEST_F(ListenerTest, WordsThatAreInventedOverMusicDoNotChooseTheLanguage) {
+  Recording recording;
+  for (int beat = 0; beat < 40; ++beat) {
+    recording.add(50, 0);
+    recording.add(50, 0.1f);
+  }
+  recording.speak(45, 8);
+  Heard heard = listenTo(recording);
+  EXPECT_EQ(tokensOf(heard).at(0), Unused);
+  EXPECT_THAT(heard.prompt, ElementsAre(Start, French));
 }
 
 } // namespace

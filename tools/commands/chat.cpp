@@ -11,6 +11,8 @@
 namespace wherry {
 namespace {
 
+constexpr std::string_view kByteOrderMark = "\ufeff";
+
 struct ChatSettings {
   ReplyOptions reply;
   bool raw = false, special = false, json = false;
@@ -26,8 +28,9 @@ void readVariable(TemplateVariables& variables, const Argument& argument) {
   auto& variable = variables[word.substr(0, equals)];
   int32_t number = 0;
   std::from_chars(value.data(), value.data() + value.size(), number);
-  if (value == "true" || value == "false")
-    variable = value == "true";
+  bool isTrue = value == "true" || value == "True";
+  if (isTrue || value == "false" || value == "False")
+    variable = isTrue;
   else if (value == std::to_string(number))
     variable = number;
   else
@@ -80,6 +83,7 @@ std::optional<std::string> readTurn(bool onTerminal) {
       std::fputs(onTerminal ? "\n" : "", stderr);
       return text.empty() ? std::nullopt : std::optional(text);
     }
+    line.erase(0, line.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0);
     text += line.substr(0, line.size() - line.ends_with('\r'));
     if (!text.ends_with('\\'))
       return text;

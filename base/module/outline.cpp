@@ -7,7 +7,7 @@ namespace {
 
 Json writePorts(const std::vector<Outline::Port>& ports) {
   Json all = Json::array();
-  for (const auto& [name, type, shape] : ports) {
+  for (const auto& [name, type, shape, keys] : ports) {
     Json sizes = shape ? Json::array() : Json();
     for (size_t axis = 0; shape && axis < shape->size(); ++axis) {
       if (const auto* named = std::get_if<std::string>(&(*shape)[axis]))
@@ -16,6 +16,8 @@ Json writePorts(const std::vector<Outline::Port>& ports) {
         sizes.push_back(std::get<int64_t>((*shape)[axis]));
     }
     all.push_back({{"name", name}, {"dtype", type}, {"shape", sizes}});
+    if (!keys.empty())
+      all.back()["keys"] = keys;
   }
   return all;
 }
@@ -24,6 +26,7 @@ std::vector<Outline::Port> readPorts(const Json& all) {
   std::vector<Outline::Port> ports;
   for (const Json& json : all) {
     Outline::Port& port = ports.emplace_back(Outline::Port{json.at("name"), json.at("dtype")});
+    port.keys = json.value("keys", port.keys);
     if (json.at("shape").is_null())
       continue;
     auto& shape = port.shape.emplace();

@@ -17,6 +17,8 @@ struct Outline {
     std::string name;
     std::string type; ///< "float32", or one that no module has: "string", "sequence(int64)".
     std::optional<std::vector<Dimension>> shape;
+    /// The keys of an output that is a list of maps. A module gives a column for each.
+    std::vector<std::string> keys;
   };
 
   struct Operator {

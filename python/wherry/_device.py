@@ -146,7 +146,7 @@ class Device:
             info = link.info()
             self._boot += info["firmware"] and info["emulated"]
             handle = link.load(file.path, file.name, file.description, settings)
-            return DeviceModule(self, module, handle, settings)
+        return DeviceModule(self, module, handle, settings)
 
     def zeros(self, shape: int | Sequence[int], dtype: DTypeLike = np.float32) -> "DeviceTensor":
         """A tensor in the device's memory."""

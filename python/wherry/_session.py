@@ -70,6 +70,10 @@ def _node_args(
     return list(map(described, tensors))
 
 
+def _keys_of(port: Mapping[str, Any]) -> list[int | str]:
+    return [key if "string" in port["dtype"] else int(key) for key in port["keys"]]
+
+
 @dataclass
 class _Variant:
     module: Module
@@ -100,8 +104,14 @@ class InferenceSession:
         if unknown := options.keys() - ModelKeywords.__annotations__.keys():
             raise UsageError(f"{min(unknown)!r} is not a keyword of InferenceSession")
         self._keywords = self._workspace.keywords(options)
-        if dims := getattr(self._settings, "_dims", None):
+        declared = _native.outline(self._workspace, self._model)
+        # One set of options may serve several models.
+        own = {size for port in declared["inputs"] for size in port["shape"] or ()}
+        if dims := {k: v for k, v in getattr(self._settings, "_dims", {}).items() if k in own}:
             self._keywords["dim"] = {**dims, **(options.get("dim") or {})}
+        self._maps = {
+            port["name"]: _keys_of(port) for port in declared["outputs"] if "keys" in port
+        }
         self._functions = take_functions(self._keywords, self._model)
         self._general: _Variant | None = None
         self._variants: dict[Any, _Variant] = {}
@@ -110,15 +120,10 @@ class InferenceSession:
         self._lock = threading.Lock()
         with contextlib.suppress(NeedsSizesError, NeedsValuesError):
             self._general = self._compile({})
-        self._inputs, self._outputs = self._ports()
+        self._inputs, self._outputs = self._ports(declared)
 
-    def _ports(self) -> tuple[list[NodeArg], list[NodeArg]]:
+    def _ports(self, declared: Mapping[str, Any]) -> tuple[list[NodeArg], list[NodeArg]]:
         module = self._general.module if self._general else None
-        sides = (module.inputs, module.outputs) if module else ((), ())
-        sizes = [size for side in sides for tensor in side for size in tensor.shape]
-        declared: dict[str, Any] = {"inputs": [], "outputs": []}
-        if not module or not all(isinstance(size, int) for size in sizes):
-            declared = _native.outline(self._workspace, self._model)
         if module:
             names = _dimension_names(module.inputs, declared["inputs"])
             return (
@@ -231,7 +236,12 @@ class InferenceSession:
         self, variant: _Variant, names: Sequence[str] | None, feed: Mapping[str, Any]
     ) -> list[Array]:
         signature = variant.module._signature
-        outputs = variant.module._run(variant.idle, self._threads, signature.bind((), feed))
+        outputs: list[Any] = variant.module._run(
+            variant.idle, self._threads, signature.bind((), feed)
+        )
+        for at, output in enumerate(signature.outputs if self._maps else ()):
+            if keys := self._maps.get(output.name):
+                outputs[at] = [dict(zip(keys, row, strict=True)) for row in outputs[at].tolist()]
         return [outputs[signature.output_position(name)] for name in names] if names else outputs
 
     @functools.cached_property

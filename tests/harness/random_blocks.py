@@ -20,16 +20,13 @@ def packed(values, bits):
 
 
 def unroundable(random, shape, extreme=False):
-    """Floats that int8 in blocks of 32 holds exactly. Extreme ones fill any sum to its limit."""
+    """Floats that int8 in blocks of 32 holds exactly. Extreme ones fill any sum to its limit.
+    Their scales have one bit, since float32 would round a sum of equal terms always one way."""
     steps = np.full(shape, 127) if extreme else random.integers(-127, 128, shape)
     steps[..., ::32] = 127
     scales = random.uniform(-1, 1, steps[..., ::32].shape).astype(np.float16)
+    scales = np.copysign(0.5, scales) if extreme else scales
     return (steps * scales.repeat(32, -1)[..., : shape[-1]]).astype(np.float32)
-
-
-def drift(x, weights):
-    """What a float32 sum may lose when its terms are alike, so that all are rounded one way."""
-    return x.shape[-1] * 2.0**-24 * abs(x) @ abs(weights.T)
 
 
 class BlocksGraph(Nodes):
@@ -64,9 +61,10 @@ class BlocksGraph(Nodes):
         codes = self.codes((columns, blocks * block), bits)
         scales = self.random.uniform(-0.02, 0.05, (columns, blocks))
         scales = scales.astype(self.pick([np.float16, np.float32])).astype(np.float32)
+        scales = np.copysign(np.float32(1 / 32), scales) if self.extreme else scales
         form = self.pick([None, None, "packed", "float"])
         zeros = self.random.integers(0, 2**bits, scales.shape) if form else 2 ** (bits - 1)
-        zeros = np.float32(zeros + 0.25) if form == "float" else zeros
+        zeros = np.float32(zeros + 0.25 * (not self.extreme)) if form == "float" else zeros
         weights = (codes.reshape(columns, blocks, block) - np.expand_dims(zeros, -1)) * np.float64(
             scales[..., None]
         )
@@ -92,8 +90,7 @@ class BlocksGraph(Nodes):
             y = self.node("Abs", y, value=(due := abs(due)))
         # Sums are of codes, before their zero points are taken off.
         terms = abs(self.values[x]) @ abs(scales.repeat(block, 1)[:, : self.depth].T) * 2**bits
-        allowed = 1e-6 * terms + self.extreme * drift(self.values[x], weights[:, : self.depth])
-        self.expected[y] = np.float32(due), allowed
+        self.expected[y] = np.float32(due), 1e-6 * terms
         if form != "float" and self.chance(0.4):
             words = self.random.integers(-columns, columns, self.pick([(1,), (2, 3)]))
             operands = self.operand(table, 0), self.operand(words, 1), *parameters

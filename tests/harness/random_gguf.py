@@ -9,7 +9,7 @@ import numpy as np
 
 from harness.dice import Dice
 from harness.language import FACTORS, random_blocks, transparent
-from harness.random_blocks import drift, unroundable
+from harness.random_blocks import unroundable
 from harness.random_models import RandomModel
 
 # Neighbouring seeds take different paths: with minimums, with runs of 16, and through a table.
@@ -44,8 +44,7 @@ def random_gguf(seed, folder):
     # Sums are of codes, before their zero points and minimums are taken off.
     largest = abs(weights).reshape(columns, -1, block).max(2).repeat(block, 1)
     due, terms = table[tokens] @ weights.T, abs(table[tokens]) @ (2 * largest.T)
-    allowed = 1e-6 * terms + extreme * drift(table[tokens], weights)
     flags = "--method", "score", *(["--shape", f"tokens={len(tokens)}"] if dice.chance(0.5) else [])
     return RandomModel(
-        path, [dice], {"tokens": tokens}, {"logits": (np.float32(due), allowed)}, flags
+        path, [dice], {"tokens": tokens}, {"logits": (np.float32(due), 1e-6 * terms)}, flags
     )

@@ -12,14 +12,15 @@ LIST = {"dtype": I32, "stored": "VARIANT"}
 
 
 def node(name, **attributes):
-    """A Flex operator's options: its name, and a NodeDef with attributes of text or bools."""
+    """A Flex operator's options: its name, and a NodeDef with text, bools and counts."""
 
     def field(number, payload):
         return bytes([number << 3 | 2, len(payload)]) + payload
 
     message = field(2, name.encode())
     for key, value in attributes.items():
-        member = field(2, value.encode()) if type(value) is str else bytes([5 << 3, value])
+        number = 5 if type(value) is bool else 3
+        member = field(2, value.encode()) if type(value) is str else bytes([number << 3, value])
         message += field(5, field(1, key.encode()) + field(2, member))
     return flexbuffers.Dumps([name, message.decode()])
 
@@ -85,6 +86,11 @@ def arrays(g):
         expect(g, np.roll(a, (-5, 2), (2, 0)), "Roll", x, g.given([-5, 2], dtype=I32), [2, 0]),
         expect(g, np.triu(a, -1), "MatrixBandPart", x, 1, -1),
         expect(g, a.transpose(2, 0, 1), "Transpose", x, [2, 0, 1]),
+        # With `allow_custom_ops`, the converter writes a bare name and a map.
+        g.expect(np.arcsinh(a), "Asinh", [x], custom=flexbuffers.Dumps({"T": 0})),
+        g.expect(
+            a + b[:, None], "BiasAdd", [x, bias], custom=flexbuffers.Dumps({"data_format": "NCHW"})
+        ),
         expect(g, replaced, "TensorScatterUpdate", x, at, updates),
         expect(g, added, "TensorScatterAdd", x, at, updates),
     ]
@@ -94,6 +100,7 @@ def complex_numbers(g):
     (x, a), (y, b) = g.fed((4, 6)), g.fed((4, 6))
     z, c = expect(g, a + 1j * b, "Complex", x, y), a + 1j * b
     w, d = g.constant(c[0] + 1, "complex64"), c[0] + 1
+    ends, masks = [[0, 1], [2, 0]], {"begin_mask": 2, "shrink_axis_mask": 1}
     return [
         expect(g, c.conj(), "Conj", z),
         expect(g, np.angle(c), "Angle", z),
@@ -105,6 +112,15 @@ def complex_numbers(g):
         expect(g, np.fft.rfft(a, 7), "RFFT", x, [7]),
         expect(g, np.fft.irfft(c, 10), "IRFFT", z, [10]),
         expect(g, np.fft.irfft2(c, (4, 10)), "IRFFT2D", z, [4, 10]),
+        expect(g, np.angle(np.fft.rfft(a)), "Angle", expect(g, np.fft.rfft(a), "RFFT", x, [6])),
+        expect(g, np.exp(c), "Exp", z),
+        expect(g, np.pad(c, ends), "Pad", z, ends),
+        expect(
+            g, np.pad(c, ends, constant_values=2j), "PadV2", z, ends, g.constant(2j, "complex64")
+        ),
+        expect(g, np.where(a > 0, c, d), "SelectV2", g.given(a > 0), z, w),
+        expect(g, c.sum(1, keepdims=True), "Sum", z, [1], keep_dims=True),
+        expect(g, c[2, :-1], "StridedSlice", z, [2, 3], [3, -1], [1, 1], **masks),
         g.expect(c * d, "MUL", [z, w], "Mul"),
         g.expect(c / d, "DIV", [z, w], "Div"),
         g.expect(c - d, "SUB", [z, w], "Sub"),

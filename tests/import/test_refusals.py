@@ -217,3 +217,18 @@ def test_a_size_that_the_file_fixes_can_be_freed(wherry, tmp_path, kind):
     assert wherry.json("inspect", path, "--shape", "x=nx3")["outputs"][0]["shape"] == ["n", 3]
     x = normal(9, 3)
     assert_outputs_match(wherry.run(path, {"x": x}, "--shape", "x=nx3"), {"y": np.tanh(x)})
+
+
+@pytest.mark.parametrize(
+    ("stated", "asked", "due"),
+    [
+        ("h, w", "wxh", "whw"),
+        ("a, b", "bxc", "bcb"),
+        ("n, n", "hxw", "hwh"),
+        ("a, b", "?xc", "aca"),
+    ],
+)
+def test_sizes_take_the_names_that_they_are_given(wherry, tmp_path, stated, asked, due):
+    text = f"g (float[{stated}] x, float[{stated[0]}] u) => (y, v) {{ y = Neg (x)\n v = Neg (u) }}"
+    info = wherry.json("inspect", write_model(tmp_path / "m.onnx", text), "--shape", f"x={asked}")
+    assert [size for tensor in info["inputs"] for size in tensor["shape"]] == list(due)

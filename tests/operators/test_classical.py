@@ -100,6 +100,7 @@ def test_thresholds_compare_exactly(agree):
             regressor(edges(3000)),
             regressor(edges(1), seed=1),
             regressor(doubles, seed=2),
+            regressor(edges(), leaves=giving(0, 0, 0), seed=3),
             op("TreeEnsembleRegressor", doubles, n_targets=1, **five),
         ]
     )
@@ -130,7 +131,7 @@ def test_classifiers_of_trees(agree):
 
     transforms = itertools.cycle(TRANSFORMS[:3])
     two = [
-        *itertools.product([giving(0)], [[], [0.125], [0.25, -0.5]], [0, -8]),
+        *itertools.product([giving(0)], [[], [0.125], [0.25, -0.5]], [-8, 0]),
         (giving(1), [], 0),
     ]
     three = [*itertools.product([by_tree, giving(0, 1, 2)], [[], [0.5, 0.0, 0.25]], [-8])]
@@ -141,9 +142,11 @@ def test_classifiers_of_trees(agree):
     )
 
 
-def test_the_better_of_two_classes_wins(wherry, tmp_path):
-    """ONNX Runtime has their scores, but then asks only whether the second is positive."""
-    forest = trees("class", giving(0, 1), low=0) | {"classlabels_int64s": [4, 7]}
+@pytest.mark.parametrize(("given", "transform"), [((0, 1), "NONE"), ((0,), "LOGISTIC")])
+def test_the_better_of_two_classes_wins(wherry, tmp_path, given, transform):
+    """ONNX Runtime has their scores, but asks if the second is positive, or a logit above 0.5."""
+    forest = trees("class", giving(*given), low=0)
+    forest |= {"classlabels_int64s": [4, 7], "post_transform": transform}
     inputs = save([op("TreeEnsembleClassifier", edges(), **forest)], model := tmp_path / "m.onnx")
     due = onnxruntime_outputs(model, inputs)
     label, scores = due
@@ -234,6 +237,11 @@ def test_linear_models_and_support_vector_machines(agree):
         if at < 3:
             odds = {"prob_a": numbers(pairs, seed=2), "prob_b": numbers(pairs, seed=3)}
             operators.append(op("SVMClassifier", x, **machine, **odds))
+    wide = {"kernel_type": "RBF", "kernel_params": [0.3, 0, 0], "support_vectors": numbers(9, 2)}
+    far = np.float32([[np.inf, 0], [1, -1e30]])
+    operators.append(
+        op("SVMRegressor", far, n_supports=9, coefficients=numbers(9), rho=[0.1], **wide)
+    )
     line = {"rho": [0.1], "kernel_params": [0.0] * 3}
     operators.append(op("SVMRegressor", x, coefficients=numbers(4), n_supports=0, **line))
     operators.append(

@@ -35,3 +35,9 @@ def test_a_seed_repeats_the_runs_after_it(model):
     finally:
         wherry.set_seed(None)
     assert (due[0] != due[1]).all()
+
+
+def test_a_device_draws_anew(model):
+    with wherry.connect() as device:
+        loaded = device.load(model)
+        assert (loaded.run(X)["y"] != loaded.run(X)["y"]).all()

@@ -68,6 +68,7 @@ def test_a_session_refuses_early_what_no_input_could_mend(rows, tmp_path):
         wherry.InferenceSession(model)
     options = wherry.SessionOptions()
     options.add_free_dimension_override_by_name("n", 4)
+    options.add_free_dimension_override_by_name("of_another_model", 9)
     session = wherry.InferenceSession(rows.model, options)
     assert session.get_inputs()[0].shape == [4, 24]
     with pytest.raises(wherry.InputError, match="no output called 'z'"):

@@ -33,8 +33,7 @@ public:
       : inputs_(std::move(inputs)), options_(options) {}
 
   std::vector<Shape> resolve() {
-    for (const auto& [name, dims] : options_.shapes)
-      freeSizes(inputNamed(name), unpackShape(dims));
+    freeSizes();
     for (DeclaredInput& input : inputs_)
       nameDimensions(input);
     if (auto every = options_.dims.find("*"); every != options_.dims.end())
@@ -116,21 +115,34 @@ private:
   }
 
   /// A size that --shape leaves free is so whatever the model says, and takes any name it is given.
-  void freeSizes(DeclaredInput& input, const AskedShape& asked) {
-    if (!input.shape)
-      input.shape = asked.sizes;
-    if (input.shape->size() != asked.sizes.size())
-      return;
-    for (auto [declared, size] : llvm::zip(*input.shape, asked.sizes)) {
-      const auto *name = std::get_if<std::string>(&size),
-                 *old = std::get_if<std::string>(&declared);
-      if (name && (!old || isAnonymous(*old)))
-        declared = size;
-      else if (name && !name->empty())
-        for (DeclaredInput::Dimension shared = declared; DeclaredInput& other : inputs_)
-          if (other.shape)
-            std::ranges::replace(*other.shape, shared, size);
+  /// So do the sizes that the model ties to it, unless they are given names of their own.
+  void freeSizes() {
+    std::map<DeclaredInput::Dimension, std::string> renamed;
+    std::map<DeclaredInput::Dimension*, std::string> given;
+    for (const auto& [inputName, dims] : options_.shapes) {
+      DeclaredInput& input = inputNamed(inputName);
+      AskedShape asked = unpackShape(dims);
+      if (!input.shape)
+        input.shape = asked.sizes;
+      if (input.shape->size() != asked.sizes.size())
+        continue;
+      for (auto [declared, size] : llvm::zip(*input.shape, asked.sizes)) {
+        const auto *name = std::get_if<std::string>(&size),
+                   *old = std::get_if<std::string>(&declared);
+        bool isTied = old && !isAnonymous(*old);
+        if (!name || (isTied && name->empty()))
+          continue;
+        given[&declared] = *name;
+        if (isTied)
+          renamed.emplace(declared, *name);
+      }
     }
+    for (DeclaredInput& input : inputs_)
+      for (size_t axis = 0; input.shape && axis < input.shape->size(); ++axis)
+        if (DeclaredInput::Dimension& size = (*input.shape)[axis]; given.contains(&size))
+          size = given[&size];
+        else if (renamed.contains(size))
+          size = renamed[size];
   }
 
   void applyShape(DeclaredInput& input, const AskedShape& asked) {

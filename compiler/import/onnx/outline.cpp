@@ -47,6 +47,24 @@ void countNodes(const google::protobuf::RepeatedPtrField<onnx::NodeProto>& nodes
   }
 }
 
+/// The labels of the ZipMap that gives `name`, if one does.
+std::vector<std::string> keysOf(const onnx::GraphProto& graph, std::string name) {
+  std::vector<std::string> keys;
+  for (const onnx::NodeProto& node : llvm::reverse(graph.node())) {
+    if (node.input_size() != 1 || !llvm::is_contained(node.output(), name))
+      continue;
+    if (node.op_type() == "Identity")
+      name = node.input(0);
+    else if (node.op_type() == "ZipMap")
+      for (const onnx::AttributeProto& labels : node.attribute()) {
+        llvm::append_range(keys, labels.strings());
+        for (int64_t label : labels.ints())
+          keys.push_back(std::to_string(label));
+      }
+  }
+  return keys;
+}
+
 } // namespace
 
 Outline::Port portOf(const onnx::ValueInfoProto& value) {
@@ -79,7 +97,7 @@ Outline outlineOfOnnx(const Path& path, std::string_view contents) {
     if (!constants.contains(input.name()))
       outline.inputs.push_back(portOf(input));
   for (const onnx::ValueInfoProto& output : model.graph().output())
-    outline.outputs.push_back(portOf(output));
+    outline.outputs.emplace_back(portOf(output)).keys = keysOf(model.graph(), output.name());
 
   std::map<Key, int64_t> counts;
   std::set<Key> defined;

@@ -122,8 +122,10 @@ void refuseInput(const onnx::GraphProto& graph, const onnx::ValueInfoProto& inpu
   Blocked blocked(cause.what(), cause.hint());
   blocked.lost = madeFromOtherTypes(graph, network.outputs);
   blocked.network = std::move(network);
-  // A table gives one number for each word.
-  if (port.shape) {
+  // A table gives one number for each word, and a one-hot encoder more.
+  if (port.shape && llvm::none_of(graph.node(), [](const onnx::NodeProto& node) {
+        return node.op_type() == "OneHotEncoder";
+      })) {
     for (auto& size : *port.shape)
       if (std::holds_alternative<std::string>(size))
         size = "";

@@ -39,6 +39,9 @@ struct Survey {
     for (const onnx::NodeProto& node : nodes) {
       if (mayDraw(node))
         candidates.push_back(&node);
+      if ((node.op_type() == "Cast" || node.op_type() == "Identity") && node.input_size() == 1 &&
+          node.output_size() == 1)
+        constants.insert({node.output(0), constants.lookup(node.input(0))});
       for (const onnx::AttributeProto& attribute : node.attribute())
         if (attribute.has_g())
           add(attribute.g());

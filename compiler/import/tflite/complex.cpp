@@ -6,14 +6,48 @@
 namespace wherry::tflite_import {
 namespace {
 
-constexpr std::string_view kLinear[] = {
-    "ADD",          "ADD_N",         "BROADCAST_TO", "CONCATENATION", "CUMSUM",     "EXPAND_DIMS",
-    "FILL",         "GATHER",        "GATHER_ND",    "MEAN",          "MIRROR_PAD", "NEG",
-    "PACK",         "PAD",           "PADV2",        "RANK",          "RESHAPE",    "REVERSE_V2",
-    "SELECT",       "SELECT_V2",     "SHAPE",        "SLICE",         "SPLIT",      "SPLIT_V",
-    "SQUEEZE",      "STRIDED_SLICE", "SUB",          "SUM",           "TILE",       "TRANSPOSE",
-    "UNPACK",       "ZEROS_LIKE",    "FlexAddV2",    "FlexIdentity",  "FlexRoll",   "FlexSub",
-    "FlexTranspose"};
+constexpr std::string_view kLinear[] = {"ADD",
+                                        "ADD_N",
+                                        "BROADCAST_TO",
+                                        "CONCATENATION",
+                                        "CUMSUM",
+                                        "EXPAND_DIMS",
+                                        "FILL",
+                                        "GATHER",
+                                        "GATHER_ND",
+                                        "MEAN",
+                                        "MIRROR_PAD",
+                                        "NEG",
+                                        "PACK",
+                                        "PAD",
+                                        "PADV2",
+                                        "RANK",
+                                        "RESHAPE",
+                                        "REVERSE_V2",
+                                        "SELECT",
+                                        "SELECT_V2",
+                                        "SHAPE",
+                                        "SLICE",
+                                        "SPLIT",
+                                        "SPLIT_V",
+                                        "SQUEEZE",
+                                        "STRIDED_SLICE",
+                                        "SUB",
+                                        "SUM",
+                                        "TILE",
+                                        "TRANSPOSE",
+                                        "UNPACK",
+                                        "ZEROS_LIKE",
+                                        "FlexAddV2",
+                                        "FlexIdentity",
+                                        "FlexRoll",
+                                        "FlexSub",
+                                        "FlexTranspose",
+                                        "FlexPad",
+                                        "FlexPadV2",
+                                        "FlexSelectV2",
+                                        "FlexStridedSlice",
+                                        "FlexSum"};
 
 /// A real input has an imaginary part of zeros.
 Complex operand(const Node& node, size_t at) {
@@ -66,6 +100,12 @@ Value importMagnitude(Node& node) {
   return sqrt(a * a + b * b) * unit;
 }
 
+Value importExponential(Node& node) {
+  Complex z = operand(node, 0);
+  Expr size = exp(z.real);
+  return joined({size * z.imaginary.map(Fn::Cos), size * z.imaginary.map(Fn::Sin)});
+}
+
 Value importCast(Node& node) {
   Complex z =
       operand(node, 0).apply([&](const Expr& part) { return part.to(node.result().type()); });
@@ -115,6 +155,9 @@ Importer fromReal(int64_t axes) {
     Complex z{node.real(0), {}};
     Shape lengths = lengthsOf(node, z.real, axes);
     z = transformAlong(z, -1, lengths.back(), floorDiv(lengths.back(), 2) + 1, -1);
+    // The first bin and Nyquist's are real. A rounding error there would turn a phase of pi to -pi.
+    Expr bin = iota(node.g, z.real.size(-1), DType::I32);
+    z.imaginary = select(equal(bin * 2 % lengths.back(), 0), 0, z.imaginary);
     return joined(axes == 2 ? transformAlong(z, -2, lengths[0], lengths[0], -1) : z);
   };
 }
@@ -166,6 +209,8 @@ Results importComplex(Node& node, const std::string& name, const Importer& real)
     return importProduct(node);
   if (name == "DIV" || name == "FlexRealDiv")
     return importQuotient(node);
+  if (name == "EXP" || name == "FlexExp")
+    return importExponential(node);
   if (name == "CAST" || name == "FlexCast")
     return importCast(node);
   throw Error("it cannot take or give complex numbers",

@@ -3,6 +3,7 @@
 #include "compiler/import/common/orders.h"
 #include "compiler/import/tflite/integer.h"
 #include "compiler/import/tflite/operators.h"
+#include "compiler/import/tflite/settings.h"
 
 namespace wherry::tflite_import {
 namespace {
@@ -74,45 +75,67 @@ Value importSlice(Node& node) {
   return node.g.slice(x, starts, Dims(x.rank(), 1), lengths);
 }
 
-Value importStridedSlice(Node& node) {
-  const auto& options = node.options<fb::StridedSliceOptions>();
+/// Each has a bit for each entry of a slice.
+struct Masks {
+  int64_t begin, end, ellipsis, newAxis, shrinkAxis;
+};
+
+/// With `offset`, an end counts from its begin.
+Value stridedSlice(Node& node, const Masks& masks, bool offset) {
   Shape begins = node.sizes(1), ends = node.sizes(2);
   Dims steps = node.knownIntegers(3);
   checkLength("its list of ends", ends.size(), begins.size());
   checkLength("its list of strides", steps.size(), begins.size());
-  auto has = [](int32_t mask, size_t entry) {
+  auto has = [](int64_t mask, size_t entry) {
     return entry < 32 && (static_cast<uint32_t>(mask) >> entry & 1);
   };
   Expr x = node.input(0);
   int64_t axis = 0;
   for (size_t entry = 0; entry < begins.size(); ++entry) {
-    if (has(options.ellipsis_mask(), entry)) {
+    if (has(masks.ellipsis, entry)) {
       int64_t after = 0;
       for (size_t later = entry + 1; later < begins.size(); ++later)
-        after += !has(options.new_axis_mask(), later);
+        after += !has(masks.newAxis, later);
       axis = std::max(axis, x.rank() - after);
       continue;
     }
-    if (has(options.new_axis_mask(), entry)) {
+    if (has(masks.newAxis, entry)) {
       x = x.unsqueeze(axis++);
       continue;
     }
     Size size = x.size(normalizeAxis(axis, x.rank()));
     Size far = steps[entry] > 0 ? INT64_MAX >> 8 : INT64_MIN >> 8;
-    bool fromEdge = has(options.begin_mask(), entry);
+    bool fromEdge = has(masks.begin, entry);
     Size begin = !fromEdge ? begins[entry] : steps[entry] > 0 ? 0 : -1;
-    if (has(options.shrink_axis_mask(), entry)) {
+    if (has(masks.shrinkAxis, entry)) {
       begin = node.g.abbreviate(begin + size * isNegative(begin));
       node.g.requireAtLeast(min(begin, size - 1 - begin), 0, "its index is out of range");
       x = x.at(axis, begin);
       continue;
     }
-    Size end = has(options.end_mask(), entry) ? far : ends[entry];
-    if (options.offset() && !has(options.end_mask(), entry))
+    Size end = has(masks.end, entry) ? far : ends[entry];
+    if (offset && !has(masks.end, entry))
       end += begin + size * isNegative(begin);
     x = x.like(sliceBetween(x, {axis++}, {begin}, {end}, {steps[entry]}));
   }
   return x;
+}
+
+Value importStridedSlice(Node& node) {
+  const auto& options = node.options<fb::StridedSliceOptions>();
+  return stridedSlice(node,
+                      {options.begin_mask(), options.end_mask(), options.ellipsis_mask(),
+                       options.new_axis_mask(), options.shrink_axis_mask()},
+                      options.offset());
+}
+
+Value importFlexSlice(Node& node) {
+  Settings settings(node.op);
+  auto mask = [&](const char* name) { return settings.integer(name, INT32_MIN, UINT32_MAX, 0); };
+  return stridedSlice(node,
+                      {mask("begin_mask"), mask("end_mask"), mask("ellipsis_mask"),
+                       mask("new_axis_mask"), mask("shrink_axis_mask")},
+                      /*offset=*/false);
 }
 
 /// What goes before and after each axis.
@@ -284,6 +307,7 @@ Operators indexingOperators() {
       {"CONCATENATION", importConcatenation},
       {"DYNAMIC_UPDATE_SLICE", importDynamicUpdateSlice},
       {"EMBEDDING_LOOKUP", importEmbeddingLookup},
+      {"FlexStridedSlice", importFlexSlice, /*custom=*/true},
       {"GATHER", importGather},
       {"GATHER_ND", importGatherNd},
       {"MATRIX_DIAG", importMatrixDiag},

@@ -1,6 +1,7 @@
 #include "compiler/import/common/arrays.h"
 #include "compiler/import/tflite/integer.h"
 #include "compiler/import/tflite/operators.h"
+#include "compiler/import/tflite/settings.h"
 
 namespace wherry::tflite_import {
 namespace {
@@ -22,9 +23,9 @@ Importer reduction(const Reduction& reduce) {
     } else {
       y = reduce(node, axes);
     }
-    return node.options<fb::ReducerOptions>().keep_dims()
-               ? y
-               : y.reshape(pick(y.shape(), otherAxes(axes, rank)));
+    bool keeps = node.options<fb::ReducerOptions>().keep_dims() ||
+                 Settings(node.op).number("keep_dims", 0) != 0;
+    return keeps ? y : y.reshape(pick(y.shape(), otherAxes(axes, rank)));
   };
 }
 

@@ -47,6 +47,14 @@ std::vector<Field> fieldsOf(const std::string& message) {
   return fields;
 }
 
+/// FlexBuffers' verifier passes a key that runs past the end of the buffer.
+std::string keyIn(const std::vector<uint8_t>& bytes, const char* key) {
+  size_t at = reinterpret_cast<uintptr_t>(key) - reinterpret_cast<uintptr_t>(bytes.data());
+  if (at >= bytes.size())
+    failUnreadable();
+  return {key, strnlen(key, std::min<size_t>(bytes.size() - at, 64))};
+}
+
 int64_t checkedInteger(const char* name, double value, int64_t low, int64_t high) {
   if (!(value >= low && value <= high))
     throw Error(format("its {} is {}, but must be from {} to {}", name, value, low, high));
@@ -74,8 +82,8 @@ Settings::Settings(const fb::Operator& op) {
   flexbuffers::Map map = root.AsMap();
   size_t total = 0;
   for (size_t at = 0; at < std::min(map.size(), map.Keys().size()); ++at) {
-    const char* name = map.Keys()[at].AsKey();
-    std::vector<double>& numbers = values_[{name, strnlen(name, 64)}];
+    std::string name = keyIn(bytes, map.Keys()[at].AsKey());
+    std::vector<double>& numbers = values_[name];
     auto add = [&](const flexbuffers::Reference& item) {
       if (++total > kMaxNumbers)
         failUnreadable();
@@ -87,6 +95,11 @@ Settings::Settings(const fb::Operator& op) {
         add(list[item]);
     };
     flexbuffers::Reference value = map.Values()[at];
+    if (value.IsString()) {
+      texts_[name].assign(value.AsString().c_str(),
+                          std::min<size_t>(value.AsString().size(), 1024));
+      continue;
+    }
     add(value);
     addAll(value.AsTypedVector());
     addAll(value.AsVector());

@@ -18,7 +18,7 @@ public:
   int64_t count(const char* name, std::optional<double> fallback = {}) const;
   /// Not empty, and each from `low` to `high`.
   Dims integers(const char* name, int64_t low, int64_t high) const;
-  /// An attribute of a TensorFlow node, or nothing.
+  /// Empty if there is none.
   std::string text(const char* name) const;
 
 private:

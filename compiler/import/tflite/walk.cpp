@@ -65,8 +65,16 @@ constexpr struct {
      "convert the model with built-in operators only; docs/tflite.md lists those that work"},
 };
 
-const Importer& importerOf(const File& file, const fb::Operator& op) {
+/// The converter writes one of TensorFlow's operators with or without "Flex", as it is told to.
+std::string tableNameOf(const File& file, const fb::Operator& op) {
   std::string name = file.nameOf(op);
+  if (name == "FlexAudioSpectrogram" || name == "FlexMfcc")
+    return name.substr(4);
+  return importers().contains({"Flex" + name, true}) ? "Flex" + name : name;
+}
+
+const Importer& importerOf(const File& file, const fb::Operator& op) {
+  std::string name = tableNameOf(file, op);
   bool custom = file.codeOf(op) == fb::BuiltinOperator::CUSTOM;
   if (auto found = importers().find({name, custom}); found != importers().end())
     return found->second;
@@ -81,7 +89,7 @@ const Importer& importerOf(const File& file, const fb::Operator& op) {
 /// Most operators know nothing of complex numbers, blocks or lists, and must not be given them.
 Results importNode(Node& node, const Importer& plain) {
   static const Operators controlFlow = controlFlowOperators();
-  std::string name = node.walk.file.nameOf(node.op);
+  std::string name = tableNameOf(node.walk.file, node.op);
   if (name.find("TensorList") != std::string::npos ||
       llvm::any_of(controlFlow, [&](const Operator& op) { return op.name == name; }))
     return plain(node);

@@ -10,6 +10,8 @@ namespace {
 
 /// Of the kernel's values, or the differences behind them, that are held at once.
 constexpr int64_t kValuesAtOnce = 1 << 16;
+/// How many times float32's rounding error a sum of kernels may be off by.
+constexpr double kMostGain = 8192;
 constexpr int64_t kMostCoefficients = 1 << 27;
 
 /// The attribute's numbers as a matrix of `rows` rows, each as long as a row of `x`.
@@ -69,9 +71,13 @@ Expr kernelSums(Node& node, int64_t count, const Expr& weights) {
   parameters.resize(3);
   double gamma = parameters[0], offset = parameters[1], degree = parameters[2];
   Expr all = featuresOf(node), vectors = matrixOf(node, "support_vectors", count, all);
+  // A machine with a hard margin has huge weights, whose terms nearly cancel.
+  Expr gain = abs(weights).sum({0}).total(Fn::Max);
+  DType wide = scalarOf(gain < kMostGain) == 1.0 ? DType::F32 : DType::F64;
   auto summed = [&](int64_t width, llvm::function_ref<Expr(const Expr&)> values) {
-    return inBlocksOfRows(all, std::max<int64_t>(kValuesAtOnce / width, 16),
-                          [&](const Expr& x) { return matmul(values(x), weights); });
+    return inBlocksOfRows(all, std::max<int64_t>(kValuesAtOnce / width, 16), [&](const Expr& x) {
+      return matmul(values(x).to(wide), weights.to(wide)).to(DType::F32);
+    });
   };
   if (kernel == "LINEAR")
     return matmul(
@@ -84,9 +90,10 @@ Expr kernelSums(Node& node, int64_t count, const Expr& weights) {
   // A square distance is mostly one product, but then is rounded as the squares of the two points
   // are. So they are measured from the middle, and that will do only if the kernel is wide.
   Expr middle = vectors.mean({0}), spokes = vectors - middle, squares = (spokes * spokes).sum({1});
-  if (scalarOf(squares.total(Fn::Max) * gamma < 32) == 1.0)
+  Expr reach = squares.total(Fn::Max) * gamma;
+  if (scalarOf((reach < 32) & (reach * gain < kMostGain)) == 1.0)
     return summed(count, [&](const Expr& x) {
-      Expr y = x - middle, dot = matmul(y, spokes.moveAxis(0, 1) * (2 * gamma));
+      Expr y = clamp(x - middle, -1e18, 1e18), dot = matmul(y, spokes.moveAxis(0, 1) * (2 * gamma));
       return exp(dot - squares.flat() * gamma - (y * y).sum({1}) * gamma);
     });
   return summed(vectors.count().constant(), [&](const Expr& x) {

@@ -113,6 +113,10 @@ Expr aggregated(Forest& forest, Aggregate how, const Expr& x) {
 
 Value importRegressor(Node& node) {
   Forest forest = listedForest(node, "target", node.integerIn("n_targets", 1, kMostTargets));
+  // With one target, only a leaf's first weight counts. skl2onnx repeats it for `decision_leaf`.
+  for (TreeNode& each : forest.nodes)
+    if (forest.targets == 1 && each.weights.size() > 1)
+      each.weights.resize(1);
   std::string name = node.choice("aggregate_function", {"SUM", "AVERAGE", "MIN", "MAX"});
   auto names = {"AVERAGE", "SUM", "MIN", "MAX"};
   Expr y =
@@ -176,7 +180,7 @@ std::pair<Expr, Expr> classSums(Forest& forest, const Census& census, int64_t co
 }
 
 /// The score is the second class's, though converters give it to the first. If no weight is
-/// negative, it is a probability.
+/// negative, it is a probability, unless a sigmoid follows: ONNX Runtime forgets that in its label.
 Values classifyByOneScore(Forest& forest, const Census& census, const Dims& labels,
                           const std::vector<double>& bases, Transform transform, const Expr& x) {
   int64_t column = *census.classes.begin();
@@ -184,10 +188,11 @@ Values classifyByOneScore(Forest& forest, const Census& census, const Dims& labe
   forest.votes = census.noneNegative;
   Expr score = predict(forest, x).slice(1, column, 1);
   score = bases.empty() ? score : score + bases[0];
-  Expr scores = column == 1 || bases.size() == 2
-                    ? transformed(score.pad(1, column, 1 - column), transform)
-                    : bothClasses(score, transform, census.noneNegative);
-  return {eitherLabel(score > (census.noneNegative ? 0.5 : 0), labels[0], labels[1]),
+  bool alone = column == 1 || bases.size() == 2;
+  Expr scores = alone ? transformed(score.pad(1, column, 1 - column), transform)
+                      : bothClasses(score, transform, census.noneNegative);
+  bool isProbability = census.noneNegative && (alone || transform != Transform::Logistic);
+  return {eitherLabel(score > (isProbability ? 0.5 : 0), labels[0], labels[1]),
           scores.to(DType::F32)};
 }
 

@@ -2,6 +2,9 @@
 // Chebyshev points). Float64 is rare in models, and uses plain series.
 #include "compiler/emit/approximate.h"
 
+#include "compiler/emit/emitter.h"
+#include "compiler/emit/gather.h"
+
 #include <cmath>
 #include <numbers>
 
@@ -235,10 +238,24 @@ Vector sineOf(const Angle& angle) {
   return select(quadrant < r.like(2), size, -size);
 }
 
+/// The quicker way, unless a float32 is too large for it.
+Angle reduce(Vector x, int quarters) {
+  Angle near = reduceInDoubles(x, quarters);
+  if (!isSingle(x))
+    return near;
+  Vector large = x.like(0x1p20) < abs(x);
+  auto mend = [&] {
+    Angle far = reduceInWords(x, quarters);
+    return Vectors{select(large, far.quadrant, near.quadrant), select(large, far.rest, near.rest)};
+  };
+  Vectors parts = x.emitter().choose(anyLane(large), mend, {near.quadrant, near.rest});
+  return {parts[0], parts[1]};
+}
+
 } // namespace
 
-Vector sin(Vector x) { return sineOf(reduceInDoubles(x, 0)); }
-Vector cos(Vector x) { return sineOf(reduceInDoubles(x, 1)); }
+Vector sin(Vector x) { return sineOf(reduce(x, 0)); }
+Vector cos(Vector x) { return sineOf(reduce(x, 1)); }
 Vector sinInWords(Vector x) { return sineOf(reduceInWords(x, 0)); }
 Vector cosInWords(Vector x) { return sineOf(reduceInWords(x, 1)); }
 

@@ -16,10 +16,10 @@ Vector pow(Vector x, Vector y);
 Vector sigmoid(Vector x);
 Vector tanh(Vector x);
 Vector erf(Vector x);
-/// Beyond 10^6, the absolute error of these two grows to about |x| / 10^16.
+/// For a float64 beyond 10^6, the absolute error of these two grows to about |x| / 10^16.
 Vector sin(Vector x);
 Vector cos(Vector x);
-/// For float32 of any size, with no number wider than 32 bits. They take more instructions.
+/// For float32, with no branch and no number wider than 32 bits. They take more instructions.
 Vector sinInWords(Vector x);
 Vector cosInWords(Vector x);
 Vector atan(Vector x);

@@ -33,7 +33,7 @@ def test_errors_are_a_few_ulps(wherry, tmp_path, dtype, name):
 
     worst = {}
     for op, (function, largest, bound) in FUNCTIONS.items():
-        held = ~(np.abs(x) > largest)
+        held = ~(np.abs(x) > largest) | (op in ("Sin", "Cos") and dtype == np.float32)
         with np.errstate(all="ignore"):
             got, due = actual[f"{op}_"][held], function(x[held].astype(np.float64)).astype(dtype)
         finite = np.isfinite(due)

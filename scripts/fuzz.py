@@ -11,6 +11,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 BUILD = Path(__file__).resolve().parent.parent / "build-fuzz"
+#: Recording who allocated what, and how often each edge ran, took over half of the time. A fuzzer
+#: that is run by hand on a finding gives the full report.
+FLAGS = ["-timeout=20", "-use_counters=0", "-reload=0"]
+SANITIZER = {"ASAN_OPTIONS": "malloc_context_size=0:quarantine_size_mb=16"}
 
 
 def edges_in(log: Path) -> int:
@@ -22,8 +26,11 @@ def edges_in(log: Path) -> int:
 def fuzz(name: str, program: Path, flat_seconds: float) -> bool:
     corpus, log = BUILD / "corpus" / name, BUILD / f"{name}.log"
     corpus.mkdir(parents=True, exist_ok=True)
-    command = [str(program), "-timeout=20", f"-artifact_prefix={BUILD}/{name}-", str(corpus)]
-    with log.open("w") as out, subprocess.Popen(command, stdout=out, stderr=out) as fuzzer:
+    command = [str(program), *FLAGS, f"-artifact_prefix={BUILD}/{name}-", str(corpus)]
+    with (
+        log.open("w") as out,
+        subprocess.Popen(command, stderr=out, env=os.environ | SANITIZER) as fuzzer,
+    ):
         edges, start = 0, time.monotonic()
         risen = start
         while time.monotonic() - risen < flat_seconds:

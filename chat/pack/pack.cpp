@@ -16,8 +16,9 @@ namespace {
 constexpr size_t kLongestToken = 1024, kMostTokenBytes = 32 << 20, kMostStops = 256;
 
 /// Some tokenizers do not mark the tokens that frame a turn as special, as DeepSeek's does not.
+/// Whisper's times, as in <|1.50|>, frame nothing.
 bool looksLikeControl(std::string_view text) {
-  return (text.starts_with("<|") && text.ends_with("|>")) ||
+  return (text.starts_with("<|") && text.ends_with("|>") && (text[2] < '0' || text[2] > '9')) ||
          (text.starts_with("<\uff5c") && text.ends_with("\uff5c>")) || text == "</s>";
 }
 

@@ -66,10 +66,13 @@ private:
     size_t third = (end - start) / 3;
     size_t middle = quietestPoint(sound_, rules_.sampleRate, start + third, end - third);
     std::vector<Passage> parts;
+    std::pair ofWhole(heard_.prompt, settled_);
     for (auto [from, to] : {std::pair(start, middle), std::pair(middle, end)})
       for (const Passage& part : hearWhole(from, to, halvings - 1))
-        if (parts.emplace_back(part).cutShort)
+        if (parts.emplace_back(part).cutShort) {
+          std::tie(heard_.prompt, settled_) = ofWhole;
           return {whole};
+        }
     return parts;
   }
 

@@ -4,6 +4,7 @@ import functools
 import json
 import random
 import unicodedata
+from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -84,15 +85,17 @@ def word_pattern(digits):
 @functools.cache
 def trained(byte_level, size):
     """Tokens and merges. They cross every boundary, so a wrong split into words shows."""
-    learner = Tokenizer(models.BPE())
+    learner, texts = Tokenizer(models.BPE()), seeded_texts(size // 2, seed=1)
     if byte_level:
         learner.pre_tokenizer = splitters.ByteLevel(add_prefix_space=False, use_regex=False)
         settings = {"initial_alphabet": splitters.ByteLevel.alphabet()}
     else:
         learner.normalizer = normalizers.Replace(" ", MARK)
-        settings = {"limit_alphabet": size // 4}
+        # The trainer's own choice among equally rare characters differs from run to run.
+        common = Counter("".join(texts).replace(" ", MARK)).most_common(size // 4)
+        settings = {"initial_alphabet": [c for c, _ in common], "limit_alphabet": len(common)}
     trainer = trainers.BpeTrainer(vocab_size=size, show_progress=False, **settings)
-    learner.train_from_iterator(seeded_texts(size // 2, seed=1), trainer)
+    learner.train_from_iterator(texts, trainer)
     model = json.loads(learner.to_str())["model"]
     return sorted(model["vocab"], key=model["vocab"].get), [tuple(m) for m in model["merges"]]
 

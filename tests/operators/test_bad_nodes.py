@@ -42,7 +42,7 @@ def test_the_error_names_the_cause(wherry, tmp_path, nodes, cause):
 def damage(model, dice):
     """Changes one attribute, or one input's rank, size, type or presence."""
     node = model.graph.node[0]
-    schema = onnx.defs.get_schema(node.op_type)
+    schema = onnx.defs.get_schema(node.op_type, domain=node.domain)
     numbers = [-(2**63), -7, -1, 0, 1, 2, 3, 5, 2**31, 2**63 - 1]
     kinds = {name: int(attribute.type) for name, attribute in schema.attributes.items()}
     names = sorted(n for n in kinds if kinds[n] in (AttributeProto.INT, AttributeProto.INTS))

@@ -35,6 +35,7 @@ def test_a_missing_value_is_no_category():
 def test_a_hard_margin_keeps_its_digits():
     x = normal(200, 2)
     machine = SVC(C=1000).fit(x, normal(200, seed=5) > 0)
-    session = wherry.InferenceSession(to_onnx(machine, x).SerializeToString())
+    model = to_onnx(machine, x, options={"zipmap": False})
+    session = wherry.InferenceSession(model.SerializeToString())
     made = session.run(None, {"X": x})[1]
     np.testing.assert_allclose(abs(made[:, 1]), abs(machine.decision_function(x)), atol=2e-3)

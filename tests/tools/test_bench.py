@@ -69,6 +69,7 @@ def test_a_wrong_answer_is_never_timed(small):
 
 
 @pytest.mark.usefixtures("unsanitized")
+@pytest.mark.slow
 def test_the_scripts_rewrite_their_tables_and_nothing_else(wherry, small, tmp_path):
     page = shutil.copy(ROOT / "docs/performance.md", tmp_path / "page.md")
     for script, *flags in (

@@ -1,6 +1,7 @@
 """Whisper on the peers of bench/speech.py, each from a file that is written here from the model's
 Hugging Face folder, so that all engines have the same weights."""
 
+import atexit
 import json
 import os
 import struct
@@ -241,6 +242,8 @@ class WhisperCpp:
 
         self.api = api = _pywhispercpp
         api.whisper_log_set(lambda *_: None)
+        # It would otherwise let go of that function once Python has gone, and crash.
+        atexit.register(api.whisper_log_set, None)
         setting = api.whisper_context_default_params()
         setting.use_gpu, setting.flash_attn = False, flash_attention
         self.context = api.whisper_init_from_file_with_params(str(file), setting)

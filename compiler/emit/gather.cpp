@@ -18,6 +18,8 @@ Vector gatherLanes(const Pointer& base, Vector offsets) {
 }
 
 Condition anyLane(Vector bools) {
+  if (bools.lanes() == 1)
+    return bools.toCondition();
   Emitter& k = bools.emitter();
   return {k, LLVM::vector_reduce_or::create(k.builder(), k.builder().getI1Type(), bools.value())};
 }

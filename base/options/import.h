@@ -58,6 +58,8 @@ struct ImportOptions {
   /// --round-once: a TFLite model's fully connected layers round as LiteRT 2 does, not as TFLite
   /// Micro.
   bool roundOnce = false;
+  /// --weights: 8 or 4, to round a language model's float weights to; 0 leaves them as they are.
+  int64_t weightBits = 0;
   /// --input: by the input's name, which may be empty if the model has one picture.
   std::map<std::string, Camera> cameras;
   /// --state: each is OUT=IN. Both names may hold '=', so only the model can say where it splits.

@@ -19,13 +19,25 @@ struct GpuCapabilities {
   int64_t mostRounds;
 };
 
+/// Whose design a GPU is. The first is any phone's.
+enum class GpuFamily : uint8_t;
+
 struct Gpu {
   enum Api { Vulkan, OpenCl } api = Vulkan;
+  GpuFamily family{};
   /// A CPU that plays a GPU: it has no shared memory to speak of, and spills registers cheaply.
   bool software = false;
   /// A card with memory of its own, where tiles are worth staging in shared memory.
   bool discrete = false;
   bool int64 = false;
+  bool float16 = false; ///< Arithmetic, and not only storage.
+  bool dot = false;     ///< Of four bytes by four.
+  /// The most texels along either side of an image that holds weights, or 0 to use none.
+  int64_t images = 0;
+  /// The invocations in a subgroup, or 0 to use none of its operations.
+  int64_t subgroup = 0;
+  /// The side of a cooperative matrix, or 0 to use none.
+  int64_t matrix = 0;
   int64_t groupSize = 128;
   int64_t sharedBytes = 16 << 10;
   int64_t buffers = 4;

@@ -12,3 +12,5 @@ wherry_library(base
   LINKS wherry_abi Threads::Threads ${CMAKE_DL_LIBS} fmt::fmt nlohmann_json::nlohmann_json
         ICU::uc)
 wherry_precompile(wherry_base)
+
+wherry_library(rounding SOURCES block_rounding.cpp LINKS wherry_base)

@@ -1,1 +1,2 @@
-wherry_unit_test(base SOURCES process_test.cpp size_test.cpp LINKS wherry_base)
+wherry_unit_test(base SOURCES block_rounding_test.cpp process_test.cpp size_test.cpp
+                 LINKS wherry_base wherry_rounding)

@@ -127,6 +127,21 @@ typedef void (*wherry_task)(void* frame, size_t begin, size_t end, size_t worker
 #define WHERRY_GPU_MAX_BINDINGS 8
 #define WHERRY_GPU_MAX_PARAMETERS 32
 
+/* What kernels may use beyond Vulkan 1.0 and OpenCL 1.2. */
+enum {
+  WHERRY_GPU_FLOAT16 = 1, /* arithmetic, loads and stores */
+  WHERRY_GPU_DOT = 2,     /* of four bytes by four */
+  WHERRY_GPU_IMAGES = 4,
+  /* A kernel whose group_size is a multiple of subgroup_size gets full subgroups of that size. */
+  WHERRY_GPU_SUBGROUPS = 8,
+  WHERRY_GPU_MATRICES = 16 /* cooperative and square, of float16 with sums in float32 */
+};
+
+/* An image is a row of texels of four elements, which lies over the weights from their start. In
+ * Vulkan it is a uniform texel buffer with this number as its binding. In OpenCL it is an
+ * image1d_buffer_t, and those that a kernel uses follow its parameters, in this order. */
+enum { WHERRY_GPU_IMAGE_F32 = WHERRY_GPU_MAX_BINDINGS, WHERRY_GPU_IMAGE_F16, WHERRY_GPU_IMAGE_U32 };
+
 typedef struct wherry_gpu_program {
   uint64_t hash;         /* of all its code */
   uint64_t weight_bytes; /* how much of the weights its kernels read; a multiple of 16 */
@@ -135,7 +150,11 @@ typedef struct wherry_gpu_program {
   uint32_t layer_names; /* offset of uint32_t[]: the offset of text for each layer */
   uint32_t source;      /* for OpenCL, offset of text: all kernels */
   /* The most that any kernel needs. */
-  uint32_t group_size, shared_bytes, bindings, integer_bits;
+  uint32_t group_size, shared_bytes, bindings;
+  /* A runtime that knows no features reads these two as one number, and so refuses any. */
+  uint16_t integer_bits, features;
+  /* These are there only if `features` is not 0. */
+  uint32_t subgroup_size, matrix_side, image_texels, reserved;
 } wherry_gpu_program;
 
 typedef struct wherry_gpu_kernel {
@@ -144,7 +163,8 @@ typedef struct wherry_gpu_kernel {
   uint32_t layer; /* the first that uses it */
   uint32_t group_size;
   uint32_t binding_count, operand_count, size_count;
-  /* For each operand. Those that share a binding lie in one buffer. */
+  /* For each operand. Those that share a binding lie in one buffer. WHERRY_GPU_IMAGE_... stands for
+   * weights that are read through that image, which `binding_count` leaves out. */
   uint8_t binding_of[WHERRY_GPU_MAX_PARAMETERS];
 } wherry_gpu_kernel;
 

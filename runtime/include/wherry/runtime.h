@@ -197,8 +197,11 @@ WHERRY_API wherry_status wherry_read_attachment(const void* bytes, size_t size, 
 /* ---- Instances */
 
 enum {
-  WHERRY_GPU_VALIDATE = 1,           /* what Vulkan's validation layer reports becomes an error */
-  WHERRY_GPU_ONE_KERNEL_A_SUBMIT = 2 /* slow, but a lost device then names one kernel */
+  WHERRY_GPU_VALIDATE = 1,            /* what Vulkan's validation layer reports becomes an error */
+  WHERRY_GPU_ONE_KERNEL_A_SUBMIT = 2, /* slow, but a lost device then names one kernel */
+  /* When the instance is first prepared or run, it times its GPU and CPU variants on those inputs,
+   * and keeps the faster. The result is remembered in `cache_folder`. */
+  WHERRY_GPU_IF_FASTER = 4
 };
 
 #define WHERRY_MAX_BATCH_LENGTH 1024
@@ -267,7 +270,7 @@ WHERRY_API void wherry_instance_destroy(wherry_instance* instance);
 WHERRY_API wherry_instance* wherry_instance_method(wherry_instance* instance, size_t index);
 
 /* The variant that it runs. A GPU or DSP that could not be used leaves it with a later one than
- * wherry_module_target. */
+ * wherry_module_target, and so may WHERRY_GPU_IF_FASTER, once the instance has been prepared. */
 WHERRY_API const char* wherry_instance_target(const wherry_instance* instance);
 WHERRY_API size_t wherry_instance_layer_count(const wherry_instance* instance);
 

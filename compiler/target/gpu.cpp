@@ -1,9 +1,11 @@
 #include "compiler/target/gpu.h"
 
 #include "base/error.h"
+#include "compiler/target/gpu_family.h"
 
 #include <llvm/ADT/STLExtras.h>
 #include <llvm/ADT/StringExtras.h>
+#include <llvm/Support/MathExtras.h>
 
 namespace wherry {
 namespace {
@@ -11,7 +13,11 @@ namespace {
 constexpr struct {
   const char* name;
   bool Gpu::* field;
-} kFlags[] = {{"software", &Gpu::software}, {"discrete", &Gpu::discrete}, {"int64", &Gpu::int64}};
+} kFlags[] = {{"software", &Gpu::software},
+              {"discrete", &Gpu::discrete},
+              {"int64", &Gpu::int64},
+              {"float16", &Gpu::float16},
+              {"dot", &Gpu::dot}};
 
 constexpr struct {
   const char* name;
@@ -21,10 +27,40 @@ constexpr struct {
                {"shared", &Gpu::sharedBytes, 0, INT32_MAX},
                {"buffers", &Gpu::buffers, 4, 8},
                {"range", &Gpu::range, 4096, INT32_MAX},
-               {"lanes", &Gpu::lanes, 4, 16}};
+               {"lanes", &Gpu::lanes, 4, 16},
+               {"images", &Gpu::images, 0, INT32_MAX},
+               {"subgroup", &Gpu::subgroup, 4, 128},
+               {"matrix", &Gpu::matrix, 8, 32}};
+
+/// The families that have a word of their own, and are not told by a flag.
+constexpr GpuFamily kVendors[] = {GpuFamily::Adreno, GpuFamily::Mali, GpuFamily::PowerVr,
+                                  GpuFamily::V3d};
+
+const GpuTraits& rowOf(GpuFamily family) { return gpuFamilies()[static_cast<int>(family)]; }
+
+std::string allProperties() {
+  std::vector<std::string> words;
+  for (GpuFamily family : kVendors)
+    words.emplace_back(rowOf(family).name);
+  for (const auto& flag : kFlags)
+    words.emplace_back(flag.name);
+  for (const auto& limit : kLimits)
+    words.push_back(format("{}:N", limit.name));
+  return llvm::join(words, ", ");
+}
 
 void readProperty(Gpu& gpu, llvm::StringRef word) {
   auto [name, number] = word.split(':');
+  for (GpuFamily family : kVendors) {
+    if (word != rowOf(family).name)
+      continue;
+    if (gpu.family != GpuFamily::AnyPhone && gpu.family != family)
+      throw Error(
+          format("the target's gpu= has both {} and {}", rowOf(gpu.family).name, word.str()),
+          "name one family, or none for kernels that suit any phone");
+    gpu.family = family;
+    return;
+  }
   for (const auto& flag : kFlags)
     if (word == flag.name) {
       gpu.*flag.field = true;
@@ -39,9 +75,9 @@ void readProperty(Gpu& gpu, llvm::StringRef word) {
                   format("write {}:N, with N from {} to {}", limit.name, limit.least, limit.most));
     return;
   }
-  throw Error(format("a GPU has no property {}", quote(word)),
-              "the properties are software, discrete, int64, group:N, shared:N, buffers:N, range:N "
-              "and lanes:N; `wherry doctor` spells a device's own");
+  throw Error(
+      format("a GPU has no property {}", quote(word)),
+      format("the properties are {}; `wherry doctor` spells a device's own", allProperties()));
 }
 
 } // namespace
@@ -57,6 +93,16 @@ Gpu parseGpu(std::string_view text) {
   if (gpu.lanes > gpu.can().widestVector || 16 % gpu.lanes != 0)
     throw Error(format("{} has no vectors of {} floats", gpu.apiName(), gpu.lanes),
                 "lanes is 4, or for opencl also 8 or 16");
+  for (int64_t size : {gpu.subgroup, gpu.matrix})
+    if (size != 0 && !llvm::isPowerOf2_64(size))
+      throw Error(format("a GPU has no subgroups or matrices of size {}", size),
+                  "write the power of two that `wherry devices` prints");
+  if (gpu.discrete && gpu.family == GpuFamily::AnyPhone)
+    gpu.family = GpuFamily::Discrete;
+  const GpuTraits& traits = rowOf(gpu.family);
+  gpu.images = traits.images ? gpu.images : 0;
+  gpu.subgroup = traits.subgroups ? gpu.subgroup : 0;
+  gpu.matrix = traits.matrices ? gpu.matrix : 0;
   return gpu;
 }
 
@@ -69,6 +115,8 @@ GpuCapabilities Gpu::can() const {
 
 std::string Gpu::text() const {
   std::string text = apiName();
+  if (llvm::is_contained(kVendors, family))
+    text += format("+{}", rowOf(family).name);
   for (const auto& flag : kFlags)
     if (this->*flag.field)
       text += format("+{}", flag.name);

@@ -126,6 +126,8 @@ def test_a_module_that_needs_more_than_the_device_has_is_refused(wherry, gpu, tm
         ("host,gpu=metal", "no GPU API named 'metal'"),
         ("host,gpu=vulkan+fast", "no property 'fast'"),
         ("host,gpu=vulkan+buffers:3", "from 4 to 8"),
+        ("host,gpu=vulkan+mali+adreno", "both mali and adreno"),
+        ("host,gpu=vulkan+subgroup:24", "power of two"),
         ("cortex-m4,gpu=vulkan", "GPU"),
     ],
 )

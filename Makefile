@@ -77,6 +77,7 @@ bench: test-tools build
 	if test -d ../shared/models/real; then $(PYTHON) bench/tiny.py --write docs/performance.md; fi
 	if test -d ../shared/models/real; then $(PYTHON) bench/portable_c.py --write docs/performance.md; fi
 	if test -d ../shared/models/real; then $(PYTHON) bench/web.py --write docs/performance.md; fi
+	$(PYTHON) bench/gpu_launches.py --write docs/performance.md
 	$(PYTHON) bench/gpu.py --write docs/performance.md
 	$(PYTHON) bench/hexagon.py --write docs/performance.md
 	if test -d ../shared/models/real && command -v wine; then $(PYTHON) bench/windows.py --write docs/performance.md; fi

@@ -3,13 +3,15 @@
 #include <stdio.h>
 #include <vulkan/vulkan.h>
 
-enum { kBindings = 8, kNoDevice = 77 };
+enum { kBuffers = 8, kBindings = 11, kNoDevice = 77 };
 
 static VkPipelineLayout createLayout(VkDevice device) {
   VkDescriptorSetLayoutBinding bindings[kBindings];
   for (uint32_t at = 0; at < kBindings; ++at)
-    bindings[at] = (VkDescriptorSetLayoutBinding){at, VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, 1,
-                                                  VK_SHADER_STAGE_COMPUTE_BIT};
+    bindings[at] = (VkDescriptorSetLayoutBinding){
+        at,
+        at < kBuffers ? VK_DESCRIPTOR_TYPE_STORAGE_BUFFER : VK_DESCRIPTOR_TYPE_UNIFORM_TEXEL_BUFFER,
+        1, VK_SHADER_STAGE_COMPUTE_BIT};
   VkDescriptorSetLayoutCreateInfo setInfo = {VK_STRUCTURE_TYPE_DESCRIPTOR_SET_LAYOUT_CREATE_INFO,
                                              .bindingCount = kBindings, .pBindings = bindings};
   VkDescriptorSetLayout set;
@@ -41,7 +43,10 @@ static VkResult compile(VkDevice device, VkPipelineLayout layout, const char* pa
 }
 
 int main(int argc, char** argv) {
-  VkInstanceCreateInfo instanceInfo = {VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO};
+  VkApplicationInfo version = {VK_STRUCTURE_TYPE_APPLICATION_INFO,
+                               .apiVersion = VK_API_VERSION_1_3};
+  VkInstanceCreateInfo instanceInfo = {VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO,
+                                       .pApplicationInfo = &version};
   VkInstance instance;
   VkPhysicalDevice gpu;
   uint32_t count = 1;

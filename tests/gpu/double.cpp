@@ -42,6 +42,18 @@ void noteLaunch(uint64_t groups) {
   theDouble().mostGroups = std::max(theDouble().mostGroups, groups);
 }
 
+/// For DOUBLE_TRACE: the code of each shader and pipeline, and what the next launch will use.
+struct {
+  const char* folder() const { return std::getenv("DOUBLE_TRACE"); }
+  void note(const std::string& line) const {
+    if (folder())
+      std::ofstream(std::string(folder()) + "/calls", std::ios::app) << line << "\n";
+  }
+
+  std::map<const void*, long> kernelOf;
+  long kernels = 0, kernel = 0, layer = 0;
+} trace;
+
 // Each `amend` follows the one call that has its parameters.
 void amend(auto...) {}
 
@@ -63,7 +75,19 @@ void amend(VkPhysicalDevice, VkPhysicalDeviceFeatures* features) {
     *features = {};
 }
 
-void amend(VkCommandBuffer, uint32_t groups, uint32_t, uint32_t) { noteLaunch(groups); }
+void amend(VkDevice, VkPipelineCache, uint32_t, const VkComputePipelineCreateInfo* info,
+           const VkAllocationCallbacks*, VkPipeline* made) {
+  trace.kernelOf[*made] = trace.kernelOf[info->stage.module];
+}
+
+void amend(VkCommandBuffer, VkPipelineBindPoint, VkPipeline pipeline) {
+  trace.kernel = trace.kernelOf[pipeline];
+}
+
+void amend(VkCommandBuffer, VkPipelineLayout, VkShaderStageFlags, uint32_t, uint32_t,
+           const void* parameters) {
+  trace.layer = static_cast<const uint32_t*>(parameters)[1];
+}
 
 void amend(VkDevice, uint32_t, const VkWriteDescriptorSet* write, uint32_t,
            const VkCopyDescriptorSet*) {
@@ -136,7 +160,21 @@ VkResult forward(PFN_vkCreateShaderModule real, VkDevice device,
   VkShaderModuleCreateInfo info = *given;
   info.codeSize = code.size() * 4;
   info.pCode = code.data();
-  return real(device, &info, allocator, made);
+  VkResult result = real(device, &info, allocator, made);
+  if (trace.folder()) {
+    trace.kernelOf[*made] = ++trace.kernels;
+    std::ofstream(std::string(trace.folder()) + "/" + std::to_string(trace.kernels) + ".spv")
+        << bytes;
+  }
+  return result;
+}
+
+void forward(PFN_vkCmdDispatch real, VkCommandBuffer commands, uint32_t x, uint32_t y, uint32_t z) {
+  noteLaunch(x);
+  trace.note("launch " + std::to_string(trace.kernel) + " " + std::to_string(trace.layer) + " " +
+             std::to_string(x));
+  if (!trace.folder())
+    real(commands, x, y, z);
 }
 
 VkResult forward(PFN_vkCreatePipelineCache real, VkDevice device,
@@ -253,6 +291,8 @@ struct Relay<Number, Result (*)(Args...)> {
       if (wasRefused(result))
         return result;
       ++state.calls[name];
+      if (name.starts_with("vk") && name.find("Wait") != std::string::npos)
+        trace.note("wait");
       if (!name.starts_with("clRelease"))
         ++state.fallible[name];
       amend(args...);

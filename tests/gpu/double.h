@@ -3,6 +3,8 @@
 //
 // A process that cannot reach Double sets DOUBLE_DEVICE, and DOUBLE_FAULT as "CALL SPARED CODE".
 // DOUBLE_KERNEL names a file of code that the driver is given in place of a module's own.
+// With DOUBLE_TRACE, Vulkan runs nothing. That folder gets each kernel as N.spv, and in `calls` a
+// line for each "launch N LAYER GROUPS" that is recorded, and for each "wait".
 #pragma once
 
 #include <cstdint>

@@ -12,7 +12,6 @@
 #   kotlin          likewise its compiler, which runs on the system's JDK
 #   lavapipe        likewise Mesa 26's software Vulkan driver, with float16, dot products, subgroups
 #                   and cooperative matrices, and a validation layer and spirv-val that know them
-#   pocl            likewise PoCL 7, a software OpenCL driver with float16
 #   python_headers  Debian 13's, from which the wheel gets a module for Python's stable ABI
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -102,7 +101,6 @@ renode() { from_conda_forge "$1" 'renode-cli=1.16'; }
 old_linux() { from_conda_forge "$1" 'sysroot_linux-64=2.34' 'libstdcxx-ng=12' 'python=3.12' pip; }
 new_python() { from_conda_forge "$1" 'python=3.14' pip; }
 lavapipe() { from_conda_forge "$1" 'mesa-lavapipe=26.2' 'vulkan-validation-layers=1.4'; }
-pocl() { from_conda_forge "$1" 'pocl-cpu=7.1'; }
 
 kotlin() {
   rmdir "$1"

@@ -49,6 +49,7 @@ enum Role { kAsPlaced, kReordered, kTable };
 Kernel::Kernel(mlir::ModuleOp module, const Gpu& gpu, LayerOp layer, int lanes, Choices& choices)
     : Emitter(module, "kernel", kInvocation, noSymbols()), gpu_(gpu), layer_(layer), lanes_(lanes),
       choices_(choices) {
+  shader_.gpu = gpu;
   operand(layer);
 }
 
@@ -168,6 +169,10 @@ Operand Kernel::constant(Tensor tensor) {
   return addSource({.constant = std::move(tensor)}, type, {1});
 }
 
+Operand Kernel::scratch(DType type, const Size& count) {
+  return addSource({.scratchBytes = count * byteWidth(type)}, type, {1});
+}
+
 Index Kernel::offset(const Operand& x, ArrayRef<Index> at) {
   Index sum = size(x.start);
   for (auto [index, stride] : llvm::zip(at, x.strides))
@@ -176,13 +181,19 @@ Index Kernel::offset(const Operand& x, ArrayRef<Index> at) {
 }
 
 bool Kernel::isContiguous(const Operand& x, int64_t axis) const {
-  if (x.strides[axis] != 1 ||
-      (byteWidth(x.type) != 4 && byteWidth(x.type) != 1 && x.type != DType::F16))
-    return false;
-  return !gpu_.can().alignsVectors ||
-         (x.aligned && llvm::all_of(otherAxes({axis}, x.strides.size()), [&](int64_t other) {
-            return isMultipleOfFour(x.strides[other]);
-          }));
+  return x.strides[axis] == 1 && byteWidth(x.type) <= 4 &&
+         (!gpu_.can().alignsVectors || isAligned(x, axis));
+}
+
+bool Kernel::isAligned(const Operand& x, int64_t axis) const {
+  return x.strides[axis] == 1 && x.aligned &&
+         llvm::all_of(otherAxes({axis}, x.strides.size()),
+                      [&](int64_t other) { return isMultipleOfFour(x.strides[other]); });
+}
+
+void Kernel::noteAlignment(const Operand& x, int64_t axis) {
+  if (!isAligned(x, axis) && !llvm::is_contained(shader_.unaligned, x.number))
+    shader_.unaligned.push_back(x.number);
 }
 
 Vector Kernel::loadStored(const Operand& x, Index offset, DType type, int lanes) {
@@ -192,7 +203,14 @@ Vector Kernel::loadStored(const Operand& x, Index offset, DType type, int lanes)
           type};
 }
 
+Vector Kernel::loadUnwidened(const Operand& x, Index offset, int64_t axis, int lanes) {
+  noteAlignment(x, axis);
+  return loadStored(x, offset, x.type, lanes);
+}
+
 Vector Kernel::load(const Operand& x, Index offset, int64_t axis, int lanes) {
+  if (lanes > 1)
+    noteAlignment(x, axis);
   if (lanes > 1 && x.isFactor && x.type == DType::F16 && isContiguous(x, axis))
     return loadStored(x, offset, DType::F32, lanes);
   if (lanes == 1 || isContiguous(x, axis)) {
@@ -228,8 +246,9 @@ Index Kernel::position(Value indices, ArrayRef<Index> at, const Size& length) {
 
 int Kernel::shared(Vector like, int64_t count) {
   Scalar scalar = like.type() == DType::Bool    ? Scalar::Bool
-                  : isFloat(like.type())        ? Scalar::F32
                   : byteWidth(like.type()) == 8 ? Scalar::U64
+                  : like.type() == DType::F16   ? Scalar::F16
+                  : isFloat(like.type())        ? Scalar::F32
                                                 : Scalar::U32;
   shader_.shared.push_back({{scalar, like.lanes()}, count});
   sharedLike_.push_back(like);
@@ -283,8 +302,10 @@ void Kernel::store(const Point& point, Vector anchor) {
   Vector result = evaluate(partsOf(layer_).back(), point, anchor);
   Operand out = operand(layer_);
   Index at = offset(out, point.at);
-  if (point.lanes > 1 && isContiguous(out, point.axis))
+  if (point.lanes > 1 && isContiguous(out, point.axis)) {
+    noteAlignment(out, point.axis);
     return storeAt(out, at, result);
+  }
   for (int lane = 0; lane < point.lanes; ++lane)
     storeAt(out, lane ? at + size(out.strides[point.axis]) * lane : at, result.lane(lane));
 }

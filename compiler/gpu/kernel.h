@@ -37,11 +37,12 @@ inline Operand asFactor(Operand x) {
   return x;
 }
 
-/// What an operand is: a value of the graph, a constant made for this kernel, or else the word
-/// that reports a bad index.
+/// What an operand is: a value of the graph, a constant made for this kernel, scratch memory, or
+/// else the word that reports a bad index.
 struct Source {
   Value value;
   std::optional<Tensor> constant;
+  Size scratchBytes;
 };
 
 class Kernel : public Emitter {
@@ -82,6 +83,14 @@ public:
   Value intrinsic(Op op, mlir::Type result = {}, mlir::ValueRange operands = {},
                   int64_t literal = 0, int width = 0);
   void barrier() { intrinsic(Op::Barrier); }
+  /// Folds `values` over each run of `members` neighbouring invocations, a power of two that
+  /// divides the group, and gives all of them the same result. The whole group must reach it, and
+  /// `combine` must be associative and commutative.
+  Vectors foldTeam(Vectors values, int64_t members,
+                   function_ref<Vectors(const Vectors&, const Vectors&)> combine);
+
+  /// A schedule may ask for several launches, and is then run once for each.
+  int pass = 0, passes = 1;
 
   // ---- Memory
 
@@ -89,15 +98,23 @@ public:
   /// The same, but a constant is laid out in `order`.
   Operand operand(Value value, const Axes& order);
   Operand constant(Tensor tensor);
+  /// Memory that lasts from one pass to the next.
+  Operand scratch(DType type, const Size& count);
 
   Index offset(const Operand& x, ArrayRef<Index> at);
   /// Whether one instruction can move four elements along an axis.
   bool isContiguous(const Operand& x, int64_t axis) const;
+  /// Whether, besides, every four from a multiple of four are aligned to their size.
+  bool isAligned(const Operand& x, int64_t axis) const;
   /// In the compute type.
   Vector load(const Operand& x, Index offset, int64_t axis = 0, int lanes = 1);
   Vector load(const Operand& x, const Point& point) {
     return load(x, offset(x, point.at), point.axis, point.lanes);
   }
+  /// Contiguous elements as they are, float16 too, which needs Gpu::float16.
+  Vector loadUnwidened(const Operand& x, Index offset, int64_t axis, int lanes);
+  /// A scalar, or a vector along an axis that isAligned().
+  void storeAt(const Operand& x, Index offset, Vector value);
   /// Reads and checks an index into an axis, of 32 or 64 bits, with only 32.
   Index position(Value indices, ArrayRef<Index> at, const Size& length);
 
@@ -125,7 +142,8 @@ public:
 private:
   Index word(Op op, int64_t literal = 0) { return {*this, intrinsic(op, wordType(), {}, literal)}; }
   Vector loadStored(const Operand& x, Index offset, DType type, int lanes);
-  void storeAt(const Operand& x, Index offset, Vector value);
+  void noteAlignment(const Operand& x, int64_t axis);
+  std::vector<int> arraysFor(const Vectors& values);
   Vector lookUp(graph::MapOp map, Vector x);
   Vector compute(graph::MapOp map, ArrayRef<Vector> operands);
   Operand addSource(Source source, DType type, Shape strides);
@@ -139,6 +157,8 @@ private:
   llvm::DenseMap<std::pair<Value, int>, Operand> operands_;
   std::optional<Operand> fault_;
   Vectors sharedLike_;
+  /// The shared arrays of foldTeam.
+  std::vector<int> folding_;
   Shape sizes_;
   Size groups_, rounds_, work_ = 1;
 };

@@ -226,7 +226,11 @@ std::variant<Launch, std::string> GpuOffload::launch(LayerOp layer, int64_t numb
   if (!bindBuffers(written.shader, written.sources, spans, gpu_))
     return "its tensors are further apart than a binding reaches";
   weightBytes_ = weights.bytes();
-  launch.kernel = package_.add(written.shader, number);
+  std::vector<int64_t> weightEnds;
+  for (auto [operand, span] : llvm::zip_equal(launch.operands, spans))
+    weightEnds.push_back(operand.address && operand.address->storage == Storage::Weight ? span.high
+                                                                                        : 0);
+  launch.kernel = package_.add(written.shader, number, weightEnds);
   return std::move(launch);
 }
 

@@ -39,9 +39,12 @@ std::string arithmetic(const std::string& expression) {
   static const std::map<std::string, std::string> names{
       {"+", "add"}, {"-", "subtract"}, {"*", "multiply"}, {"/", "divide"}};
   std::vector<std::string> words = wordsOf(expression);
-  if (expression.starts_with("vload_half"))
+  if (expression.find("load_half") != std::string::npos ||
+      expression.find("loada_half") != std::string::npos ||
+      expression.find("read_imagef") != std::string::npos)
     return "flushBelow(" + expression + ", 0x38800000u)";
-  if (expression.find("__global") != std::string::npos)
+  if (expression.find("__global") != std::string::npos ||
+      expression.find("read_image") != std::string::npos)
     return expression;
   if (words.size() > 1 && names.contains(words[1])) {
     std::string result = words[0];

@@ -31,13 +31,15 @@ int bitsOf(Value value) {
 
 Type typeOf(Value value) {
   auto shaped = llvm::dyn_cast<mlir::VectorType>(value.getType());
+  if (shaped && shaped.getRank() == 2)
+    return {Scalar::Matrix};
   int lanes = shaped ? static_cast<int>(shaped.getNumElements()) : 1, bits = bitsOf(value);
   bool isFloat = llvm::isa<mlir::FloatType>(mlir::getElementTypeOrSelf(value));
-  if (isFloat && bits != 32)
+  if (isFloat && bits == 64)
     throw Unsupported{"needs float64"};
   if (bits == 64 && lanes > 1)
     throw Unsupported{"needs vectors of int64"};
-  return {isFloat      ? Scalar::F32
+  return {isFloat      ? (bits == 16 ? Scalar::F16 : Scalar::F32)
           : bits == 1  ? Scalar::Bool
           : bits == 64 ? Scalar::U64
                        : Scalar::U32,
@@ -80,6 +82,8 @@ std::optional<Plain> plainOf(llvm::StringRef name) {
       .Case("arith.fptosi", Plain{Op::FloatToSigned})
       .Case("arith.fptoui", Plain{Op::FloatToUnsigned})
       .Case("arith.sitofp", Plain{Op::SignedToFloat, true})
+      .Case("arith.extf", Plain{Op::FloatResize})
+      .Case("arith.truncf", Plain{Op::FloatResize})
       .Case("arith.addf", Plain{Op::FloatAdd})
       .Case("arith.subf", Plain{Op::FloatSub})
       .Case("arith.mulf", Plain{Op::FloatMul})
@@ -156,7 +160,8 @@ private:
   /// Drops what lies above the width of `like`.
   int narrowed(int id, Value like) {
     int bits = bitsOf(like);
-    return bits == 8 || bits == 16 ? binary(Op::And, id, constant(type(id), (1U << bits) - 1)) : id;
+    bool isNarrow = type(id).scalar == Scalar::U32 && (bits == 8 || bits == 16);
+    return isNarrow ? binary(Op::And, id, constant(type(id), (1U << bits) - 1)) : id;
   }
 
   /// An integer or a truth value as a number of 32 or 64 bits.
@@ -413,23 +418,6 @@ std::vector<Instruction> lower(mlir::func::FuncOp function) {
         typeOf(result);
   });
   return Lowering().run(function);
-}
-
-bool Shader::writes(int binding) const {
-  return llvm::any_of(code, [&](const Instruction& instruction) {
-    return instruction.op == Op::Store && bindingOf[instruction.literal] == binding;
-  });
-}
-
-bool Shader::uses(Scalar scalar) const {
-  return llvm::any_of(code, [&](const Instruction& it) { return it.type.scalar == scalar; });
-}
-
-int64_t Shader::sharedBytes() const {
-  int64_t bytes = 0;
-  for (auto [type, count] : shared)
-    bytes += count * type.lanes * (type.scalar == Scalar::U64 ? 8 : 4);
-  return bytes;
 }
 
 } // namespace wherry::gpu

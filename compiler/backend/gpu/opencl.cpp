@@ -5,16 +5,19 @@
 #include "compiler/backend/gpu/shader.h"
 
 #include <fmt/format.h>
+#include <wherry/abi.h>
+
+#include <set>
 
 namespace wherry::gpu {
 namespace {
 
-std::string withLanes(const char* scalar, int lanes) {
+std::string withLanes(const std::string& scalar, int lanes) {
   return lanes == 1 ? scalar : format("{}{}", scalar, lanes);
 }
 
 std::string nameOf(Type type) {
-  const char* names[] = {"void", "int", "uint", "ulong", "float"};
+  const char* names[] = {"void", "int", "uint", "ulong", "float", "half"};
   return withLanes(names[static_cast<int>(type.scalar)], type.lanes);
 }
 
@@ -44,6 +47,7 @@ const char* patternOf(Op op) {
   case Op::Select: return "{a} ? {b} : {c}";
   case Op::Bitcast: return "as_{t}({a})";
   case Op::Resize:
+  case Op::FloatResize:
   case Op::UnsignedToFloat:
   case Op::FloatToUnsigned: return "convert_{t}({a})";
   case Op::SignedToFloat: return "convert_{t}(as_{s}({a}))";
@@ -55,6 +59,7 @@ const char* patternOf(Op op) {
   case Op::Mul:
   case Op::FloatMul: return "{a} * {b}";
   case Op::MulHigh: return "as_{t}(mul_hi(as_{s}({a}), as_{s}({b})))";
+  case Op::Dot: return "as_uint(dotBytes({a}, {b}))";
   case Op::Div:
   case Op::FloatDiv: return "{a} / {b}";
   case Op::SignedDiv: return "as_{t}(as_{s}({a}) / as_{s}({b}))";
@@ -92,6 +97,9 @@ public:
           format("__global {}uchar* b{}", shader_.writes(binding) ? "" : "const ", binding));
     for (int parameter = 0; parameter < shader_.parameterCount(); ++parameter)
       arguments.push_back(format("uint p{}", parameter));
+    for (int binding : std::set(shader_.bindingOf.begin(), shader_.bindingOf.end()))
+      if (texelBytesOf(binding))
+        arguments.push_back(format("__read_only image1d_buffer_t b{}", binding));
     std::string text = format("({}) {{\n", fmt::join(arguments, ", "));
     for (auto [number, array] : llvm::enumerate(shader_.shared))
       text += format("__local {} s{}[{}];\n", nameOf(array.type), number, array.count);
@@ -118,34 +126,99 @@ private:
     }
   }
 
-  std::string access(const Instruction& instruction) const {
-    bool stores = instruction.op == Op::Store;
+  /// What a load or a store moves.
+  struct Access {
+    Type type;
+    int binding;
+    /// The type in memory, and the address of the first.
+    std::string element, pointer;
+    /// Empty for a load.
+    std::string stored;
+
+    bool widensHalves() const { return element == "half" && type.scalar == Scalar::F32; }
+    bool isNarrow() const { return element == "uchar" || element == "ushort"; }
+  };
+
+  Access locate(const Instruction& instruction) const {
+    bool stores = instruction.op != Op::Load;
     Type type = stores ? shader_.code[instruction.operands[1]].type : instruction.type;
-    bool half = type.scalar == Scalar::F32 && instruction.width == 2;
-    std::string element = half                     ? "half"
-                          : instruction.width == 1 ? "uchar"
-                          : instruction.width == 2 ? "ushort"
-                                                   : nameOf({type.scalar});
-    std::string pointer =
-        format("(__global {}{}*)(b{} + p{}) + {}", stores ? "" : "const ", element,
-               shader_.bindingOf[instruction.literal], Shader::kFirstOffset + instruction.literal,
-               value(instruction.operands[0]));
-    std::string stored = stores ? value(instruction.operands[1]) : "";
-    if (type.lanes == 1)
-      return stores ? format("*({}) = {};", pointer, stored) : format("*({})", pointer);
-    std::string suffix = withLanes(half ? "_half" : "", type.lanes);
-    if (instruction.width < 4 && !half)
-      return stores ? format("vstore{0}(convert_{1}{0}({2}), 0, {3});", suffix, element, stored,
-                             pointer)
-                    : format("convert_uint{0}(vload{0}(0, {1}))", suffix, pointer);
-    return stores ? format("vstore{}({}, 0, {});", suffix, stored, pointer)
-                  : format("vload{}(0, {})", suffix, pointer);
+    std::string element = instruction.width > 2        ? nameOf({type.scalar})
+                          : type.scalar != Scalar::U32 ? "half"
+                          : instruction.width == 1     ? "uchar"
+                                                       : "ushort";
+    int binding = shader_.bindingOf[instruction.literal];
+    return {type, binding, element,
+            format("(__global {}{}*)(b{} + p{}) + {}", stores ? "" : "const ", element, binding,
+                   Shader::kFirstOffset + instruction.literal, value(instruction.operands[0])),
+            stores ? value(instruction.operands[1]) : ""};
+  }
+
+  /// The four lanes from `first` on, whose address is a multiple of their size.
+  std::string loadFour(const Instruction& instruction, const Access& access, int first) const {
+    if (int bytes = texelBytesOf(access.binding)) {
+      std::string texel = format("(b{}, (int)(p{} / {}u + {} / 4u) + {})", access.binding,
+                                 Shader::kFirstOffset + instruction.literal, bytes,
+                                 value(instruction.operands[0]), first / 4);
+      if (access.element == "half")
+        return (access.widensHalves() ? "read_imagef" : "read_imageh") + texel;
+      return format("as_{}4(read_imageui{})", access.element, texel);
+    }
+    if (access.widensHalves())
+      return format("vloada_half4({}, {})", first / 4, access.pointer);
+    return format("((__global const {}4*)({}))[{}]", access.element, access.pointer, first / 4);
+  }
+
+  /// vloadN and vstoreN promise only an element's alignment, for which clang moves scalars on some
+  /// GPUs. A CPU does not mind, and is best given its whole register at once.
+  bool movesFours(const Instruction& instruction, const Access& access) const {
+    return texelBytesOf(access.binding) ||
+           (access.type.lanes % 4 == 0 && !shader_.gpu.software &&
+            !llvm::is_contained(shader_.unaligned, instruction.literal));
+  }
+
+  std::string load(const Instruction& instruction) const {
+    Access access = locate(instruction);
+    int lanes = access.type.lanes;
+    if (lanes == 1)
+      return format("*({})", access.pointer);
+    std::string loaded =
+        format("vload{}{}(0, {})", access.widensHalves() ? "_half" : "", lanes, access.pointer);
+    if (movesFours(instruction, access)) {
+      std::vector<std::string> fours;
+      for (int first = 0; first < lanes; first += 4)
+        fours.push_back(loadFour(instruction, access, first));
+      std::string whole =
+          access.isNarrow() ? withLanes(access.element, lanes) : nameOf(access.type);
+      loaded = lanes == 4 ? fours[0] : format("({})({})", whole, fmt::join(fours, ", "));
+    }
+    return access.isNarrow() ? format("convert_uint{}({})", lanes, loaded) : loaded;
+  }
+
+  std::string store(const Instruction& instruction) const {
+    Access access = locate(instruction);
+    int lanes = access.type.lanes;
+    if (instruction.op == Op::StoreMax)
+      return format("atomic_max({}, {});", access.pointer, access.stored);
+    if (lanes == 1)
+      return format("*({}) = {};", access.pointer, access.stored);
+    if (access.isNarrow())
+      access.stored = format("convert_{}{}({})", access.element, lanes, access.stored);
+    if (!movesFours(instruction, access))
+      return format("vstore{}({}, 0, {});", lanes, access.stored, access.pointer);
+    std::vector<std::string> fours;
+    for (int first = 0; first < lanes; first += 4)
+      fours.push_back(format("((__global {}4*)({}))[{}] = {}.s{};", access.element, access.pointer,
+                             first / 4, access.stored,
+                             std::string_view("0123456789abcdef").substr(first, 4)));
+    return format("{}", fmt::join(fours, "\n"));
   }
 
   std::string expression(const Instruction& instruction) const {
     auto operands = llvm::map_to_vector(instruction.operands, [&](int id) { return value(id); });
-    if (instruction.op == Op::Load || instruction.op == Op::Store)
-      return access(instruction);
+    if (instruction.op == Op::Load)
+      return load(instruction);
+    if (instruction.op == Op::Store || instruction.op == Op::StoreMax)
+      return store(instruction);
     if (instruction.op == Op::Size)
       return format("p{}", shader_.firstSize() + instruction.literal);
     if (instruction.op == Op::Compose)
@@ -168,5 +241,25 @@ private:
 } // namespace
 
 std::string emitOpenCl(const Shader& shader) { return Printer(shader).print(); }
+
+std::string openClPreamble(uint32_t features) {
+  // A driver may list the Khronos extension, and yet hide its functions from OpenCL C 1.2.
+  constexpr const char* kDot = R"(#if defined(__opencl_c_integer_dot_product_input_4x8bit_packed)
+#define dotBytes(a, b) dot_4x8packed_ss_int(a, b)
+#elif defined(cl_arm_integer_dot_product_int8)
+#pragma OPENCL EXTENSION cl_arm_integer_dot_product_int8 : enable
+#define dotBytes(a, b) arm_dot(as_char4(a), as_char4(b))
+#else
+int dotBytes(uint a, uint b) {
+  int4 products = convert_int4(as_char4(a)) * convert_int4(as_char4(b));
+  return products.x + products.y + products.z + products.w;
+}
+#endif
+)";
+  return format("{}{}",
+                features & WHERRY_GPU_FLOAT16 ? "#pragma OPENCL EXTENSION cl_khr_fp16 : enable\n"
+                                              : "",
+                features & WHERRY_GPU_DOT ? kDot : "");
+}
 
 } // namespace wherry::gpu

@@ -17,7 +17,26 @@ std::string bytesOf(const std::vector<T>& items) {
 
 } // namespace
 
-int64_t Package::add(const Shader& shader, int64_t layer) {
+/// An image is only another way to load, so every schedule's weights can come through one.
+void Package::bindImages(Shader& shader, const std::vector<int64_t>& weightEnds) {
+  std::vector<int> kept;
+  for (auto [operand, binding, end] : llvm::enumerate(shader.bindingOf, weightEnds)) {
+    std::optional<int> image = end ? shader.imageFor(static_cast<int>(operand)) : std::nullopt;
+    int64_t texels = image ? ceilDiv(end, int64_t{texelBytesOf(*image)}) : 0;
+    if (image && texels <= shader.gpu.images) {
+      binding = *image;
+      needs_.image_texels = std::max<uint32_t>(needs_.image_texels, texels);
+      continue;
+    }
+    if (!llvm::is_contained(kept, binding))
+      kept.push_back(binding);
+    binding = static_cast<int>(llvm::find(kept, binding) - kept.begin());
+  }
+  shader.bindingCount = static_cast<int>(kept.size());
+}
+
+int64_t Package::add(Shader shader, int64_t layer, const std::vector<int64_t>& weightEnds) {
+  bindImages(shader, weightEnds);
   std::string code = api_ == Gpu::Vulkan ? bytesOf(emitSpirv(shader)) : emitOpenCl(shader);
   // Code says nothing of an operand that it never reads.
   std::string identity = format("{} {}", shader.sizeCount, bytesOf(shader.bindingOf) + code);
@@ -36,11 +55,14 @@ int64_t Package::add(const Shader& shader, int64_t layer) {
   needs_.bindings = std::max(needs_.bindings, info.binding_count);
   if (shader.uses(Scalar::U64))
     needs_.integer_bits = 64;
+  needs_.features |= shader.features();
+  needs_.subgroup_size = needs_.features & WHERRY_GPU_SUBGROUPS ? shader.gpu.subgroup : 0;
+  needs_.matrix_side = needs_.features & WHERRY_GPU_MATRICES ? shader.gpu.matrix : 0;
   return entry->second;
 }
 
 std::string Package::source() const {
-  std::string text;
+  std::string text = openClPreamble(needs_.features);
   for (auto [number, kernel] : llvm::enumerate(kernels_))
     text += format("__kernel __attribute__((reqd_work_group_size({}, 1, 1)))\nvoid k{}{}\n",
                    kernel.info.group_size, number, kernel.code);

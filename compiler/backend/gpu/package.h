@@ -15,8 +15,9 @@ class Package {
 public:
   explicit Package(Gpu::Api api) : api_(api) {}
 
-  /// The kernel's number, which is that of an earlier one if they are equal.
-  int64_t add(const Shader& shader, int64_t layer);
+  /// The kernel's number, which is that of an earlier one if they are equal. `weightEnds`
+  /// has, for each operand, where it ends in the weights, or else 0.
+  int64_t add(Shader shader, int64_t layer, const std::vector<int64_t>& weightEnds);
 
   std::string bytes(const std::vector<std::string>& layerNames, int64_t weightBytes) const;
   /// Writes kernels.cl, or a .spv file for each kernel.
@@ -28,6 +29,7 @@ private:
     std::string code;
   };
 
+  void bindImages(Shader& shader, const std::vector<int64_t>& weightEnds);
   std::string source() const;
 
   Gpu::Api api_;

@@ -1,43 +1,21 @@
-// SPIR-V 1.0, with no extension and no capability but Shader and, if it is used, Int64.
+// A shader's instructions in SPIR-V. One that uses no feature has no extension, and no capability
+// but Shader and perhaps Int64.
 //
 // A binding is seen as an array of one, two or four 32-bit words, through a variable for each.
-// Elements narrower than a word are shifted out of it, and stored with atomic operations, since
-// other invocations own the rest. No float operation may be contracted or reordered, which the
-// polynomials for exp and log rely on.
-#include "compiler/backend/gpu/shader.h"
+// Elements narrower than a word are shifted out of it. Other invocations own the rest, so they are
+// stored with atomic operations, unless the device can store 16 bits. No float operation may be
+// contracted or reordered, which the polynomials for exp and log rely on.
+#include "compiler/backend/gpu/spirv_module.h"
 
-#include <llvm/ADT/STLExtras.h>
 #include <llvm/Support/ErrorHandling.h>
-#include <spirv/unified1/GLSL.std.450.h>
-#include <spirv/unified1/spirv.hpp>
+#include <wherry/abi.h>
 
 #include <bit>
-#include <cstring>
-#include <map>
 
 namespace wherry::gpu {
 namespace {
 
-using Id = uint32_t;
-using Words = std::vector<uint32_t>;
-
-constexpr Type kWord{Scalar::U32};
-
-Words operator+(Words first, const Words& second) {
-  llvm::append_range(first, second);
-  return first;
-}
-
-Words textOf(const char* text) {
-  Words words(std::strlen(text) / 4 + 1);
-  std::memcpy(words.data(), text, std::strlen(text));
-  return words;
-}
-
-void append(Words& section, spv::Op op, const Words& operands) {
-  section.push_back((operands.size() + 1) << spv::WordCountShift | op);
-  llvm::append_range(section, operands);
-}
+using namespace spirv;
 
 spv::Op opcodeOf(Op op, bool logical) {
   switch (op) {
@@ -45,6 +23,7 @@ spv::Op opcodeOf(Op op, bool logical) {
   case Op::Compose: return spv::OpCompositeConstruct;
   case Op::Bitcast: return spv::OpBitcast;
   case Op::Resize: return spv::OpUConvert;
+  case Op::FloatResize: return spv::OpFConvert;
   case Op::SignedToFloat: return spv::OpConvertSToF;
   case Op::UnsignedToFloat: return spv::OpConvertUToF;
   case Op::FloatToSigned: return spv::OpConvertFToS;
@@ -73,123 +52,44 @@ spv::Op opcodeOf(Op op, bool logical) {
   }
 }
 
-class Writer {
+class Writer : Module {
 public:
-  explicit Writer(const Shader& shader) : shader_(shader) {}
+  explicit Writer(const Shader& shader) : Module(shader) {}
 
   Words write() {
-    Id main = next_++, nothing = typeOf({});
-    Id signature = declareType(spv::OpTypeFunction, {nothing});
+    // The offsets are read before any loop.
+    while (offsets_.size() < shader_.bindingOf.size())
+      offsets_.push_back(parameter(Shader::kFirstOffset + offsets_.size()));
     for (const Instruction& instruction : shader_.code)
       ids_.push_back(translate(instruction));
-
-    Words module{spv::MagicNumber, 0x10000, 0, next_ + 1, 0};
-    append(module, spv::OpCapability, {spv::CapabilityShader});
-    if (shader_.uses(Scalar::U64))
-      append(module, spv::OpCapability, {spv::CapabilityInt64});
-    append(module, spv::OpExtInstImport, Words{kGlsl} + textOf("GLSL.std.450"));
-    append(module, spv::OpMemoryModel, {spv::AddressingModelLogical, spv::MemoryModelGLSL450});
-    append(module, spv::OpEntryPoint,
-           Words{spv::ExecutionModelGLCompute, main} + textOf("main") + inputs_);
-    append(module, spv::OpExecutionMode,
-           {main, spv::ExecutionModeLocalSize, static_cast<uint32_t>(shader_.groupSize), 1, 1});
-    module = module + decorations_ + globals_;
-    append(module, spv::OpFunction, {nothing, main, spv::FunctionControlMaskNone, signature});
-    append(module, spv::OpLabel, {next_});
-    module = module + locals_ + body_;
-    append(module, spv::OpReturn, {});
-    append(module, spv::OpFunctionEnd, {});
-    return module;
+    return finish();
   }
 
 private:
-  static constexpr Id kGlsl = 1;
-
-  // ---- Types, constants and global variables, each made once.
-
-  /// Gives the id that `make` gave for this key before, if it has.
-  template <typename Make>
-  Id once(const Words& key, Make make) {
-    auto found = made_.find(key);
-    return found != made_.end() ? found->second : made_.emplace(key, make()).first->second;
+  Id newResource(Id type, spv::StorageClass storage, uint32_t binding) {
+    Id variable = newVariable(type, storage);
+    decorate(variable, {spv::DecorationDescriptorSet, 0});
+    decorate(variable, {spv::DecorationBinding, binding});
+    return variable;
   }
 
-  Id newType(spv::Op op, const Words& operands) {
-    append(globals_, op, Words{next_} + operands);
-    return next_++;
-  }
-  Id declareType(spv::Op op, const Words& operands) {
-    return once(Words{op} + operands, [&] { return newType(op, operands); });
-  }
-
-  Id typeOf(Type type) {
-    if (type.lanes > 1)
-      return declareType(spv::OpTypeVector, {typeOf({type.scalar}), uint32_t(type.lanes)});
-    switch (type.scalar) {
-    case Scalar::Void: return declareType(spv::OpTypeVoid, {});
-    case Scalar::Bool: return declareType(spv::OpTypeBool, {});
-    case Scalar::F32: return declareType(spv::OpTypeFloat, {32});
-    default: return declareType(spv::OpTypeInt, {type.scalar == Scalar::U64 ? 64U : 32U, 0});
-    }
-  }
-  Id pointerTo(Id type, spv::StorageClass storage) {
-    return declareType(spv::OpTypePointer, {storage, type});
-  }
-
-  Id constant(uint64_t bits, Scalar scalar = Scalar::U32) {
-    spv::Op op = scalar != Scalar::Bool ? spv::OpConstant
-                 : bits                 ? spv::OpConstantTrue
-                                        : spv::OpConstantFalse;
-    Words value{uint32_t(bits), uint32_t(bits >> 32)};
-    value.resize(scalar == Scalar::Bool ? 0 : scalar == Scalar::U64 ? 2 : 1);
-    Id type = typeOf({scalar});
-    return once(Words{op, type} + value, [&] {
-      append(globals_, op, Words{type, next_} + value);
-      return next_++;
-    });
-  }
-
-  void decorate(Id id, const Words& decoration) {
-    append(decorations_, spv::OpDecorate, Words{id} + decoration);
-  }
-
-  Id newVariable(Id type, spv::StorageClass storage) {
-    Id pointer = pointerTo(type, storage);
-    append(storage == spv::StorageClassFunction ? locals_ : globals_, spv::OpVariable,
-           {pointer, next_, storage});
-    return next_++;
-  }
-
-  Id bindingAs(uint32_t binding, int words) {
-    return once({spv::OpVariable, spv::StorageClassUniform, binding, uint32_t(words)}, [&] {
-      Id block = once({spv::OpTypeStruct, uint32_t(words)}, [&] {
-        Id array = newType(spv::OpTypeRuntimeArray, {typeOf({Scalar::U32, words})});
+  Id bindingAs(uint32_t binding, Id item, uint32_t bytes) {
+    return once({spv::OpVariable, spv::StorageClassUniform, binding, item}, [&] {
+      Id block = once({spv::OpTypeStruct, item}, [&] {
+        Id array = newType(spv::OpTypeRuntimeArray, {item});
         Id made = newType(spv::OpTypeStruct, {array});
-        decorate(array, {spv::DecorationArrayStride, uint32_t(4 * words)});
+        decorate(array, {spv::DecorationArrayStride, bytes});
         decorate(made, {spv::DecorationBufferBlock});
         append(decorations_, spv::OpMemberDecorate, {made, 0, spv::DecorationOffset, 0});
         return made;
       });
-      Id variable = newVariable(block, spv::StorageClassUniform);
-      decorate(variable, {spv::DecorationDescriptorSet, 0});
-      decorate(variable, {spv::DecorationBinding, binding});
+      Id variable = newResource(block, spv::StorageClassUniform, binding);
       if (!shader_.writes(static_cast<int>(binding)))
         decorate(variable, {spv::DecorationNonWritable});
       return variable;
     });
   }
 
-  // ---- The function's body.
-
-  Id emit(spv::Op op, Id type, const Words& operands) {
-    append(body_, op, Words{type, next_} + operands);
-    return next_++;
-  }
-  Id emit(spv::Op op, Type type, const Words& operands) { return emit(op, typeOf(type), operands); }
-  Id word(spv::Op op, Id a, Id b) { return emit(op, kWord, {a, b}); }
-  Id glsl(GLSLstd450 function, Type type, const Words& operands) {
-    return emit(spv::OpExtInst, type, Words{kGlsl, function} + operands);
-  }
   Id element(Id variable, spv::StorageClass storage, Type type, const Words& path) {
     return emit(spv::OpAccessChain, pointerTo(typeOf(type), storage), Words{variable} + path);
   }
@@ -210,14 +110,43 @@ private:
                 {element(variable, spv::StorageClassPushConstant, kWord, {constant(number)})});
   }
 
-  Id builtIn(spv::BuiltIn which) {
+  /// Of one with three lanes, the first.
+  Id builtIn(spv::BuiltIn which, int lanes) {
     Id variable = once({spv::OpVariable, spv::StorageClassInput, which}, [&] {
-      inputs_.push_back(newVariable(typeOf({Scalar::U32, 3}), spv::StorageClassInput));
+      inputs_.push_back(newVariable(typeOf({Scalar::U32, lanes}), spv::StorageClassInput));
       decorate(inputs_.back(), {spv::DecorationBuiltIn, which});
       return inputs_.back();
     });
-    return emit(spv::OpLoad, kWord,
-                {element(variable, spv::StorageClassInput, kWord, {constant(0)})});
+    return emit(
+        spv::OpLoad, kWord,
+        {lanes == 1 ? variable : element(variable, spv::StorageClassInput, kWord, {constant(0)})});
+  }
+
+  /// Vulkan does not say which invocations make a subgroup, so they are numbered by that.
+  Id localId() {
+    if (!(features_ & WHERRY_GPU_SUBGROUPS))
+      return builtIn(spv::BuiltInLocalInvocationId, 3);
+    Id first =
+        word(spv::OpIMul, builtIn(spv::BuiltInSubgroupId, 1), constant(shader_.gpu.subgroup));
+    return word(spv::OpIAdd, first, builtIn(spv::BuiltInSubgroupLocalInvocationId, 1));
+  }
+
+  /// Cooperative matrices need the Vulkan memory model, in which a barrier orders only the accesses
+  /// that say so.
+  Words sharing(spv::MemoryAccessMask publishes) {
+    if (!(features_ & WHERRY_GPU_MATRICES))
+      return {};
+    return {publishes | spv::MemoryAccessNonPrivatePointerMask, constant(spv::ScopeWorkgroup)};
+  }
+  Words reading() { return sharing(spv::MemoryAccessMakePointerVisibleMask); }
+  Words writing() { return sharing(spv::MemoryAccessMakePointerAvailableMask); }
+  Words atomically(Id pointer) {
+    bool vulkanModel = features_ & WHERRY_GPU_MATRICES;
+    return {pointer, constant(vulkanModel ? spv::ScopeQueueFamily : spv::ScopeDevice), constant(0)};
+  }
+
+  Words matrixLayout(const Instruction& instruction) {
+    return {constant(kMatrices.rowMajor), constant(instruction.width)};
   }
 
   Id sharedElement(const Instruction& instruction) {
@@ -239,23 +168,76 @@ private:
     Id shift, mask;
   };
 
+  /// In bytes, from the start of the binding.
+  Id offsetOf(const Instruction& instruction) {
+    Id offset = word(spv::OpIMul, ids_[instruction.operands[0]], constant(instruction.width));
+    return word(spv::OpIAdd, offset, offsets_[instruction.literal]);
+  }
+  /// Which item of so many bytes holds an element. A constant is added last, so that neighbouring
+  /// accesses share a register, and differ only in the instruction's own offset.
+  Id indexOf(const Instruction& instruction, unsigned bytes) {
+    auto divided = [&](spv::Op shift, Id x, unsigned by) {
+      return by == 1 ? x : word(shift, x, constant(std::countr_zero(by)));
+    };
+    bool loads = instruction.op == Op::Load;
+    int lanes = (loads ? instruction : shader_.code[instruction.operands[1]]).type.lanes;
+    if (lanes * instruction.width < bytes)
+      return divided(spv::OpShiftRightLogical, offsetOf(instruction), bytes);
+    int variable = instruction.operands[0];
+    int32_t added = 0;
+    if (const Instruction& sum = shader_.code[variable]; sum.op == Op::Add) {
+      const Instruction& term = shader_.code[sum.operands[1]];
+      if (term.op == Op::Constant && term.literal % lanes == 0) {
+        variable = sum.operands[0];
+        added = static_cast<int32_t>(term.literal) / lanes;
+      }
+    }
+    Id index = word(spv::OpIAdd, divided(spv::OpShiftRightArithmetic, ids_[variable], lanes),
+                    divided(spv::OpShiftRightLogical, offsets_[instruction.literal], bytes));
+    return added ? word(spv::OpIAdd, index, constant(static_cast<uint32_t>(added))) : index;
+  }
+
+  Id itemAt(const Instruction& instruction, Id item, uint32_t bytes) {
+    Id variable = bindingAs(shader_.bindingOf[instruction.literal], item, bytes);
+    return emit(spv::OpAccessChain, pointerTo(item, spv::StorageClassUniform),
+                {variable, constant(0), indexOf(instruction, bytes)});
+  }
+
   Access locate(const Instruction& instruction, Type type) {
     int bytes = instruction.width * type.lanes;
     Type words{Scalar::U32, std::max(bytes / 4, 1)};
-    Id offset = word(spv::OpIMul, ids_[instruction.operands[0]], constant(instruction.width));
-    offset = word(spv::OpIAdd, offset, offsets_[instruction.literal]);
-    Id index = word(spv::OpShiftRightLogical, offset,
-                    constant(std::countr_zero(unsigned(4 * words.lanes))));
-    Access access{words, element(bindingAs(shader_.bindingOf[instruction.literal], words.lanes),
-                                 spv::StorageClassUniform, words, {constant(0), index})};
+    Access access{words, itemAt(instruction, typeOf(words), 4 * words.lanes)};
     if (bytes < 4) {
-      access.shift = word(spv::OpIMul, word(spv::OpBitwiseAnd, offset, constant(3)), constant(8));
+      access.shift = word(spv::OpIMul, word(spv::OpBitwiseAnd, offsetOf(instruction), constant(3)),
+                          constant(8));
       access.mask = constant((1U << 8 * bytes) - 1);
     }
     return access;
   }
 
+  Id fetch(const Instruction& instruction, uint32_t binding) {
+    capabilities_.insert(spv::CapabilitySampledBuffer);
+    bool halves = binding == WHERRY_GPU_IMAGE_F16;
+    Type texel{halves ? Scalar::F32 : Scalar::U32, 4};
+    Id type = declareType(spv::OpTypeImage, {typeOf({texel.scalar}), spv::DimBuffer, /*depth=*/0,
+                                             /*arrayed=*/0, /*multisampled=*/0, /*sampled=*/1,
+                                             spv::ImageFormatUnknown});
+    Id variable = once({spv::OpVariable, spv::StorageClassUniformConstant, binding}, [&] {
+      return newResource(type, spv::StorageClassUniformConstant, binding);
+    });
+    Id index = indexOf(instruction, texelBytesOf(static_cast<int>(binding)));
+    Id value = emit(spv::OpImageFetch, texel, {emit(spv::OpLoad, type, {variable}), index});
+    if (texel == instruction.type)
+      return value;
+    // This lets the texture unit hand over float16 as it is.
+    if (halves)
+      decorate(value, {spv::DecorationRelaxedPrecision});
+    return emit(halves ? spv::OpFConvert : spv::OpBitcast, instruction.type, {value});
+  }
+
   Id load(const Instruction& instruction) {
+    if (int binding = shader_.bindingOf[instruction.literal]; texelBytesOf(binding))
+      return fetch(instruction, binding);
     Access access = locate(instruction, instruction.type);
     Id words = emit(spv::OpLoad, access.words, {access.pointer});
     if (access.mask)
@@ -272,7 +254,7 @@ private:
       }
       return emit(spv::OpCompositeConstruct, instruction.type, lanes);
     }
-    if (instruction.width != 2)
+    if (instruction.width != 2 || instruction.type.scalar == Scalar::F16)
       return access.words == instruction.type ? words
                                               : emit(spv::OpBitcast, instruction.type, {words});
     Words pairs;
@@ -284,10 +266,16 @@ private:
 
   void store(const Instruction& instruction) {
     Type type = shader_.code[instruction.operands[1]].type;
-    Access access = locate(instruction, type);
     Id value = ids_[instruction.operands[1]];
+    if (instruction.width == 2 && type.lanes == 1 && features_ & WHERRY_GPU_FLOAT16) {
+      capabilities_.insert(spv::CapabilityStorageBuffer16BitAccess);
+      Id half = declareType(spv::OpTypeInt, {16, 0});
+      return append(body_, spv::OpStore,
+                    {itemAt(instruction, half, 2), emit(spv::OpUConvert, half, {value})});
+    }
+    Access access = locate(instruction, type);
     if (access.mask) {
-      Words where{access.pointer, constant(spv::ScopeDevice), constant(0)};
+      Words where = atomically(access.pointer);
       Id others =
           emit(spv::OpNot, kWord, {word(spv::OpShiftLeftLogical, access.mask, access.shift)});
       emit(spv::OpAtomicAnd, kWord, where + Words{others});
@@ -355,8 +343,17 @@ private:
     switch (instruction.op) {
     case Op::Set: return append(body_, spv::OpStore, operands);
     case Op::Store: return store(instruction);
+    case Op::StoreMax:
+      emit(spv::OpAtomicUMax, kWord,
+           atomically(locate(instruction, kWord).pointer) + Words{operands[1]});
+      return;
     case Op::StoreShared:
-      return append(body_, spv::OpStore, {sharedElement(instruction), operands[1]});
+      return append(body_, spv::OpStore,
+                    Words{sharedElement(instruction), operands[1]} + writing());
+    case Op::StoreMatrix:
+      return append(body_, kMatrices.store,
+                    Words{sharedElement(instruction), operands[1]} + matrixLayout(instruction) +
+                        writing());
     case Op::Barrier:
       return append(body_, spv::OpControlBarrier,
                     {constant(spv::ScopeWorkgroup), constant(spv::ScopeWorkgroup),
@@ -367,9 +364,6 @@ private:
   }
 
   Id translate(const Instruction& instruction) {
-    // The offsets are read before any loop.
-    while (offsets_.size() < shader_.bindingOf.size())
-      offsets_.push_back(parameter(Shader::kFirstOffset + offsets_.size()));
     Words operands;
     for (int operand : instruction.operands)
       operands.push_back(ids_[operand]);
@@ -380,13 +374,29 @@ private:
     Type type = instruction.type;
     switch (instruction.op) {
     case Op::Variable: return newVariable(typeOf(type), spv::StorageClassFunction);
-    case Op::LoadShared: return emit(spv::OpLoad, type, {sharedElement(instruction)});
+    case Op::LoadShared:
+      return emit(spv::OpLoad, type, Words{sharedElement(instruction)} + reading());
+    case Op::Exchange:
+      return emit(spv::OpGroupNonUniformShuffleXor, type,
+                  {constant(spv::ScopeSubgroup), operands[0], constant(instruction.literal)});
+    case Op::LoadLeftMatrix:
+    case Op::LoadRightMatrix: {
+      uint32_t use = instruction.op == Op::LoadLeftMatrix ? kMatrices.left : kMatrices.right;
+      return emit(kMatrices.load, matrixOf(Scalar::F16, use),
+                  Words{sharedElement(instruction)} + matrixLayout(instruction) + reading());
+    }
+    case Op::MultiplyMatrices: return emit(kMatrices.multiplyAdd, type, operands);
+    case Op::ZeroMatrix:
+      return declareConstant(spv::OpConstantComposite, typeOf(type), {constant(0, Scalar::F32)});
+    case Op::Dot:
+      return emit(spv::OpSDot, type,
+                  operands + Words{spv::PackedVectorFormatPackedVectorFormat4x8Bit});
     case Op::Load: return load(instruction);
     case Op::Constant: return constant(instruction.literal, type.scalar);
     case Op::Parameter: return parameter(instruction.literal);
     case Op::Size: return parameter(shader_.firstSize() + instruction.literal);
-    case Op::GroupId: return builtIn(spv::BuiltInWorkgroupId);
-    case Op::LocalId: return builtIn(spv::BuiltInLocalInvocationId);
+    case Op::GroupId: return builtIn(spv::BuiltInWorkgroupId, 3);
+    case Op::LocalId: return localId();
     case Op::Extract:
       return emit(spv::OpCompositeExtract, type, {operands[0], uint32_t(instruction.literal)});
     case Op::Select:
@@ -415,10 +425,6 @@ private:
     Id header, second, merge;
   };
 
-  const Shader& shader_;
-  Id next_ = kGlsl + 1;
-  Words decorations_, globals_, locals_, body_, inputs_;
-  std::map<Words, Id> made_;
   /// Of each instruction, and of each operand's offset.
   Words ids_, offsets_;
   std::vector<Construct> constructs_;

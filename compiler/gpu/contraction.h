@@ -21,22 +21,25 @@ struct Contraction {
   /// Of the sum.
   DType type = DType::F32;
 
-  Value left;
+  Operand left;
   int64_t leftDepthAxis = 0;
   /// (batch, row) -> tap -> the run along the depth. One that is absent reads as `fill`.
   std::function<std::function<Run(Index)>(Index, Index)> row;
   int64_t fill = 0;
 
+  /// The right operand is the first of these that there is.
+  const PackedBlocks* blocks = nullptr;
+  const Tensor* weights = nullptr;
   Value right;
   int64_t rightDepthAxis = 0, rightColumnAxis = 0;
-  /// (batch, tap) -> indices into `right` at depth 0 and column 0. They must be in range.
+  /// (batch, tap) -> indices into the right operand at depth 0 and column 0. They must be in range.
   std::function<Indices(Index, Index)> panel;
-  /// If not null, these stand for `right`.
-  const PackedBlocks* blocks = nullptr;
 
   /// (batch, row) -> indices into the result at column 0, and whether there is such a row.
   std::function<std::pair<Indices, Condition>(Index, Index)> place;
   int64_t columnAxis = 0;
+  /// If there is one, it takes the sums in place of the layer's maps and result.
+  std::function<void(const Point&, Vector)> store;
 };
 
 std::string scheduleContraction(Kernel& k, const Contraction& contraction);

@@ -30,7 +30,7 @@ Contraction matrixProduct(Kernel& k, Value left, Value result, const Axes& batch
           .columns = shape[last],
           .depth = sizeOf(left, last),
           .type = computeType(dtypeOf(result)),
-          .left = left,
+          .left = k.operand(left),
           .leftDepthAxis = last,
           .row = [=, &k](Index matrix, Index row) -> std::function<Run(Index)> {
             return
@@ -71,15 +71,17 @@ std::string scheduleConvolution(Kernel& k, Op op) {
   }
   Shape taps(window.taps.begin(), window.taps.end());
   Operand x = k.operand(op.getInput());
+  x.aligned &= groups == 1 || exactDiv(inputs[1], 4 * groups);
   Contraction c{.batches = product(batches),
                 .rows = product(grid),
                 .columns = floorDiv(outputs[1], groups),
                 .depth = floorDiv(inputs[1], groups),
                 .taps = window.tapCount(),
                 .type = computeType(dtypeOf(op)),
-                .left = op.getInput(),
+                .left = x,
                 .leftDepthAxis = 1,
                 .fill = op.getFill(),
+                .weights = constantOf(op.getFilter()),
                 .right = op.getFilter(),
                 .rightDepthAxis = !kTransposed,
                 .rightColumnAxis = kTransposed,
@@ -135,6 +137,7 @@ std::string schedule(Kernel& k, MatMulOp op) {
   Axes batch = axesBetween(0, rank - 2);
   std::erase_if(batch, [&](int64_t axis) { return sizeOf(op.getRight(), axis) == 1; });
   Contraction c = matrixProduct(k, op.getLeft(), op, batch);
+  c.weights = c.batches.isConstant() ? constantOf(op.getRight()) : nullptr;
   c.right = op.getRight();
   c.rightDepthAxis = rank - 2;
   c.rightColumnAxis = rank - 1;
@@ -147,7 +150,6 @@ std::string schedule(Kernel& k, MatMulOp op) {
 std::string schedule(Kernel& k, ScaledMatMulOp op) {
   Contraction c = matrixProduct(k, op.getLeft(), op, {});
   PackedBlocks blocks = packBlocks(k, op);
-  c.right = op.getCodes();
   c.blocks = &blocks;
   return blocks.text() + " " + scheduleContraction(k, c);
 }

@@ -49,7 +49,7 @@ GpuTraits traitsOf(const Gpu& gpu) {
   if (!gpu.software)
     return kFamilies[static_cast<int>(gpu.family)];
   // These two were timed, on lavapipe and PoCL.
-  GpuTraits traits{.fullLaunch = 1, .byteCost = 0, .winogradChannels = 0};
+  GpuTraits traits{.fullLaunch = 1, .byteCost = 0.05, .winogradChannels = 0};
   if (gpu.loadsAreSlow()) {
     // A load costs as much as dozens of multiplications there, and a spilt register little.
     traits.group = traits.tileRows = 8;

@@ -1,0 +1,67 @@
+// How a product reads its two operands and multiplies them. The schedule (contraction.cpp) decides
+// which invocation takes which rows, columns and steps of the depth, and is the same for every kind
+// of factors.
+#pragma once
+
+#include "compiler/gpu/contraction.h"
+
+#include <memory>
+
+namespace wherry::gpu {
+
+/// How the factors would like the depth walked. Each count is a power of two.
+struct Pace {
+  /// The steps that one load of a row gives, and one of the columns.
+  int left = 1, right = 1;
+  /// The steps that share work, such as a block's scales, and so are best taken in one turn.
+  int64_t stretch = 1;
+  /// The operations that make a weight of what is stored.
+  int64_t decoding = 0;
+};
+
+/// The factors of a few steps of the depth, for one tile.
+struct Turn {
+  int64_t rows, vectors, steps;
+  /// The steps in each vector that `left` gives: 1 or 4.
+  int together;
+  /// (row, first step) and (first step, vector). Each call may be a load.
+  function_ref<Vector(int64_t, int64_t)> left, right;
+};
+
+/// A few columns of the right operand at one tap, by the step of the depth.
+using Columns = std::function<Vector(const DepthStep&)>;
+/// (batch, tap, first column, lanes). That column exists, and is a multiple of the lanes.
+using RightOperand = std::function<Columns(Index, Index, Index, int)>;
+
+/// These widen both operands to the type of the sum, and use one multiply-add for each product.
+class Factors {
+public:
+  Factors(Kernel& k, const Contraction& c, RightOperand right);
+  virtual ~Factors() = default;
+
+  const Pace& pace() const { return pace_; }
+  /// So many steps of a row, from an offset in the left operand.
+  virtual Vector left(Index offset, int steps) const;
+  /// What a run that is absent reads as, in place of `loaded`.
+  virtual Vector absent(Vector loaded) const { return loaded.like(c_.fill); }
+  Columns right(Index batch, Index tap, Index column, int lanes) const {
+    return right_(batch, tap, column, lanes);
+  }
+  /// `tile` is by row and then by vector.
+  virtual Vectors accumulate(Vectors tile, const Turn& turn) const;
+
+protected:
+  Kernel& k_;
+  const Contraction& c_;
+  RightOperand right_;
+  Pace pace_;
+};
+
+std::unique_ptr<Factors> factorsOf(Kernel& k, const Contraction& c);
+
+/// Packs `weights`, which are laid out as c.weights are, and reads them as `type`. An element may
+/// stand for several `steps` of the depth.
+RightOperand packedInStrips(Kernel& k, const Contraction& c, const Tensor& weights, DType type,
+                            int steps = 1);
+
+} // namespace wherry::gpu

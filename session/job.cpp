@@ -11,8 +11,8 @@
 namespace wherry::session {
 namespace {
 
-constexpr std::string_view kOptionsOfAnyModel[] = {"--target",    "--dim",     "--precision",
-                                                   "--max-arena", "--dump-ir", "--tuning"};
+constexpr std::string_view kOptionsOfAnyModel[] = {
+    "--target", "--dim", "--precision", "--weights", "--max-arena", "--dump-ir", "--tuning"};
 
 bool isTflite(const Path& model) {
   // A pipe can be read only once.

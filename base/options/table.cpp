@@ -199,6 +199,17 @@ Parser<bool> parse::precision() {
   return {Arity::One, "Literal['f16', 'f32']", read};
 }
 
+Parser<int64_t> parse::weightBits() {
+  auto read = [](int64_t& bits, const Argument& argument) {
+    std::string type = argument.text();
+    if (type != "int8" && type != "int4")
+      throw UsageError(format("{} cannot be {}", argument.option, quote(type)),
+                       "use int8 or int4, or leave it out to keep the weights as they are");
+    bits = type == "int8" ? 8 : 4;
+  };
+  return {Arity::One, "Literal['int8', 'int4']", read};
+}
+
 bool isCamera(const std::string& word) {
   size_t start = startOfCamera(word);
   std::error_code ignored;

@@ -16,6 +16,8 @@ Parser<std::map<std::string, Function>> functions();
 Parser<std::optional<int64_t>> bytes();
 /// True for "f16".
 Parser<bool> precision();
+/// 8 for "int8", and 4 for "int4".
+Parser<int64_t> weightBits();
 
 } // namespace parse
 
@@ -37,6 +39,8 @@ void listCompileOptions(auto& o, auto& table) {
             "Have your own C function do that operator");
   table.add("--round-once", o.roundOnce, flag(),
             "Round TFLite's fully connected layers as LiteRT 2 does");
+  table.add("--weights int8|int4", o.weightBits, weightBits(),
+            "Round the float weights of a language model or a Whisper, with no samples");
   table.add("--precision f16", o.halfPrecision, precision(),
             "Work in float16, on a GPU or an Armv8.2 CPU");
   table.add("--max-arena BYTES", o.maxArena, bytes(),

@@ -2,7 +2,7 @@ wherry_graph_library(import
   SOURCES common/arrays.cpp common/cut.cpp common/functions.cpp common/input_shapes.cpp
           common/problems.cpp common/ways_round.cpp import.cpp
           onnx/outline.cpp onnx/refusals.cpp tflite/outline.cpp
-  LINKS wherry_checkpoints wherry_rewrite wherry_onnx_schema)
+  LINKS wherry_checkpoints wherry_rewrite wherry_onnx_schema wherry_rounding)
 
 target_sources(wherry_import PRIVATE
   common/geometry.cpp common/halves.cpp common/operands.cpp common/sampling.cpp
@@ -28,7 +28,7 @@ target_sources(wherry_import PRIVATE
 
 target_sources(wherry_import PRIVATE
   language/decoder.cpp language/description.cpp language/from_config.cpp language/from_gguf.cpp
-  language/genai.cpp language/language_model.cpp language/rotary.cpp
+  language/genai.cpp language/language_model.cpp language/matrices.cpp language/rotary.cpp
   pretrained/checkpoint.cpp pretrained/pretrained.cpp pretrained/weight_types.cpp)
 
 target_sources(wherry_import PRIVATE

@@ -51,15 +51,26 @@ constexpr Mistake kMistakes[] = {
      "torch.onnx.export"},
 };
 
+void refuseWeightBits(const Path& path, const ImportOptions& options, const char* cure) {
+  if (options.weightBits != 0)
+    throw UsageError(
+        format("--weights is for a Hugging Face folder or a GGUF file, and {} is neither",
+               quote(path.string())),
+        format("leave it out, and {}", cure));
+}
+
 void refuseMistakes(const Path& path, std::string_view contents, const ImportOptions& options) {
   if (isTflite(contents))
-    return;
+    return refuseWeightBits(path, options, "quantise it with the converter that wrote it");
   if (contents.empty())
     throw Error(format("{} is empty", quote(path.string())), "download or export the model again");
   for (const Mistake& mistake : kMistakes)
     if (contents.size() > mistake.offset &&
         contents.substr(mistake.offset).starts_with(mistake.magic))
       throw Error(format("{} is {}", quote(path.string()), mistake.what), mistake.hint);
+  refuseWeightBits(
+      path, options,
+      "quantise an ONNX model with `wherry quantize MODEL --calibrate FOLDER -o OUT.onnx`");
   if (!options.signature.empty())
     throw Error(format("{} is not a TFLite model, so it has no signatures", quote(path.string())),
                 "leave out --signature");

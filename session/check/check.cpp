@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <utility>
 
 namespace wherry::session {
 namespace {
@@ -28,6 +29,24 @@ Findings compareWithFile(Job& job, const Path& model, const Path& file,
     return own;
   }
   return findings;
+}
+
+/// The reference has the module's own rounded weights, so it shows that the module is right, but
+/// not what the rounding cost.
+void noteRoundingLoss(Job& job, const Path& model, CompileOptions options) {
+  int64_t bits = std::exchange(options.weightBits, 0);
+  Verdict ofFloats = driver::judge(model, options, {job.inputs, job.info});
+  std::vector<double> due = ofFloats.outputs.at(0).value.toDoubles(),
+                      got = job.device.run(job.module, job.inputs, job.run).at(0).toDoubles();
+  double signal = 0, noise = 0;
+  for (size_t at = 0; at < due.size(); ++at) {
+    signal += std::pow(due[at], 2);
+    noise += std::pow(got.at(at) - due[at], 2);
+  }
+  note(format("the reference has the same int{} weights; with the float ones, {} differs by "
+              "{:.2f}% (root mean square)",
+              bits, quote(job.info.outputs.at(0).name),
+              noise == 0 ? 0 : 100 * std::sqrt(noise / signal)));
 }
 
 /// Also times the layers briefly, so that one page shows what is wrong and what is slow.
@@ -59,18 +78,23 @@ CheckResult checkRun(const CheckRequest& request) {
   try {
     findings = expect.empty() ? compareWithReference(job, file, tolerance)
                               : compareWithFile(job, file, expect, tolerance);
+    if (expect.empty() && job.options && job.options->weightBits != 0)
+      noteRoundingLoss(job, file, *job.options);
   } catch (const Error& error) {
     failToRun(job, error);
   }
   if (!page.empty())
     writePage(reportOf(job, file, findings), page);
   bool onlyTheFileDiffers = !expect.empty() && findings.layersNotCompared;
+  const char* whyTheFileDiffers =
+      request.options.weightBits != 0
+          ? "every layer matches the reference, so that may be what --weights costs: allow it with "
+            "--rtol or --atol"
+          : "every layer matches the reference: was that file made from this model and these "
+            "inputs?";
   return {findings,
           {},
-          mismatchOf(findings, expect,
-                     onlyTheFileDiffers ? "every layer matches the reference: was that file made "
-                                          "from this model and these inputs?"
-                                        : kAllowIt)};
+          mismatchOf(findings, expect, onlyTheFileDiffers ? whyTheFileDiffers : kAllowIt)};
 }
 
 Json jsonOf(const Findings& findings) {

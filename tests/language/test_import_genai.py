@@ -115,3 +115,8 @@ def test_the_cache_sees_weights_below_the_folder(wherry, tmp_path):
 )
 def test_what_is_not_one_decoder_is_refused(wherry, tmp_path, arguments, words):
     assert words in wherry.error("inspect", write_folder(tmp_path, **arguments))
+
+
+def test_its_weights_are_not_rounded(wherry, tmp_path):
+    said = wherry.error("inspect", write_folder(tmp_path), "--weights", "int4", status=2)
+    assert "give the Hugging Face folder" in said

@@ -73,6 +73,8 @@ def test_a_keyword_that_would_do_nothing_is_refused(name, keywords):
         ("bench", {"gpu": 1}, "gpu can do nothing"),
         ("instance", {"gpu": 1}, "has no GPU"),
         ("compile", {"round_once": True}, "not a TFLite model"),
+        ("compile", {"weights": "int4"}, "wherry quantize"),
+        ("compile", {"weights": "int3"}, "weights cannot be 'int3'"),
         ("load", {"validate": True}, "validate can do nothing"),
         ("check", {"actual": normal(1, 10), "on": "qemu"}, "on can do nothing"),
         ("tune", {"tuning": "other"}, "tuning can do nothing"),
@@ -88,7 +90,7 @@ def test_a_senseless_value_is_named(name, keywords, cause):
 def test_a_module_refuses_every_option_of_the_compiler(rows):
     values = {"target": "host", "shape": {"x": (1, 24)}, "dim": {"n": 1}, "input": "u8"}
     values |= {"custom": {"Op": "f"}, "precision": "f32", "max_arena": 1, "round_once": True}
-    values |= {"max_flash": 1}
+    values |= {"max_flash": 1, "weights": "int4"}
     for keyword in _keywords.ModelKeywords.__annotations__.keys() - {"method"}:
         with pytest.raises(
             wherry.UsageError, match=f"compiled already, so {keyword} can do nothing"

@@ -2,9 +2,9 @@
 // each operation has the name of the tensor that it, or the last before it, reads.
 #include "compiler/import/language/decoder.h"
 
+#include "compiler/graph/summary.h"
 #include "compiler/import/common/arrays.h"
-#include "compiler/import/language/description.h"
-#include "compiler/import/language/language_model.h"
+#include "compiler/import/language/matrices.h"
 #include "compiler/import/pretrained/weight_types.h"
 #include "compiler/rewrite/builder/attention.h"
 #include "io/gguf.h"
@@ -29,14 +29,18 @@ Expr latest(const Expr& x, const Size& count) { return x.slice(-2, x.size(-2) - 
 
 class Pass {
 public:
-  Pass(const Description& description, Checkpoint& weights, Step& step)
-      : d_(description), names_(d_.names), weights_(weights), step_(step), g_(step.tokens.g()),
-        angles_{anglesOf(d_.rotary), anglesOf(d_.windowRotary)} {}
+  Pass(const Description& description, Checkpoint& weights, Matrices& matrices, Step& step)
+      : d_(description), names_(d_.names), weights_(weights), matrices_(matrices), step_(step),
+        g_(step.tokens.g()), angles_{anglesOf(d_.rotary), anglesOf(d_.windowRotary)} {}
 
   Expr logits() {
+    return graph::softCap(project(features(), names_.head, d_.vocabulary), d_.logitCap);
+  }
+
+  /// What the head reads.
+  Expr features() {
     g_.setNodeName(names_.embedding);
-    Expr x(g_, g_.scaledRows(step_.tokens, weights_.matrix(names_.embedding + ".weight",
-                                                           d_.vocabulary, d_.width)));
+    Expr x = matrices_.embed(step_.tokens);
     if (d_.architecture.scalesEmbeddings)
       x = x * std::sqrt(static_cast<double>(d_.width));
     for (size_t layer = 0; layer < d_.windows.size(); ++layer) {
@@ -48,8 +52,7 @@ public:
       x = x + normalizeResult(feedForward(normalize(x, names_.feedNorm)), names_.downNorm);
     }
     prefix_.clear();
-    return graph::softCap(project(normalize(x, names_.finalNorm), names_.head, d_.vocabulary),
-                          d_.logitCap);
+    return normalize(x, names_.finalNorm);
   }
 
 private:
@@ -84,8 +87,7 @@ private:
 
   Expr project(const Expr& x, const std::string& name, int64_t width) {
     g_.setNodeName(prefix_ + name);
-    const auto& matrix = weights_.matrix(prefix_ + name + ".weight", width, x.size(-1).constant());
-    Expr y(g_, g_.scaledMatmul(x, matrix, /*roundsLeft=*/true));
+    Expr y = matrices_.multiply(x, prefix_ + name, width);
     if (!d_.biased.contains(name))
       return y;
     return y + g_.constant(weights_.floats(prefix_ + name + ".bias", {width}));
@@ -143,12 +145,25 @@ private:
   const Description& d_;
   const Names& names_;
   Checkpoint& weights_;
+  Matrices& matrices_;
   Step& step_;
   graph::Builder& g_;
   /// Of the layers without a window, and of those with one.
   std::array<Angles, 2> angles_;
   std::string prefix_;
 };
+
+/// It has a context of its own, which takes all the folded activations with it.
+MeanSquares rehearse(const Description& d, Checkpoint& weights) {
+  mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
+  context.loadDialect<graph::GraphDialect, mlir::func::FuncDialect>();
+  mlir::OwningOpRef module(mlir::ModuleOp::create(mlir::UnknownLoc::get(&context)));
+  graph::Builder g(&context, &graph::startGraph(*module, {}).front());
+  Rehearsal rehearsal(d, weights);
+  Step step = rehearsal.start(g);
+  rehearsal.observe(Pass(d, weights, rehearsal, step).features(), d.names.head);
+  return std::move(rehearsal.found);
+}
 
 class Decoder : public LanguageModel {
 public:
@@ -164,14 +179,24 @@ public:
   }
 
 private:
-  Expr forward(Step& step) override {
-    Expr logits = Pass(description_, weights_, step).logits();
+  std::unique_ptr<Matrices> matricesOf(int bits) {
+    if (bits == 0)
+      return std::make_unique<Matrices>(description_, weights_);
+    if (rehearsed_.empty())
+      rehearsed_ = rehearse(description_, weights_);
+    return std::make_unique<RoundedMatrices>(description_, weights_, bits, rehearsed_);
+  }
+
+  Expr forward(Step& step, const ImportOptions& options) override {
+    auto matrices = matricesOf(static_cast<int>(options.weightBits));
+    Expr logits = Pass(description_, weights_, *matrices, step).logits();
     weights_.requireAllRead();
     return logits;
   }
 
   Description description_;
   Checkpoint weights_;
+  MeanSquares rehearsed_;
 };
 
 } // namespace

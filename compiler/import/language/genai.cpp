@@ -152,7 +152,10 @@ private:
     return extended_.contains(input) ? cache : cache.to(type);
   }
 
-  Expr forward(Step& step) override {
+  Expr forward(Step& step, const ImportOptions& options) override {
+    if (options.weightBits != 0)
+      throw UsageError("--weights cannot round the weights of a GenAI folder's ONNX graph",
+                       "leave it out, or give the Hugging Face folder that this was built from");
     graph::Builder& g = step.tokens.g();
     Size count = step.tokens.count(), scored = step.scoresEveryToken ? count : 1;
     std::map<std::string, Value> given{

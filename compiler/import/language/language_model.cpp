@@ -63,7 +63,7 @@ Graph LanguageModel::import(mlir::ModuleOp module, const std::string& method,
                           "the model with a larger --dim {}=0..N",
                           step.context, kPast));
 
-  Expr logits = forward(step);
+  Expr logits = forward(step, options);
   graph::Values outputs{step.scoresEveryToken ? logits : logits.flat()};
   llvm::append_range(outputs, step.cache);
   std::vector<std::string> names{"logits"};

@@ -46,7 +46,7 @@ public:
 private:
   /// Adds the tokens to the step's cache, and gives float32 logits, with a row for each token that
   /// is scored.
-  virtual Expr forward(Step& step) = 0;
+  virtual Expr forward(Step& step, const ImportOptions& options) = 0;
 
   CacheShape cache_;
 };

@@ -2,6 +2,7 @@
 // decoded once, however many methods use it.
 #pragma once
 
+#include "base/block_rounding.h"
 #include "base/os/file.h"
 #include "compiler/graph/block_matrix.h"
 #include "io/stored_tensor.h"
@@ -9,6 +10,16 @@
 #include <set>
 
 namespace wherry {
+
+/// How a matrix of floats is rounded for --weights.
+struct Rounding {
+  int bits;
+  /// Each is empty, or has a value for each column. The columns are multiplied by the gains first.
+  std::vector<float> importance, gains;
+};
+
+/// No later layer evens out the errors of the matrix that gives the logits.
+constexpr int kLeastBitsOfAHead = 6;
 
 class Checkpoint {
 public:
@@ -24,6 +35,11 @@ public:
 
   /// As narrow as it is stored.
   const graph::BlockMatrix& matrix(const std::string& name, int64_t rows, int64_t depth);
+  /// As the first call for that name asked. This and the next throw unless it is stored as floats.
+  const graph::BlockMatrix& rounded(const std::string& name, int64_t rows, int64_t depth,
+                                    const Rounding& rounding);
+  /// It reads the file, and keeps no copy.
+  RowReader floatRows(const std::string& name, int64_t rows, int64_t depth) const;
   /// In float32.
   Tensor floats(const std::string& name, const Dims& dims);
 
@@ -33,6 +49,7 @@ public:
   void requireAllRead() const;
 
 private:
+  const StoredTensor& checked(const std::string& name, const Dims& dims) const;
   const graph::BlockMatrix& decoded(const std::string& name, const Dims& dims);
 
   StoredTensors tensors_;

@@ -178,12 +178,18 @@ void requireDecodable(const std::string& name, const StoredTensor& tensor) {
     throw Error(format("its tensor {} is empty", quote(name)), kDownloadAgain);
 }
 
+std::optional<DType> floatTypeOf(const StoredTensor& tensor) {
+  for (auto [name, type] : kFloatTypes)
+    if (name == tensor.type)
+      return type;
+  return std::nullopt;
+}
+
 BlockMatrix decode(const StoredTensor& tensor) {
   int64_t depth = tensor.dims.empty() ? 1 : tensor.dims.back();
   int64_t rows = checkedByteSize(DType::U8, tensor.dims) / depth;
-  for (auto [name, type] : kFloatTypes)
-    if (name == tensor.type)
-      return {.codes = Tensor::fromBytes(type, {rows, depth}, tensor.bytes)};
+  if (std::optional<DType> type = floatTypeOf(tensor))
+    return {.codes = Tensor::fromBytes(*type, {rows, depth}, tensor.bytes)};
   const BlockType& type = *std::ranges::find(kBlockTypes, tensor.type, &BlockType::name);
   return Blocks{type, tensor.bytes, rows, depth}.decode();
 }

@@ -77,8 +77,9 @@ BlockMatrix narrowed(const BlockMatrix& matrix) {
 /// The layers that both methods are made of.
 class Layers {
 public:
-  Layers(graph::Builder& g, Checkpoint& weights, const Description& d)
-      : g_(g), weights_(weights), d_(d) {}
+  /// `bits` is that of --weights, or 0.
+  Layers(graph::Builder& g, Checkpoint& weights, const Description& d, int bits)
+      : g_(g), weights_(weights), d_(d), bits_(bits) {}
 
   /// The keys and the values for each layer of the decoder in turn.
   Exprs encode(const Expr& samples) {
@@ -108,7 +109,7 @@ public:
     const Stack& stack = d_.decoder;
     std::string embedding = stack.prefix + "embed_tokens.weight";
     g_.setNodeName(stack.prefix + "embed_tokens");
-    BlockMatrix table = matrix(embedding, d_.vocabulary, d_.width);
+    BlockMatrix table = matrix(embedding, d_.vocabulary, d_.width, kLeastBitsOfAHead);
     // As in transformers, the setting scale_embedding has no effect.
     Expr x = Expr(g_, g_.scaledRows(token, table)) +
              floats(stack.prefix + "embed_positions.weight", {stack.positions, d_.width})
@@ -130,8 +131,8 @@ public:
     if (std::string head = "proj_out.weight";
         weights_.has(head) &&
         !std::ranges::equal(weights_.stored(head).bytes, weights_.stored(embedding).bytes))
-      table = matrix(head, d_.vocabulary, d_.width);
-    return Expr(g_, g_.scaledMatmul(x, table, /*roundsLeft=*/false)).flat();
+      table = matrix(head, d_.vocabulary, d_.width, kLeastBitsOfAHead);
+    return Expr(g_, g_.scaledMatmul(x, table, /*roundsLeft=*/true)).flat();
   }
 
 private:
@@ -139,8 +140,9 @@ private:
     return {g_, g_.constant(weights_.floats(name, dims))};
   }
 
-  BlockMatrix matrix(const std::string& name, int64_t rows, int64_t depth) {
-    return narrowed(weights_.matrix(name, rows, depth));
+  BlockMatrix matrix(const std::string& name, int64_t rows, int64_t depth, int leastBits = 0) {
+    return bits_ == 0 ? narrowed(weights_.matrix(name, rows, depth))
+                      : weights_.rounded(name, rows, depth, {std::max(bits_, leastBits)});
   }
 
   Expr convolve(const Expr& x, const std::string& name, int64_t stride) {
@@ -160,7 +162,7 @@ private:
   Expr project(const Expr& x, const std::string& name, int64_t width) {
     g_.setNodeName(name);
     Expr y(g_, g_.scaledMatmul(x, matrix(name + ".weight", width, x.size(1).constant()),
-                               /*roundsLeft=*/false));
+                               /*roundsLeft=*/true));
     return name.ends_with("k_proj") ? y : y + floats(name + ".bias", {width});
   }
 
@@ -186,6 +188,7 @@ private:
   graph::Builder& g_;
   Checkpoint& weights_;
   const Description& d_;
+  int bits_;
 };
 
 class Whisper : public Pretrained {
@@ -225,7 +228,7 @@ public:
                const ImportOptions& options) override {
     Graph graph = graph::startGraph(module, inputs(method, options));
     graph::Builder g(module.getContext(), &graph.front());
-    Layers layers(g, weights_, d_);
+    Layers layers(g, weights_, d_, static_cast<int>(options.weightBits));
     Exprs given, outputs;
     for (Value input : graph.getArguments())
       given.emplace_back(g, input);

@@ -163,7 +163,7 @@ public:
     if (options.gpu != gpu_)
       ask(Message(Kind::Configure)
               .u32(options.gpu.number)
-              .u32(options.gpu.validate ? WHERRY_GPU_VALIDATE : 0)
+              .u32(options.gpu.flags())
               .u32(options.gpu.batchLength));
     gpu_ = options.gpu;
     uint64_t cores = 0;
@@ -374,6 +374,10 @@ DeviceModule Device::load(const Path& file, const std::string& name) {
 void Device::unload(const DeviceModule& module) {
   session_->ask(Message(Kind::Unload).u32(module.handle));
   session_->files_.erase(module.handle);
+}
+
+uint32_t GpuOptions::flags() const {
+  return (validate ? WHERRY_GPU_VALIDATE : 0) | (ifFaster ? WHERRY_GPU_IF_FASTER : 0);
 }
 
 DeviceVariant Device::variantOf(const DeviceModule& module, const RunOptions& options) {

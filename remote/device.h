@@ -74,7 +74,9 @@ struct GpuOptions {
   int number = 0;
   bool validate = false;
   int batchLength = 0;
+  bool ifFaster = false;
 
+  uint32_t flags() const;
   bool operator==(const GpuOptions&) const = default;
 };
 

@@ -15,12 +15,14 @@ set(WHERRY_RUNTIME_SOURCES
   text.cpp thread_pool.cpp platform/cpu_aarch64.cpp platform/cpu_arm.cpp platform/cpu_riscv.cpp
   platform/cpu_hexagon.cpp platform/cpu_x86.cpp platform/libraries.cpp
   platform/errors.cpp platform/linux.cpp platform/linux_files.cpp
-  drivers/driver.cpp drivers/gpu/device.cpp drivers/gpu/disk_cache.cpp drivers/gpu/queue.cpp
-  drivers/gpu/search.cpp drivers/gpu/session.cpp drivers/gpu/sharing.cpp
+  drivers/driver.cpp drivers/gpu/device.cpp drivers/gpu/disk_cache.cpp drivers/gpu/features.cpp
+  drivers/gpu/queue.cpp drivers/gpu/race.cpp drivers/gpu/search.cpp drivers/gpu/session.cpp
+  drivers/gpu/sharing.cpp
   drivers/fastrpc/domain.cpp drivers/fastrpc/errors.cpp drivers/fastrpc/library.cpp
   drivers/fastrpc/program.cpp drivers/fastrpc/session.cpp drivers/fastrpc/state_block.cpp
-  drivers/opencl/commands.cpp drivers/opencl/setup.cpp
-  drivers/vulkan/commands.cpp drivers/vulkan/memory.cpp drivers/vulkan/setup.cpp)
+  drivers/opencl/commands.cpp drivers/opencl/memory.cpp drivers/opencl/setup.cpp
+  drivers/vulkan/commands.cpp drivers/vulkan/features.cpp drivers/vulkan/memory.cpp
+  drivers/vulkan/setup.cpp)
 set(WHERRY_FREESTANDING_FLAGS
   -ffreestanding -fno-exceptions -fno-rtti -fno-threadsafe-statics -fno-stack-protector
   -fvisibility=hidden -ffunction-sections -fdata-sections)

@@ -11,7 +11,8 @@ wherry_status checkOptions(const wherry_instance_options& known, Report& report)
     return report.fail(WHERRY_ERROR_ARGUMENT, "the options' size is ", known.size, ", and must be ",
                        sizeof known);
   }
-  if (known.gpu_flags & ~(WHERRY_GPU_VALIDATE | WHERRY_GPU_ONE_KERNEL_A_SUBMIT))
+  if (known.gpu_flags &
+      ~(WHERRY_GPU_VALIDATE | WHERRY_GPU_ONE_KERNEL_A_SUBMIT | WHERRY_GPU_IF_FASTER))
     return report.fail(WHERRY_ERROR_ARGUMENT, "gpu_flags has a bit that means nothing");
   if (known.gpu_batch_length > WHERRY_MAX_BATCH_LENGTH)
     return report.fail(WHERRY_ERROR_ARGUMENT, "batches of ", known.gpu_batch_length,
@@ -63,20 +64,13 @@ wherry_instance* allocateMethod(wherry_module& module, const wherry_instance_opt
   instance->first = first ? first : instance;
   instance->allocatedBytes = bytes;
   instance->host = host;
-  instance->module = &module;
+  instance->module = instance->held = &module;
   instance->slots = reinterpret_cast<Slot*>(memory + slotsAt);
   instance->pointers = reinterpret_cast<void**>(memory + pointersAt);
   instance->dims = reinterpret_cast<int64_t*>(memory + dimsAt);
   instance->boundDims = instance->dims + module.dimCount;
   instance->states = first ? first->states : reinterpret_cast<State*>(memory + statesAt);
-  for (size_t index = 0; index < module.stateCount(); ++index) {
-    const wherry_manifest_state& use = module.state(index);
-    instance->states[index].open(use, *module.manifest, module.stateInfo(index).dtype.bits / 8);
-    if (use.input >= 0)
-      instance->slots[use.input].state = true;
-    if (use.output >= 0)
-      instance->slots[module.inputCount() + use.output].state = true;
-  }
+  openStates(*instance);
   __builtin_memcpy(instance->dims, module.dims, dimBytes);
   instance->call = {.input_dims = instance->dims,
                     .output_dims = instance->dims + module.firstDim(module.inputCount()),
@@ -152,12 +146,17 @@ wherry_status createInstance(wherry_module& module, size_t number,
   }
   if (status == WHERRY_OK)
     status = startThreads(*made, options, report);
+  if (status == WHERRY_OK && made->driver && options.gpu_flags & WHERRY_GPU_IF_FASTER)
+    made->driver->planRace(*made);
+  // Once the instance is made, it is too late to take the next variant.
+  for (wherry_instance* own = made; own && module.fallback && status == WHERRY_OK; own = own->next)
+    status = own->driver ? own->driver->load(report) : WHERRY_OK;
   if (status != WHERRY_OK) {
     wherry_instance_destroy(made);
     return status;
   }
-  made->host.log(WHERRY_LOG_INFO, report.subject, " runs its code for ", module.target, " on ",
-                 made->call.threads, made->call.threads == 1 ? " thread" : " threads");
+  made->host.log(WHERRY_LOG_INFO, report.subject, " runs its code for ", made->module->target,
+                 " on ", made->call.threads, made->call.threads == 1 ? " thread" : " threads");
   result = wherry_instance_method(made, number);
   return WHERRY_OK;
 }
@@ -211,7 +210,7 @@ void wherry_instance_destroy(wherry_instance* instance) {
       instance->driver->close();
     else
       host.release(instance->memory, instance->memoryBytes);
-    wherry_module_release(instance->module);
+    wherry_module_release(instance->held);
     host.release(instance, instance->allocatedBytes);
     instance = next;
   }

@@ -37,6 +37,10 @@ wherry_status reportCall(const wherry_instance& instance, int32_t result, Report
   return WHERRY_ERROR_SHAPE;
 }
 
+bool hasArenaApart(const wherry_instance& instance) {
+  return instance.driver && instance.driver->keepsArenaApart();
+}
+
 /// Every input is set, and no tensor of the caller's lies where a run writes another.
 wherry_status checkPlacement(const wherry_instance& instance, Report& report) {
   const wherry_module& module = *instance.module;
@@ -48,7 +52,8 @@ wherry_status checkPlacement(const wherry_instance& instance, Report& report) {
       return report.fail(WHERRY_ERROR_ARGUMENT, "input ", name, " has not been set");
     if (!slot.given)
       continue;
-    if (overlap(slot.data, slot.bytes, instance.memory, instance.memoryBytes)) {
+    if (overlap(slot.data, slot.bytes, instance.memory, instance.memoryBytes) ||
+        overlap(slot.data, slot.bytes, instance.call.arena, instance.apartBytes)) {
       report.hint.add("to feed an output back, copy it, or bind it to two buffers in turn");
       return report.fail(WHERRY_ERROR_ARGUMENT, role, " ", name,
                          " lies in memory that this instance's runs overwrite");
@@ -65,10 +70,7 @@ wherry_status checkPlacement(const wherry_instance& instance, Report& report) {
 wherry_status reserve(wherry_instance& instance, uint64_t bytes, Report& report) {
   if (instance.memory && bytes <= instance.memoryBytes)
     return WHERRY_OK;
-  // What depends on a state's length would otherwise move at every step.
-  if (uint64_t more = uint64_t{instance.memoryBytes} * 3 / 2;
-      instance.module->stateCount() && bytes < more && more <= INT32_MAX / 2)
-    bytes = more;
+  bytes = roomToGrow(*instance.module, instance.memoryBytes, bytes);
   if (!instance.driver)
     instance.host.release(instance.memory, instance.memoryBytes);
   instance.call.arena = instance.memory = nullptr;
@@ -102,7 +104,8 @@ wherry_status planShapes(wherry_instance& instance, Report& report) {
   WHERRY_TRY(reportCall(instance, result, report));
   if (instance.call.arena_bytes < instance.leastArenaBytes)
     instance.call.arena_bytes = instance.leastArenaBytes;
-  uint64_t end = instance.call.arena_bytes;
+  bool apart = hasArenaApart(instance);
+  uint64_t end = apart ? 0 : instance.call.arena_bytes;
   for (size_t output = module.inputCount(); output < module.tensorCount() && end <= PTRDIFF_MAX;
        ++output) {
     DimList shape = shapeIn(instance.dims, module, output);
@@ -127,6 +130,9 @@ wherry_status planShapes(wherry_instance& instance, Report& report) {
     }
   }
   wherry_status status = reserve(instance, end, report);
+  if (status == WHERRY_OK && apart)
+    status = instance.driver->reserveArena(instance.call.arena_bytes, instance.call.arena, report);
+  instance.apartBytes = status == WHERRY_OK && apart ? instance.call.arena_bytes : 0;
   // Data that asked for too much must not doom later runs.
   if (status != WHERRY_OK)
     instance.leastArenaBytes = 0;
@@ -161,16 +167,6 @@ wherry_status placeTensors(wherry_instance& instance, Report& report) {
   return WHERRY_OK;
 }
 
-wherry_status prepare(wherry_instance& instance, Report& report) {
-  bool stateful = instance.module->stateCount();
-  instance.ran = false;
-  if (stateful)
-    WHERRY_TRY(shapeStates(instance, report));
-  if (!instance.prepared)
-    WHERRY_TRY(placeTensors(instance, report));
-  return stateful ? placeStates(instance, report) : WHERRY_OK;
-}
-
 /// Copies the inputs in and, if the module succeeds, the outputs out.
 wherry_status runOnDriver(wherry_instance& instance, int32_t& result, Report& report) {
   const wherry_module& module = *instance.module;
@@ -186,17 +182,20 @@ wherry_status runOnDriver(wherry_instance& instance, int32_t& result, Report& re
   instance.observerStatus = WHERRY_OK;
   WHERRY_TRY(driver.run(instance.call, result, report));
   WHERRY_TRY(instance.observerStatus);
-  for (size_t output = module.inputCount();
-       output < module.tensorCount() && result == WHERRY_CALL_OK; ++output) {
+  if (result != WHERRY_CALL_OK)
+    return WHERRY_OK;
+  for (size_t output = module.inputCount(); output < module.tensorCount(); ++output) {
     const Slot& slot = instance.slots[output];
     size_t bytes = 0;
-    if (slot.state || (slot.given && slot.buffer) ||
-        !tensorBytes(module.tensors[output].dtype, shapeIn(instance.dims, module, output), bytes))
-      continue;
-    WHERRY_TRY(driver.fetch(instance.pointers[output], bytes, report));
-    if (slot.given)
-      __builtin_memcpy(slot.data, instance.pointers[output], bytes);
+    if (!slot.state && !(slot.given && slot.buffer) &&
+        tensorBytes(module.tensors[output].dtype, shapeIn(instance.dims, module, output), bytes) &&
+        bytes)
+      WHERRY_TRY(driver.fetch(instance.pointers[output], bytes, report));
   }
+  WHERRY_TRY(driver.finish(report));
+  for (size_t output = module.inputCount(); output < module.tensorCount(); ++output)
+    if (const Slot& slot = instance.slots[output]; isCopied(instance, slot))
+      __builtin_memcpy(slot.data, instance.pointers[output], slot.bytes);
   return WHERRY_OK;
 }
 
@@ -207,7 +206,7 @@ int32_t afterLayer(void* context, size_t layer, const void* data, size_t bytes) 
   if (!instance.observer)
     return 0;
   if (instance.driver)
-    instance.observerStatus = instance.driver->fetch(data, bytes, *instance.report);
+    instance.observerStatus = instance.driver->fetchNow(data, bytes, *instance.report);
   return instance.observerStatus != WHERRY_OK ||
          instance.observer(instance.observerContext, layer, data, bytes);
 }
@@ -235,6 +234,8 @@ wherry_status adopt(wherry_instance& instance, size_t tensor, const DLTensor& gi
     return report.fail(WHERRY_ERROR_ARGUMENT, roleOf(module, tensor), " ",
                        Quoted{module.tensors[tensor].name}, " is not in the CPU's memory",
                        instance.driver ? ", nor inside a buffer of this instance's GPU" : "");
+  if (buffer)
+    instance.first->rival = nullptr;
   Slot& slot = instance.slots[tensor];
   bool reshaped = !sameDims(shapeIn(table, module, tensor), given.shape);
   instance.planned &= (!reshaped && !slot.buffer == !buffer) || tensor >= module.inputCount();
@@ -251,6 +252,46 @@ wherry_status adopt(wherry_instance& instance, size_t tensor, const DLTensor& gi
 }
 
 } // namespace
+
+wherry_status prepareInstance(wherry_instance& instance, Report& report) {
+  if (instance.first->rival)
+    return instance.first->driver->runRace(instance, report);
+  bool stateful = instance.module->stateCount();
+  instance.ran = false;
+  if (stateful)
+    WHERRY_TRY(shapeStates(instance, report));
+  if (!instance.prepared)
+    WHERRY_TRY(placeTensors(instance, report));
+  return stateful ? placeStates(instance, report) : WHERRY_OK;
+}
+
+wherry_status runUncommitted(wherry_instance& instance, uint64_t* nanoseconds, Report& report) {
+  for (;;) {
+    WHERRY_TRY(checkCancelled(instance, report));
+    WHERRY_TRY(prepareInstance(instance, report));
+    if (instance.module->stateCount())
+      WHERRY_TRY(fillStates(instance, report));
+    instance.call.error = nullptr;
+    int32_t result = WHERRY_CALL_OK;
+    uint64_t start = nanoseconds ? platform::nanoseconds() : 0;
+    if (instance.driver)
+      WHERRY_TRY(runOnDriver(instance, result, report));
+    else
+      result = instance.module->entries.run(&instance.call);
+    if (nanoseconds)
+      *nanoseconds = platform::nanoseconds() - start;
+    // A GPU is given a whole run at once, so the wait for it is where a caller's cancel arrives.
+    bool waited =
+        result == WHERRY_CALL_OK && hasArenaApart(instance) && !instance.module->stateCount();
+    if (result == WHERRY_CALL_STOPPED || waited)
+      WHERRY_TRY(checkCancelled(instance, report));
+    if (result != WHERRY_CALL_NEEDS_ARENA)
+      return reportCall(instance, result, report);
+    size_t needed = instance.call.arena_bytes;
+    instance.leastArenaBytes = needed <= PTRDIFF_MAX / 2 ? 2 * needed : needed;
+    instance.planned = instance.prepared = false;
+  }
+}
 
 wherry_status checkIndex(size_t index, size_t count, const char* role, Report& report) {
   if (index < count)
@@ -291,37 +332,16 @@ wherry_status wherry_instance_bind_output(wherry_instance* instance, size_t inde
 
 wherry_status wherry_instance_prepare(wherry_instance* instance, wherry_error* error) {
   runtime::Report report(error, instance->module->name);
-  return runtime::prepare(*instance, report);
+  return runtime::prepareInstance(*instance, report);
 }
 
 wherry_status wherry_instance_run(wherry_instance* instance, wherry_error* error) {
   runtime::Report report(error, instance->module->name);
-  for (;;) {
-    WHERRY_TRY(runtime::checkCancelled(*instance, report));
-    WHERRY_TRY(runtime::prepare(*instance, report));
-    bool stateful = instance->module->stateCount();
-    if (stateful)
-      WHERRY_TRY(runtime::fillStates(*instance, report));
-    instance->call.error = nullptr;
-    int32_t result = WHERRY_CALL_OK;
-    if (instance->driver)
-      WHERRY_TRY(runtime::runOnDriver(*instance, result, report));
-    else
-      result = instance->module->entries.run(&instance->call);
-    if (result == WHERRY_CALL_OK) {
-      if (stateful)
-        WHERRY_TRY(runtime::commitStates(*instance, report));
-      instance->ran = true;
-      return WHERRY_OK;
-    }
-    if (result == WHERRY_CALL_STOPPED)
-      WHERRY_TRY(runtime::checkCancelled(*instance, report));
-    if (result != WHERRY_CALL_NEEDS_ARENA)
-      return runtime::reportCall(*instance, result, report);
-    size_t needed = instance->call.arena_bytes;
-    instance->leastArenaBytes = needed <= PTRDIFF_MAX / 2 ? 2 * needed : needed;
-    instance->planned = instance->prepared = false;
-  }
+  WHERRY_TRY(runtime::runUncommitted(*instance, nullptr, report));
+  if (instance->module->stateCount())
+    WHERRY_TRY(runtime::commitStates(*instance, report));
+  instance->ran = true;
+  return WHERRY_OK;
 }
 
 wherry_status wherry_instance_get_output(const wherry_instance* instance, size_t index,
@@ -365,6 +385,8 @@ wherry_status wherry_instance_get_output(const wherry_instance* instance, size_t
 
 void wherry_instance_set_observer(wherry_instance* instance, wherry_observer observer,
                                   void* context) {
+  if (observer)
+    instance->first->rival = nullptr;
   instance->observer = observer;
   instance->observerContext = context;
   // A DSP would have to answer its host after every layer.
@@ -378,6 +400,8 @@ void wherry_instance_cancel(wherry_instance* instance) {
 wherry_status wherry_instance_time_layers(wherry_instance* instance, uint64_t* nanoseconds,
                                           wherry_error* error) {
   runtime::Report report(error, instance->module->name);
+  if (nanoseconds)
+    instance->first->rival = nullptr;
   if (instance->driver && instance->driver->timeLayers(nanoseconds))
     return WHERRY_OK;
   report.hint.add("time its layers with an observer");
@@ -392,5 +416,6 @@ wherry_status wherry_buffer_create(wherry_instance* instance, size_t bytes, wher
   *buffer = nullptr;
   if (!instance->driver)
     return report.fail(WHERRY_ERROR_ARGUMENT, report.subject, " is not for a GPU");
+  instance->first->rival = nullptr;
   return instance->driver->allocate(bytes, *buffer, report);
 }

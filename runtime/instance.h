@@ -6,7 +6,7 @@
 // then starts again.
 //
 // With a driver, the second is the driver's, and also holds a copy of each input that the caller
-// has in the CPU's memory.
+// has in the CPU's memory. A GPU's arena is a third.
 #pragma once
 
 #include "runtime/drivers/driver.h"
@@ -52,6 +52,12 @@ struct wherry_instance {
   wherry_call call;
   /// Null for a module that runs on the CPU alone.
   wherry::runtime::Driver* driver;
+  /// The variant that it was made for, of which it holds a reference.
+  wherry_module* held;
+  /// Until the race of drivers/gpu/race.h has been run, the first method has the CPU's variant
+  /// here. What ties the instance to its variant, such as a buffer or an observer, calls that off.
+  wherry_module* rival;
+  wherry::runtime::Driver* idleDriver;
 
   // Inputs, then outputs, in the order of the module's own tables.
   wherry::runtime::Slot* slots;
@@ -63,6 +69,8 @@ struct wherry_instance {
 
   char* memory;
   size_t memoryBytes;
+  /// Of the arena, where that is no part of `memory`.
+  size_t apartBytes;
   /// The most that runs have asked for.
   size_t leastArenaBytes;
 
@@ -90,6 +98,11 @@ inline DimList shapeIn(const int64_t* table, const wherry_module& module, size_t
 
 wherry_status checkIndex(size_t index, size_t count, const char* role, Report& report);
 
+wherry_status prepareInstance(wherry_instance& instance, Report& report);
+/// All of a run but commitStates(). Unless `nanoseconds` is null, it gives the time that computing
+/// took, with the copies to a device and back.
+wherry_status runUncommitted(wherry_instance& instance, uint64_t* nanoseconds, Report& report);
+
 // The steps of a run that concern state, in order. They are in instance_state.cpp.
 
 /// Gives its shape to each input that the instance feeds.
@@ -102,6 +115,7 @@ wherry_status commitStates(wherry_instance& instance, Report& report);
 
 /// The elements of an output that is state, dense and in the CPU's memory.
 wherry_status copyOutState(wherry_instance& instance, size_t tensor, void*& data, Report& report);
+void openStates(wherry_instance& instance);
 void closeStates(wherry_instance& instance);
 
 } // namespace wherry::runtime

@@ -79,8 +79,9 @@ wherry_status deliver(wherry_instance& instance, size_t index, Memory& memory, R
     return WHERRY_OK;
   WHERRY_TRY(
       memory.check(instance.states[index].save(memory, slot.given ? slot.data : slot.copy.data)));
-  return slot.given && slot.buffer ? instance.driver->publish(slot.data, slot.bytes, report)
-                                   : WHERRY_OK;
+  return slot.given && slot.buffer
+             ? gpu::transfer(*slot.buffer, slot.bufferOffset, slot.bytes, true, report)
+             : WHERRY_OK;
 }
 
 /// Has every method read the state itself again.
@@ -210,7 +211,7 @@ wherry_status commitStates(wherry_instance& instance, Report& report) {
           checkFits(method.stateInfo(index), shapeIn(instance.dims, method, output), report));
     if (instance.driver && instance.pointers[output] != state.output())
       WHERRY_TRY(
-          instance.driver->fetch(instance.pointers[output], bytesOf(instance, output), report));
+          instance.driver->fetchNow(instance.pointers[output], bytesOf(instance, output), report));
     return memory.check(state.collect(memory, instance.pointers[output]));
   }));
   forEachWritten([&](size_t index, State& state, size_t output) -> wherry_status {
@@ -245,11 +246,26 @@ wherry_status copyOutState(wherry_instance& instance, size_t tensor, void*& data
   return WHERRY_OK;
 }
 
+void openStates(wherry_instance& instance) {
+  const wherry_module& method = *instance.module;
+  for (size_t index = 0; index < method.stateCount(); ++index) {
+    const wherry_manifest_state& use = method.state(index);
+    instance.states[index].open(use, *method.manifest, method.stateInfo(index).dtype.bits / 8);
+    if (use.input >= 0)
+      instance.slots[use.input].state = true;
+    if (use.output >= 0)
+      instance.slots[outputOf(method, index)].state = true;
+  }
+}
+
 void closeStates(wherry_instance& instance) {
   Report report(nullptr);
   Memory memory(instance, report);
-  for (size_t tensor = 0; tensor < instance.module->tensorCount(); ++tensor)
-    instance.host.release(instance.slots[tensor].copy.data, instance.slots[tensor].copy.capacity);
+  for (size_t tensor = 0; tensor < instance.module->tensorCount(); ++tensor) {
+    Block& copy = instance.slots[tensor].copy;
+    instance.host.release(copy.data, copy.capacity);
+    copy = {};
+  }
   for (size_t index = 0; &instance == instance.first && index < instance.module->stateCount();
        ++index)
     instance.states[index].close(memory);
@@ -328,6 +344,7 @@ wherry_status wherry_instance_restore_state(wherry_instance* instance, size_t st
     if (runtime::onGpu(*tensor))
       return report.fail(WHERRY_ERROR_ARGUMENT, "state ", runtime::Quoted{info.name},
                          " is not in the CPU's memory");
+    instance->first->rival = nullptr;
     runtime::Memory memory(*instance, report);
     WHERRY_TRY(memory.check(instance->states[state].restore(
         memory, bytes ? static_cast<const char*>(tensor->data) + tensor->byte_offset : nullptr,

@@ -1,6 +1,7 @@
 // Loading a module: the choice among its variants, and the chain that they make.
 #include "runtime/drivers/driver.h"
 #include "runtime/drivers/fastrpc/program.h"
+#include "runtime/format/checksum.h"
 #include "runtime/format/manifest.h"
 #include "runtime/module.h"
 #include "runtime/platform/platform.h"
@@ -85,6 +86,9 @@ public:
                                                  (all.data - file.object().bytes().data)
                                            : variant->image.base + file.attachmentsAddress(),
                               all.size};
+    variant->checksum = file.checksum();
+    if (!variant->checksum && needsDriver(*variant))
+      variant->checksum = Checksum().add(file.description()).add(file.part(begin)).value();
     last_ = (last_ ? last_->fallback : first) = variant;
     return WHERRY_OK;
   }

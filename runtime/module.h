@@ -37,6 +37,8 @@ struct wherry_module {
 
   // The rest counts only in a first method.
   uint32_t references;
+  /// Of the file, to tell it from others.
+  uint64_t checksum;
   /// Variants share one image, which the last of them in the chain owns.
   wherry::runtime::Image image;
   /// In the image, or in the DSP's copy of the file. A variant that is a whole module has none.

@@ -11,12 +11,14 @@ void Text::addCharacter(char character) {
   buffer_[length_] = 0;
 }
 
-void Text::addPart(const char* text) {
+// The cross builds are one translation unit, where a copy of these in every message costs tens of
+// KB.
+[[gnu::noinline]] void Text::addPart(const char* text) {
   for (; *text; ++text)
     addCharacter(*text);
 }
 
-void Text::addPart(int64_t number) {
+[[gnu::noinline]] void Text::addPart(int64_t number) {
   char digits[21] = {};
   char* first = digits + sizeof digits - 1;
   uint64_t magnitude = number < 0 ? -static_cast<uint64_t>(number) : number;
@@ -30,7 +32,7 @@ void Text::addPart(int64_t number) {
   addPart(first);
 }
 
-void Text::addPart(Quoted quoted) {
+[[gnu::noinline]] void Text::addPart(Quoted quoted) {
   // A very long name must leave room for the cause that follows it.
   constexpr size_t kLongest = 300;
   addCharacter('\'');
@@ -49,14 +51,14 @@ void Text::addPart(Quoted quoted) {
   addPart(*at ? "...'" : "'");
 }
 
-void Text::addPart(DimList list) {
+[[gnu::noinline]] void Text::addPart(DimList list) {
   addCharacter('[');
   for (size_t axis = 0; axis < list.rank; ++axis)
     add(axis ? ", " : "", list.dims[axis]);
   addCharacter(']');
 }
 
-void Text::addPart(Item item) {
+[[gnu::noinline]] void Text::addPart(Item item) {
   for (size_t at = 0; at < item.length; ++at)
     addCharacter(item.begin[at]);
 }

@@ -66,6 +66,8 @@ Options optionsOf(RunOptions& run) {
   options.add("--validate", run.gpu.validate, parse::flag(), "Turn on Vulkan's validation layers");
   options.add("--batch-length N", run.gpu.batchLength, parse::integer(1, WHERRY_MAX_BATCH_LENGTH),
               "The most GPU kernels in one submission (32)");
+  options.add("--gpu-if-faster", run.gpu.ifFaster, parse::flag(),
+              "Time the GPU and CPU variants once, and keep the faster");
   return options;
 }
 
@@ -106,7 +108,7 @@ std::string targetsOf(const ModuleInfo& module) {
 
 void requireGpuFor(const Given& given, std::string_view targets) {
   if (gpuApiOf(targets).empty())
-    refuse(given, {"--validate", "--gpu", "--batch-length"},
+    refuse(given, {"--validate", "--gpu", "--batch-length", "--gpu-if-faster"},
            format("the target {} has no GPU", targets),
            "compile with -t vulkan, -t opencl or -t PRESET,gpu=...");
 }

@@ -11,8 +11,8 @@ wherry_instance* instanceOf(jlong instance, jint method = 0) {
 
 } // namespace
 
-WHERRY_NATIVE(jlong, create, jlong handle, jint threads, jint gpu, jbyteArray javaLibrary,
-              jbyteArray javaCache, jbyteArray javaDsp, jint context) {
+WHERRY_NATIVE(jlong, create, jlong handle, jint threads, jint gpu, jboolean gpuIfFaster,
+              jbyteArray javaLibrary, jbyteArray javaCache, jbyteArray javaDsp, jint context) {
   Call call(env, native);
   Bytes library(call, javaLibrary), cache(call, javaCache), dsp(call, javaDsp);
   if (call.failed())
@@ -21,6 +21,7 @@ WHERRY_NATIVE(jlong, create, jlong handle, jint threads, jint gpu, jbyteArray ja
   wherry_instance_options options = {.size = sizeof options,
                                      .threads = static_cast<uint32_t>(threads),
                                      .gpu = static_cast<uint32_t>(gpu),
+                                     .gpu_flags = gpuIfFaster ? WHERRY_GPU_IF_FASTER : 0U,
                                      .gpu_library = library.text(),
                                      .cache_folder = cache.text(),
                                      .dsp_folder = dsp.text()};

@@ -102,7 +102,9 @@ nb::dict time(Link& link, const DeviceModule& module, const ModuleInfo& method,
   return objectOf(ask(link, "timing", [&](Device& device) {
     Timing timing =
         device.time(module, inputs, session::timingOptions(device.info(), run, seconds));
-    return toJson(session::summarize(method, device.info(), dims, timing, /*profile=*/false));
+    const ModuleInfo& ran =
+        method.variants.empty() ? method : variantFor(method, device.variantOf(module, run).target);
+    return toJson(session::summarize(ran, device.info(), dims, timing, /*profile=*/false));
   }));
 }
 

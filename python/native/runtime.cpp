@@ -259,13 +259,13 @@ private:
   void require(wherry_status status) const { image_.require(status, error_); }
 
   void create() {
-    const auto& [gpu, validate, batchLength] = settings_.gpu;
+    const GpuOptions& gpu = settings_.gpu;
     Path dsp = installRoot() / "share/wherry/dsp";
     wherry_instance_options options = {.size = sizeof options,
                                        .threads = uint32_t(settings_.threads),
-                                       .gpu = uint32_t(gpu),
-                                       .gpu_flags = validate ? WHERRY_GPU_VALIDATE : 0U,
-                                       .gpu_batch_length = uint32_t(batchLength),
+                                       .gpu = uint32_t(gpu.number),
+                                       .gpu_flags = gpu.flags(),
+                                       .gpu_batch_length = uint32_t(gpu.batchLength),
                                        .gpu_library = library_.empty() ? nullptr : library_.c_str(),
                                        .dsp_folder = dsp.c_str()};
     functions_.offerTo(options);

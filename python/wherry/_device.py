@@ -122,6 +122,7 @@ class Device:
         gpu: int | None = None,
         validate: bool = False,
         batch_length: int | None = None,
+        gpu_if_faster: bool = False,
         dynamic_shapes: Any = None,
         **options: Unpack[CompileKeywords],
     ) -> "DeviceModule":
@@ -130,6 +131,7 @@ class Device:
         The keywords that are named here say how it runs, as the flags of `wherry bench` do.
         """
         on_gpu = {"gpu": gpu, "validate": validate, "batch_length": batch_length}
+        on_gpu["gpu_if_faster"] = gpu_if_faster
         settings = _native.Settings({"threads": threads, "cores": cores, **on_gpu})
         if not isinstance(model, Module) and not _is_compiled(model):
             if isinstance(wanted := options.get("target") or self._target or "", str):

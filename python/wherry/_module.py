@@ -181,6 +181,7 @@ class Module:
         gpu: int | None = None,
         validate: bool = False,
         batch_length: int | None = None,
+        gpu_if_faster: bool = False,
         gpu_library: StrPath | None = None,
     ) -> Instance:
         """State, an arena and threads of its own. By default there is a thread for each big core.
@@ -189,6 +190,7 @@ class Module:
         of the driver's library.
         """
         on_gpu = {"gpu": gpu, "validate": validate, "batch_length": batch_length}
+        on_gpu["gpu_if_faster"] = gpu_if_faster
         settings = _native.Settings({"threads": threads, **on_gpu}), gpu_library or ""
         methods = self._whole.get("methods", [self._whole])
         variants = [v for method in methods for v in [method, *method.get("variants", [])]]

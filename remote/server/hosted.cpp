@@ -233,7 +233,6 @@ public:
     if (Failure failure = instantiate(model, call))
       return failure;
     wherry_instance* instance = methodOf(call);
-    call.layerCount = wherry_instance_layer_count(instance);
 
     wherry_status status = WHERRY_OK;
     for (uint32_t i = 0; i < call.inputCount && status == WHERRY_OK; ++i) {
@@ -249,6 +248,8 @@ public:
       return outcome(status);
     status = wherry_instance_prepare(instance, &error_);
     model.lost = status == WHERRY_ERROR_DEVICE_LOST;
+    // Preparing may have chosen another variant.
+    call.layerCount = wherry_instance_layer_count(instance);
     if (options_.strict && status == WHERRY_OK && !call.outputs &&
         !wherry_module_state_count(method))
       guarded_.bind(instance, outputCount,

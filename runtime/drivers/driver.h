@@ -1,9 +1,9 @@
 // What an instance asks of an accelerator. A driver opens the system's library at run time, so the
 // runtime links against none, and works where there is none.
 //
-// An instance with a driver keeps its arena, its outputs and a copy of its inputs in one block that
-// the driver gives it. Every address in a wherry_call is one that the CPU can use. Where the device
-// has a copy of its own, publish() and fetch() keep the two alike.
+// An instance with a driver keeps its outputs and a copy of its inputs in one block that the driver
+// gives it, and its arena there or in another. Every address in a wherry_call is one that the CPU
+// can use. Where the device has a copy of its own, publish() and fetch() keep the two alike.
 #pragma once
 
 #include "runtime/module.h"
@@ -22,14 +22,31 @@ public:
   /// fails.
   virtual wherry_status reserve(size_t bytes, char*& memory, Report& report) = 0;
 
-  /// As wherry_plan and wherry_run, whose status goes to `result`. They fail if the device does.
+  /// If so, the arena is no part of that block, and reserveArena() gives it one of at least so many
+  /// bytes.
+  virtual bool keepsArenaApart() const { return false; }
+  virtual wherry_status reserveArena(size_t, void*&, Report&) { return WHERRY_OK; }
+
+  /// Does now what could show that the device cannot run the module, and would else wait for
+  /// plan().
+  virtual wherry_status load(Report&) { return WHERRY_OK; }
+
+  /// As wherry_plan and wherry_run, whose status goes to `result`. They fail if the device does. A
+  /// run that succeeds may go on until finish().
   virtual wherry_status plan(wherry_call& call, int32_t& result, Report& report) = 0;
   virtual wherry_status run(wherry_call& call, int32_t& result, Report& report) = 0;
 
   /// The CPU has written these bytes.
   virtual wherry_status publish(const void*, size_t, Report&) { return WHERRY_OK; }
-  /// The CPU is about to read these bytes.
+  /// The CPU will read these bytes after finish().
   virtual wherry_status fetch(const void*, size_t, Report&) { return WHERRY_OK; }
+  /// Waits for the device, as run() and fetch() do if they fail.
+  virtual wherry_status finish(Report&) { return WHERRY_OK; }
+
+  wherry_status fetchNow(const void* data, size_t bytes, Report& report) {
+    WHERRY_TRY(fetch(data, bytes, report));
+    return finish(report);
+  }
 
   /// As StateMemory's, on the device. A block serves every method of the instance, whose calls
   /// pass its `data`.
@@ -41,6 +58,10 @@ public:
   /// Has later runs add each layer's time to an array. False if it cannot.
   virtual bool timeLayers(uint64_t*) { return false; }
 
+  /// For WHERRY_GPU_IF_FASTER, as gpu/race.h's functions. Either may close this driver.
+  virtual void planRace(wherry_instance&) {}
+  virtual wherry_status runRace(wherry_instance&, Report&) { return WHERRY_OK; }
+
   /// Memory in which the caller keeps a tensor on the device.
   virtual wherry_status allocate(size_t, wherry_buffer*&, Report& report) {
     return report.fail(WHERRY_ERROR_ARGUMENT, report.subject, " is not for a GPU");
@@ -48,6 +69,13 @@ public:
   /// The CPU's address for a tensor of so many bytes in such memory. Null if it lies elsewhere.
   virtual void* locate(const DLTensor&, size_t) { return nullptr; }
 };
+
+/// How many bytes to take for a block that had `before` and now needs more. What depends on a
+/// state's length would otherwise move at every step.
+inline uint64_t roomToGrow(const wherry_module& module, uint64_t before, uint64_t needed) {
+  uint64_t more = before * 3 / 2;
+  return module.stateCount() && needed < more && more <= INT32_MAX / 2 ? more : needed;
+}
 
 bool needsDriver(const wherry_module& module);
 

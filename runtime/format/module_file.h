@@ -56,6 +56,8 @@ public:
     return object_.symbol(WHERRY_METADATA_SYMBOL) + (attachments_.data - metadata_.data);
   }
 
+  /// 0 for a linked module, and for an old format.
+  uint64_t checksum() const { return metadata_.read<wherry_metadata_header>(0).checksum; }
   size_t partCount() const { return metadata_.read<wherry_metadata_header>(0).part_count; }
   uint32_t variantOf(size_t part) const { return entryOf(part).variant; }
   Bytes part(size_t part) const {

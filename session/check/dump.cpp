@@ -29,7 +29,8 @@ CheckResult checkDump(const CheckRequest& request) {
   const Path& file = request.file;
   refuse(request.given,
          {"--target", "--on", "--timeout", "--token-file", "--threads", "--gpu", "--validate",
-          "--batch-length", "--precision", "--max-arena", "--tuning", "--name", "--dump-ir"},
+          "--batch-length", "--gpu-if-faster", "--precision", "--max-arena", "--tuning", "--name",
+          "--dump-ir"},
          "--actual compiles and runs nothing", "leave it out");
   CompileOptions options = resolveOptions(request);
   std::string method = pickedMethod(options);

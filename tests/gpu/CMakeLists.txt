@@ -1,8 +1,9 @@
-add_library(gpu_double SHARED double.cpp unkind_opencl.cpp unkind_spirv.cpp)
+add_library(gpu_double SHARED double.cpp double_memory.cpp unkind_opencl.cpp unkind_spirv.cpp)
 target_include_directories(gpu_double PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/runtime/include)
 target_include_directories(gpu_double SYSTEM PRIVATE
   ${WHERRY_DLPACK_DIR} ${WHERRY_VULKAN_DIR} ${WHERRY_OPENCL_DIR})
 target_compile_options(gpu_double PRIVATE -O0)
+set_source_files_properties(double_memory.cpp PROPERTIES COMPILE_OPTIONS -O1)
 target_link_libraries(gpu_double PRIVATE ${CMAKE_DL_LIBS})
 set_target_properties(gpu_double PROPERTIES CXX_VISIBILITY_PRESET default)
 
@@ -16,6 +17,8 @@ target_link_libraries(gpu_conformance PRIVATE gpu_double wherry_runtime GTest::g
 target_link_options(gpu_conformance PRIVATE
   LINKER:--wrap=_ZN6wherry8platform13allocatePagesEm,--wrap=_ZN6wherry8platform9freePagesEPvm
   LINKER:--wrap=_ZN6wherry8platform18allocateSmallPagesEm)
+# And its clock.
+target_link_options(gpu_conformance PRIVATE LINKER:--wrap=_ZN6wherry8platform11nanosecondsEv)
 
 wherry_unit_test(gpu SOURCES disk_cache_test.cpp LINKS wherry_runtime)
 

@@ -5,6 +5,10 @@
 //   mixed.so   two such turns, and between them a sum in float64, which the CPU makes.
 //   twice.so   x + x, of any length
 //   pick.so    x[i]
+//   pair.so    two outputs, of which one is a gather
+//   woven.so   rows of 3 from the CPU, joined between two such from the GPU
+//   both.so    turns.so, with a variant for the CPU
+//   total.so   the sum of every x so far, which is state, with a variant for the CPU
 #include "tests/gpu/double.h"
 
 #include <gmock/gmock.h>
@@ -46,6 +50,21 @@ void countedFree(void* pages, size_t bytes) {
 }
 
 namespace {
+/// Unless they are 0, what the runtime's clock makes a run take, on the GPU and on the CPU.
+uint64_t onGpu = 0, onCpu = 0;
+} // namespace
+
+uint64_t realClock() asm("__real__ZN6wherry8platform11nanosecondsEv");
+uint64_t riggedClock() asm("__wrap__ZN6wherry8platform11nanosecondsEv");
+uint64_t riggedClock() {
+  static uint64_t now = 0;
+  static long waits = 0;
+  if (!onGpu)
+    return realClock();
+  return now += std::exchange(waits, theDouble().waits) == theDouble().waits ? onCpu : onGpu;
+}
+
+namespace {
 
 using Floats = std::vector<float>;
 
@@ -70,14 +89,14 @@ Spelling vulkan() {
                 {"vkAllocateCommandBuffers", "vkFreeCommandBuffers"},
                 {"vkCreateComputePipelines", "vkDestroyPipeline"}}};
   for (std::string object :
-       {"Instance", "Device", "Buffer", "CommandPool", "DescriptorPool", "DescriptorSetLayout",
-        "Fence", "PipelineCache", "PipelineLayout", "QueryPool", "ShaderModule"})
+       {"Instance", "Device", "Buffer", "BufferView", "CommandPool", "DescriptorPool",
+        "DescriptorSetLayout", "PipelineCache", "PipelineLayout", "QueryPool", "ShaderModule"})
     api.lives.emplace_back("vkCreate" + object, "vkDestroy" + object);
   return api;
 }
 
 Spelling openCl() {
-  Spelling api{"clFinish",
+  Spelling api{"clFlush",
                "clEnqueueNDRangeKernel",
                "clBuildProgram",
                "clCreateBuffer",
@@ -136,6 +155,7 @@ protected:
     api = isVulkan ? vulkan() : openCl();
     folder = modules;
     state = {.device = GetParam()};
+    onGpu = onCpu = 0;
   }
 
   void TearDown() override { expectNothingHeld(); }
@@ -164,6 +184,19 @@ protected:
     return state.calls[call] - before;
   }
 
+  long waitsOf(const std::function<void()>& work) const {
+    long before = state.waits;
+    work();
+    return state.waits - before;
+  }
+
+  /// Whether inputs and outputs are copied. OpenCL's APU cannot keep a mapping's address.
+  bool copies() const { return state.device == "card" || (state.device == "apu" && !isVulkan); }
+
+  static bool isOnGpu(const Instance& model) {
+    return std::string_view(wherry_instance_target(model.get())).find("gpu=") != std::string::npos;
+  }
+
   void inject(const std::string& call, long spared, int code) {
     state.failing = call;
     state.spared = spared;
@@ -186,7 +219,7 @@ protected:
   const Floats rows = ramp(24);
 };
 
-INSTANTIATE_TEST_SUITE_P(On, Driver, testing::Values("phone", "card", "unkind"),
+INSTANTIATE_TEST_SUITE_P(On, Driver, testing::Values("phone", "card", "apu", "unkind"),
                          [](const auto& info) { return std::string(info.param); });
 
 TEST_P(Driver, FollowsSizesAsTheyGrowAndShrink) {
@@ -219,19 +252,112 @@ TEST_P(Driver, BuildsUploadsAndRecordsOnce) {
   for (const char* call : {api.build, api.buffer, "vkCmdDispatch", "vkUpdateDescriptorSets"})
     EXPECT_EQ(state.calls[call], before[call]) << call;
 
-  // A second instance has an arena and a word for faults, and shares the weights.
+  // A second instance has an arena, its inputs and outputs and a word for faults, and shares the
+  // weights.
   Instance second = start(module);
   EXPECT_EQ(resultOf(second, rows), turned(rows, 5));
   EXPECT_EQ(state.calls[api.build], before[api.build]);
-  EXPECT_EQ(state.calls[api.buffer] - before[api.buffer],
-            isVulkan && state.device == "card" ? 4 : 2);
+  EXPECT_EQ(state.calls[api.buffer] - before[api.buffer], isVulkan && state.device == "card"  ? 6
+                                                          : isVulkan && state.device == "apu" ? 4
+                                                                                              : 3);
 }
 
 TEST_P(Driver, CopiesOnlyWhereMemoryIsApart) {
   Instance model = start(load("turns.so"));
   resultOf(model, rows);
-  EXPECT_EQ(isVulkan ? state.calls["vkCmdCopyBuffer"] == 0 : state.borrowedBuffers == 2,
-            state.device != "card");
+  for (const char* copy : api.copies)
+    EXPECT_EQ(countOf(copy, [&] { resultOf(model, rows); }) > 0, copies()) << copy;
+}
+
+TEST_P(Driver, ReadsCachedMemoryWhereThereIsAny) {
+  Instance model = start(load("mixed.so"));
+  bool uncached = false;
+  model.set_observer([&](size_t, std::span<const std::byte> result) {
+    uncached |= isUncached(result.data());
+    return true;
+  });
+  resultOf(model, rows);
+  Buffer buffer(model, 64);
+  uncached |= isUncached(buffer.memory<float>().data());
+  EXPECT_EQ(uncached, isVulkan && state.device == "phone");
+}
+
+TEST_P(Driver, KeepsWhatTheCpuAndTheGpuWriteInOneCacheLine) {
+  Instance model = start(load("woven.so"));
+  for (float first : {1.0F, 7.0F, 1.0F}) {
+    Floats x{first, 2, 3}, due;
+    for (float factor : {2.0F, 1.0F, 3.0F})
+      for (float value : x)
+        due.push_back(2 * (factor * value + (factor == 1 ? 0.5F : 0)));
+    EXPECT_EQ(resultOf(model, x), due);
+  }
+}
+
+TEST_P(Driver, WaitsOnceInARun) {
+  Instance turns = start(load("turns.so"), {.gpu_batch_length = 2}), pair = start(load("pair.so"));
+  std::vector<int64_t> index{2};
+  pair.set_input(1, index);
+  for (Instance* model : {&turns, &pair}) {
+    resultOf(*model, rows);
+    EXPECT_EQ(waitsOf([&] { model->run(); }), 1);
+  }
+  EXPECT_EQ(pair.output<float>(0)[0], 3);
+  EXPECT_EQ(pair.output<float>(1)[23], 48);
+}
+
+TEST_P(Driver, KeepsStateOnTheDevice) {
+  Instance model = start(load("total.so"));
+  EXPECT_EQ(resultOf(model, {1, 2}), (Floats{1, 2}));
+  EXPECT_EQ(waitsOf([&] { EXPECT_EQ(resultOf(model, {1, 2}), (Floats{2, 4})); }), 1);
+  wherry_instance_reset(model.get());
+  for (float runs : {1.0F, 2.0F, 3.0F})
+    EXPECT_EQ(resultOf(model, {5, 6}), (Floats{5 * runs, 6 * runs}));
+}
+
+TEST_P(Driver, KeepsTheFasterVariantAndRemembersIt) {
+  for (bool gpuWins : {false, true}) {
+    std::string cache = folder / "races" / GetParam() / std::to_string(gpuWins);
+    InstanceOptions options{.gpu_flags = WHERRY_GPU_IF_FASTER, .cache_folder = cache.c_str()};
+    onGpu = gpuWins ? 100'000'000 : 300'000'000;
+    onCpu = 200'000'000;
+    Instance model = start(load("both.so"), options), total = start(load("total.so"), options);
+    // A mistake in the first call costs nothing.
+    EXPECT_THAT(errorOf([&] { model.run(); }),
+                Fails(WHERRY_ERROR_ARGUMENT, HasSubstr("not been set")));
+    for (size_t count : {3, 9})
+      EXPECT_EQ(resultOf(model, ramp(8 * count)), turned(ramp(8 * count), 5));
+    for (float runs : {1.0F, 2.0F})
+      EXPECT_EQ(resultOf(total, {5, 6}), (Floats{5 * runs, 6 * runs}));
+    EXPECT_EQ(isOnGpu(model), gpuWins);
+    EXPECT_EQ(isOnGpu(total), gpuWins);
+
+    onGpu = 400'000'000 - onGpu;
+    Instance later = start(load("both.so"), options);
+    EXPECT_EQ(isOnGpu(later), gpuWins);
+    EXPECT_EQ(resultOf(later, rows), turned(rows, 5));
+    EXPECT_EQ(isOnGpu(later), gpuWins);
+  }
+}
+
+TEST_P(Driver, StaysOnAGpuThatItIsTiedTo) {
+  onGpu = 300'000'000;
+  onCpu = 200'000'000;
+  Instance model = start(load("both.so"), {.gpu_flags = WHERRY_GPU_IF_FASTER});
+  Buffer buffer(model, 96);
+  EXPECT_EQ(resultOf(model, rows), turned(rows, 5));
+  EXPECT_TRUE(isOnGpu(model));
+}
+
+TEST_P(Driver, TakesTheCpuWhenTheGpuFailsItsTrialOrItsKernels) {
+  Module module = load("both.so");
+  Instance model = start(module, {.gpu_flags = WHERRY_GPU_IF_FASTER});
+  inject(api.submit, 0, api.lost);
+  EXPECT_EQ(resultOf(model, rows), turned(rows, 5));
+  EXPECT_FALSE(isOnGpu(model));
+  inject(api.build, 0, -3);
+  Instance next = start(module);
+  EXPECT_EQ(resultOf(next, rows), turned(rows, 5));
+  EXPECT_FALSE(isOnGpu(next));
 }
 
 TEST_P(Driver, KeepsTensorsOnTheDeviceBetweenInstances) {
@@ -247,6 +373,8 @@ TEST_P(Driver, KeepsTensorsOnTheDeviceBetweenInstances) {
   second.bind_output(0, y.tensor<float>(shape));
   first.prepare();
   second.prepare();
+  first.run();
+  second.run();
   for (const char* copy : api.copies)
     EXPECT_EQ(countOf(copy, [&] { first.run(), second.run(); }), 0);
   y.download();
@@ -341,11 +469,12 @@ TEST_P(Driver, ALostDeviceNamesWhatWasInFlightAndANewInstanceWorks) {
   Module module = load("turns.so");
   Instance model = start(module, {.gpu_batch_length = 2});
   resultOf(model, rows);
-  // An input's upload is a submission too, unless Vulkan shares the memory.
-  inject(api.submit, isVulkan && state.device != "card" ? 1 : 2, api.lost);
-  EXPECT_THAT(errorOf([&] { model.run(); }),
-              Fails(WHERRY_ERROR_DEVICE_LOST,
-                    AllOf(HasSubstr("in flight: 'turn3', 'turn4'"), Not(HasSubstr("turn2")))));
+  // On a card, Vulkan submits the input's upload first.
+  state.healthy = isVulkan && copies() ? 2 : 1;
+  EXPECT_THAT(
+      errorOf([&] { model.run(); }),
+      Fails(WHERRY_ERROR_DEVICE_LOST, AllOf(HasSubstr("in flight: 'turn3', 'turn4'"),
+                                            Not(HasSubstr("turn2")), Not(HasSubstr("turn5")))));
   EXPECT_THAT(errorOf([&] { model.run(); }),
               Fails(WHERRY_ERROR_DEVICE_LOST, HasSubstr("was lost earlier")));
   Instance next = start(module);
@@ -363,7 +492,7 @@ TEST_P(Driver, WorksAgainAfterRunningOutOfMemory) {
   Instance model = start(load("turns.so"));
   resultOf(model, rows);
   Floats more = ramp(8000);
-  inject(isVulkan ? "vkAllocateMemory" : "clCreateBuffer", 0, api.outOfMemory);
+  inject(api.buffer, 0, api.outOfMemory);
   EXPECT_THAT(errorOf([&] { resultOf(model, more); }),
               Fails(WHERRY_ERROR_RESOURCES, HasSubstr("out of memory on")));
   EXPECT_EQ(resultOf(model, rows), turned(rows, 5));
@@ -391,11 +520,14 @@ TEST_P(Driver, LeaksNothingWhicheverAllocationFails) {
   liveOnce();
   long count = before - blocksToSpare;
   EXPECT_GE(count, 8);
+  long noticed = 0;
   for (long spared = 0; spared < count; ++spared) {
     blocksToSpare = spared;
-    EXPECT_THAT(errorOf([&] { liveOnce(); }), testing::Optional(testing::_)) << spared;
+    noticed += errorOf([&] { liveOnce(); }).has_value();
     expectNothingHeld();
   }
+  // Without a list of extensions, a device is used as if it had none.
+  EXPECT_GE(noticed, count - 2);
 }
 
 } // namespace

@@ -1,18 +1,19 @@
 #include "tests/gpu/double.h"
 
-#include "runtime/drivers/opencl/device.h"
-#include "runtime/drivers/vulkan/device.h"
+#include "tests/gpu/double_memory.h"
 #include "tests/gpu/unkind.h"
 
 #include <algorithm>
 #include <array>
 #include <cstdlib>
 #include <cstring>
-#include <dlfcn.h>
 #include <fstream>
+#include <functional>
 #include <mutex>
+#include <set>
 #include <sstream>
 #include <tuple>
+#include <utility>
 
 Double& theDouble() {
   static Double state = [] {
@@ -21,6 +22,9 @@ Double& theDouble() {
       made.device = device;
     if (const char* fault = std::getenv("DOUBLE_FAULT"))
       std::istringstream(fault) >> made.failing >> made.spared >> made.code;
+    if (const char* identity = std::getenv("DOUBLE_IDENTITY"))
+      std::getline(std::istringstream(identity) >> std::hex >> made.vendor >> made.minor >> std::ws,
+                   made.name);
     return made;
   }();
   return state;
@@ -33,9 +37,15 @@ bool awake = false;
 
 constexpr uint32_t kBindingBytes = 128 << 20, kBufferBytes = 1 << 30;
 
-bool passesFor(std::string_view device) {
-  return theDouble().device == device || (device == "phone" && theDouble().device == "unkind");
-}
+bool passesFor(std::string_view device) { return theDouble().passesFor(device); }
+
+/// What the unkind device has been given and has not started, and what a device that hangs never
+/// will.
+std::vector<std::function<void()>> deferred;
+std::set<cl_event> failedEvents;
+bool hangs = false;
+
+void noteSubmission() { hangs |= theDouble().healthy >= 0 && theDouble().healthy-- == 0; }
 
 void noteLaunch(uint64_t groups) {
   theDouble().groups += groups;
@@ -58,16 +68,31 @@ struct {
 void amend(auto...) {}
 
 void amend(VkPhysicalDevice, VkPhysicalDeviceProperties* properties) {
-  if (passesFor("card"))
-    properties->deviceType = VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU;
-  if (!passesFor("phone"))
-    return;
-  properties->deviceType = VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU;
-  properties->limits.maxComputeWorkGroupInvocations = 128;
-  properties->limits.maxComputeSharedMemorySize = 16 << 10;
-  properties->limits.maxPerStageDescriptorStorageBuffers = 4;
-  properties->limits.maxStorageBufferRange = kBindingBytes;
-  properties->apiVersion = VK_API_VERSION_1_0;
+  const Double& state = theDouble();
+  if (!passesFor("") || !state.name.empty()) {
+    properties->deviceType = passesFor("card") ? VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU
+                                               : VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU;
+    properties->limits.nonCoherentAtomSize = 64;
+  }
+  if (passesFor("phone")) {
+    properties->limits.maxComputeWorkGroupInvocations = 128;
+    properties->limits.maxComputeSharedMemorySize = 16 << 10;
+    properties->limits.maxPerStageDescriptorStorageBuffers = 4;
+    properties->limits.maxStorageBufferRange = kBindingBytes;
+    properties->limits.maxTexelBufferElements = 1 << 16;
+    properties->apiVersion = VK_API_VERSION_1_0;
+  }
+  if (!state.name.empty()) {
+    properties->vendorID = state.vendor;
+    properties->apiVersion = VK_MAKE_API_VERSION(0, 1, state.minor, 0);
+    std::strcpy(properties->deviceName, state.name.c_str());
+  }
+}
+
+void amend(VkPhysicalDevice, const VkDeviceCreateInfo* info, const VkAllocationCallbacks*,
+           VkDevice*) {
+  theDouble().extensions.assign(info->ppEnabledExtensionNames,
+                                info->ppEnabledExtensionNames + info->enabledExtensionCount);
 }
 
 void amend(VkPhysicalDevice, VkPhysicalDeviceFeatures* features) {
@@ -91,6 +116,8 @@ void amend(VkCommandBuffer, VkPipelineLayout, VkShaderStageFlags, uint32_t, uint
 
 void amend(VkDevice, uint32_t, const VkWriteDescriptorSet* write, uint32_t,
            const VkCopyDescriptorSet*) {
+  if (!write->pBufferInfo)
+    return;
   theDouble().misaligned += write->pBufferInfo->offset % 256 != 0;
   if (passesFor("phone") && write->pBufferInfo->range > kBindingBytes)
     throw std::length_error("a binding is larger than the phone's range");
@@ -110,21 +137,32 @@ void amend(cl_device_id, cl_device_info what, size_t, void* answer, size_t*) {
   if (std::string release = theDouble().release + theDouble().device;
       what == CL_DEVICE_VERSION && !release.empty())
     std::strcpy(static_cast<char*>(answer), ("OpenCL 1.2 " + release).c_str());
-  if (passesFor(""))
+  const std::string& name = theDouble().name;
+  if (what == CL_DEVICE_NAME && !name.empty())
+    std::strcpy(static_cast<char*>(answer), name.c_str());
+  if (passesFor("") && name.empty())
     return;
   say(CL_DEVICE_TYPE, cl_device_type{CL_DEVICE_TYPE_GPU});
-  say(CL_DEVICE_HOST_UNIFIED_MEMORY, cl_bool{passesFor("phone")});
+  say(CL_DEVICE_HOST_UNIFIED_MEMORY, cl_bool{!passesFor("card")});
   if (!passesFor("phone"))
     return;
   say(CL_DEVICE_MAX_WORK_GROUP_SIZE, size_t{128});
   say(CL_DEVICE_LOCAL_MEM_SIZE, cl_ulong{16 << 10});
   say(CL_DEVICE_MAX_MEM_ALLOC_SIZE, cl_ulong{passesFor("unkind") ? kBufferBytes : kBindingBytes});
   say(CL_DEVICE_SINGLE_FP_CONFIG, cl_device_fp_config{CL_FP_ROUND_TO_ZERO});
+  say(CL_DEVICE_HALF_FP_CONFIG, cl_device_fp_config{CL_FP_ROUND_TO_ZERO});
+  say(CL_DEVICE_IMAGE_MAX_BUFFER_SIZE, size_t{1 << 16});
   say(CL_DEVICE_PROFILE, std::to_array("EMBEDDED_PROFILE"));
 }
 
-void amend(cl_context, cl_mem_flags flags, size_t, void*, cl_int*) {
-  theDouble().borrowedBuffers += (flags & CL_MEM_USE_HOST_PTR) != 0;
+void amend(cl_command_queue, cl_mem, cl_bool blocking, size_t, size_t, auto*, cl_uint,
+           const cl_event*, cl_event*) {
+  theDouble().waits += blocking;
+}
+
+void amend(cl_event event, cl_event_info what, size_t, void* answer, size_t*) {
+  if (what == CL_EVENT_COMMAND_EXECUTION_STATUS && failedEvents.erase(event))
+    *static_cast<cl_int*>(answer) = CL_OUT_OF_RESOURCES;
 }
 
 void amend(cl_context, cl_uint, const cl_device_id*, const size_t*, const unsigned char**, cl_int*,
@@ -136,6 +174,8 @@ void amend(cl_command_queue, cl_kernel, cl_uint, const size_t*, const size_t* gl
            const size_t* local, cl_uint, const cl_event*, cl_event* event) {
   noteLaunch(*global / *local);
   theDouble().calls["clCreateEvent"] += event != nullptr;
+  if (event && (hangs || theDouble().healthy == 0))
+    failedEvents.insert(*event);
 }
 
 std::string chosenCode(std::string own) {
@@ -144,6 +184,8 @@ std::string chosenCode(std::string own) {
 }
 
 // Each `forward` makes the one call that has its type.
+using ::forward;
+
 template <typename Result, typename... Args>
 Result forward(Result (*real)(Args...), Args... args) {
   return real(args...);
@@ -184,55 +226,40 @@ VkResult forward(PFN_vkCreatePipelineCache real, VkDevice device,
                                                       : real(device, info, allocator, made);
 }
 
-// The unkind device's first type of memory is cached and not coherent, as on most phones, and its
-// second is coherent. A mapping of the first is a copy, which the runtime has no call to flush.
-uint32_t coherentType = 0;
-std::map<VkDeviceMemory, std::vector<char>> cachedCopies;
-std::map<VkDeviceMemory, size_t> memorySizes;
-
-void forward(PFN_vkGetPhysicalDeviceMemoryProperties real, VkPhysicalDevice physical,
-             VkPhysicalDeviceMemoryProperties* memory) {
-  real(physical, memory);
+VkResult forward(PFN_vkQueueSubmit real, VkQueue queue, uint32_t, const VkSubmitInfo* given,
+                 VkFence fence) {
+  noteSubmission();
+  if (hangs)
+    return VK_SUCCESS;
   if (!passesFor("unkind"))
-    return;
-  for (coherentType = 0;
-       !(memory->memoryTypes[coherentType].propertyFlags & VK_MEMORY_PROPERTY_HOST_COHERENT_BIT);)
-    ++coherentType;
-  VkMemoryPropertyFlags both =
-      VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT | VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT;
-  uint32_t heap = memory->memoryTypes[coherentType].heapIndex;
-  memory->memoryTypes[0] = {both | VK_MEMORY_PROPERTY_HOST_CACHED_BIT, heap};
-  memory->memoryTypes[1] = {both | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT, heap};
-  memory->memoryTypeCount = 2;
+    return real(queue, 1, given, fence);
+  deferred.emplace_back([=, info = *given, commands = *given->pCommandBuffers]() mutable {
+    info.pCommandBuffers = &commands;
+    real(queue, 1, &info, fence);
+  });
+  return VK_SUCCESS;
 }
 
-void amend(VkDevice, VkBuffer, VkMemoryRequirements* requirements) {
-  if (passesFor("unkind"))
-    requirements->memoryTypeBits = 3;
+/// Gives whether the device has hung, after which a new one is well.
+bool noteWait() {
+  ++theDouble().waits;
+  trace.note("wait");
+  settleMemory();
+  return std::exchange(hangs, false);
 }
 
-VkResult forward(PFN_vkAllocateMemory real, VkDevice device, const VkMemoryAllocateInfo* given,
-                 const VkAllocationCallbacks* allocator, VkDeviceMemory* made) {
-  if (!passesFor("unkind"))
-    return real(device, given, allocator, made);
-  if (given->allocationSize > kBufferBytes)
-    return VK_ERROR_OUT_OF_DEVICE_MEMORY;
-  VkMemoryAllocateInfo info = *given;
-  info.memoryTypeIndex = coherentType;
-  VkResult result = real(device, &info, allocator, made);
-  memorySizes[*made] = info.allocationSize;
-  cachedCopies[*made].resize(given->memoryTypeIndex == 0 ? info.allocationSize : 0);
-  return result;
+VkResult forward(PFN_vkQueueWaitIdle real, VkQueue queue) {
+  for (const auto& submit : std::exchange(deferred, {}))
+    submit();
+  VkResult result = real(queue);
+  return noteWait() ? VK_ERROR_DEVICE_LOST : result;
 }
 
-void amend(VkDevice, VkDeviceMemory memory, VkDeviceSize, VkDeviceSize, VkMemoryMapFlags,
-           void** mapped) {
-  if (!passesFor("unkind"))
-    return;
-  // New memory holds anything, and here NaN.
-  std::memset(*mapped, 0xff, memorySizes[memory]);
-  if (!cachedCopies[memory].empty())
-    *mapped = cachedCopies[memory].data();
+cl_int forward(decltype(&clFinish) real, cl_command_queue queue) {
+  if (calling == "clFlush")
+    noteSubmission();
+  cl_int code = real(queue);
+  return calling == "clFinish" && noteWait() ? CL_OUT_OF_RESOURCES : code;
 }
 
 cl_program forward(decltype(&clCreateProgramWithSource) real, cl_context context, cl_uint,
@@ -253,11 +280,10 @@ cl_program forward(decltype(&clCreateProgramWithBinary) real, cl_context context
   return nullptr;
 }
 
-/// A driver may keep its own copy of a buffer that is made of the caller's pages.
 cl_mem forward(decltype(&clCreateBuffer) real, cl_context context, cl_mem_flags flags, size_t bytes,
                void* pages, cl_int* code) {
-  if (passesFor("unkind") && flags & CL_MEM_USE_HOST_PTR)
-    flags ^= CL_MEM_USE_HOST_PTR | CL_MEM_COPY_HOST_PTR;
+  if (flags & CL_MEM_USE_HOST_PTR)
+    throw std::logic_error("Mali would copy the whole of this buffer at each use");
   return real(context, flags, bytes, pages, code);
 }
 
@@ -278,6 +304,7 @@ struct Relay<Number, Result (*)(Args...)> {
   static Result call(Args... args) {
     std::scoped_lock lock(mutex);
     Double& state = theDouble();
+    calling = name;
     if constexpr (std::is_void_v<Result>) {
       if (state.failing == name)
         return;
@@ -291,8 +318,6 @@ struct Relay<Number, Result (*)(Args...)> {
       if (wasRefused(result))
         return result;
       ++state.calls[name];
-      if (name.starts_with("vk") && name.find("Wait") != std::string::npos)
-        trace.note("wait");
       if (!name.starts_with("clRelease"))
         ++state.fallible[name];
       amend(args...);
@@ -310,8 +335,8 @@ struct Relay<Number, Result (*)(Args...)> {
   static Result fail(Args... args) {
     theDouble().failing.clear();
     // A device that is lost has also stopped.
-    if (name == "clFinish" || name == "vkWaitForFences")
-      real(args...);
+    if (name == "clFinish" || name == "vkQueueWaitIdle")
+      forward(real, args...);
     if constexpr (std::is_pointer_v<Result>) {
       if (cl_int* code = std::get<sizeof...(Args) - 1>(std::tie(args...)))
         *code = theDouble().code;
@@ -321,11 +346,6 @@ struct Relay<Number, Result (*)(Args...)> {
     }
   }
 };
-
-void* systemFunction(const char* library, const char* name) {
-  void* handle = dlopen(library, RTLD_NOW);
-  return handle ? dlsym(handle, name) : nullptr;
-}
 
 } // namespace
 

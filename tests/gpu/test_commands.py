@@ -55,9 +55,9 @@ def test_validation_would_notice_a_missing_barrier(wherry, vulkan):
 def test_a_lost_device_names_the_kernel(wherry, vulkan, tmp_path):
     module = vulkan.posing_as("phone").compile(tmp_path / shutil.copy(DIGITS, tmp_path))
     third = vulkan.kernels(module)[2]["name"]
-    env = through_double("phone", "vkWaitForFences 2 -4")
+    env = through_double("phone", "vkQueueWaitIdle 2 -4")
     error = wherry.error("bench", module, "--batch-length", 1, env=env)
-    assert "vkWaitForFences gave VK_ERROR_DEVICE_LOST" in error
+    assert "vkQueueWaitIdle gave VK_ERROR_DEVICE_LOST" in error
     assert f"in flight: '{third}'\n" in error
 
 

@@ -18,7 +18,17 @@ GRAPHS = {
         c = Add(b, half)  d = Cast<to=1>(c)  u = Transpose(d)  y = MatMul(u, w) }""",
     "twice": "g (float[n] x) => (float[n] y) { y = Add(x, x) }",
     "pick": "g (float[n] x, int64[1] i) => (float[1] y) { y = Gather(x, i) }",
+    "pair": """g (float[n] x, int64[1] i) => (float[1] y, float[n] z) {
+        y = Gather(x, i)  z = Add(x, x) }""",
+    "woven": """g (float[3] x) => (float[9] y) {
+        a = Add(x, x)  c = Add(a, x)  wide = Cast<to=11>(x)  half = Constant<value=double{0.5}>()
+        more = Add(wide, half)  b = Cast<to=1>(more)  all = Concat<axis=0>(a, b, c)
+        y = Add(all, all) }""",
+    "total": """g (float[2] x, float[2] before) => (float[2] y, float[2] after) {
+        y = Add(before, x)  after = Add(x, before) }""",
 }
+GRAPHS["both"] = GRAPHS["turns"]
+FLAGS = {"both": ["-t", "host"], "total": ["-t", "host", "--state", "after=before"]}
 
 
 @pytest.fixture(scope="module")
@@ -26,8 +36,9 @@ def conforms(wherry, gpu, tmp_path_factory):
     folder = tmp_path_factory.mktemp(gpu.api)
     for name, graph in GRAPHS.items():
         model = write_model(folder / f"{name}.onnx", graph, w=TURN)
-        wherry("compile", model, "-t", gpu.api, "-o", folder / f"{name}.so")
-        assert len(gpu.on_cpu(folder / f"{name}.so")) == (name == "mixed")
+        module, target = folder / f"{name}.so", f"host,gpu={gpu.api}"
+        wherry("compile", model, "-t", target, *FLAGS.get(name, []), "-o", module)
+        assert name in FLAGS or len(gpu.on_cpu(module)) == (name in {"mixed", "woven"})
 
     def run(pattern):
         result = subprocess.run(

@@ -118,8 +118,9 @@ public final class Module implements AutoCloseable {
         File cache = options.cacheFolder != null ? options.cacheFolder : cacheFolder;
         synchronized (handle) {
             return Native.create(handle.get(), Native.count("threads", options.threads),
-                    Native.count("gpu", options.gpu), Native.cString(options.gpuLibrary),
-                    Native.cString(cache), Native.cString(options.dspFolder),
+                    Native.count("gpu", options.gpu), options.gpuIfFaster,
+                    Native.cString(options.gpuLibrary), Native.cString(cache),
+                    Native.cString(options.dspFolder),
                     chat ? Native.count("context", options.context) : -1);
         }
     }

@@ -94,8 +94,8 @@ final class Native {
     // Instances.
 
     /** An instance or, with a context that is not negative, a chat. */
-    static native long create(long module, int threads, int gpu, byte[] gpuLibrary,
-            byte[] cacheFolder, byte[] dspFolder, int context);
+    static native long create(long module, int threads, int gpu, boolean gpuIfFaster,
+            byte[] gpuLibrary, byte[] cacheFolder, byte[] dspFolder, int context);
 
     static native void destroyInstance(long instance);
 

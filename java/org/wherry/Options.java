@@ -10,6 +10,12 @@ public final class Options {
     /** Which GPU, as {@code wherry devices} numbers them. */
     public int gpu;
 
+    /**
+     * The first run times the GPU and CPU variants and keeps the faster. The result is remembered
+     * in {@link #cacheFolder}.
+     */
+    public boolean gpuIfFaster;
+
     /** The library of the GPU's driver, which is otherwise searched for. */
     public String gpuLibrary;
 

@@ -16,6 +16,40 @@ Lock::~Lock() {
     platform::wakeAll(&word_);
 }
 
+uint32_t imagesOf(const wherry_gpu_kernel& kernel) {
+  uint32_t bindings = 0;
+  for (size_t at = 0; at < kernel.operand_count; ++at)
+    bindings |= 1U << kernel.binding_of[at];
+  return bindings >> WHERRY_GPU_IMAGE_F32;
+}
+
+uint32_t Device::texelsOf(const Program& program, size_t image) const {
+  uint32_t texels = program.weights.bytes >> __builtin_ctz(kTexelBytes[image]);
+  return texels < facts().imageTexels ? texels : facts().imageTexels;
+}
+
+wherry_status Device::lend(Buffer& buffer, Report& report) {
+  if (buffer.lent || buffer.apart || buffer.use == Use::Weights)
+    return WHERRY_OK;
+  WHERRY_TRY(handOver(buffer, report));
+  buffer.lent = true;
+  buffer.wanted = false;
+  return WHERRY_OK;
+}
+
+wherry_status Device::transfer(Buffer& buffer, size_t offset, size_t bytes, bool toDevice,
+                               Report& report) {
+  buffer.wanted |= !toDevice;
+  // A state is written whole without being asked for, and a wait that fails returns nothing.
+  if (!buffer.apart)
+    return toDevice && buffer.lent && !buffer.coherent ? handOver(buffer, report) : WHERRY_OK;
+  if (bytes == 0)
+    return WHERRY_OK;
+  WHERRY_TRY(handOver(buffer, report));
+  buffer.lent |= !toDevice;
+  return copy(buffer, offset, bytes, toDevice, report);
+}
+
 wherry_status Device::failed(const char* call, const char* cause, int64_t code,
                              Report& report) const {
   report.hint.add("`wherry doctor` tries this driver on a tiny model");
@@ -50,6 +84,19 @@ size_t lengthOf(const char* text) {
   while (text[length])
     ++length;
   return length;
+}
+
+const char* after(const char* text, const char* prefix) {
+  for (; *prefix; ++text, ++prefix)
+    if (*text != *prefix)
+      return nullptr;
+  return text;
+}
+
+bool contains(const char* text, const char* part) {
+  while (*text && !after(text, part))
+    ++text;
+  return *text != 0;
 }
 
 } // namespace wherry::runtime::gpu

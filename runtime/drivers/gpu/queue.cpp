@@ -11,6 +11,9 @@ uint64_t workLimit(const Facts& facts) {
   return facts.kind == Kind::Discrete ? uint64_t{1} << 34 : uint64_t{1} << 29;
 }
 
+/// How many full batches the CPU may be ahead. What is queued cannot be cancelled.
+constexpr uint64_t kMostAhead = 64;
+
 } // namespace
 
 bool Queue::open(Device& device, size_t batchLength) {
@@ -35,7 +38,7 @@ void Queue::close() {
 void Queue::restart(const Program& program, uint64_t* layerTimes) {
   program_ = &program;
   layerTimes_ = layerTimes;
-  position_ = pendingCount_ = pendingWork_ = 0;
+  retired_ = position_ = pendingCount_ = pendingWork_ = 0;
   whole_ = true;
 }
 
@@ -82,38 +85,77 @@ wherry_status Queue::recordInto(Batch& batch, size_t count, Report& report) {
   return status;
 }
 
-void Queue::nameLaunches(size_t count, Text& message) const {
+void Queue::nameLaunches(const Batch& batch, Text& message) const {
+  const Launch* launches = batch.launches;
   // The last comes first, since a long list is cut short.
-  if (pending_[0].layer() != pending_[count - 1].layer())
-    message.add("\n  the batch ended with ",
-                Quoted{program_->layerName(pending_[count - 1].layer())});
+  if (uint32_t last = launches[batch.count - 1].layer(); launches[0].layer() != last)
+    message.add("\n  the batch ended with ", Quoted{program_->layerName(last)});
   message.add("\n  in flight: ");
+  for (size_t at = 0; at < batch.count; ++at)
+    if (at == 0 || launches[at].layer() != launches[at - 1].layer())
+      message.add(at ? ", " : "", Quoted{program_->layerName(launches[at].layer())});
+}
+
+wherry_status Queue::submit(size_t count, Report& report) {
+  WHERRY_TRY(checkAlive(*device_, report));
+  Batch& batch = kept_[position_];
+  WHERRY_TRY(recordInto(batch, count, report));
   for (size_t at = 0; at < count; ++at)
-    if (at == 0 || pending_[at].layer() != pending_[at - 1].layer())
-      message.add(at ? ", " : "", Quoted{program_->layerName(pending_[at].layer())});
+    for (const Binding& binding : pending_[at].bindings)
+      if (binding.buffer)
+        WHERRY_TRY(device_->lend(*binding.buffer, report));
+  ++position_;
+  return device_->submit(*program_, batch, times_, report);
+}
+
+wherry_status Queue::retire(wherry_status status, Report& report) {
+  Report quiet(nullptr);
+  auto note = [&](wherry_status next) { status = status ? status : next; };
+  note(device_->wait(status ? quiet : report));
+  // Another instance's wait may have been the one that was told.
+  if (status == WHERRY_OK)
+    note(checkAlive(*device_, report));
+  const Batch* suspect = nullptr;
+  for (size_t at = retired_; at < position_; ++at) {
+    wherry_status outcome = device_->retire(kept_[at], times_, status ? quiet : report);
+    note(outcome);
+    if (!suspect && (outcome != WHERRY_OK || at + 1 == position_))
+      suspect = &kept_[at];
+  }
+  if (status != WHERRY_OK && suspect)
+    nameLaunches(*suspect, report.message);
+  whole_ &= status == WHERRY_OK;
+  retired_ = position_ -= position_ == kMaxKept;
+  workInFlight_ = 0;
+  return status;
 }
 
 wherry_status Queue::flush(Report& report) {
   size_t count = pendingCount_;
+  workInFlight_ += pendingWork_;
   pendingCount_ = pendingWork_ = 0;
   if (count == 0)
     return WHERRY_OK;
-  Batch& batch = kept_[position_];
-  position_ += position_ + 1 < kMaxKept;
 
   Lock lock(device_->lock);
-  whole_ = false;
-  WHERRY_TRY(checkAlive(*device_, report));
-  WHERRY_TRY(recordInto(batch, count, report));
-  uint64_t start = platform::nanoseconds();
-  if (wherry_status status = device_->submit(*program_, batch, times_, report)) {
-    nameLaunches(count, report.message);
-    return status;
-  }
-  whole_ = true;
+  uint64_t start = layerTimes_ ? platform::nanoseconds() : 0;
+  wherry_status status = submit(count, report);
+  // Batches of one are for finding a fault, which a driver may keep no trace of.
+  if (status == WHERRY_OK && !layerTimes_ && batchLength_ > 1 && position_ < kMaxKept &&
+      workInFlight_ < kMostAhead * workLimit(device_->facts()))
+    return WHERRY_OK;
+  if (wherry_status outcome = retire(status, report))
+    return outcome;
   for (size_t at = 0; layerTimes_ && at < count; ++at)
-    layerTimes_[pending_[at].layer()] += batch.timed ? times_[at] : platform::nanoseconds() - start;
+    layerTimes_[pending_[at].layer()] +=
+        device_->timestamps ? times_[at] : platform::nanoseconds() - start;
   return WHERRY_OK;
+}
+
+wherry_status Queue::finish(Report& report) {
+  WHERRY_TRY(flush(report));
+  Lock lock(device_->lock);
+  return retire(WHERRY_OK, report);
 }
 
 } // namespace wherry::runtime::gpu

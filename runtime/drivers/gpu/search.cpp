@@ -1,20 +1,13 @@
 #include "runtime/drivers/gpu/search.h"
 
 #include "runtime/drivers/fastrpc/program.h"
+#include "runtime/drivers/gpu/features.h"
 #include "runtime/platform/cpu.h"
 
 namespace wherry::runtime::gpu {
 namespace {
 
 constexpr const Api* kApis[] = {&kVulkan, &kOpenCl};
-
-/// What follows `prefix` in `text`, or null if that starts otherwise.
-const char* after(const char* text, const char* prefix) {
-  for (; *prefix; ++text, ++prefix)
-    if (*text != *prefix)
-      return nullptr;
-  return text;
-}
 
 /// Null where the system is not Android.
 const char* androidRoot() {
@@ -82,6 +75,8 @@ Device* tryLibrary(const Api& api, const char* path, bool validate, Text& log) {
     device->api = &api;
     device->validates = validate;
     device->probe(library, validate, log);
+    for (size_t at = 0; at < device->foundCount; ++at)
+      dropFaultyFeatures(device->found[at]);
   } else {
     log.add(library ? "out of memory" : whyNot);
   }
@@ -105,12 +100,6 @@ const Api* apiOfTarget(const char* target) {
       if (const char* value = after(item.begin, "gpu="); value && after(value, api->name))
         return api;
   return nullptr;
-}
-
-bool isForSoftware(const char* target) {
-  while (*target && !after(target, "+software"))
-    ++target;
-  return *target != 0;
 }
 
 const char* chosenLibrary(const Api& api, const char* option) {
@@ -141,16 +130,6 @@ size_t preferred(const Device& device) {
   for (size_t other = 1; other < device.foundCount; ++other)
     best = device.found[other].kind > device.found[best].kind ? other : best;
   return best;
-}
-
-void spell(const Api& api, const Facts& facts, Text& text) {
-  const char* kind = facts.kind == Kind::Software   ? "+software"
-                     : facts.kind == Kind::Discrete ? "+discrete"
-                                                    : "";
-  text.add(api.name, kind, facts.int64 ? "+int64" : "", "+group:", facts.groupSize,
-           "+shared:", facts.sharedBytes, "+buffers:", facts.bindings, "+range:", facts.range);
-  if (facts.lanes > 4)
-    text.add("+lanes:", facts.lanes);
 }
 
 } // namespace wherry::runtime::gpu

@@ -8,9 +8,6 @@ namespace wherry::runtime::gpu {
 /// The API that a target's `gpu=` names, or null.
 const Api* apiOfTarget(const char* target);
 
-/// Whether a target's `gpu=` has the property `software`.
-bool isForSoftware(const char* target);
-
 /// The caller's choice of library, or else the environment's, or else null.
 const char* chosenLibrary(const Api& api, const char* option);
 
@@ -20,8 +17,5 @@ Device* search(const Api& api, const char* library, bool validate, Text& log);
 
 /// Which of the devices that were found is used unless the caller picks one.
 size_t preferred(const Device& device);
-
-/// The value of `gpu=` that makes the most of a device.
-void spell(const Api& api, const Facts& facts, Text& text);
 
 } // namespace wherry::runtime::gpu

@@ -1,6 +1,7 @@
 #include "runtime/drivers/gpu/sharing.h"
 
 #include "runtime/drivers/gpu/disk_cache.h"
+#include "runtime/drivers/gpu/features.h"
 #include "runtime/drivers/gpu/search.h"
 
 namespace wherry::runtime::gpu {
@@ -43,26 +44,6 @@ wherry_status openDevice(const Api& api, const char* library, uint32_t number, b
   return device->start(report);
 }
 
-wherry_status checkLimits(const Device& device, const wherry_gpu_program& table, Report& report) {
-  const Facts& facts = device.facts();
-  const struct {
-    const char* what;
-    uint32_t needed, present;
-  } limits[] = {{"invocations in a group", table.group_size, facts.groupSize},
-                {"bytes of shared memory", table.shared_bytes, facts.sharedBytes},
-                {"buffers in a kernel", table.bindings, facts.bindings},
-                {"bits in an integer", table.integer_bits, facts.int64 ? 64U : 32U}};
-  for (const auto& limit : limits) {
-    if (limit.needed <= limit.present)
-      continue;
-    spell(*device.api, facts,
-          report.hint.add("wherry compile MODEL -t ", wherry_this_device()->target, ",gpu="));
-    return report.fail(WHERRY_ERROR_INCOMPATIBLE, report.subject, " needs ", limit.needed, " ",
-                       limit.what, ", and ", Quoted{facts.name}, " has ", limit.present);
-  }
-  return WHERRY_OK;
-}
-
 size_t bytesOfProgram(const wherry_gpu_program& table) {
   return roundUp(sizeof(Program), 8) + table.kernel_count * sizeof(uint64_t);
 }
@@ -83,8 +64,8 @@ void dropProgram(Device& device, Program* program) {
   platform::freePages(program, bytesOfProgram(*program->table));
 }
 
-wherry_status allocateOn(Device& device, Buffer& buffer, uint64_t bytes, const void* contents,
-                         Report& report) {
+wherry_status allocateOn(Device& device, Buffer& buffer, uint64_t bytes, Use use,
+                         const void* contents, Report& report) {
   // Kernels address a buffer with 31 bits.
   constexpr uint32_t kReach = INT32_MAX - kOffsetAlign + 1;
   const Facts& facts = device.facts();
@@ -96,7 +77,8 @@ wherry_status allocateOn(Device& device, Buffer& buffer, uint64_t bytes, const v
   }
   buffer = {.device = &device,
             .serial = ++device.serials,
-            .bytes = static_cast<size_t>(roundUp(bytes ? bytes : 1, 16))};
+            .bytes = static_cast<size_t>(roundUp(bytes ? bytes : 1, 16)),
+            .use = use};
   return device.allocate(buffer, contents, report);
 }
 
@@ -112,6 +94,7 @@ wherry_status buildKernels(Device& device, Program& program, const char* cacheFo
     WHERRY_TRY(checkAlive(device, report));
     device.discard(program);
     program.whole = 0;
+    __builtin_memset(program.images, 0, sizeof program.images);
     __builtin_memset(program.kernels, 0, table.kernel_count * sizeof(uint64_t));
     cache.dropContents();
   }
@@ -178,7 +161,7 @@ wherry_status acquireProgram(Device& device, const wherry_gpu_program& table, co
       ++program->references;
       return WHERRY_OK;
     }
-  WHERRY_TRY(checkLimits(device, table, report));
+  WHERRY_TRY(checkNeeds(device, table, report));
   char* memory = static_cast<char*>(platform::allocatePages(bytesOfProgram(table)));
   if (!memory)
     return report.outOfMemory(bytesOfProgram(table));
@@ -192,7 +175,7 @@ wherry_status acquireProgram(Device& device, const wherry_gpu_program& table, co
   if (const Program* holder = sharedBytes ? holderOf(device, weights, sharedBytes) : nullptr)
     made->weights = holder->weights;
   else if (uint64_t bytes = sharedBytes ? sharedBytes : table.weight_bytes)
-    status = allocateOn(device, made->weights, bytes, weights, report);
+    status = allocateOn(device, made->weights, bytes, Use::Weights, weights, report);
   if (status == WHERRY_OK && sharedBytes)
     made->source = weights;
   if (status == WHERRY_OK && table.kernel_count)
@@ -210,7 +193,8 @@ void releaseProgram(Device& device, Program* program) {
     dropProgram(device, program);
 }
 
-wherry_status allocateBuffer(Device& device, size_t bytes, Buffer*& buffer, Report& report) {
+wherry_status allocateBuffer(Device& device, size_t bytes, Use use, Buffer*& buffer,
+                             Report& report) {
   buffer = nullptr;
   WHERRY_TRY(checkAlive(device, report));
   auto* made = create<Buffer>();
@@ -218,7 +202,7 @@ wherry_status allocateBuffer(Device& device, size_t bytes, Buffer*& buffer, Repo
     return report.outOfMemory(sizeof *made);
   {
     Lock lock(device.lock);
-    if (wherry_status status = allocateOn(device, *made, bytes, nullptr, report)) {
+    if (wherry_status status = allocateOn(device, *made, bytes, use, nullptr, report)) {
       device.free(*made);
       destroy(made);
       return status;
@@ -241,10 +225,17 @@ Buffer* bufferAt(Device& device, const void* data, size_t bytes) {
   return buffer;
 }
 
-wherry_status transfer(Buffer& buffer, size_t offset, size_t bytes, bool toDevice, Report& report) {
+wherry_status startTransfer(Buffer& buffer, size_t offset, size_t bytes, bool toDevice,
+                            Report& report) {
   Lock lock(buffer.device->lock);
   WHERRY_TRY(checkAlive(*buffer.device, report));
   return buffer.device->transfer(buffer, offset, bytes, toDevice, report);
+}
+
+wherry_status transfer(Buffer& buffer, size_t offset, size_t bytes, bool toDevice, Report& report) {
+  WHERRY_TRY(startTransfer(buffer, offset, bytes, toDevice, report));
+  Lock lock(buffer.device->lock);
+  return buffer.apart || buffer.isDue() ? buffer.device->wait(report) : WHERRY_OK;
 }
 
 } // namespace wherry::runtime::gpu
@@ -256,6 +247,9 @@ void wherry_buffer_release(wherry_buffer* buffer) {
   gpu::Device& device = *buffer->device;
   {
     gpu::Lock lock(device.lock);
+    // A run that failed may have left a copy queued.
+    if (wherry::runtime::Report quiet(nullptr); device.busy)
+      device.wait(quiet);
     gpu::unlink(device.buffers, buffer);
     device.free(*buffer);
   }

@@ -19,9 +19,13 @@ wherry_status acquireProgram(Device& device, const wherry_gpu_program& table, co
 void releaseProgram(Device& device, Program* program);
 
 /// wherry_buffer_release frees it, and it keeps its device open until then.
-wherry_status allocateBuffer(Device& device, size_t bytes, Buffer*& buffer, Report& report);
+wherry_status allocateBuffer(Device& device, size_t bytes, Use use, Buffer*& buffer,
+                             Report& report);
 /// The buffer whose view for the CPU holds these bytes, or null.
 Buffer* bufferAt(Device& device, const void* data, size_t bytes);
+/// As Device::transfer. The second also waits for it.
+wherry_status startTransfer(Buffer& buffer, size_t offset, size_t bytes, bool toDevice,
+                            Report& report);
 wherry_status transfer(Buffer& buffer, size_t offset, size_t bytes, bool toDevice, Report& report);
 
 /// Fails if the device has been lost.

@@ -1,47 +1,8 @@
-// Buffers, programs and launches.
+// Programs and launches.
 #include "runtime/drivers/gpu/disk_cache.h"
 #include "runtime/drivers/opencl/device.h"
 
 namespace wherry::runtime::gpu {
-
-// Where memory is unified, the buffer is made of the CPU's own pages. Reading or writing it at its
-// own address is then how OpenCL 1.2 hands those over, and copies nothing.
-wherry_status OpenClDevice::allocate(Buffer& buffer, const void* contents, Report& report) {
-  cl_mem_flags flags = CL_MEM_READ_ONLY | CL_MEM_COPY_HOST_PTR;
-  void* source = const_cast<void*>(contents);
-  if (!contents) {
-    buffer.host = static_cast<char*>(platform::allocatePages(buffer.bytes));
-    if (!buffer.host)
-      return report.outOfMemory(buffer.bytes);
-    flags = CL_MEM_READ_WRITE | (unified_ ? CL_MEM_USE_HOST_PTR : 0);
-    source = unified_ ? buffer.host : nullptr;
-  }
-  cl_int code = CL_SUCCESS;
-  buffer.handles[0] = keep(cl_.CreateBuffer(context_, flags, buffer.bytes, source, &code));
-  return code == CL_OUT_OF_RESOURCES ? exhausted("clCreateBuffer", report)
-                                     : check(code, "clCreateBuffer", report);
-}
-
-void OpenClDevice::free(Buffer& buffer) {
-  if (buffer.handles[0])
-    cl_.ReleaseMemObject(handle<cl_mem>(buffer.handles[0]));
-  platform::freePages(buffer.host, buffer.bytes);
-}
-
-wherry_status OpenClDevice::transfer(Buffer& buffer, size_t offset, size_t bytes, bool toDevice,
-                                     Report& report) {
-  auto* memory = handle<cl_mem>(buffer.handles[0]);
-  char* host = buffer.host + offset;
-  if (!toDevice)
-    return checkRun(cl_.EnqueueReadBuffer(queues_[0], memory, CL_TRUE, offset, bytes, host, 0,
-                                          nullptr, nullptr),
-                    "clEnqueueReadBuffer", report);
-  WHERRY_TRY(checkRun(
-      cl_.EnqueueWriteBuffer(queues_[0], memory, CL_TRUE, offset, bytes, host, 0, nullptr, nullptr),
-      "clEnqueueWriteBuffer", report));
-  // A blocking write only promises that the source may be reused.
-  return checkRun(cl_.Finish(queues_[0]), "clFinish", report);
-}
 
 wherry_status OpenClDevice::compile(Program& program, Bytes binary, Report& report) {
   bool divides = ask<cl_device_fp_config>(ids_[chosen], CL_DEVICE_SINGLE_FP_CONFIG) &
@@ -80,6 +41,8 @@ void OpenClDevice::saveBinary(cl_program program, DiskCache& cache) {
 }
 
 wherry_status OpenClDevice::build(Program& program, DiskCache& cache, Report& report) {
+  if (program.table->features & WHERRY_GPU_IMAGES)
+    WHERRY_TRY(createImages(program, report));
   WHERRY_TRY(compile(program, cache.contents(), report));
   if (cache.wantsContents())
     saveBinary(handle<cl_program>(program.whole), cache);
@@ -110,6 +73,9 @@ void OpenClDevice::discard(Program& program) {
       cl_.ReleaseKernel(handle<cl_kernel>(program.kernels[number]));
   if (program.whole)
     cl_.ReleaseProgram(handle<cl_program>(program.whole));
+  for (uint64_t image : program.images)
+    if (image)
+      cl_.ReleaseMemObject(handle<cl_mem>(image));
 }
 
 cl_int OpenClDevice::enqueue(cl_command_queue queue, const Program& program, const Launch& launch,
@@ -117,50 +83,68 @@ cl_int OpenClDevice::enqueue(cl_command_queue queue, const Program& program, con
   const wherry_gpu_kernel& info = program.kernel(launch.kernel);
   auto* kernel = handle<cl_kernel>(program.kernels[launch.kernel]);
   cl_int code = CL_SUCCESS;
-  for (cl_uint at = 0; at < info.binding_count && code == CL_SUCCESS; ++at)
-    code = cl_.SetKernelArg(kernel, at, sizeof(cl_mem), launch.bindings[at].buffer->handles);
-  for (cl_uint at = 0; at < 2 + info.operand_count + info.size_count && code == CL_SUCCESS; ++at)
-    code =
-        cl_.SetKernelArg(kernel, info.binding_count + at, sizeof(cl_uint), launch.parameters + at);
+  cl_uint next = 0;
+  auto pass = [&](size_t bytes, const void* value) {
+    code = code == CL_SUCCESS ? cl_.SetKernelArg(kernel, next++, bytes, value) : code;
+  };
+  for (size_t at = 0; at < info.binding_count; ++at)
+    pass(sizeof(cl_mem), launch.bindings[at].buffer->handles);
+  for (size_t at = 0; at < 2 + info.operand_count + info.size_count; ++at)
+    pass(sizeof(cl_uint), launch.parameters + at);
+  for (uint32_t at = 0, images = imagesOf(info); at < kImages; ++at)
+    if (images >> at & 1)
+      pass(sizeof(cl_mem), program.images + at);
   size_t local = info.group_size, global = local * launch.groups;
   return code != CL_SUCCESS ? code
                             : cl_.EnqueueNDRangeKernel(queue, kernel, 1, nullptr, &global, &local,
                                                        0, nullptr, event);
 }
 
-wherry_status OpenClDevice::submit(const Program& program, const Batch& batch, uint64_t* times,
+// A batch's one handle is the event of its last launch, which tells whether it all ran. A timed one
+// keeps an event for each launch in `times`.
+wherry_status OpenClDevice::submit(const Program& program, Batch& batch, uint64_t* times,
                                    Report& report) {
   cl_command_queue queue = queues_[batch.timed];
-  const char* call = "clEnqueueNDRangeKernel";
-  cl_int code = CL_SUCCESS;
-  // Until the batch is done, `times` holds the events. The last one tells whether it all ran.
+  const char* call = "clFinish";
+  cl_int code = batch.timed ? cl_.Finish(queues_[0]) : CL_SUCCESS;
+  busy = true;
   for (size_t at = 0; at < batch.count; ++at) {
     cl_event event = nullptr;
-    if (code == CL_SUCCESS)
+    if (code == CL_SUCCESS) {
+      call = "clEnqueueNDRangeKernel";
       code = enqueue(queue, program, batch.launches[at],
                      batch.timed || at + 1 == batch.count ? &event : nullptr);
-    times[at] = code == CL_SUCCESS ? keep(event) : 0;
+    }
+    (batch.timed ? times[at] : batch.handles[0]) = code == CL_SUCCESS ? keep(event) : 0;
   }
-  if (cl_int finished = cl_.Finish(queue); code == CL_SUCCESS) {
-    call = "clFinish";
-    code = finished;
+  if (cl_int started = batch.timed ? cl_.Finish(queue) : cl_.Flush(queue); code == CL_SUCCESS) {
+    call = batch.timed ? "clFinish" : "clFlush";
+    code = started;
   }
-  for (size_t at = 0; at < batch.count; ++at) {
-    auto* event = handle<cl_event>(times[at]);
+  return checkRun(code, call, report);
+}
+
+wherry_status OpenClDevice::retire(Batch& batch, uint64_t* times, Report& report) {
+  uint64_t* events = batch.timed ? times : batch.handles;
+  cl_int code = CL_SUCCESS;
+  for (size_t at = 0; at < (batch.timed ? batch.count : 1); ++at) {
+    auto* event = handle<cl_event>(events[at]);
     if (!event)
       continue;
     cl_int state = CL_COMPLETE;
     cl_.GetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof state, &state, nullptr);
-    code = code == CL_SUCCESS && state < 0 ? state : code;
+    code = code == CL_SUCCESS ? state : code;
     cl_ulong start = 0, end = 0;
     if (batch.timed) {
       cl_.GetEventProfilingInfo(event, CL_PROFILING_COMMAND_START, sizeof start, &start, nullptr);
       cl_.GetEventProfilingInfo(event, CL_PROFILING_COMMAND_END, sizeof end, &end, nullptr);
     }
-    times[at] = end > start ? end - start : 0;
+    events[at] = end > start ? end - start : 0;
     cl_.ReleaseEvent(event);
   }
-  return checkRun(code, call, report);
+  // A state above 0 is that of a launch that has not ended, which only a failed wait leaves.
+  return code > 0 && lost ? WHERRY_ERROR_DEVICE_LOST
+                          : checkRun(code < 0 ? code : CL_SUCCESS, "a kernel", report);
 }
 
 } // namespace wherry::runtime::gpu

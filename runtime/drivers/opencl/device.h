@@ -5,15 +5,17 @@
 
 #define CL_TARGET_OPENCL_VERSION 120
 #include <CL/cl.h>
+#include <CL/cl_ext.h>
 
 // clang-format off
 #define WHERRY_OPENCL_FUNCTIONS(F)                                                                 \
   F(GetPlatformIDs) F(GetDeviceIDs) F(GetDeviceInfo) F(BuildProgram) F(CreateBuffer)               \
-  F(CreateCommandQueue) F(CreateContext) F(CreateKernel) F(CreateProgramWithBinary)                \
-  F(CreateProgramWithSource) F(EnqueueNDRangeKernel) F(EnqueueReadBuffer) F(EnqueueWriteBuffer)    \
-  F(Finish) F(GetEventInfo) F(GetEventProfilingInfo) F(GetKernelWorkGroupInfo)                     \
-  F(GetProgramBuildInfo) F(GetProgramInfo) F(ReleaseCommandQueue) F(ReleaseContext)                \
-  F(ReleaseEvent) F(ReleaseKernel) F(ReleaseMemObject) F(ReleaseProgram) F(SetKernelArg)
+  F(CreateCommandQueue) F(CreateContext) F(CreateImage) F(CreateKernel) F(CreateProgramWithBinary) \
+  F(CreateProgramWithSource) F(EnqueueMapBuffer) F(EnqueueNDRangeKernel) F(EnqueueReadBuffer)      \
+  F(EnqueueUnmapMemObject) F(EnqueueWriteBuffer) F(Finish) F(Flush) F(GetEventInfo)                \
+  F(GetEventProfilingInfo) F(GetKernelWorkGroupInfo) F(GetProgramBuildInfo) F(GetProgramInfo)      \
+  F(ReleaseCommandQueue) F(ReleaseContext) F(ReleaseEvent) F(ReleaseKernel) F(ReleaseMemObject)    \
+  F(ReleaseProgram) F(SetKernelArg)
 // clang-format on
 
 namespace wherry::runtime::gpu {
@@ -25,15 +27,20 @@ public:
   wherry_status start(Report& report) override;
   void close() override;
 
-  // commands.cpp
+  // memory.cpp
   wherry_status allocate(Buffer& buffer, const void* contents, Report& report) override;
   void free(Buffer& buffer) override;
-  wherry_status transfer(Buffer& buffer, size_t offset, size_t bytes, bool toDevice,
-                         Report& report) override;
+  wherry_status handOver(Buffer& buffer, Report& report) override;
+  wherry_status copy(Buffer& buffer, size_t offset, size_t bytes, bool toDevice,
+                     Report& report) override;
+  wherry_status wait(Report& report) override;
+
+  // commands.cpp
   wherry_status build(Program& program, DiskCache& cache, Report& report) override;
   void discard(Program& program) override;
-  wherry_status submit(const Program& program, const Batch& batch, uint64_t* times,
+  wherry_status submit(const Program& program, Batch& batch, uint64_t* times,
                        Report& report) override;
+  wherry_status retire(Batch& batch, uint64_t* times, Report& report) override;
 
 private:
   struct Functions {
@@ -52,10 +59,16 @@ private:
 
   bool findFunctions(void* library, Text& why);
   void describe(cl_device_id device);
+  void findFeatures(cl_device_id device, Facts& facts) const;
   wherry_status check(cl_int code, const char* call, Report& report);
   /// For the calls that run something. OpenCL has no code for a lost device, and each vendor
   /// borrows another.
   wherry_status checkRun(cl_int code, const char* call, Report& report);
+
+  /// Null if it fails.
+  char* map(const Buffer& buffer, bool blocking, cl_int& code);
+  bool mapsStayInPlace();
+  wherry_status createImages(Program& program, Report& report);
 
   /// From the program's source, unless there is a `binary`.
   wherry_status compile(Program& program, Bytes binary, Report& report);
@@ -65,9 +78,10 @@ private:
 
   Functions cl_ = {};
   cl_device_id ids_[kMaxFound] = {};
-  bool unified_ = false;
+  /// Whether the CPU shares inputs and outputs through maps.
+  bool maps_ = false;
   cl_context context_ = nullptr;
-  /// The second keeps times, which costs on some drivers. Each is idle when the other is used.
+  /// The second keeps times, which costs on some drivers. It is idle outside submit().
   cl_command_queue queues_[2] = {};
 };
 

@@ -74,6 +74,28 @@ bool OpenClDevice::findFunctions(void* library, Text& why) {
   return true;
 }
 
+void OpenClDevice::findFeatures(cl_device_id device, Facts& facts) const {
+  size_t bytes = 0;
+  cl_.GetDeviceInfo(device, CL_DEVICE_EXTENSIONS, 0, nullptr, &bytes);
+  // Kernels spell a dot product out where there is no function for it.
+  facts.features = facts.emulated = WHERRY_GPU_DOT;
+  if (char* names = static_cast<char*>(platform::allocatePages(bytes + 1))) {
+    cl_.GetDeviceInfo(device, CL_DEVICE_EXTENSIONS, bytes, names, nullptr);
+    constexpr cl_device_fp_config kSound = CL_FP_ROUND_TO_NEAREST | CL_FP_INF_NAN;
+    if (contains(names, "cl_khr_fp16") &&
+        (ask<cl_device_fp_config>(device, CL_DEVICE_HALF_FP_CONFIG) & kSound) == kSound)
+      facts.features |= WHERRY_GPU_FLOAT16;
+    if (contains(names, "cl_khr_integer_dot_product") ||
+        contains(names, "cl_arm_integer_dot_product_int8"))
+      facts.emulated = 0;
+    platform::freePages(names, bytes + 1);
+  }
+  if (ask<cl_bool>(device, CL_DEVICE_IMAGE_SUPPORT))
+    facts.imageTexels = capped(ask<size_t>(device, CL_DEVICE_IMAGE_MAX_BUFFER_SIZE), INT32_MAX);
+  if (facts.imageTexels)
+    facts.features |= WHERRY_GPU_IMAGES;
+}
+
 void OpenClDevice::describe(cl_device_id device) {
   struct Words {
     char text[256];
@@ -97,6 +119,7 @@ void OpenClDevice::describe(cl_device_id device) {
   facts = {.kind = software                                              ? Kind::Software
                    : ask<cl_bool>(device, CL_DEVICE_HOST_UNIFIED_MEMORY) ? Kind::Integrated
                                                                          : Kind::Discrete,
+           .vendor = ask<cl_uint>(device, CL_DEVICE_VENDOR_ID),
            .int64 = equal(ask<Words>(device, CL_DEVICE_PROFILE).text, "FULL_PROFILE"),
            .groupSize = capped(ask<size_t>(device, CL_DEVICE_MAX_WORK_GROUP_SIZE), 1 << 16),
            .sharedBytes = capped(ask<cl_ulong>(device, CL_DEVICE_LOCAL_MEM_SIZE), 1 << 16),
@@ -106,6 +129,7 @@ void OpenClDevice::describe(cl_device_id device) {
            .lanes = software && (lanes == 8 || lanes == 16) ? lanes : 4,
            .identity = identity};
   Text(facts.name).add(ask<Words>(device, CL_DEVICE_NAME).text);
+  findFeatures(device, facts);
 }
 
 void OpenClDevice::probe(void* library, bool, Text& why) {
@@ -133,7 +157,6 @@ void OpenClDevice::probe(void* library, bool, Text& why) {
 wherry_status OpenClDevice::start(Report& report) {
   cl_device_id device = ids_[chosen];
   timestamps = true;
-  unified_ = facts().kind != Kind::Discrete;
   cl_context_properties properties[] = {
       CL_CONTEXT_PLATFORM,
       reinterpret_cast<cl_context_properties>(ask<cl_platform_id>(device, CL_DEVICE_PLATFORM)), 0};
@@ -145,6 +168,7 @@ wherry_status OpenClDevice::start(Report& report) {
         cl_.CreateCommandQueue(context_, device, timed ? CL_QUEUE_PROFILING_ENABLE : 0, &code);
     WHERRY_TRY(check(code, "clCreateCommandQueue", report));
   }
+  maps_ = facts().kind != Kind::Discrete && mapsStayInPlace();
   return WHERRY_OK;
 }
 

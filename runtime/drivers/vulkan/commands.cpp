@@ -6,7 +6,7 @@ namespace wherry::runtime::gpu {
 namespace {
 
 /// A batch's handles.
-enum { kCommands, kDescriptors, kQueries };
+enum { kCommands, kDescriptors, kQueries, kMark };
 
 } // namespace
 
@@ -26,7 +26,15 @@ wherry_status VulkanDevice::createPipeline(Program& program, size_t number, Repo
                 .stage = VK_SHADER_STAGE_COMPUTE_BIT,
                 .module = shader,
                 .pName = "main"},
-      .layout = layouts_[kernel.binding_count - 1]};
+      .layout = layouts_[imagesOf(kernel) != 0][kernel.binding_count - 1]};
+  VkPipelineShaderStageRequiredSubgroupSizeCreateInfo pinned = {
+      VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_REQUIRED_SUBGROUP_SIZE_CREATE_INFO};
+  if (program.table->features & WHERRY_GPU_SUBGROUPS &&
+      !(kernel.group_size & (program.table->subgroup_size - 1))) {
+    pinned.requiredSubgroupSize = program.table->subgroup_size;
+    info.stage.flags = VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT;
+    info.stage.pNext = facts().subgroupSizes == pinned.requiredSubgroupSize ? nullptr : &pinned;
+  }
   VkPipeline pipeline = {};
   result = vk_.CreateComputePipelines(device_, handle<VkPipelineCache>(program.whole), 1, &info,
                                       nullptr, &pipeline);
@@ -47,6 +55,8 @@ void VulkanDevice::saveCache(VkPipelineCache pipelines, DiskCache& cache) {
 }
 
 wherry_status VulkanDevice::build(Program& program, DiskCache& cache, Report& report) {
+  if (program.table->features & WHERRY_GPU_IMAGES)
+    WHERRY_TRY(createImages(program, report));
   VkPipelineCacheCreateInfo info = {.sType = VK_STRUCTURE_TYPE_PIPELINE_CACHE_CREATE_INFO,
                                     .initialDataSize = cache.contents().size,
                                     .pInitialData = cache.contents().data};
@@ -73,6 +83,9 @@ void VulkanDevice::discard(Program& program) {
       vk_.DestroyPipeline(device_, handle<VkPipeline>(program.kernels[number]), nullptr);
   if (program.whole)
     vk_.DestroyPipelineCache(device_, handle<VkPipelineCache>(program.whole), nullptr);
+  for (uint64_t image : program.images)
+    if (image)
+      vk_.DestroyBufferView(device_, handle<VkBufferView>(image), nullptr);
 }
 
 wherry_status VulkanDevice::allocateCommands(VkCommandBuffer& commands, Report& report) {
@@ -104,12 +117,15 @@ void VulkanDevice::barrier(VkCommandBuffer commands) {
 
 wherry_status VulkanDevice::recordLaunch(const Program& program, const Batch& batch,
                                          const Launch& launch, Report& report) {
-  uint32_t count = program.kernel(launch.kernel).binding_count;
+  const wherry_gpu_kernel& kernel = program.kernel(launch.kernel);
+  uint32_t count = kernel.binding_count;
+  bool hasImages = imagesOf(kernel);
+  VkPipelineLayout layout = layouts_[hasImages][count - 1];
   VkDescriptorSetAllocateInfo info = {.sType = VK_STRUCTURE_TYPE_DESCRIPTOR_SET_ALLOCATE_INFO,
                                       .descriptorPool =
                                           handle<VkDescriptorPool>(batch.handles[kDescriptors]),
                                       .descriptorSetCount = 1,
-                                      .pSetLayouts = &setLayouts_[count - 1]};
+                                      .pSetLayouts = &setLayouts_[hasImages][count - 1]};
   VkDescriptorSet set = {};
   WHERRY_VULKAN_TRY(AllocateDescriptorSets, device_, &info, &set);
   for (uint32_t at = 0; at < count; ++at) {
@@ -124,13 +140,23 @@ wherry_status VulkanDevice::recordLaunch(const Program& program, const Batch& ba
                                   .pBufferInfo = &window};
     vk_.UpdateDescriptorSets(device_, 1, &write, 0, nullptr);
   }
+  for (uint32_t at = 0; hasImages && at < kImages; ++at) {
+    auto image = handle<VkBufferView>(program.images[at]); // NOLINT(readability-qualified-auto)
+    VkWriteDescriptorSet write = {.sType = VK_STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET,
+                                  .dstSet = set,
+                                  .dstBinding = WHERRY_GPU_IMAGE_F32 + at,
+                                  .descriptorCount = 1,
+                                  .descriptorType = VK_DESCRIPTOR_TYPE_UNIFORM_TEXEL_BUFFER,
+                                  .pTexelBufferView = &image};
+    vk_.UpdateDescriptorSets(device_, 1, &write, 0, nullptr);
+  }
   auto* commands = handle<VkCommandBuffer>(batch.handles[kCommands]);
   vk_.CmdBindPipeline(commands, VK_PIPELINE_BIND_POINT_COMPUTE,
                       handle<VkPipeline>(program.kernels[launch.kernel]));
-  vk_.CmdBindDescriptorSets(commands, VK_PIPELINE_BIND_POINT_COMPUTE, layouts_[count - 1], 0, 1,
-                            &set, 0, nullptr);
-  vk_.CmdPushConstants(commands, layouts_[count - 1], VK_SHADER_STAGE_COMPUTE_BIT, 0,
-                       sizeof launch.parameters, launch.parameters);
+  vk_.CmdBindDescriptorSets(commands, VK_PIPELINE_BIND_POINT_COMPUTE, layout, 0, 1, &set, 0,
+                            nullptr);
+  vk_.CmdPushConstants(commands, layout, VK_SHADER_STAGE_COMPUTE_BIT, 0, sizeof launch.parameters,
+                       launch.parameters);
   vk_.CmdDispatch(commands, launch.groups, 1, 1);
   barrier(commands);
   return WHERRY_OK;
@@ -138,11 +164,12 @@ wherry_status VulkanDevice::recordLaunch(const Program& program, const Batch& ba
 
 wherry_status VulkanDevice::record(const Program& program, Batch& batch, Report& report) {
   auto count = static_cast<uint32_t>(batch.count);
-  VkDescriptorPoolSize size = {VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, count * facts().bindings};
+  VkDescriptorPoolSize sizes[] = {{VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, count * facts().bindings},
+                                  {VK_DESCRIPTOR_TYPE_UNIFORM_TEXEL_BUFFER, count * kImages}};
   VkDescriptorPoolCreateInfo poolInfo = {.sType = VK_STRUCTURE_TYPE_DESCRIPTOR_POOL_CREATE_INFO,
                                          .maxSets = count,
-                                         .poolSizeCount = 1,
-                                         .pPoolSizes = &size};
+                                         .poolSizeCount = program.images[0] ? 2U : 1U,
+                                         .pPoolSizes = sizes};
   VkDescriptorPool descriptors = {};
   VkResult result = vk_.CreateDescriptorPool(device_, &poolInfo, nullptr, &descriptors);
   batch.handles[kDescriptors] = result == VK_SUCCESS ? keep(descriptors) : 0;
@@ -172,6 +199,10 @@ wherry_status VulkanDevice::record(const Program& program, Batch& batch, Report&
     if (batch.timed)
       vk_.CmdWriteTimestamp(commands, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, queries, 2 * at + 1);
   }
+  batch.handles[kMark] = recorded_++ % kMarks;
+  vk_.CmdFillBuffer(commands, handle<VkBuffer>(marks_.handles[0]),
+                    batch.handles[kMark] * sizeof(uint32_t), sizeof(uint32_t), 1);
+  barrier(commands);
   WHERRY_VULKAN_TRY(EndCommandBuffer, commands);
   return WHERRY_OK;
 }
@@ -189,25 +220,28 @@ void VulkanDevice::forget(Batch& batch) {
 }
 
 wherry_status VulkanDevice::execute(VkCommandBuffer commands, Report& report) {
-  WHERRY_VULKAN_TRY(ResetFences, device_, 1, &fence_);
   VkSubmitInfo info = {.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO,
                        .commandBufferCount = 1,
                        .pCommandBuffers = &commands};
-  const char* call = "vkQueueSubmit";
-  VkResult result = vk_.QueueSubmit(queue_, 1, &info, fence_);
-  if (result == VK_SUCCESS) {
-    call = "vkWaitForFences";
-    result = vk_.WaitForFences(device_, 1, &fence_, VK_TRUE, UINT64_MAX);
-  }
-  // Nothing may be freed while the device may still be using it.
-  if (result != VK_SUCCESS)
-    vk_.DeviceWaitIdle(device_);
-  return check(result, call, report);
+  busy = true;
+  WHERRY_VULKAN_TRY(QueueSubmit, queue_, 1, &info, VkFence{});
+  return WHERRY_OK;
 }
 
-wherry_status VulkanDevice::submit(const Program&, const Batch& batch, uint64_t* times,
-                                   Report& report) {
-  WHERRY_TRY(execute(handle<VkCommandBuffer>(batch.handles[kCommands]), report));
+volatile uint32_t& VulkanDevice::markOf(const Batch& batch) const {
+  return reinterpret_cast<uint32_t*>(marks_.host)[batch.handles[kMark]];
+}
+
+wherry_status VulkanDevice::submit(const Program&, Batch& batch, uint64_t*, Report& report) {
+  markOf(batch) = 0;
+  WHERRY_TRY(startCopies(report));
+  return execute(handle<VkCommandBuffer>(batch.handles[kCommands]), report);
+}
+
+wherry_status VulkanDevice::retire(Batch& batch, uint64_t* times, Report& report) {
+  // Unless the device is lost, a batch that has no mark was refused, which has been reported.
+  if (!markOf(batch))
+    return lost ? WHERRY_ERROR_DEVICE_LOST : WHERRY_OK;
   uint64_t mask = clockBits_[chosen] < 64 ? (uint64_t{1} << clockBits_[chosen]) - 1 : UINT64_MAX;
   for (uint32_t at = 0; batch.timed && at < batch.count; ++at) {
     uint64_t ticks[2] = {};

@@ -1,5 +1,5 @@
-// Vulkan 1.0, with no extension but that which carries the validation layer's messages. Where there
-// is 1.1, it is asked how large a buffer may be.
+// Vulkan 1.0. From 1.1 on, a device is also asked how large a buffer may be, and for the features
+// of abi.h, each as an extension or as part of its version.
 #pragma once
 
 #include "runtime/drivers/gpu/device.h"
@@ -11,18 +11,20 @@
 #define WHERRY_VULKAN_FUNCTIONS(F)                                                                 \
   F(DestroyInstance) F(AllocateCommandBuffers) F(AllocateDescriptorSets) F(AllocateMemory)         \
   F(BeginCommandBuffer) F(BindBufferMemory) F(CmdBindDescriptorSets) F(CmdBindPipeline)            \
-  F(CmdCopyBuffer) F(CmdDispatch) F(CmdPipelineBarrier) F(CmdPushConstants) F(CmdResetQueryPool)   \
-  F(CmdWriteTimestamp) F(CreateBuffer) F(CreateCommandPool) F(CreateComputePipelines)              \
-  F(CreateDescriptorPool) F(CreateDescriptorSetLayout) F(CreateDevice) F(CreateFence)              \
-  F(CreatePipelineCache) F(CreatePipelineLayout) F(CreateQueryPool) F(CreateShaderModule)          \
-  F(DestroyBuffer) F(DestroyCommandPool) F(DestroyDescriptorPool) F(DestroyDescriptorSetLayout)    \
-  F(DestroyDevice) F(DestroyFence) F(DestroyPipeline) F(DestroyPipelineCache)                      \
-  F(DestroyPipelineLayout) F(DestroyQueryPool) F(DestroyShaderModule) F(DeviceWaitIdle)            \
-  F(EndCommandBuffer) F(EnumeratePhysicalDevices) F(FreeCommandBuffers) F(FreeMemory)              \
-  F(GetBufferMemoryRequirements) F(GetDeviceQueue) F(GetPhysicalDeviceFeatures)                    \
-  F(GetPhysicalDeviceMemoryProperties) F(GetPhysicalDeviceProperties)                              \
+  F(CmdCopyBuffer) F(CmdDispatch) F(CmdFillBuffer) F(CmdPipelineBarrier) F(CmdPushConstants)       \
+  F(CmdResetQueryPool) F(CmdWriteTimestamp) F(CreateBuffer) F(CreateBufferView)                    \
+  F(CreateCommandPool) F(CreateComputePipelines) F(CreateDescriptorPool)                           \
+  F(CreateDescriptorSetLayout) F(CreateDevice) F(CreatePipelineCache) F(CreatePipelineLayout)      \
+  F(CreateQueryPool) F(CreateShaderModule) F(DestroyBuffer) F(DestroyBufferView)                   \
+  F(DestroyCommandPool) F(DestroyDescriptorPool) F(DestroyDescriptorSetLayout) F(DestroyDevice)    \
+  F(DestroyPipeline) F(DestroyPipelineCache) F(DestroyPipelineLayout) F(DestroyQueryPool)          \
+  F(DestroyShaderModule) F(DeviceWaitIdle) F(EndCommandBuffer)                                     \
+  F(EnumerateDeviceExtensionProperties) F(EnumeratePhysicalDevices) F(FlushMappedMemoryRanges)     \
+  F(FreeCommandBuffers) F(FreeMemory) F(GetBufferMemoryRequirements) F(GetDeviceQueue)             \
+  F(GetPhysicalDeviceFeatures) F(GetPhysicalDeviceMemoryProperties) F(GetPhysicalDeviceProperties) \
   F(GetPhysicalDeviceQueueFamilyProperties) F(GetPipelineCacheData) F(GetQueryPoolResults)         \
-  F(MapMemory) F(QueueSubmit) F(ResetFences) F(UpdateDescriptorSets) F(WaitForFences)
+  F(InvalidateMappedMemoryRanges) F(MapMemory) F(QueueSubmit) F(QueueWaitIdle)                     \
+  F(UpdateDescriptorSets)
 // clang-format on
 
 namespace wherry::runtime::gpu {
@@ -37,16 +39,19 @@ public:
   // memory.cpp
   wherry_status allocate(Buffer& buffer, const void* contents, Report& report) override;
   void free(Buffer& buffer) override;
-  wherry_status transfer(Buffer& buffer, size_t offset, size_t bytes, bool toDevice,
-                         Report& report) override;
+  wherry_status handOver(Buffer& buffer, Report& report) override;
+  wherry_status copy(Buffer& buffer, size_t offset, size_t bytes, bool toDevice,
+                     Report& report) override;
+  wherry_status wait(Report& report) override;
 
   // commands.cpp
   wherry_status build(Program& program, DiskCache& cache, Report& report) override;
   void discard(Program& program) override;
   wherry_status record(const Program& program, Batch& batch, Report& report) override;
   void forget(Batch& batch) override;
-  wherry_status submit(const Program& program, const Batch& batch, uint64_t* times,
+  wherry_status submit(const Program& program, Batch& batch, uint64_t* times,
                        Report& report) override;
+  wherry_status retire(Batch& batch, uint64_t* times, Report& report) override;
 
 private:
   struct Functions {
@@ -55,8 +60,17 @@ private:
 #undef WHERRY_DECLARE
   };
 
+  // features.cpp
+  struct Features;
+  /// Fills in what Vulkan 1.0 cannot tell, and what to enable for it.
+  void findFeatures(VkPhysicalDevice physical, uint32_t version, Facts& facts,
+                    Features& features) const;
+  void findFeatures(VkPhysicalDevice physical, uint32_t version, Facts& facts) const;
+  void findExtensions(VkPhysicalDevice physical, uint32_t version, Features& features) const;
+  uint32_t findMatrixSides(VkPhysicalDevice physical) const;
+  wherry_status createDevice(uint32_t version, Report& report);
+
   bool createInstance(bool validate, Text& why);
-  uint32_t largestBuffer(VkPhysicalDevice physical, uint32_t version) const;
   void describe(VkPhysicalDevice physical);
   wherry_status createLayouts(Report& report);
   /// Also fails if the validation layer has complained.
@@ -66,9 +80,21 @@ private:
                                                  const VkDebugUtilsMessengerCallbackDataEXT* data,
                                                  void* device);
 
-  /// A buffer and its memory, of the first type that has `needed`, and `wanted` too if one has.
-  wherry_status createBuffer(size_t bytes, VkMemoryPropertyFlags needed,
-                             VkMemoryPropertyFlags wanted, uint64_t* handles, Report& report);
+  /// What a memory type must have and, in order, what it should.
+  struct Wishes {
+    VkMemoryPropertyFlags needed, wanted[3];
+  };
+  /// The best of `types`, or VK_MAX_MEMORY_TYPES.
+  uint32_t bestType(uint32_t types, const Wishes& wishes) const;
+  /// A bit for each type through which the CPU may see such a buffer.
+  uint32_t typesForView(Use use) const;
+  bool canBeInPlace(Use use) const;
+  /// A buffer and its memory, of the best of `types` that has room. `flags` are that type's.
+  wherry_status createBuffer(size_t bytes, uint32_t types, const Wishes& wishes, uint64_t* handles,
+                             VkMemoryPropertyFlags& flags, Report& report);
+  wherry_status createView(Buffer& buffer, const Wishes& wishes, Report& report);
+  wherry_status createMarks(Report& report);
+  wherry_status createImages(Program& program, Report& report);
   void destroyBuffer(uint64_t* handles);
 
   wherry_status createPipeline(Program& program, size_t number, Report& report);
@@ -80,6 +106,10 @@ private:
   /// Makes all earlier writes visible to kernels, to copies and to the CPU.
   void barrier(VkCommandBuffer commands);
   wherry_status execute(VkCommandBuffer commands, Report& report);
+  /// Submits the copies that have been recorded, if there are any.
+  wherry_status startCopies(Report& report);
+  wherry_status waitUntilIdle(Report& report);
+  volatile uint32_t& markOf(const Batch& batch) const;
 
   PFN_vkGetInstanceProcAddr find_ = nullptr;
   Functions vk_ = {};
@@ -91,18 +121,25 @@ private:
   VkPhysicalDevice physical_[kMaxFound] = {};
   uint32_t families_[kMaxFound] = {}, clockBits_[kMaxFound] = {};
   VkPhysicalDeviceMemoryProperties memory_ = {};
-  bool unified_ = false;
+  VkDeviceSize atomBytes_ = 0;
   /// Nanoseconds in 256 ticks of the clock.
   uint64_t period_ = 0;
 
   VkDevice device_ = {};
   VkQueue queue_ = {};
   VkCommandPool pool_ = {};
-  VkCommandBuffer copies_ = {};
-  VkFence fence_ = {};
-  /// By the number of bindings, less one.
-  VkDescriptorSetLayout setLayouts_[WHERRY_GPU_MAX_BINDINGS] = {};
-  VkPipelineLayout layouts_[WHERRY_GPU_MAX_BINDINGS] = {};
+  /// Copies that follow one another share one of these. A wait frees them all.
+  static constexpr size_t kCopyLists = 4;
+  VkCommandBuffer copies_[kCopyLists] = {};
+  size_t copyListsUsed_ = 0;
+  bool recordingCopies_ = false;
+  /// Once a device is lost it tells nothing of what had ended, so each batch sets a word here.
+  static constexpr size_t kMarks = 1024;
+  Buffer marks_ = {};
+  size_t recorded_ = 0;
+  /// Without images and with them, by the number of bindings less one.
+  VkDescriptorSetLayout setLayouts_[2][WHERRY_GPU_MAX_BINDINGS] = {};
+  VkPipelineLayout layouts_[2][WHERRY_GPU_MAX_BINDINGS] = {};
 };
 
 /// Calls vkNAME, and returns from the caller if that fails.

@@ -78,7 +78,7 @@ bool VulkanDevice::createInstance(bool validate, Text& why) {
                               VK_EXT_VALIDATION_FEATURES_EXTENSION_NAME};
   // A loader that lacks this function refuses any version but 1.0.
   if (find_(nullptr, "vkEnumerateInstanceVersion"))
-    version_ = VK_API_VERSION_1_1;
+    version_ = VK_API_VERSION_1_3;
   VkApplicationInfo application = {
       .sType = VK_STRUCTURE_TYPE_APPLICATION_INFO, .pEngineName = "Wherry", .apiVersion = version_};
   VkInstanceCreateInfo info = {.sType = VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO,
@@ -102,21 +102,6 @@ bool VulkanDevice::createInstance(bool validate, Text& why) {
   return false;
 }
 
-uint32_t VulkanDevice::largestBuffer(VkPhysicalDevice physical, uint32_t version) const {
-  constexpr uint32_t kGuaranteed = 1 << 30;
-  auto ask = reinterpret_cast<PFN_vkGetPhysicalDeviceProperties2>(
-      find_(instance_, "vkGetPhysicalDeviceProperties2"));
-  if (!ask || least(version, version_) < VK_API_VERSION_1_1)
-    return kGuaranteed;
-  VkPhysicalDeviceMaintenance3Properties limits = {
-      .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_3_PROPERTIES,
-      .maxMemoryAllocationSize = kGuaranteed};
-  VkPhysicalDeviceProperties2 all = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2,
-                                     .pNext = &limits};
-  ask(physical, &all);
-  return limits.maxMemoryAllocationSize < INT32_MAX ? limits.maxMemoryAllocationSize : INT32_MAX;
-}
-
 void VulkanDevice::describe(VkPhysicalDevice physical) {
   VkQueueFamilyProperties families[16];
   uint32_t familyCount = 16, family = 0;
@@ -138,16 +123,20 @@ void VulkanDevice::describe(VkPhysicalDevice physical) {
       .kind = properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU            ? Kind::Software
               : properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU ? Kind::Discrete
                                                                               : Kind::Integrated,
+      .vendor = properties.vendorID,
       .int64 = features.shaderInt64 != 0,
+      .features = WHERRY_GPU_IMAGES,
+      .imageTexels = least(limits.maxTexelBufferElements, INT32_MAX),
       .groupSize = least(limits.maxComputeWorkGroupInvocations, limits.maxComputeWorkGroupSize[0]),
       .sharedBytes = limits.maxComputeSharedMemorySize,
       .bindings = least(limits.maxPerStageDescriptorStorageBuffers, WHERRY_GPU_MAX_BINDINGS),
       .range = least(limits.maxStorageBufferRange, INT32_MAX),
-      .largestBuffer = largestBuffer(physical, properties.apiVersion),
+      .largestBuffer = 1 << 30,
       .lanes = 4,
       .identity = hashOf(properties.pipelineCacheUUID, VK_UUID_SIZE,
                          uint64_t{properties.deviceID} << 32 | properties.driverVersion)};
   Text(facts.name).add(properties.deviceName);
+  findFeatures(physical, least(properties.apiVersion, version_), facts);
 }
 
 void VulkanDevice::probe(void* library, bool validate, Text& why) {
@@ -197,21 +186,28 @@ void VulkanDevice::probe(void* library, bool validate, Text& why) {
 }
 
 wherry_status VulkanDevice::createLayouts(Report& report) {
-  VkDescriptorSetLayoutBinding bindings[WHERRY_GPU_MAX_BINDINGS];
+  VkDescriptorSetLayoutBinding bindings[kImages + WHERRY_GPU_MAX_BINDINGS];
+  for (uint32_t at = 0; at < kImages; ++at)
+    bindings[at] = {WHERRY_GPU_IMAGE_F32 + at, VK_DESCRIPTOR_TYPE_UNIFORM_TEXEL_BUFFER, 1,
+                    VK_SHADER_STAGE_COMPUTE_BIT};
   VkPushConstantRange parameters = {VK_SHADER_STAGE_COMPUTE_BIT, 0, sizeof(Launch::parameters)};
   for (uint32_t last = 0; last < facts().bindings; ++last) {
-    bindings[last] = {last, VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, 1, VK_SHADER_STAGE_COMPUTE_BIT};
-    VkDescriptorSetLayoutCreateInfo set = {.sType =
-                                               VK_STRUCTURE_TYPE_DESCRIPTOR_SET_LAYOUT_CREATE_INFO,
-                                           .bindingCount = last + 1,
-                                           .pBindings = bindings};
-    WHERRY_VULKAN_TRY(CreateDescriptorSetLayout, device_, &set, nullptr, &setLayouts_[last]);
-    VkPipelineLayoutCreateInfo layout = {.sType = VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO,
-                                         .setLayoutCount = 1,
-                                         .pSetLayouts = &setLayouts_[last],
-                                         .pushConstantRangeCount = 1,
-                                         .pPushConstantRanges = &parameters};
-    WHERRY_VULKAN_TRY(CreatePipelineLayout, device_, &layout, nullptr, &layouts_[last]);
+    bindings[kImages + last] = {last, VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, 1,
+                                VK_SHADER_STAGE_COMPUTE_BIT};
+    for (uint32_t images = 0; images < 2; ++images) {
+      VkDescriptorSetLayoutCreateInfo set = {
+          .sType = VK_STRUCTURE_TYPE_DESCRIPTOR_SET_LAYOUT_CREATE_INFO,
+          .bindingCount = last + 1 + images * kImages,
+          .pBindings = images ? bindings : bindings + kImages};
+      VkDescriptorSetLayout& made = setLayouts_[images][last];
+      WHERRY_VULKAN_TRY(CreateDescriptorSetLayout, device_, &set, nullptr, &made);
+      VkPipelineLayoutCreateInfo layout = {.sType = VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO,
+                                           .setLayoutCount = 1,
+                                           .pSetLayouts = &made,
+                                           .pushConstantRangeCount = 1,
+                                           .pPushConstantRanges = &parameters};
+      WHERRY_VULKAN_TRY(CreatePipelineLayout, device_, &layout, nullptr, &layouts_[images][last]);
+    }
   }
   return WHERRY_OK;
 }
@@ -223,43 +219,34 @@ wherry_status VulkanDevice::start(Report& report) {
   period_ = fixedPoint(properties.limits.timestampPeriod);
   timestamps = clockBits_[chosen] != 0 && period_ != 0;
   windows = true;
-  // A card of its own may let the CPU reach its memory, but only across the bus.
-  unified_ = facts().kind != Kind::Discrete;
+  atomBytes_ = properties.limits.nonCoherentAtomSize;
 
-  static constexpr float kPriority = 1;
-  VkDeviceQueueCreateInfo queue = {.sType = VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,
-                                   .queueFamilyIndex = families_[chosen],
-                                   .queueCount = 1,
-                                   .pQueuePriorities = &kPriority};
-  VkPhysicalDeviceFeatures features = {.shaderInt64 = facts().int64};
-  VkDeviceCreateInfo device = {.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
-                               .queueCreateInfoCount = 1,
-                               .pQueueCreateInfos = &queue,
-                               .pEnabledFeatures = &features};
-  WHERRY_VULKAN_TRY(CreateDevice, physical_[chosen], &device, nullptr, &device_);
+  WHERRY_TRY(createDevice(least(properties.apiVersion, version_), report));
   vk_.GetDeviceQueue(device_, families_[chosen], 0, &queue_);
   VkCommandPoolCreateInfo pool = {.sType = VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO,
                                   .flags = VK_COMMAND_POOL_CREATE_RESET_COMMAND_BUFFER_BIT,
                                   .queueFamilyIndex = families_[chosen]};
   WHERRY_VULKAN_TRY(CreateCommandPool, device_, &pool, nullptr, &pool_);
-  WHERRY_TRY(allocateCommands(copies_, report));
-  VkFenceCreateInfo fence = {.sType = VK_STRUCTURE_TYPE_FENCE_CREATE_INFO};
-  WHERRY_VULKAN_TRY(CreateFence, device_, &fence, nullptr, &fence_);
+  for (VkCommandBuffer& commands : copies_)
+    WHERRY_TRY(allocateCommands(commands, report));
+  WHERRY_TRY(createMarks(report));
   return createLayouts(report);
 }
 
 void VulkanDevice::close() {
   if (device_) {
-    for (size_t at = 0; at < WHERRY_GPU_MAX_BINDINGS; ++at) {
-      if (layouts_[at])
-        vk_.DestroyPipelineLayout(device_, layouts_[at], nullptr);
-      if (setLayouts_[at])
-        vk_.DestroyDescriptorSetLayout(device_, setLayouts_[at], nullptr);
+    for (size_t images = 0; images < 2; ++images) {
+      for (VkPipelineLayout layout : layouts_[images])
+        if (layout)
+          vk_.DestroyPipelineLayout(device_, layout, nullptr);
+      for (VkDescriptorSetLayout layout : setLayouts_[images])
+        if (layout)
+          vk_.DestroyDescriptorSetLayout(device_, layout, nullptr);
     }
-    if (fence_)
-      vk_.DestroyFence(device_, fence_, nullptr);
-    if (copies_)
-      vk_.FreeCommandBuffers(device_, pool_, 1, &copies_);
+    for (VkCommandBuffer commands : copies_)
+      if (commands)
+        vk_.FreeCommandBuffers(device_, pool_, 1, &commands);
+    free(marks_);
     if (pool_)
       vk_.DestroyCommandPool(device_, pool_, nullptr);
     vk_.DestroyDevice(device_, nullptr);

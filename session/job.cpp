@@ -119,11 +119,23 @@ std::string allTargets(const std::optional<ModuleInfo>& module, const JobRequest
   return text;
 }
 
-void keepToVariant(Job& job) {
+void keepToVariant(Job& job, bool hasInputs) {
   if (job.info.variants.empty() && gpuApiOf(job.info.target).empty())
     return;
   DeviceVariant variant = job.device.variantOf(job.module, job.run);
   std::string why = variant.why.substr(0, variant.why.find_last_not_of('\n') + 1);
+  // The first call decides. It is given every state as an input, so it changes no later one.
+  bool undecided =
+      job.run.gpu.ifFaster && !job.info.variants.empty() && !gpuApiOf(variant.target).empty();
+  if (undecided && hasInputs) {
+    try {
+      Step step("timing the GPU and the CPU");
+      job.device.run(job.module, job.inputs, job.run);
+    } catch (const Error& error) {
+      failToRun(job, error);
+    }
+    variant = job.device.variantOf(job.module, job.run);
+  }
   if (job.info.variants.empty()) {
     // The GPU may be a software driver.
     if (!why.empty())
@@ -131,7 +143,9 @@ void keepToVariant(Job& job) {
     return;
   }
   job.info = ModuleInfo(variantFor(job.info, variant.target));
-  note(format("{} runs the variant for {}{}{}", job.device.info().name, printable(job.info.target),
+  note(format("{} runs the variant for {}{}{}{}", job.device.info().name,
+              printable(job.info.target),
+              undecided && !hasInputs ? ", unless the CPU proves faster" : "",
               why.empty() ? "" : "\n", why));
 }
 
@@ -180,7 +194,7 @@ std::string_view standInFor(std::string_view target) {
   return "with --on qemu or ";
 }
 
-void load(Job& job, const JobRequest& request, size_t method) {
+void load(Job& job, const JobRequest& request, size_t method, bool hasInputs) {
   Step step("loading the module");
   try {
     job.module =
@@ -193,7 +207,7 @@ void load(Job& job, const JobRequest& request, size_t method) {
         format("{}, or run it {}on its own device", error.hint(), standInFor(job.info.target)));
   }
   job.module.method = method;
-  keepToVariant(job);
+  keepToVariant(job, hasInputs);
 }
 
 } // namespace
@@ -288,7 +302,7 @@ Job startJob(const JobRequest& request, const JobPolicy& policy) {
       failToRun(job, error);
     }
   }
-  load(job, request, methodNumber);
+  load(job, request, methodNumber, /*hasInputs=*/true);
 
   std::vector<Dims> dims(job.inputs.size());
   std::ranges::transform(job.inputs, dims.begin(), &Tensor::dims);
@@ -310,7 +324,7 @@ Job loadMethods(const JobRequest& request) {
     job.info = job.compiled->info;
   }
   ModuleInfo whole = job.info;
-  load(job, request, 0);
+  load(job, request, 0, /*hasInputs=*/false);
   job.info.methods = std::move(whole.methods);
   return std::move(job);
 }

@@ -504,7 +504,8 @@ TEST_P(Driver, LeaksNothingWhicheverCallFails) {
   liveOnce();
   long noticed = 0;
   for (const auto& [call, count] : std::map(state.fallible)) {
-    for (auto [spared, code] : {std::pair(0L, api.outOfMemory), std::pair(count - 1, api.lost)}) {
+    for (auto [spared, code] : {std::pair(0L, api.outOfMemory), std::pair(count / 2, api.lost),
+                                std::pair(count - 1, api.lost)}) {
       SCOPED_TRACE(call + " after " + std::to_string(spared));
       inject(call, spared, code);
       noticed += errorOf([&] { liveOnce(); }).has_value();

@@ -60,6 +60,21 @@ def test_a_device_compiles_for_its_own_gpu(step, api):
             device.load(loaded.module, gpu=99).run(inputs)
 
 
+def test_the_faster_variant_is_kept(step):
+    """A round trip to any GPU takes longer than this product does on the CPU."""
+    inputs = {"x": normal(8, 8)}
+    module = wherry.compile(step, target=["host,gpu=vulkan+software", "host"])
+    instance = module.instance(1, gpu_if_faster=True)
+    with wherry.connect() as device:
+        loaded = device.load(module, threads=1, gpu_if_faster=True)
+        for model in instance, loaded:
+            assert_outputs_match(model.run(inputs), onnxruntime_outputs(step, inputs))
+        assert "gpu=" not in loaded.bench(inputs, seconds=0)["target"]
+        assert "gpu=" in device.load(module, threads=1).bench(inputs, seconds=0)["target"]
+    assert "gpu=" not in instance.target
+    assert "gpu=" in module.instance(1).target
+
+
 def test_what_is_missing_or_senseless_is_named(step, rows):
     with wherry.connect() as device:
         with pytest.raises(wherry.DeviceError, match=r"(?s)local: .*libcdsprpc"):

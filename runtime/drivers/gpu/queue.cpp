@@ -6,9 +6,9 @@
 namespace wherry::runtime::gpu {
 namespace {
 
-/// A tenth of a second's work at 5 billion multiply-adds a second, or for a card of its own at 170.
+/// A tenth of a second's work at 5 billion multiply-adds a second, or for a card of its own at 700.
 uint64_t workLimit(const Facts& facts) {
-  return facts.kind == Kind::Discrete ? uint64_t{1} << 34 : uint64_t{1} << 29;
+  return facts.kind == Kind::Discrete ? uint64_t{1} << 36 : uint64_t{1} << 29;
 }
 
 /// How many full batches the CPU may be ahead. What is queued cannot be cancelled.

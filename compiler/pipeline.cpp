@@ -2,6 +2,7 @@
 #include "compiler/pipeline.h"
 
 #include "compiler/gpu/offload.h"
+#include "compiler/gpu/stages.h"
 #include "compiler/handwritten/lower.h"
 #include "compiler/import/mlir/model.h"
 #include "compiler/kernels/generate.h"
@@ -89,6 +90,8 @@ constexpr Stage kTargetStages[] = {
     {"fold-constants", run<graph::foldConstants>},
     {"repeat-widenings", run<graph::repeatWidenings>},
     {"quantize-blocks", run<graph::quantizeBlocks>, onCpu},
+    {"split-gpu-weights", run<gpu::splitWeights>, onGpu},
+    {"move-gpu-measures", run<gpu::moveMeasures>, onGpu},
     {"fuse", run<graph::fuse>},
     {"store-as-halves", storeAsHalves, inHalves},
     {"order-layers", run<graph::orderLayers>, shortOfMemory},
@@ -96,6 +99,7 @@ constexpr Stage kTargetStages[] = {
     {"update-in-place", run<graph::updateInPlace>, withStates},
     {"choose-layouts", run<graph::chooseLayouts>},
     {"keep-in-cache", run<keepInCache>, withCaches},
+    {"split-gpu-layers", run<gpu::splitLayers>, onGpu},
     {"fuse-gpu-attention", run<gpu::fuseAttention>, onGpu},
     {"stage-gpu-operands", run<gpu::stageOperands>, onGpu},
     {"work-in-place", run<graph::workInPlace>, shortOfMemoryOnCpu},

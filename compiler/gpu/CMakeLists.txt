@@ -1,4 +1,6 @@
 wherry_graph_library(gpu
-  SOURCES arithmetic.cpp attention.cpp contraction.cpp factors.cpp general.cpp kernel.cpp
-          offload.cpp product_tiling.cpp products.cpp rows.cpp teams.cpp tiling.cpp window.cpp
+  SOURCES arithmetic.cpp attention.cpp contraction.cpp emulate_float64.cpp emulate_int64.cpp
+          factors.cpp fit_layers.cpp general.cpp kernel.cpp move_measures.cpp offload.cpp
+          product_tiling.cpp products.cpp rows.cpp scatter.cpp split_weights.cpp teams.cpp
+          window.cpp
   LINKS wherry_backend_gpu wherry_kernels)

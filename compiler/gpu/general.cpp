@@ -1,30 +1,16 @@
 // The general kernel: an invocation works out one element of the result, or four neighbours, by
-// itself. No two write the same place, so even a scatter keeps the order of its updates.
+// itself.
 #include "compiler/emit/functions.h"
 #include "compiler/emit/sums.h"
 #include "compiler/gpu/schedules.h"
 #include "compiler/memory/arena.h"
 #include "compiler/memory/place.h"
-#include "compiler/memory/state.h"
 
 namespace wherry::gpu {
 
 using namespace graph;
 
 namespace {
-
-/// Scatter and top compare every pair of something. Beyond this many pairs the CPU's way wins.
-constexpr int64_t kMostPairs = 1 << 24;
-
-void requireFewPairs(const Size& pairs) {
-  if (!pairs.isConstant() || pairs.constant() > kMostPairs)
-    throw Unsupported{"works in sequence"};
-}
-
-Indices with(Indices at, int64_t axis, Index position) {
-  at[axis] = position;
-  return at;
-}
 
 /// The vector of what `element` gives for each lane's own indices.
 Vector laneByLane(const Point& point, function_ref<Vector(const Indices&)> element) {
@@ -42,37 +28,97 @@ void forEachOfLines(Kernel& k, Value x, int64_t axis, const Size& count,
   k.forEachPoint(shape, memoryOrder(shape, placeOf(x).strides), axis, 1, body);
 }
 
-/// The result holds the input already. An invocation makes the updates of one line, in order.
-std::string scatterInPlace(Kernel& k, ScatterOp op) {
-  int64_t axis = op.getAxis();
-  Size count = sizeOf(op.getIndices(), axis), length = sizeOf(op, axis);
-  if (!upperBound(count) && countOf(op) == length)
-    throw Unsupported{"works in sequence"};
-  Operand updates = k.operand(op.getUpdates());
-  forEachOfLines(k, k.layer(), axis, 1, [&](const Point& line) {
-    k.loop(k.size(count), [&](Index number) {
-      Indices from = with(line.at, axis, number);
-      Point to{with(line.at, axis, k.position(op.getIndices(), from, length))};
-      Vector value = k.load(updates, {from});
-      k.when(0 < k.size(length), [&] {
-        k.store(to,
-                op.getFn() ? apply(*op.getFn(), {k.load(k.operand(k.layer()), to), value}) : value);
-      });
-    });
-  });
-  k.spend(count, count * 4);
-  return "scatter in place";
+bool fitsWord(const Size& size) {
+  return size.range().low >= INT32_MIN && size.range().high <= INT32_MAX &&
+         size.constant() == static_cast<int32_t>(size.constant());
+}
+
+/// A size as an int64. Parameters are words, so one that may not fit is worked out from its
+/// symbols.
+Vector wideSize(Kernel& k, const Size& size) {
+  if (fitsWord(size))
+    return Vector::of(k, DType::I64, k.size(size));
+  auto valueOf = [&](const Size::Atom& atom) {
+    if (atom.kind == Size::Atom::Symbol)
+      return Vector::of(k, DType::I64,
+                        k.size(atom.lateNumber() ? Size::lateSymbol(*atom.lateNumber(), atom.range)
+                                                 : Size::symbol(atom.name, atom.range)));
+    Vector a = wideSize(k, atom.left), b = wideSize(k, atom.right);
+    if (atom.kind != Size::Atom::FloorDiv)
+      return atom.kind == Size::Atom::Min ? min(a, b) : max(a, b);
+    return apply(Fn::Div, {select(a < a.like(0), a - b + 1, a), b});
+  };
+  Vector sum = Vector::integers(k, DType::I64, size.constant());
+  for (const Size::Term& term : size.terms()) {
+    Vector product = sum.likeInteger(term.coefficient);
+    for (const auto& atom : term.atoms)
+      product = product * valueOf(*atom);
+    sum = sum + product;
+  }
+  return sum;
 }
 
 } // namespace
 
+bool prefersWholeWords(Kernel& k, int64_t axis, int lanes) {
+  Operand out = k.operand(k.layer());
+  // A software driver's atomic operations are cheap beside the loads that this takes.
+  if (!k.gpu().can().alignsVectors || byteWidth(out.type) >= 4 ||
+      (lanes > 1 && k.isContiguous(out, axis)) ||
+      bytesSpanned(k.layer()).estimate() > countOf(k.layer()).estimate() * byteWidth(out.type) * 4)
+    return false;
+  return k.choices().pick("stores", std::vector<int>{!k.gpu().software, 1, 0},
+                          [](int whole) { return whole ? "words" : "atomic"; });
+}
+
+void storeWholeWords(Kernel& k, function_ref<Vector(const Point&)> anchorAt) {
+  Shape shape = shapeOf(k.layer());
+  Place place = placeOf(k.layer());
+  DType type = dtypeOf(k.layer());
+  Operand bits{k.operand(k.layer()).number, byteWidth(type) == 1 ? DType::U8 : DType::U16, {1}};
+  Size span = floorDiv(bytesSpanned(k.layer()), byteWidth(type)) * min(countOf(k.layer()), 1);
+  Size lead = place.offset - floorDiv(place.offset, 4) * 4;
+  k.forEachPoint({ceilDiv(lead + span, Size(4))}, {0}, 0, 1, [&](const Point& four) {
+    // Where vectors are aligned, the address of one is rounded down, here by `lead`.
+    Index at = four.at[0] * 4, first = at - k.size(lead);
+    auto fill = [&](Index lane, const Vectors& old) {
+      Point point{Indices(shape.size())};
+      Index rest = first + lane;
+      Condition isOwn = isBelow(rest, k.size(span));
+      for (int64_t axis : memoryOrder(shape, place.strides)) {
+        if (shape[axis] == 1)
+          continue;
+        point.at[axis] = rest / k.size(place.strides[axis]);
+        rest = rest - point.at[axis] * k.size(place.strides[axis]);
+        isOwn = isOwn & (point.at[axis] < k.size(shape[axis]));
+      }
+      auto made = [&] {
+        Vector value = k.evaluate(partsOf(k.layer()).back(), point, anchorAt(point));
+        value = isFloat(type) ? narrowFloat(value, type) : value.convert(bits.type);
+        Vector here = equal(Vector::integers(k, DType::I32, {0, 1, 2, 3}),
+                            Vector::of(k, DType::I32, lane).broadcast(4));
+        return Vectors{select(here, value.broadcast(4), old[0])};
+      };
+      return k.choose(isOwn & equal(rest, 0), made, old);
+    };
+    k.storeAt(bits, at, k.loop(0, 4, 1, {k.load(bits, at, 0, 4)}, fill)[0]);
+  });
+}
+
 std::string scheduleMaps(Kernel& k) {
+  Shape shape = shapeOf(k.layer());
+  Axes order = memoryOrder(shape, placeOf(k.layer()).strides);
+  if (!order.empty() && prefersWholeWords(k, order.back(), k.lanesFor(shape[order.back()]))) {
+    storeWholeWords(k, [](const Point&) { return Vector(); });
+    k.spend(4, 64);
+    return "map by words";
+  }
   k.forEachResult(true, [&](const Point& point) { k.store(point); });
   return "map";
 }
 
 std::string schedule(Kernel& k, IotaOp op) {
-  // A position fits a word, and many devices have no int64.
+  // A position fits a word, which is cheaper than an int64.
   bool onlyCast = llvm::all_of(op->getUsers(), [](Operation* user) {
     auto map = dyn_cast<MapOp>(user);
     return map && map.getFn() == Fn::Cast;
@@ -86,15 +132,14 @@ std::string schedule(Kernel& k, IotaOp op) {
 std::string schedule(Kernel& k, SizesOp op) {
   Shape values = op.getValues();
   // The graph requires the sizes to fit their type.
-  if (dtypeOf(op) != DType::I32 && llvm::any_of(values, [](const Size& value) {
-        return value.range().low < INT32_MIN || value.range().high > INT32_MAX;
-      }))
-    throw Unsupported{"a size needs more than 32 bits"};
+  bool wide = dtypeOf(op) != DType::I32 && !llvm::all_of(values, fitsWord);
   k.forEachResult(false, [&](const Point& point) {
-    Index position = k.offset({.strides = denseStrides(shapeOf(op))}, point.at), chosen = 0;
+    Index position = k.offset({.strides = denseStrides(shapeOf(op))}, point.at);
+    Vector chosen = Vector::constant(k, wide ? DType::I64 : DType::I32, 1, 0);
     for (auto [at, value] : llvm::enumerate(values))
-      chosen = select(equal(position, at), k.size(value), chosen);
-    k.store(point, Vector::of(k, dtypeOf(op), chosen));
+      chosen = select(equal(position, at),
+                      wide ? wideSize(k, value) : Vector::of(k, DType::I32, k.size(value)), chosen);
+    k.store(point, chosen.convert(dtypeOf(op)));
   });
   return "sizes";
 }
@@ -142,64 +187,55 @@ std::string schedule(Kernel& k, GatherOp op) {
   return "gather";
 }
 
-std::string schedule(Kernel& k, ScatterOp op) {
-  if (stateWrittenBy(k.layer()))
-    return scatterInPlace(k, op);
-  int64_t axis = op.getAxis();
-  Size count = sizeOf(op.getIndices(), axis);
-  requireFewPairs(countOf(op) * count);
-  Operand x = k.operand(op.getInput()), updates = k.operand(op.getUpdates());
-  k.forEachResult(false, [&](const Point& point) {
-    auto update = [&](Index number, const Vectors& before) {
-      Indices at = with(point.at, axis, number);
-      Condition here = equal(k.position(op.getIndices(), at, sizeOf(op, axis)), point.at[axis]);
-      Vector value = k.load(updates, {at});
-      return Vectors{
-          select(here, op.getFn() ? apply(*op.getFn(), {before[0], value}) : value, before[0])};
-    };
-    k.store(point, k.loop(0, k.size(count), 1, {k.load(x, point)}, update)[0]);
-  });
-  k.spend(count, count * 4);
-  return "scatter";
+Condition precedes(TopOp op, const Vectors& a, const Vectors& b) {
+  auto isWorse = [&](Vector x, Vector y) {
+    if (!op.getLargest())
+      std::swap(x, y);
+    return ((x < y) | (isNan(y) & equal(x, x))).toCondition();
+  };
+  return isWorse(b[0], a[0]) | (!isWorse(a[0], b[0]) & (a[1] < b[1]).toCondition());
 }
 
+// Each element counts those that precede it, which is its place, and gives up once it has none. It
+// meets them in a scattered order, so that most soon do, even in a line that is sorted.
 std::string schedule(Kernel& k, TopOp op) {
+  constexpr int64_t kPrime = 1'234'567'891, kMostComparisons = 1 << 30, kUnroll = 4;
   int64_t axis = op.getAxis();
-  Size length = sizeOf(op.getInput(), axis);
+  Size length = sizeOf(op.getInput(), axis), wanted = sizeOf(op, axis);
+  if (wanted == 1)
+    return scheduleBest(k, op);
+  // Invocations that run in step go on for as long as the best of their elements.
+  Size steps = min(length, wanted * 256), lines = floorDiv(countOf(op.getInput()), length);
+  if (!upperBound(length) ||
+      double(steps.range().high) * double(length.range().high) * double(lines.estimate()) >
+          kMostComparisons)
+    throw Unsupported{"works in sequence"};
   Operand x = k.operand(op.getInput());
-  auto isWorse = [&](Vector a, Vector b) {
-    if (!op.getLargest())
-      std::swap(a, b);
-    return ((a < b) | (isNan(b) & equal(a, a))).toCondition();
-  };
   auto word = [&](Index value) { return Vector::of(k, DType::I32, value); };
-  k.spend(length, length * 4);
-  if (sizeOf(op, axis) == 1) {
-    forEachOfLines(k, op.getInput(), axis, 1, [&](const Point& point) {
-      Vectors best = k.loop(
-          1, k.size(length), 1, {k.load(x, point), word(0)}, [&](Index at, const Vectors& old) {
-            Vector value = k.load(x, {with(point.at, axis, at)});
-            Condition better = isWorse(old[0], value);
-            return Vectors{select(better, value, old[0]), select(better, word(at), old[1])};
-          });
-      k.store(point, best[1].convert(DType::I64));
-    });
-    return "best";
-  }
-  // Each element counts those that precede it, which is its place.
-  requireFewPairs(countOf(op.getInput()) * length);
   forEachOfLines(k, op.getInput(), axis, length, [&](const Point& point) {
-    Vector own = k.load(x, point);
-    Vectors ahead = k.loop(0, k.size(length), 1, {word(0)}, [&](Index at, const Vectors& count) {
-      Vector other = k.load(x, {with(point.at, axis, at)});
-      Condition precedes = isWorse(own, other) | (!isWorse(other, own) & (at < point.at[axis]));
-      return Vectors{count[0] + word(select(precedes, 1, 0))};
-    });
-    Index place = ahead[0].toIndex();
-    k.when(place < k.size(sizeOf(op, axis)), [&] {
+    Index all = k.size(length), stride = Index(kPrime) % all;
+    Vectors own{k.load(x, point), word(point.at[axis])};
+    // How many it has met, where the next is, and how many precede it.
+    Vectors end = k.repeat(
+        {word(0), word(0), word(0)},
+        [&](const Vectors& old) {
+          return (old[0].toIndex() < all) & (old[2].toIndex() < k.size(wanted));
+        },
+        [&](const Vectors& old) {
+          Index met = old[0].toIndex(), at = old[1].toIndex(), ahead = old[2].toIndex();
+          for (int64_t step = 0; step < kUnroll; ++step) {
+            Vectors other{k.load(x, {with(point.at, axis, at)}), word(at)};
+            ahead = ahead + select((met + step < all) & precedes(op, other, own), 1, 0);
+            at = at + stride - select(at + stride < all, 0, all);
+          }
+          return Vectors{word(met + kUnroll), word(at), word(ahead)};
+        });
+    Index place = end[2].toIndex();
+    k.when(place < k.size(wanted), [&] {
       k.store({with(point.at, axis, place)}, Vector::of(k, DType::I64, point.at[axis]));
     });
   });
+  k.spend(ceilDiv(length, Size(kUnroll)), steps * 8);
   return "ranks";
 }
 

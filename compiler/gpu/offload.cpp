@@ -1,11 +1,9 @@
 #include "compiler/gpu/offload.h"
 
+#include "compiler/gpu/emulate.h"
 #include "compiler/gpu/schedules.h"
-#include "compiler/memory/layout.h"
-#include "compiler/memory/state.h"
 
 #include <llvm/ADT/TypeSwitch.h>
-#include <mlir/Transforms/RegionUtils.h>
 
 namespace wherry::gpu {
 
@@ -13,16 +11,7 @@ using namespace graph;
 
 namespace {
 
-/// The most bytes that a binding's operands may span. It may have to start 255 before them, and end
-/// 15 after.
-int64_t reachOf(const Gpu& gpu) { return (gpu.can().limitsBindings ? gpu.range : INT32_MAX) - 270; }
-
-constexpr std::string_view kTooManyBuffers = "needs too many buffers";
-
-bool isCallers(const Place& place) {
-  return place.storage == Storage::Input || place.storage == Storage::Output;
-}
-
+/// One launch of a layer.
 struct Written {
   Shader shader;
   std::vector<Source> sources;
@@ -42,9 +31,10 @@ std::string scheduleLayer(Kernel& k, LayerOp layer) {
 }
 
 Size bytesOf(const Source& source) {
-  return source.constant ? Size(source.constant->bytes().size())
-         : source.value  ? extentOf(source.value).bytes
-                         : Size(sizeof(uint32_t));
+  return source.constant            ? Size(source.constant->bytes().size())
+         : source.value             ? extentOf(source.value).bytes
+         : source.scratchBytes != 0 ? source.scratchBytes
+                                    : Size(sizeof(uint32_t));
 }
 
 /// Gives each operand a binding of its own if there are enough. If not, operands in one buffer
@@ -60,11 +50,12 @@ bool bindBuffers(Shader& shader, const std::vector<Source>& sources,
     std::vector<Binding> bindings;
     shader.bindingOf.clear();
     for (auto [number, source, span] : llvm::enumerate(sources, spans)) {
-      Place place = source.value ? placeOf(source.value) : Place{Storage::Weight};
+      Place place = source.value ? placeOf(source.value)
+                                 : Place{source.constant ? Storage::Weight : Storage::Arena};
       int needed = place.storage == Storage::Weight ? 1 : number > 0 ? 2 : 3;
       std::pair<int, int64_t> key{static_cast<int>(place.storage),
                                   isCallers(place) ? place.buffer : 0};
-      if (sharing < needed || (!source.value && !source.constant))
+      if (sharing < needed || (!source.value && !source.constant && source.scratchBytes == 0))
         key = {-1, number};
       auto widened = [&](const Binding& other) {
         return Range{std::min(other.span.low, span.low), std::max(other.span.high, span.high)};
@@ -85,46 +76,115 @@ bool bindBuffers(Shader& shader, const std::vector<Source>& sources,
   return false;
 }
 
-Written writeWithLanes(LayerOp layer, const Gpu& gpu, int lanes, Choices choices) {
+Shader finish(Kernel& k) {
+  emulateFloat64(k);
+  if (!k.gpu().int64)
+    emulateInt64(k);
+  Shader shader = k.finishShader();
+  for (SharedArray& array : shader.shared)
+    if (array.type.scalar == Scalar::U64 && !k.gpu().int64)
+      array.type = {Scalar::U32, 2};
+  return shader;
+}
+
+/// Adds the layer's next launch to `all`, and says whether there are more.
+bool writeNext(std::vector<Written>& all, LayerOp layer, const Gpu& gpu, int lanes,
+               Choices choices) {
   mlir::OwningOpRef<mlir::ModuleOp> module = mlir::ModuleOp::create(layer.getLoc());
   Kernel k(*module, gpu, layer, lanes, choices);
+  k.pass = static_cast<int>(all.size());
   std::string schedule = scheduleLayer(k, layer);
-  Shader shader = k.finishShader();
-  if (shader.uses(Scalar::U64) && !gpu.int64)
-    throw Unsupported{"needs int64"};
-  if (!bindBuffers(shader, k.sources(), std::vector(k.sources().size(), Range{0, 0}), gpu))
-    throw Unsupported{std::string(kTooManyBuffers)};
-  if (shader.parameterCount() > WHERRY_GPU_MAX_PARAMETERS)
-    throw Unsupported{"needs too many parameters"};
+  Shader shader = finish(k);
+  bool isBound =
+      bindBuffers(shader, k.sources(), std::vector(k.sources().size(), Range{0, 0}), gpu);
+  if (Shader::kFirstOffset + k.sources().size() + k.sizes().size() > WHERRY_GPU_MAX_PARAMETERS)
+    throw Unsupported{kTooManyParameters};
+  if (!isBound)
+    throw Unsupported{kTooManyBuffers};
   if (upperBound(k.rounds()) > gpu.can().mostRounds)
     throw Unsupported{"one invocation would take too long"};
-  for (const Source& source : k.sources())
-    if (upperBound(bytesOf(source)) > reachOf(gpu))
-      throw Unsupported{"a tensor is larger than a binding"};
   Launch launch{.schedule = schedule,
                 .groups = k.groups(),
                 .work = min(k.work(), 1 << 22) * shader.groupSize,
                 .sizes = k.sizes(),
                 .spareRounds = gpu.can().mostRounds - k.rounds(),
                 .choices = choices.asked()};
-  return {std::move(shader), k.sources(), std::move(launch)};
-}
-
-Written write(LayerOp layer, const Gpu& gpu, const Choices& choices) {
-  for (Value x : join<Value>(ArrayRef(layer.getInputs()).vec(), {layer})) {
-    if (isLate(shapeOf(x)))
+  for (const Source& source : k.sources()) {
+    if (upperBound(bytesOf(source)) > reachOf(gpu))
+      throw Unsupported{"a tensor is larger than a binding"};
+    if (!plannedBytes(source.scratchBytes))
       throw Unsupported{"its shape depends on data"};
-    if (x != layer && countOf(x) == 0)
-      throw Unsupported{"reads an empty tensor"};
   }
+  all.push_back({std::move(shader), k.sources(), std::move(launch)});
+  return k.pass + 1 < k.passes;
+}
+
+bool multiplies(Operation* anchor) {
+  return llvm::isa_and_present<MatMulOp, ScaledMatMulOp, ConvOp, ConvTransposeOp, AttentionOp>(
+      anchor);
+}
+
+/// Sizes that depend on data are mostly those of a few detections, which the CPU has waited for
+/// already and is quicker with. But a speech model's whole decoder may have them.
+bool hasLateProducts(Graph graph) {
+  return llvm::any_of(operationsOf<LayerOp>(graph), [](LayerOp layer) {
+    return multiplies(layer.getAnchor()) &&
+           llvm::any_of(layer.getInputs(), [](Value x) { return isLate(shapeOf(x)); });
+  });
+}
+
+std::vector<Written> write(LayerOp layer, const Gpu& gpu, const Choices& choices) {
+  Operation* anchor = layer.getAnchor();
+  auto isLateValue = [](Value x) { return isLate(shapeOf(x)); };
+  if ((isLateValue(layer) || llvm::any_of(layer.getInputs(), isLateValue)) &&
+      !hasLateProducts(layer->getParentOfType<Graph>()))
+    throw Unsupported{"its shape depends on data"};
+  if (anchor && !isa<PadOp, GatherOp, ScatterOp, ReduceOp>(anchor) &&
+      llvm::any_of(layer.getInputs(), [](Value x) { return countOf(x) == 0; }))
+    throw Unsupported{"reads an empty tensor"};
+  if (multiplies(anchor) && dtypeOf(anchor->getResult(0)) == DType::F64)
+    throw Unsupported{kNeedsFloat64};
+  auto withLanes = [&](int lanes) {
+    std::vector<Written> all;
+    while (writeNext(all, layer, gpu, lanes, choices)) {
+    }
+    return all;
+  };
   try {
-    return writeWithLanes(layer, gpu, 4, choices);
+    return withLanes(4);
   } catch (const Unsupported&) {
-    return writeWithLanes(layer, gpu, 1, choices);
+    return withLanes(1);
   }
 }
 
-/// Why a layer has to stay on the CPU, or nothing.
+/// Scratch memory follows the last buffer.
+int64_t startOf(int64_t buffer, const ArenaPlan& arena) {
+  if (buffer < std::ssize(arena.slots))
+    return arena.slots[buffer].offset;
+  int64_t end = 0;
+  for (const ArenaPlan::Slot& slot : arena.slots)
+    end = std::max(end, slot.offset + slot.bytes.estimate());
+  return end;
+}
+
+/// Where an operand lies in its buffer of the device: at most or, with no bound, typically.
+Range rangeOf(const Span& span, const ArenaPlan& arena) {
+  if (!span.address)
+    return {0, 0};
+  auto [storage, buffer, offset] = *span.address;
+  Size start = offset + (storage == Storage::Arena ? startOf(buffer, arena) : 0);
+  Size end = start + span.bytes;
+  return {std::max<int64_t>(start.range().low, 0), upperBound(end).value_or(end.estimate())};
+}
+
+} // namespace
+
+int64_t reachOf(const Gpu& gpu) { return (gpu.can().limitsBindings ? gpu.range : INT32_MAX) - 270; }
+
+bool isCallers(const Place& place) {
+  return place.storage == Storage::Input || place.storage == Storage::Output;
+}
+
 std::string obstacleTo(LayerOp layer, const Gpu& gpu) {
   try {
     write(layer, gpu, {});
@@ -134,104 +194,45 @@ std::string obstacleTo(LayerOp layer, const Gpu& gpu) {
   }
 }
 
-/// Where an operand lies in its buffer of the device: at most or, with no bound, typically.
-Range rangeOf(const Span& span, const ArenaPlan& arena) {
-  if (!span.address)
-    return {0, 0};
-  auto [storage, buffer, offset] = *span.address;
-  Size start = offset + (storage == Storage::Arena ? arena.slots[buffer].offset : 0);
-  Size end = start + span.bytes;
-  return {std::max<int64_t>(start.range().low, 0), upperBound(end).value_or(end.estimate())};
-}
-
-/// A loop's result may lie over a value that it carries, which other invocations would still read.
-bool overwritesOperand(LayerOp layer) {
-  Place result = placeOf(layer);
-  return llvm::any_of(layer.getInputs(), [&](Value x) {
-    return placeOf(x).storage == result.storage && placeOf(x).buffer == result.buffer;
-  });
-}
-
-} // namespace
-
-void fuseAttention(Graph graph, const Gpu& gpu) {
-  graph::fuseAttention(graph, [&](LayerOp layer) {
-    std::optional<Attention> parts = Attention::of(layer);
-    return parts && suitsAttention(*parts) && !overwritesOperand(layer) &&
-           obstacleTo(layer, gpu).empty();
-  });
-}
-
-void stageOperands(Graph graph, const Gpu& gpu) {
-  Shape buffers = arenaBuffersOf(graph);
-  for (LayerOp layer : operationsOf<LayerOp>(graph)) {
-    auto operands = llvm::filter_to_vector(layer.getInputs(), [&](Value x) {
-      return isCallers(placeOf(x)) &&
-             !(stateWrittenBy(layer) && x == layer.getAnchor()->getOperand(0));
-    });
-    // Beside them are at most the result, the arena, the weights and a word for faults.
-    if (std::ssize(operands) + 4 <= gpu.buffers || undoneBy(layer) || countOf(layer) == 0 ||
-        obstacleTo(layer, gpu) != kTooManyBuffers)
-      continue;
-    // A state that may grow without bound comes last.
-    auto cost = [](Value x) {
-      return std::pair(!upperBound(countOf(x)) && placeOf(x).storage == Storage::Output,
-                       countOf(x).estimate());
-    };
-    llvm::stable_sort(operands, [&](Value a, Value b) { return cost(a) < cost(b); });
-    Shape longer = buffers;
-    std::vector<std::pair<Value, LayerOp>> copies;
-    std::string obstacle(kTooManyBuffers);
-    for (Value x : operands) {
-      if (obstacle != kTooManyBuffers)
-        break;
-      LayerOp copy =
-          copyTo(allocate(longer, x, memoryOrder(shapeOf(x), placeOf(x).strides)), x, layer);
-      copies.emplace_back(x, copy);
-      mlir::replaceAllUsesInRegionWith(x, copy, layer.getRegion());
-      obstacle = obstacleTo(copy, gpu);
-      obstacle = obstacle.empty() ? obstacleTo(layer, gpu) : obstacle;
-    }
-    if (obstacle.empty()) {
-      buffers = longer;
-      continue;
-    }
-    for (auto [x, copy] : copies) {
-      copy->getResult(0).replaceAllUsesWith(x);
-      copy->erase();
-    }
-  }
-  setArenaBuffers(graph, buffers);
-}
-
 std::variant<Launch, std::string> GpuOffload::launch(LayerOp layer, int64_t number,
                                                      WeightPool& weights, const Choices& choices) {
-  Written written;
+  std::vector<Written> passes;
   try {
-    written = write(layer, gpu_, choices);
+    passes = write(layer, gpu_, choices);
   } catch (const Unsupported& unsupported) {
     return unsupported.cause;
   }
-  Launch& launch = written.launch;
-  std::vector<Range> spans;
-  for (const Source& source : written.sources) {
-    Span span{std::nullopt, bytesOf(source)};
-    if (source.constant)
-      span.address = Address{Storage::Weight, 0, weights.add(*source.constant)};
-    else if (source.value)
-      span = spanOf(source.value, weights);
-    launch.operands.push_back(span);
-    spans.push_back(rangeOf(span, arena_));
+  std::vector<std::vector<int64_t>> weightEnds(passes.size());
+  Size scratchBytes;
+  for (auto [written, ends] : llvm::zip(passes, weightEnds)) {
+    std::vector<Range> spans;
+    for (const Source& source : written.sources) {
+      Span span{std::nullopt, bytesOf(source)};
+      if (source.constant)
+        span.address = Address{Storage::Weight, 0, weights.add(*source.constant)};
+      else if (source.value)
+        span = spanOf(source.value, weights);
+      else if (source.scratchBytes != 0)
+        span.address = Address{Storage::Arena, std::ssize(arena_.slots), 0};
+      scratchBytes = max(scratchBytes, source.scratchBytes);
+      written.launch.operands.push_back(span);
+      spans.push_back(rangeOf(span, arena_));
+      ends.push_back(span.address && span.address->storage == Storage::Weight ? spans.back().high
+                                                                              : 0);
+    }
+    if (!bindBuffers(written.shader, written.sources, spans, gpu_))
+      return "its tensors are further apart than a binding reaches";
   }
-  if (!bindBuffers(written.shader, written.sources, spans, gpu_))
-    return "its tensors are further apart than a binding reaches";
   weightBytes_ = weights.bytes();
-  std::vector<int64_t> weightEnds;
-  for (auto [operand, span] : llvm::zip_equal(launch.operands, spans))
-    weightEnds.push_back(operand.address && operand.address->storage == Storage::Weight ? span.high
-                                                                                        : 0);
-  launch.kernel = package_.add(written.shader, number, weightEnds);
-  return std::move(launch);
+  std::vector<Launch> launches;
+  for (auto [written, ends] : llvm::zip(passes, weightEnds)) {
+    written.launch.kernel = package_.add(written.shader, number, ends);
+    launches.push_back(std::move(written.launch));
+  }
+  Launch first = std::move(launches.front());
+  first.later.assign(std::next(launches.begin()), launches.end());
+  first.scratchBytes = scratchBytes;
+  return first;
 }
 
 std::string GpuOffload::program(const ModuleInfo& info) const {

@@ -5,15 +5,20 @@
 #include "compiler/backend/gpu/package.h"
 #include "compiler/kernels/entry/offload.h"
 #include "compiler/memory/arena.h"
+#include "compiler/memory/place.h"
 
 namespace wherry::gpu {
 
-/// Merges the layers of each attention that one kernel can compute. `graph` has its layouts.
-void fuseAttention(Graph graph, const Gpu& gpu);
+/// The most bytes that a binding's operands may span. It may have to start 255 before them, and end
+/// 15 after.
+int64_t reachOf(const Gpu& gpu);
 
-/// Each of the caller's tensors takes one of a GPU's few bindings, and those in the arena can share
-/// one. So a layer that needs too many is given copies of its smallest.
-void stageOperands(Graph graph, const Gpu& gpu);
+bool isCallers(const graph::Place& place);
+
+/// Why a layer has to stay on the CPU, or nothing. Its graph has its layouts.
+std::string obstacleTo(graph::LayerOp layer, const Gpu& gpu);
+constexpr const char *kTooManyBuffers = "needs too many buffers",
+                     *kTooManyParameters = "needs too many parameters";
 
 class GpuOffload final : public Offload {
 public:

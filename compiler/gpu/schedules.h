@@ -5,23 +5,52 @@
 #include "compiler/gpu/kernel.h"
 #include "compiler/graph/window.h"
 #include "compiler/memory/attention.h"
+#include "compiler/target/gpu_family.h"
 
 namespace wherry::gpu {
 
+/// A launch of fewer invocations leaves some of the device idle. A CPU's cores need few.
+inline int64_t fullLaunchOf(const Gpu& gpu) { return gpu.software ? 1 : traitsOf(gpu).fullLaunch; }
+
+/// The least share, of `most` or fewer, that covers `count` in as few shares as `most` does.
+inline int64_t evenShare(const Size& count, int64_t most) {
+  int64_t known = std::max<int64_t>(count.constant(), 1);
+  return count.isConstant() ? ceilDiv(known, ceilDiv(known, most)) : most;
+}
+
+inline Indices with(Indices at, int64_t axis, Index position) {
+  at[axis] = position;
+  return at;
+}
+
 // general.cpp
+/// Whether `lanes` along an axis of the result are parts of words, which take atomic operations to
+/// store, and storeWholeWords() is the better way.
+bool prefersWholeWords(Kernel& k, int64_t axis, int lanes);
+/// Gives an invocation to each four aligned places among the result's, whichever elements lie
+/// there. It puts back what it finds in those that are not the result's.
+void storeWholeWords(Kernel& k, function_ref<Vector(const Point&)> anchorAt);
 std::string scheduleMaps(Kernel& k);
 std::string schedule(Kernel& k, graph::IotaOp op);
 std::string schedule(Kernel& k, graph::SizesOp op);
 std::string schedule(Kernel& k, graph::PadOp op);
 std::string schedule(Kernel& k, graph::GatherOp op);
-std::string schedule(Kernel& k, graph::ScatterOp op);
 std::string schedule(Kernel& k, graph::TopOp op);
 std::string schedule(Kernel& k, graph::AccumulateOp op);
+/// Whether `op` puts one element before another. Each is a value and its position.
+Condition precedes(graph::TopOp op, const Vectors& a, const Vectors& b);
+
+// scatter.cpp
+std::string schedule(Kernel& k, graph::ScatterOp op);
 
 // rows.cpp
 std::string schedule(Kernel& k, graph::ReduceOp op);
 std::string schedule(Kernel& k, graph::SoftmaxOp op);
 std::string schedule(Kernel& k, graph::NormalizeOp op);
+/// Folds `axes` of the anchor's operand.
+std::string scheduleFold(Kernel& k, graph::Fn fn, const Axes& axes);
+/// For a top of one element.
+std::string scheduleBest(Kernel& k, graph::TopOp op);
 
 // products.cpp
 std::string schedule(Kernel& k, graph::MatMulOp op);
@@ -35,7 +64,7 @@ std::string schedule(Kernel& k, graph::PoolOp op);
 std::string scheduleDepthwise(Kernel& k, graph::ConvOp op);
 
 // attention.cpp
-bool suitsAttention(graph::Attention attention);
+bool suitsAttention(graph::Attention attention, const Gpu& gpu);
 std::string scheduleAttention(Kernel& k);
 
 } // namespace wherry::gpu

@@ -2,8 +2,8 @@
 // along the last axis, whose windows overlap, so that it loads each input of a row of taps once.
 #include "base/error.h"
 #include "compiler/emit/functions.h"
+#include "compiler/gpu/contraction.h"
 #include "compiler/gpu/schedules.h"
-#include "compiler/gpu/tiling.h"
 #include "compiler/kernels/any_device.h"
 
 namespace wherry::gpu {
@@ -23,24 +23,49 @@ struct Fold {
   std::function<Vector(Vector, Vector, Index, const Indices&)> step;
 };
 
+/// Of a GPU's registers, those that a row of taps may fill with its inputs, weights and totals.
+constexpr int64_t kMostLive = 48;
+
+/// How many of a row's `pixels` one invocation makes. `lines` invocations lie across the rows.
+int64_t chooseRun(const Kernel& k, const Window& window, int64_t unrolled, const Size& pixels,
+                  const Size& lines) {
+  int64_t stride = window.strides.back(), most = k.gpu().software ? 8 : 4;
+  if (unrolled <= stride || window.dilations.back() != 1)
+    return 1;
+  auto isHeavy = [&](int64_t run) {
+    return 4 * ((run - 1) * stride + 2 * unrolled + run) > kMostLive;
+  };
+  auto isIdle = [&](int64_t run) {
+    return lines.estimate() * ceilDiv(pixels.estimate(), run) < fullLaunchOf(k.gpu());
+  };
+  while (most > 1 && !k.gpu().software && (isHeavy(most) || isIdle(most)))
+    --most;
+  Dims runs;
+  for (int64_t run : {most, most / 2, most * 2, int64_t{1}, int64_t{2}, int64_t{4}})
+    runs.push_back(evenShare(pixels, std::max<int64_t>(run, 1)));
+  return k.choices().pick("pixels", runs);
+}
+
 std::string scheduleWindow(Kernel& k, Operation* op, const Fold& fold) {
   const Window window = windowOf(op);
   Value input = op->getOperand(0);
   Shape inputs = shapeOf(input), outputs = shapeOf(op->getResult(0));
   int64_t spatial = window.rank(), last = spatial + 1;
   int64_t unrolled = window.taps.back() <= kMostUnrolled ? window.taps.back() : 1;
-  int64_t run = chooseRun(k, window, unrolled, outputs[last]);
+  int lanes = k.lanesFor(outputs[1]);
+  bool byWords = prefersWholeWords(k, 1, lanes);
+  lanes = byWords ? 1 : lanes;
+  int64_t run = byWords ? 1
+                        : chooseRun(k, window, unrolled, outputs[last],
+                                    floorDiv(product(std::span(outputs).first(last)), lanes));
   Shape loopedTaps(window.taps.begin(), window.taps.end()), grid = outputs;
   if (unrolled == window.taps.back())
     loopedTaps.back() = 1;
   grid[last] = ceilDiv(outputs[last], Size(run));
-  int lanes = k.lanesFor(outputs[1]);
   DType type = computeType(dtypeOf(op->getResult(0)));
   Operand x = isa<ConvOp>(op) ? asFactor(k.operand(input)) : k.operand(input);
 
-  Axes order = join(join({0}, axesBetween(2, last + 1)), {1});
-  k.forEachPoint(grid, order, 1, lanes, [&](Point point) {
-    point.at[last] = point.at[last] * run;
+  auto totalsFrom = [&](const Point& point) {
     auto row = [&](Index number, Vectors totals) {
       Indices tap = k.unflatten(loopedTaps, number);
       for (int64_t column = 0; column < unrolled; ++column) {
@@ -65,9 +90,18 @@ std::string scheduleWindow(Kernel& k, Operation* op, const Fold& fold) {
       return totals;
     };
     Vectors totals(run, constantVector(k, fold.initial, lanes));
-    totals = fold.adds ? k.sum(0, product(loopedTaps), 1, totals, row)
-                       : k.loop(0, k.size(product(loopedTaps)), 1, totals, row);
-    forEachRow(k, totals, 1, [&](Index pixel, ArrayRef<Vector> total) {
+    return fold.adds ? k.sum(0, product(loopedTaps), 1, totals, row)
+                     : k.loop(0, k.size(product(loopedTaps)), 1, totals, row);
+  };
+  if (byWords) {
+    storeWholeWords(k, [&](const Point& point) { return totalsFrom(point)[0]; });
+    k.spend((product(loopedTaps) + 1) * 4, window.tapCount() * 8);
+    return "window by words";
+  }
+  Axes order = join(join({0}, axesBetween(2, last + 1)), {1});
+  k.forEachPoint(grid, order, 1, lanes, [&](Point point) {
+    point.at[last] = point.at[last] * run;
+    forEachRow(k, totalsFrom(point), 1, [&](Index pixel, ArrayRef<Vector> total) {
       Point to = point;
       to.at[last] = to.at[last] + pixel;
       k.when(exactDiv(outputs[last], run) ? true : to.at[last] < k.size(outputs[last]),
@@ -81,6 +115,15 @@ std::string scheduleWindow(Kernel& k, Operation* op, const Fold& fold) {
 } // namespace
 
 std::string schedule(Kernel& k, PoolOp op) {
+  // One window over the whole image is a reduction, whose few results take teams to fill a device.
+  Window window = windowOf(op);
+  Axes spatial = axesBetween(2, rankOf(op));
+  if (!k.gpu().software && llvm::all_of(spatial, [&](int64_t axis) {
+        return sizeOf(op, axis) == 1 && window.before[axis - 2] == 0 &&
+               window.dilations[axis - 2] == 1 &&
+               sizeOf(op.getInput(), axis) == window.taps[axis - 2];
+      }))
+    return scheduleFold(k, op.getFn(), spatial);
   Tensor nothing = identityOf(op.getFn(), dtypeOf(op));
   return scheduleWindow(
       k, op,

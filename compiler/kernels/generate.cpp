@@ -184,8 +184,10 @@ Program generateKernels(Graph graph, const ArenaPlan& arena, const Target& targe
   ModuleInfo& info = program.info;
   info.target = target.name;
   info.scratchBytes = upperBound(entry.scratchBytes);
-  if (arena.bytes && info.scratchBytes && entry.pockets == 0)
-    info.arenaBytes = entry.ledgerBytes + *arena.bytes + *info.scratchBytes;
+  std::optional<int64_t> ofGpu = upperBound(entry.gpuScratchBytes);
+  if (arena.bytes && info.scratchBytes && ofGpu && entry.pockets == 0)
+    info.arenaBytes = entry.ledgerBytes + *arena.bytes + *info.scratchBytes +
+                      roundUp(*ofGpu, arenaAlignmentFor(target.processor));
   info.weightBytes = weights.bytes();
   program.weights = weights.take();
   return program;

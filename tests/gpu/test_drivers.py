@@ -15,7 +15,8 @@ GRAPHS = {
         turn4 = MatMul(turn3, w)  turn5 = MatMul(turn4, w) }""",
     "mixed": """g (float[n, 8] x) => (float[n, 8] y) {
         a = MatMul(x, w)  t = Transpose(a)  b = Cast<to=11>(t)  half = Constant<value=double{0.5}>()
-        c = Add(b, half)  d = Cast<to=1>(c)  u = Transpose(d)  y = MatMul(u, w) }""",
+        zero = Sub(b, b)  root = Sqrt(zero)  c = Sum(b, half, root)
+        d = Cast<to=1>(c)  u = Transpose(d)  y = MatMul(u, w) }""",
     "twice": "g (float[n] x) => (float[n] y) { y = Add(x, x) }",
     "pick": "g (float[n] x, int64[1] i) => (float[1] y) { y = Gather(x, i) }",
     "pair": """g (float[n] x, int64[1] i) => (float[1] y, float[n] z) {

@@ -39,8 +39,7 @@ def test_minilm_at_two_lengths_from_one_module(gpu, folder):
         np.random.default_rng(0),
     )
     module = phone.compile(model, "--dim", "sequence_length=1..512")
-    print(phone.on_cpu(module))
-    assert set(phone.on_cpu(module).values()) <= {"needs int64"}
+    assert phone.on_cpu(module) == {}
     assert sum("attention" in kernel["schedule"] for kernel in phone.kernels(module)) == 6
     for batch, length in (2, 7), (1, 64):
         used = np.linspace(length, 3, batch, dtype=np.int64)

@@ -15,7 +15,7 @@ from harness.tflite import Reference, assert_same
 
 slow = pytest.mark.slow
 # What a phone cannot compute exactly, or cannot know when it launches a kernel.
-CAUSES = {"needs int64", "needs float64", "its shape depends on data", "reads an empty tensor"}
+CAUSES = {"needs float64", "its shape depends on data", "reads an empty tensor"}
 
 
 @pytest.mark.parametrize(
@@ -68,7 +68,7 @@ def test_the_operator_table_with_int64(vulkan, operator_table):
     for batch in operator_table:
         module = vulkan.compile(batch.model)
         batch.compare(vulkan.run(module, batch.inputs))
-        assert "+int64" not in vulkan.target or "needs int64" not in vulkan.on_cpu(module).values()
+        assert set(vulkan.on_cpu(module).values()) <= CAUSES
 
 
 @pytest.fixture(scope="module")

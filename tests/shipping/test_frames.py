@@ -131,9 +131,8 @@ def test_other_devices_give_the_same_picture(wherry, phone, tmp_path, name):
         got = back_end.run(wherry, viewer, inputs, "--input", f"u8,{words}")["y"]
         np.testing.assert_array_equal(got.round(), due.round())
         kernels = wherry.json("inspect", viewer.with_suffix(".so"))["kernels"]
-        # The CPU reads the geometry, to check it.
         on_cpu = sum(kernel["device"] == "cpu" for kernel in kernels)
-        assert back_end.on == "qemu" or on_cpu == (words == "yuv420")
+        assert back_end.on == "qemu" or on_cpu == 0
 
 
 def test_a_frame_beside_state_and_another_frame(wherry, tmp_path):

@@ -11,11 +11,12 @@ namespace {
 
 namespace LLVM = mlir::LLVM;
 
-Size plannedScratch(const std::vector<Step>& steps) {
+Size plannedScratch(const std::vector<Step>& steps, bool ofGpu) {
   int64_t bounded = 0;
   Shape others;
   for (const Step& step : steps) {
-    Size bytes = plannedBytes(step.scratchBytes).value_or(0);
+    Size bytes = ofGpu && step.launch ? step.launch->scratchBytes : 0;
+    bytes = plannedBytes(ofGpu ? bytes : step.scratchBytes).value_or(0);
     if (std::optional<int64_t> most = upperBound(bytes))
       bounded = std::max(bounded, *most);
     else if (!llvm::is_contained(others, bytes))
@@ -50,7 +51,8 @@ Entry::Entry(mlir::ModuleOp module, Graph graph, const Processor& processor,
              const SymbolSlots& symbols, WeightPool& weights, const ArenaPlan& arena,
              const std::vector<Step>& steps)
     : module(module), graph(graph), processor(processor), symbols(symbols), weights(weights),
-      arena(arena), steps(steps), scratchBytes(plannedScratch(steps)) {
+      arena(arena), steps(steps), scratchBytes(plannedScratch(steps, /*ofGpu=*/false)),
+      gpuScratchBytes(plannedScratch(steps, /*ofGpu=*/true)) {
   pockets = arena.pockets +
             llvm::any_of(steps, [](const Step& step) { return !plannedBytes(step.scratchBytes); });
   for (Operation* op : operationsOf(graph))

@@ -46,6 +46,8 @@ struct Entry {
 
   /// What each thread needs beyond the arena's tensors, but for the steps that need a pocket.
   Size scratchBytes;
+  /// What a GPU's launches need, which lies in the same place.
+  Size gpuScratchBytes;
   /// The plan's, and one more if any step's scratch memory needs it.
   int64_t pockets;
   /// Where the parts of the ledger start, in words.

@@ -87,6 +87,8 @@ void emitLaunch(EntryFunction& k, const Launch& launch, int64_t layer, const std
   for (const Size& size : launch.sizes)
     pass(size);
   request(k, WHERRY_GPU_LAUNCH, layer, launch.kernel);
+  for (const Launch& next : launch.later)
+    emitLaunch(k, next, layer, name);
 }
 
 void emitFailure(EntryFunction& k) {

@@ -33,6 +33,10 @@ struct Launch {
   /// Inputs that make this negative are refused.
   Size spareRounds;
   std::vector<Choice> choices;
+  /// If the layer takes several launches, the others, and the memory in which they pass results on.
+  /// That is the buffer after the arena's last.
+  std::vector<Launch> later;
+  Size scratchBytes;
 };
 
 class Offload {

@@ -64,6 +64,8 @@ void emitPlan(const Entry& entry) {
   }
   Index tensors =
       entry.arena.bytes ? entry.ledgerBytes + *entry.arena.bytes : k.layOutArena().back();
+  tooLarge = tooLarge | (limit < k.size(entry.gpuScratchBytes));
+  tensors = tensors + k.roundedUp(k.size(entry.gpuScratchBytes));
   Index scratch = k.size(entry.scratchBytes);
   tooLarge = tooLarge | !(tensors < limit) | (limit / 256 < scratch);
   if (!entry.symbols.empty())

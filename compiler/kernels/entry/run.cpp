@@ -57,12 +57,14 @@ FuncOp emitReserve(const Entry& entry) {
   int lanes = std::clamp(entry.processor.vectorBytes, 4, WHERRY_ARENA_ALIGN) / 4;
   Pointer from = (k.arena() + k.read(pocket)).as(DType::U32),
           to = (k.arena() + start).as(DType::U32);
-  emitFetch(k, from, held * keep);
-  k.loop(0, held / 4 * keep, lanes, [&](Index at) { (to + at).store((from + at).load(lanes)); });
-  emitPublish(k, to, held * keep);
   k.write(pocket, start);
   k.write(pocket + 1, size);
   k.write(end, start + size);
+  // A GPU is waited for only if there is something to keep.
+  k.returnIf(equal(held * keep, 0), [&] { return k.status(WHERRY_CALL_OK); });
+  emitFetch(k, from, held);
+  k.loop(0, held / 4, lanes, [&](Index at) { (to + at).store((from + at).load(lanes)); });
+  emitPublish(k, to, held);
   return k.finishOk();
 }
 
@@ -243,12 +245,19 @@ private:
   void emit(EntryFunction& k, MeasureOp measure) const {
     Value x = measure.getInput();
     Shape symbols = measure.getDefines(), strides = placeOf(x).strides;
-    emitFetch(k, x);
+    // A GPU is not waited for just to give a long size a name.
+    auto layer = x.getDefiningOp<LayerOp>();
+    auto known = layer && entry_.gpuProgram
+                     ? layer.getBody()->getTerminator()->getOperand(0).getDefiningOp<SizesOp>()
+                     : nullptr;
+    if (!known)
+      emitFetch(k, x);
     for (auto [at, symbol] : llvm::enumerate(symbols)) {
       Size offset;
       for (auto [index, stride] : llvm::zip(unflatten(k, shapeOf(x), at), strides))
         offset += stride * index.constant();
-      Vector value = (pointerTo(k, x) + k.sizeHere(offset)).load();
+      Vector value = known ? Vector::of(k, DType::I64, k.sizeHere(known.getValues()[at]))
+                           : (pointerTo(k, x) + k.sizeHere(offset)).load();
       value = atLeast(value, value.likeInteger(symbol.range().low));
       k.write(k.lateSymbol(*symbol.asSymbol()),
               atMost(value, value.likeInteger(symbol.range().high)).toIndex());
@@ -349,7 +358,7 @@ void emitRun(const Entry& entry) {
   if (entry.pockets > 0) {
     Index end =
         k.offsetOfBuffer(entry.arena.slots.size()) + k.threads() * k.size(entry.scratchBytes);
-    k.write(k.ledger(entry.pocketsWord), k.roundedUp(end));
+    k.write(k.ledger(entry.pocketsWord), k.roundedUp(end + k.size(entry.gpuScratchBytes)));
     k.loop(2 * entry.pockets, [&](Index word) { k.write(k.pocket(0) + word, 0); });
   }
   Graph graph = entry.graph;

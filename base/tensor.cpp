@@ -200,11 +200,12 @@ Tensor Tensor::converted(DType type) const {
 }
 
 Tensor Tensor::recoded(DType type) const {
-  if (type == type_ || byteWidth(type) > 1 || byteWidth(type_) > 1)
+  int width = byteWidth(type);
+  if (type == type_ || width > 2 || width != byteWidth(type_) || isFloat(type) || isFloat(type_))
     return converted(type);
   Tensor flipped = fromBytes(type, dims_, bytes());
-  for (std::byte& bits : flipped.bytes())
-    bits ^= std::byte{0x80};
+  for (size_t top = width - 1; top < byteSize(); top += width)
+    flipped.bytes()[top] ^= std::byte{0x80};
   return flipped;
 }
 

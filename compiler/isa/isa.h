@@ -36,6 +36,9 @@ struct MicroKernel {
   /// Packs a group of rows of weights that come at run time, if a shuffle would be slow.
   Vector (*pack)(ArrayRef<Vector> rows) = nullptr;
   Vector (*accumulate)(Vector sums, Vector left, Vector right) = nullptr;
+  /// If not null, `accumulate` makes int16 sums of each half of a group, starting from no vector,
+  /// and this adds those up. It serves only weights that cannot overflow them (rewrite/spans.h).
+  Vector (*widen)(Vector halves) = nullptr;
 
   bool takesLeft(DType type) const { return lefts.empty() || llvm::is_contained(lefts, type); }
   bool takesRight(DType type) const { return rights.empty() || llvm::is_contained(rights, type); }
@@ -72,6 +75,8 @@ struct InstructionSet : Instructions {
   std::vector<BlockKernel> blockKernels;
   /// A product of integers is added to its sum without a register of its own.
   bool fusesIntegers = true;
+  /// How many registers of int32 sums are best narrowed together.
+  int narrowVectors = 1;
   /// The steps of a contraction in one round of its loop.
   int unroll = 4;
   /// If not 0, a processor that is otherwise scalar has vectors this wide for integers of up to 32

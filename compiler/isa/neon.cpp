@@ -121,6 +121,7 @@ InstructionSet describeNeon(const Processor& processor) {
                       .interleave = interleave,
                       .lookup = lookup}};
   set.blockKernels = blockKernelsOf(processor);
+  set.narrowVectors = processor.registers > 16 ? 4 : 2;
   if (!processor.has("dotprod"))
     return set;
   if (processor.has("i8mm"))

@@ -1,7 +1,8 @@
-// SSE2 to AVX-512. pmaddubsw saturates, so it serves only block matrices, whose codes' range is
-// known.
+// SSE2 to AVX-512. pmaddubsw saturates, so it serves only operands that are known to be small
+// enough.
 #include "compiler/graph/axes.h"
 #include "compiler/isa/isa.h"
+#include "compiler/isa/order.h"
 
 namespace wherry {
 namespace {
@@ -12,20 +13,6 @@ using enum DType;
 Vector vnni(Vector sums, Vector a, Vector b) {
   std::string name = byteWidth(a.type()) == 1 ? "x86.avx512.vpdpbusd." : "x86.avx512.vpdpwssd.";
   return intrinsic(name + std::to_string(32 * sums.lanes()), I32, sums.lanes(), {sums, a, b});
-}
-
-Vector pmaddwd(Vector sums, Vector a, Vector b) {
-  int lanes = sums.lanes();
-  // Only the 128-bit form is sure to exist. LLVM finds a wider one, if there is, in portable code.
-  if (lanes == 4)
-    return sums + intrinsic("x86.sse2.pmadd.wd", I32, lanes, {a, b});
-  Vector products = a.convert(I32) * b.convert(I32);
-  Dims even, odd;
-  for (int at = 0; at < lanes; ++at) {
-    even.push_back(2 * at);
-    odd.push_back(2 * at + 1);
-  }
-  return sums + (pickLanes(products, products, even) + pickLanes(products, products, odd));
 }
 
 /// An instruction of SSSE3 or, for pmaddwd, of SSE2, in the form for registers as wide as `x`.
@@ -40,13 +27,31 @@ std::string formOf(const std::string& name, const Vector& x) {
   }
 }
 
+/// Left to itself, LLVM would add a loop's products up as a tree, and spill the sums.
+Vector pmaddwd(Vector sums, Vector a, Vector b) {
+  return settled(sums + intrinsic(formOf("pmadd.wd", a), I32, sums.lanes(), {a, b}));
+}
+
+/// For registers that are wider than the instruction, as those of AVX are.
+Vector pmaddwdInParts(Vector sums, Vector a, Vector b) {
+  int lanes = sums.lanes() / 2;
+  return byRegister(lanes, {sums, a, b}, [&](const Vectors& x) {
+    return x[0] + intrinsic(formOf("pmadd.wd", x[1]), I32, lanes, {x[1], x[2]});
+  });
+}
+
 Vector vpdpbusd(Vector sums, Vector left, Vector codes) {
   return vnni(sums ? sums : reinterpret(codes, I32).like(0), codes, left);
 }
 
-Vector pmaddubsw(Vector sums, Vector left, Vector codes) {
-  Vector products = intrinsic(formOf("pmadd.ub.sw", codes), I16, codes.lanes() / 2, {codes, left});
+/// `a` is unsigned.
+Vector pmaddubsw(Vector sums, Vector a, Vector b) {
+  Vector products = intrinsic(formOf("pmadd.ub.sw", a), I16, a.lanes() / 2, {a, b});
   return sums ? sums + products : products;
+}
+
+Vector pmaddubswOfCodes(Vector sums, Vector left, Vector codes) {
+  return pmaddubsw(sums, codes, left);
 }
 
 Vector addPairs(Vector sums, int factor) {
@@ -103,28 +108,62 @@ Vector lookup(Vector x, const Pointer& table) {
   return someLanes(select(numbers < numbers.like(128), low, high), 0, lanes);
 }
 
+/// pshufb picks from 16 entries, and gives 0 for a negative number. So a number that is lowered by
+/// 16 at a time picks from each row of the table up to its own, and rows that are stored as their
+/// differences add up to that one. The two halves of a register take the two halves of the table.
+Vector lookupBySixteens(Vector x, const Pointer& table) {
+  if (x.lanes() % 16 != 0)
+    return {};
+  return byRegister(16, {x}, [&](const Vectors& part) {
+    Vector numbers = concatenate({part[0], part[0] ^ part[0].like(128)}).bitcast(I8);
+    Vector found = numbers.like(0), before = found;
+    for (int first = 0; first < 128; first += 16) {
+      Vector row = concatenate({(table + first).load(16), (table + first + 128).load(16)});
+      found = found ^ intrinsic("x86.avx2.pshuf.b", I8, 32, {row.bitcast(I8) ^ before, numbers});
+      before = row.bitcast(I8);
+      if (first < 112)
+        numbers = settled(intrinsic("ssub.sat", I8, 32, {numbers, numbers.like(16)}));
+    }
+    return (someLanes(found, 0, 16) | someLanes(found, 16, 16)).bitcast(U8);
+  });
+}
+
 } // namespace
 
 InstructionSet describeX86(const Processor& processor) {
   int lanes = processor.vectorBytes / 4;
   bool hasVnni = processor.has(lanes == 16 ? "avx512vnni" : "avxvnni");
+  bool hasBytes = processor.has(lanes == 16 ? "avx512bw" : lanes == 8 ? "avx2" : "ssse3");
   InstructionSet set{{.sumLanes = lanes, .mulHigh = mulHigh}};
   if (hasVnni)
     set.microKernels.push_back(
         {.lefts = {U8}, .rights = {I8}, .group = 4, .lanes = lanes, .accumulate = vnni});
+  else if (hasBytes)
+    set.microKernels.push_back({.lefts = {U8},
+                                .rights = {I8},
+                                .group = 4,
+                                .lanes = lanes,
+                                .accumulate = pmaddubsw,
+                                .widen = [](Vector halves) { return addPairs(halves, 1); }});
   set.microKernels.push_back({.lefts = {I16},
                               .group = 2,
                               .lanes = lanes,
                               .widens = true,
-                              .accumulate = hasVnni ? vnni : pmaddwd});
+                              .accumulate = hasVnni                  ? vnni
+                                            : hasBytes || lanes == 4 ? pmaddwd
+                                                                     : pmaddwdInParts});
   bool roomy = processor.registers > 16;
   BlockKernel blocks{.rows = roomy ? 6 : 4, .vectors = 2, .pick = pshufb};
-  blocks.accumulate = hasVnni ? vpdpbusd : pmaddubsw;
+  blocks.accumulate = hasVnni ? vpdpbusd : pmaddubswOfCodes;
   blocks.narrowProducts = hasVnni ? 0 : 2;
   blocks.widen = addPairs;
-  if (processor.has(lanes == 16 ? "avx512bw" : lanes == 8 ? "avx2" : "ssse3"))
+  if (hasBytes)
     set.blockKernels = {blocks};
   set.fusesIntegers = hasVnni;
+  // AVX-512 narrows a register in one instruction, and the others pack two into one.
+  set.narrowVectors = lanes == 16 ? 1 : 2;
+  if (processor.has("avx2"))
+    set.lookup = lookupBySixteens;
   // One instruction picks bytes from a table of two whole vectors.
   if (processor.has("avx512vbmi")) {
     set.interleave = interleave;

@@ -53,10 +53,7 @@ void Kernel::parallel(Index tasks, double cycles, function_ref<void(Index)> body
   Emitter::parallel(tasks, cycles, body);
 }
 
-int Kernel::narrowLanes() const {
-  bool roomy = processor().multiplyByLane && processor().registers > 16;
-  return processor().multiplyByLane ? lanes_ * (roomy ? 4 : 2) : lanes_;
-}
+int Kernel::narrowLanes() const { return lanes_ * isa_.narrowVectors; }
 
 Pointer Kernel::argument(const Address& address, DType type) {
   addresses_.push_back(address);

@@ -53,13 +53,6 @@ std::string scheduleWindowLine(Kernel& k, Operation* op, const Line& line, const
 std::pair<Size, Size> insidePixels(const graph::Window& window, const Size& inputs,
                                    const Size& outputs);
 
-// The algorithms that a convolution chooses among, beside the direct one.
-
 std::string scheduleDepthwise(Kernel& k, graph::ConvOp op, const Epilogue& out);
-
-/// The side of the output tile with which Winograd's algorithm would be fastest, or 0 if it does
-/// not apply or would lose to the direct one.
-int winogradTile(const Kernel& k, graph::ConvOp op);
-std::string scheduleWinograd(Kernel& k, graph::ConvOp op, const Epilogue& out, int tile);
 
 } // namespace wherry

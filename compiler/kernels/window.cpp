@@ -2,8 +2,8 @@
 // last axis, so each input vector is loaded once for all the pixels that use it. Along the other
 // axes the loop over taps simply leaves out those that fall outside.
 //
-// With a dot product of bytes, up to four rows of the input are interleaved, so that one
-// instruction takes a whole column of taps.
+// With a dot product, up to four rows of bytes or two of int16 are interleaved, so that one
+// instruction takes a column of taps.
 #include "compiler/emit/functions.h"
 #include "compiler/emit/integers.h"
 #include "compiler/emit/lanes.h"
@@ -25,15 +25,27 @@ constexpr int64_t kMaxTilePixels = 8;
 constexpr int64_t kWideTilePixels = 3;
 /// A microcontroller has eight vector registers, and little room for code.
 constexpr int64_t kSmallTilePixels = 3;
-constexpr int64_t kRowsInADot = 4;
+/// A taller window is walked by a loop over its rows.
+constexpr int64_t kMaxInterleavedRows = 8;
 
-/// Bytes [channel, 1, row, column] as words [channel, 1, row / 4, column].
-Tensor columnsOf(const Tensor& weights) {
+/// [channel, 1, row, column] as words [channel, 1, row / group, column].
+Tensor columnsOf(const Tensor& weights, int group) {
   Dims dims = weights.dims();
-  Groups rows{kRowsInADot, dims[2], roundUp(dims[2], kRowsInADot)};
-  Tensor packed = rows.pack(weights.reshaped({dims[0], dims[2], dims[3]}));
+  Groups rows{group, dims[2], roundUp(dims[2], int64_t{group})};
+  Tensor members = group == 2 ? weights.converted(DType::I16) : weights;
+  Tensor packed = rows.pack(members.reshaped({dims[0], dims[2], dims[3]}));
   dims[2] = rows.count();
   return Tensor::fromBytes(DType::I32, dims, packed.bytes());
+}
+
+/// Each lane of one or two rows as two of int16. Those beside a lone row hold anything.
+Vector inPairs(ArrayRef<Vector> rows) {
+  if (rows.size() == 1)
+    return reinterpret(rows[0].convert(DType::I32), DType::I16);
+  Dims picks;
+  for (int at = 0; at < 2 * rows[0].lanes(); ++at)
+    picks.push_back(at % 2 * rows[0].lanes() + at / 2);
+  return pickLanes(rows[0], rows[1], picks).convert(DType::I16);
 }
 
 /// The sum of each channel's weights, times `factor`.
@@ -62,11 +74,11 @@ public:
       return;
     }
     if (type == DType::I32 && last == 1 && window.taps[0] > 1 &&
-        window.taps[0] <= 2 * kRowsInADot && input.layout.shape[2].range().low > 0)
+        window.taps[0] <= kMaxInterleavedRows && input.layout.shape[2].range().low > 0)
       byColumns = dotOfColumns(weights->type());
     if (byColumns && !hasStaticLine(chooseTilePixels()))
       byColumns = nullptr;
-    filter = channelsLast(byColumns ? columnsOf(*weights) : *weights);
+    filter = channelsLast(byColumns ? columnsOf(*weights, byColumns->group) : *weights);
     if (fill != 0 && !byColumns)
       ofFill = k.constant(sumsOf(*weights, fill, type));
   }
@@ -98,15 +110,18 @@ private:
   std::string describe(int64_t tile) const {
     return tile == 0 ? "window"
                      : "window " + std::to_string(tile) + "x" + std::to_string(width) +
-                           (byColumns ? " by 4" : "");
+                           (byColumns ? " by " + std::to_string(byColumns->group) : "");
   }
 
   /// A micro-kernel whose lanes each take a column of their own from both operands, or null.
   const MicroKernel* dotOfColumns(DType weights) const {
-    for (const MicroKernel& kernel : k.isa().microKernels)
-      if (kernel.takesLeft(input.data.type()) && kernel.takesRight(weights) && !kernel.loadLeft &&
-          kernel.group == kRowsInADot && kernel.lanes > 1 && kernel.lanes <= width)
+    DType left = input.data.type();
+    for (const MicroKernel& kernel : k.isa().microKernels) {
+      bool takes = kernel.group == 4 ? kernel.takesLeft(left) && kernel.takesRight(weights)
+                                     : kernel.group == 2 && kernel.widens && byteWidth(left) <= 2;
+      if (takes && !kernel.loadLeft && !kernel.widen && kernel.lanes > 1 && kernel.lanes <= width)
         return &kernel;
+    }
     return nullptr;
   }
 
@@ -129,7 +144,10 @@ private:
     // Nothing is widened, so a register holds more.
     if (stored == type && op->getBlock()->getOperations().size() == 2 && !k.processor().small)
       return std::max<int>(k.processor().vectorBytes / byteWidth(stored), 1);
-    return k.lanes() > 1 ? k.narrowLanes() : k.isa().scalarChannels;
+    if (k.lanes() == 1)
+      return k.isa().scalarChannels;
+    // Where each product needs a register, there are too few for several vectors of each pixel.
+    return k.processor().multiplyByLane ? k.narrowLanes() : k.lanes();
   }
 
   bool isWide() const { return k.isa().wide && width == k.isa().wide->lanes; }
@@ -215,8 +233,8 @@ private:
                    ofFill ? (*ofFill + channel).load(run.lanes) : identity(k, fn, type, width));
       std::optional<View> taps = filter ? std::optional(filter->at(0, channel)) : std::nullopt;
       View from = input.at(0, line[0]).at(1, channel);
-      for (int64_t row = 0; byColumns && row < window.taps[0]; row += kRowsInADot)
-        sums = addColumns(from, taps->at(2, row / kRowsInADot), row, run, sums);
+      for (int64_t row = 0; byColumns && row < window.taps[0]; row += byColumns->group)
+        sums = addColumns(from, taps->at(2, row / byColumns->group), row, run, sums);
       if (!byColumns)
         sums = foldTaps(0, from, taps, run, sums);
       for (auto [at, sum] : llvm::enumerate(sums))
@@ -283,18 +301,20 @@ private:
     return sums;
   }
 
-  /// Adds the taps of up to four rows, from row `first` of the window on.
+  /// Adds the taps of a group of rows, from row `first` of the window on.
   Vectors addColumns(const View& from, const View& taps, int64_t first, const Run& run,
                      Vectors sums) {
+    int group = byColumns->group, bits = 32 / group;
     std::vector<View> rows;
     Index height = k.size(input.layout.shape[2]);
     Condition allInside = true;
     Vector inside = Vector::constant(k, DType::U32, 1, 0);
-    for (int64_t row = first; row < std::min(first + kRowsInADot, window.taps[0]); ++row) {
+    for (int64_t row = first; row < std::min(first + group, window.taps[0]); ++row) {
       Index at = line[1] * window.strides[0] - k.size(window.before[0]) + row * window.dilations[0];
       Condition here = isBelow(at, height);
       allInside = allInside & here;
-      inside = inside | select(here, inside.like(0xffU << 8 * rows.size()), inside.like(0));
+      Vector member = inside.like(((1U << bits) - 1) << bits * rows.size());
+      inside = inside | select(here, member, inside.like(0));
       rows.push_back(moved(from, 0, max(min(at, height - 1), 0)));
     }
     Vectors weights;
@@ -302,14 +322,17 @@ private:
       weights.push_back(taps.at(3, tap).load(0, run.lanes));
 
     // A row that is outside is read from inside all the same, but its weights go to the fill.
-    Vector fills = Vector::constant(k, input.data.type(), kRowsInADot * width, fill);
-    auto bytes = [](Vector words) { return reinterpret(words, DType::I8); };
+    Vector fills =
+        Vector::constant(k, group == 2 ? DType::I16 : input.data.type(), group * width, fill);
+    auto members = [&](Vector words) {
+      return reinterpret(words, group == 2 ? DType::I16 : DType::I8);
+    };
     auto withoutOutside = [&] {
       Vectors kept;
       Vector mask = inside.bitcast(DType::I32).broadcast(width), ofOutside = mask.like(0);
       for (const Vector& words : weights) {
         kept.push_back(words & mask);
-        ofOutside = fill == 0 ? ofOutside : dot(ofOutside, fills, bytes(words ^ kept.back()));
+        ofOutside = fill == 0 ? ofOutside : dot(ofOutside, fills, members(words ^ kept.back()));
       }
       return join(kept, {ofOutside});
     };
@@ -318,9 +341,11 @@ private:
       sum = sum + weights.back();
     forEachColumn(run, [&](Index column, bool isInside, ArrayRef<Use> uses) {
       auto load = [&](const View& row) { return row.at(3, column).load(1, run.lanes); };
-      Vector x = isInside ? interleave(llvm::map_to_vector(rows, load)) : fills;
+      Vector x = !isInside    ? fills
+                 : group == 2 ? inPairs(llvm::map_to_vector(rows, load))
+                              : interleave(llvm::map_to_vector(rows, load));
       for (auto [at, tap] : isInside || fill != 0 ? uses : ArrayRef<Use>())
-        sums[at] = dot(sums[at], x, bytes(weights[tap]));
+        sums[at] = dot(sums[at], x, members(weights[tap]));
     });
     return sums;
   }
@@ -371,7 +396,7 @@ private:
   std::optional<View> filter; ///< [channel, 1, taps...]
   int64_t fill = 0, heldRows = 0;
   std::optional<Pointer> ofFill; ///< What a window of nothing but the fill gives, by channel.
-  /// If not null, the filter holds a word of four rows for each column.
+  /// If not null, the filter holds a word of a group of rows for each column.
   const MicroKernel* byColumns = nullptr;
   std::vector<Index> line; ///< The image, and the position along each spatial axis but the last.
 };

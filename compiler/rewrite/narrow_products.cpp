@@ -4,6 +4,7 @@
 #include "compiler/rewrite/builder/builder.h"
 #include "compiler/rewrite/ranges.h"
 #include "compiler/rewrite/rewrites.h"
+#include "compiler/rewrite/spans.h"
 #include "compiler/rewrite/stored_as.h"
 
 namespace wherry::graph {
@@ -17,7 +18,7 @@ struct Centred {
   Value zero; ///< A wide scalar.
 };
 
-bool isNarrow(DType type) { return type == DType::I8 || type == DType::U8 || type == DType::I16; }
+bool isNarrow(DType type) { return !isFloat(type) && type != DType::Bool && byteWidth(type) <= 2; }
 
 /// A copy of `op` on other operands, placed before `user`.
 Operation* twinOf(Operation* op, Operation* user, const Values& operands, DType type) {
@@ -62,14 +63,26 @@ std::optional<Centred> centred(Operation* user, Value x, int depth = 0) {
 }
 
 /// The type in which the best micro-kernel takes a left operand, among those that are `allowed`.
-DType wantedType(const Processor& processor, DType left, DType right,
+DType wantedType(const Processor& processor, DType left, DType right, bool inSpans,
                  function_ref<bool(DType)> allowed) {
+  if (byteWidth(left) == 2)
+    return DType::I16;
   for (const MicroKernel& kernel : instructionSetOf(processor).microKernels) {
     DType type = kernel.takesLeft(left) ? left : kernel.lefts[0];
-    if (kernel.takesRight(right) && (type == left || (left != DType::I16 && allowed(type))))
+    if (kernel.takesRight(right) && (inSpans || !kernel.widen) && (type == left || allowed(type)))
       return type;
   }
   return left;
+}
+
+/// The span of a product, if the processor has use for one.
+int spanFor(Operation* op, const Processor& processor) {
+  const Tensor* weights = constantOf(op->getOperand(1));
+  auto widens = [](const MicroKernel& kernel) { return kernel.widen != nullptr; };
+  if (!weights || llvm::none_of(instructionSetOf(processor).microKernels, widens) ||
+      !holds(rangeOf(DType::I8), rangeOf(op->getOperand(1))))
+    return 0;
+  return chooseSpan(op, weights->converted(DType::I8));
 }
 
 /// `x` as the first of `types` that holds it, or null if none does.
@@ -111,7 +124,7 @@ Value sumOfWeights(Builder& g, Operation* op) {
                    join({1, sizeOf(weights, 0)}, Shape(rank - 2, 1)));
 }
 
-void narrowProduct(Operation* op, const Processor& processor) {
+void narrowProduct(Operation* op, const Processor& processor, int span) {
   Builder g(op);
   Value result = op->getResult(0);
   Value right = narrowed(g, op->getOperand(1), {DType::I8, DType::I16});
@@ -123,23 +136,31 @@ void narrowProduct(Operation* op, const Processor& processor) {
   bool ownsBytes = choosesKind && hasOwnBytes(op->getOperand(0));
   std::optional<Centred> left = centred(op, op->getOperand(0));
   // The zero can be taken off afterwards only if every result has the same weights to answer for.
-  if (left && scalarOf(left->zero) != 0.0) {
-    bool fills = scalarOf(left->zero) && holds(rangeOf(dtypeOf(left->narrow)), rangeOf(left->zero));
-    if (!constantOf(right) || isa<ConvTransposeOp>(op) || (conv && !fills))
+  // Their sums are worth finding at run time only where the centred operand would need 17 bits.
+  if (left && (scalarOf(left->zero) != 0.0 || dtypeOf(left->narrow) == DType::U16)) {
+    DType from = dtypeOf(left->narrow);
+    bool fills = scalarOf(left->zero) && holds(rangeOf(from), rangeOf(left->zero));
+    bool hasSums =
+        constantOf(right) || (!conv && !holds(rangeOf(DType::I16), rangeOf(op->getOperand(0))));
+    if (!hasSums || isa<ConvTransposeOp>(op) || (conv && !fills))
       left.reset();
   }
+  std::optional<Range> read;
   if (left) {
     DType from = dtypeOf(left->narrow);
-    DType to = wantedType(processor, from, dtypeOf(right), [&](DType type) {
+    if (from != DType::U16)
+      read = rangeOf(left->narrow);
+    DType to = wantedType(processor, from, dtypeOf(right), span > 0, [&](DType type) {
       // A window would gain nothing by twice the bytes, and a microcontroller has no room for them.
       if (type == DType::I16)
         return !processor.small && !(conv && isDepthwise(conv));
       return constantOf(right) && !isa<ConvTransposeOp>(op);
     });
-    if (choosesKind)
+    if (choosesKind && byteWidth(from) == 1)
       to = ownsBytes ? kindWithoutZero(*left) : from;
     left = {storedAs(left->narrow, to), g.map(Fn::Add, left->zero, storageOffset(from, to))};
   } else {
+    read = rangeOf(op->getOperand(0));
     left = {narrowed(g, op->getOperand(0), DType::I16), g.scalar(dtypeOf(result), 0)};
     if (!left->narrow)
       return;
@@ -148,8 +169,14 @@ void narrowProduct(Operation* op, const Processor& processor) {
   // Sums may wrap on the way, so long as the true one fits.
   DType type = holds(rangeOf(DType::I32), rangeOf(result)) ? DType::I32 : dtypeOf(result);
   Operation* twin = twinOf(op, op, {left->narrow, right}, type);
-  if (conv)
-    cast<ConvOp>(twin).setFill(*scalarOf(left->zero));
+  if (span > 0 && dtypeOf(left->narrow) == DType::U8)
+    setSpan(twin, span);
+  if (conv) {
+    auto fill = int64_t(*scalarOf(left->zero));
+    cast<ConvOp>(twin).setFill(fill);
+    if (read && dtypeOf(left->narrow) == DType::I16)
+      setLeftRange(cast<ConvOp>(twin), {std::min(read->low, fill), std::max(read->high, fill)});
+  }
   Value sums = twin->getResult(0);
   if (scalarOf(left->zero) != 0.0)
     sums = g.add(sums, g.convert(g.mul(sumOfWeights(g, op), g.map(Fn::Neg, left->zero)), type));
@@ -188,6 +215,7 @@ void narrowSum(Operation* op) {
 
 void narrowProducts(Graph graph, const Processor& processor) {
   std::vector<Operation*> sums;
+  std::vector<std::pair<Operation*, int>> products;
   for (Operation* op : operationsOf(graph)) {
     if (!isa<MatMulOp, ConvOp, ConvTransposeOp, PoolOp, ReduceOp>(op))
       continue;
@@ -195,10 +223,14 @@ void narrowProducts(Graph graph, const Processor& processor) {
     if ((dtypeOf(x) != DType::I32 && dtypeOf(x) != DType::I64) || constantOf(x) || countOf(x) == 0)
       continue;
     if (op->getNumOperands() == 2)
-      narrowProduct(op, processor);
+      products.emplace_back(op, spanFor(op, processor));
     else if (dtypeOf(x) == DType::I32 && op->getAttrOfType<FnAttr>("fn").getValue() == Fn::Add)
       sums.push_back(op);
   }
+  // Once a tensor is stored as int16, all its later readers take it so.
+  std::ranges::stable_partition(products, [](auto product) { return product.second > 0; });
+  for (auto [op, span] : products)
+    narrowProduct(op, processor, span);
   // These take any kind of storage, so they wait until the products have chosen it.
   for (Operation* op : sums)
     narrowSum(op);

@@ -11,6 +11,7 @@ namespace {
 /// Bounds are worked out in double, which is exact up to here.
 constexpr int64_t kLargest = int64_t{1} << 52;
 constexpr int kMaxDepth = 16;
+constexpr const char* kLeftRange = "left_range";
 
 struct Bounds {
   double low, high;
@@ -29,16 +30,34 @@ Bounds powersOfTwo(Bounds exponents, int sign) {
 }
 Bounds rounded(Bounds x) { return {std::floor(x.low) - 1, std::ceil(x.high) + 1}; }
 
-/// The largest sum of the weights' sizes that goes into one result.
-double heaviestSum(Operation* op, const Tensor& weights) {
+/// For each column of a product, the sum of its positive weights and that of its negative ones.
+std::vector<Bounds> signedSums(Operation* op, const Tensor& weights) {
   int64_t axis = isa<MatMulOp>(op) ? weights.rank() - 1 : isa<ConvOp>(op) ? 0 : 1;
-  std::vector<double> sums(weights.dims()[axis]);
+  std::vector<Bounds> sums(weights.dims()[axis], {0, 0});
   int64_t run = rowMajorStrides(weights.dims())[axis], at = 0;
-  while (at < weights.count())
-    for (double& sum : sums)
-      for (int64_t end = at + run; at < end; ++at)
-        sum += std::abs(weights.getDouble(at));
-  return sums.empty() ? 0 : *llvm::max_element(sums);
+  while (at < weights.count()) {
+    for (Bounds& sum : sums) {
+      for (int64_t end = at + run; at < end; ++at) {
+        double weight = weights.getDouble(at);
+        sum = {sum.low + std::min(weight, 0.0), sum.high + std::max(weight, 0.0)};
+      }
+    }
+  }
+  return sums;
+}
+
+Bounds boundsOfSums(Operation* op, const Tensor& weights, Bounds left) {
+  left = spanning({left.low, left.high, 0});
+  Bounds all{0, 0};
+  for (auto [negative, positive] : signedSums(op, weights))
+    all = spanning({all.low, all.high, positive * left.low + negative * left.high,
+                    positive * left.high + negative * left.low});
+  return all;
+}
+
+Range cutShort(Bounds bounds) {
+  auto cut = [](double bound) { return int64_t(std::clamp<double>(bound, -kLargest, kLargest)); };
+  return {cut(bounds.low), cut(bounds.high)};
 }
 
 class RangeFinder {
@@ -79,8 +98,12 @@ private:
       return ofMap(map, depth);
     if (isView(op))
       return operand(0);
-    if (isa<PadOp>(op))
-      return spanning({operand(0).low, operand(0).high, operand(1).low, operand(1).high});
+    if (isa<PadOp, ConcatOp>(op)) {
+      Bounds all = operand(0);
+      for (unsigned at = 1; at < op->getNumOperands(); ++at)
+        all = spanning({all.low, all.high, operand(at).low, operand(at).high});
+      return all;
+    }
     if (auto pool = dyn_cast<PoolOp>(op))
       return sumOf(pool.getFn(), windowOf(op).tapCount());
     if (auto reduce = dyn_cast<ReduceOp>(op))
@@ -88,10 +111,13 @@ private:
                    product(pick(shapeOf(reduce.getInput()), reduce.getAxes().vec())));
     if (!isa<MatMulOp, ConvOp, ConvTransposeOp>(op))
       return std::nullopt;
-    const Tensor* weights = constantOf(op->getOperand(1));
+    Bounds left = operand(0);
+    if (auto conv = dyn_cast<ConvOp>(op))
+      left = spanning({left.low, left.high, double(conv.getFill())});
+    if (const Tensor* weights = constantOf(op->getOperand(1)))
+      return boundsOfSums(op, *weights, left);
     Size terms = isa<MatMulOp>(op) ? shapeOf(op->getOperand(0)).back() : countOf(op->getOperand(1));
-    double most = operand(0).size() *
-                  (weights ? heaviestSum(op, *weights) : operand(1).size() * terms.range().high);
+    double most = left.size() * operand(1).size() * terms.range().high;
     return Bounds{-most, most};
   }
 
@@ -131,10 +157,20 @@ Range rangeOf(DType type) {
   return {low, low + (int64_t{1} << bits) - 1};
 }
 
-Range rangeOf(Value value) {
-  Bounds bounds = RangeFinder().of(value, 0);
-  auto cut = [](double bound) { return int64_t(std::clamp<double>(bound, -kLargest, kLargest)); };
-  return {cut(bounds.low), cut(bounds.high)};
+Range rangeOf(Value value) { return cutShort(RangeFinder().of(value, 0)); }
+
+Range rangeOfSums(Operation* product, const Tensor& weights, const Range& left) {
+  return cutShort(boundsOfSums(product, weights, {double(left.low), double(left.high)}));
+}
+
+void setLeftRange(ConvOp conv, const Range& range) {
+  conv->setAttr(kLeftRange,
+                mlir::DenseI64ArrayAttr::get(conv.getContext(), {range.low, range.high}));
+}
+
+Range leftRangeOf(ConvOp conv) {
+  auto noted = conv->getAttrOfType<mlir::DenseI64ArrayAttr>(kLeftRange);
+  return noted ? Range{noted[0], noted[1]} : rangeOf(dtypeOf(conv.getInput()));
 }
 
 } // namespace wherry::graph

@@ -2,6 +2,9 @@
 
 #include "compiler/rewrite/builder/builder.h"
 #include "compiler/rewrite/ranges.h"
+#include "compiler/rewrite/spans.h"
+
+#include <cmath>
 
 namespace wherry::graph {
 namespace {
@@ -22,12 +25,11 @@ Builder builderAfter(Value x) {
 Value converted(Builder& g, Value x, DType type) {
   if (byteWidth(dtypeOf(x)) != byteWidth(type))
     return g.convert(x, type);
-  return g.bitcast(g.map(Fn::Xor, x, isSignedInteger(dtypeOf(x)) ? -128 : 128), type);
+  return g.bitcast(g.map(Fn::Xor, x, double(-storageOffset(dtypeOf(x), type))), type);
 }
 
 /// `x` plus a constant, which costs nothing as a part of one that is added on the way to x; or
-/// null. The offset is a byte's. It must be `exact` down to the shift, whose operand has room for
-/// it.
+/// null. It must be `exact` down to the shift, whose operand has room for it.
 Value raised(Builder& g, Value x, Value offset, bool exact) {
   auto map = x.getDefiningOp<MapOp>();
   if (!map || !x.hasOneUse() || dtypeOf(x) != DType::I32 || map.getNumOperands() != 2)
@@ -43,10 +45,11 @@ Value raised(Builder& g, Value x, Value offset, bool exact) {
   if (!constantOf(b) || !exact)
     return nullptr;
   if (fn == Fn::Min || fn == Fn::Max) {
-    Value inner = holds(rangeOf(DType::I16), rangeOf(b)) ? raised(g, a, offset, true) : nullptr;
+    Value inner = holds(kHalfOfInt32, rangeOf(b)) ? raised(g, a, offset, true) : nullptr;
     return inner ? g.map(fn, {inner, g.add(b, offset)}) : nullptr;
   }
-  if (fn != Fn::ShiftRight || !holds({0, 22}, rangeOf(b)) || !holds(kHalfOfInt32, rangeOf(a)))
+  if (fn != Fn::ShiftRight || !holds({0, 29 - std::ilogb(*scalarOf(offset))}, rangeOf(b)) ||
+      !holds(kHalfOfInt32, rangeOf(a)))
     return nullptr;
   Value inner = raised(g, a, g.map(Fn::ShiftLeft, {offset, b}), false);
   return inner ? g.map(fn, {inner, b}) : nullptr;
@@ -71,7 +74,7 @@ bool keepsElements(Operation* op) {
 /// Whether `op` reads 8-bit values only to widen them, and so can take int16 as well.
 bool widens(Operation* op) {
   auto map = dyn_cast<MapOp>(op);
-  return (map ? map.getFn() == Fn::Cast : isa<ConvOp, MatMulOp>(op)) &&
+  return (map ? map.getFn() == Fn::Cast : isa<ConvOp, MatMulOp>(op) && spanOf(op) == 0) &&
          byteWidth(dtypeOf(op->getResult(0))) >= 4;
 }
 
@@ -83,13 +86,13 @@ Value storedAs(Value x, DType type, int depth) {
   if (!op || isa<ConstantOp>(op) || isControlFlow(op) || restoredFrom(x))
     return converted(g, x, type);
 
+  bool widened = byteWidth(type) > byteWidth(dtypeOf(x));
   auto uses = llvm::to_vector(llvm::make_pointer_range(x.getUses()));
   Value stored;
   // An input is converted in the axes of its readers, so that it can run in bands with them.
   bool viewsInput = isView(op) && !op->getOperand(0).getDefiningOp();
   // A window that lies wholly outside gives its type's least value, which int16 would change.
-  if (depth < kMaxDepth && keepsElements(op) && !viewsInput &&
-      !(isa<PoolOp>(op) && type == DType::I16)) {
+  if (depth < kMaxDepth && keepsElements(op) && !viewsInput && !(isa<PoolOp>(op) && widened)) {
     llvm::SmallVector<Value> operands;
     for (size_t at = 0; at < op->getNumOperands(); ++at)
       operands.push_back(storedAs(op->getOperand(at), type, depth + 1));
@@ -107,7 +110,7 @@ Value storedAs(Value x, DType type, int depth) {
   Value restored = converted(g, stored, dtypeOf(x));
   restored.getDefiningOp()->setAttr(kRestored, mlir::UnitAttr::get(x.getContext()));
   for (mlir::OpOperand* use : uses)
-    use->set(type == DType::I16 && widens(use->getOwner()) ? stored : restored);
+    use->set(widened && widens(use->getOwner()) ? stored : restored);
   return stored;
 }
 
@@ -122,7 +125,7 @@ Value restoredFrom(Value x) {
 }
 
 int64_t storageOffset(DType from, DType to) {
-  return from == to || byteWidth(to) > 1 ? 0 : to == DType::U8 ? 128 : -128;
+  return byteWidth(from) == byteWidth(to) ? rangeOf(to).low - rangeOf(from).low : 0;
 }
 
 Value storedAs(Value x, DType type) { return dtypeOf(x) == type ? x : storedAs(x, type, 0); }

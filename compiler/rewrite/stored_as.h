@@ -6,11 +6,11 @@
 
 namespace wherry::graph {
 
-/// What is added to an 8-bit value to store it as `to`: 128 from signed to unsigned.
+/// What is added to a value to store it as `to`: 128 from int8 to uint8, and 0 to a wider type.
 int64_t storageOffset(DType from, DType to);
 
-/// The 8-bit `x`, plus its storageOffset, as the other 8-bit type or as int16. Others who read `x`
-/// are made to read that, and convert it back.
+/// The narrow `x`, plus its storageOffset, with the other sign or as int16. Others who read `x` are
+/// made to read that, and convert it back.
 Value storedAs(Value x, DType type);
 
 /// What `x` was converted back from, or null.

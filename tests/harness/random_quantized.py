@@ -126,6 +126,13 @@ class QuantizedGraph(Nodes):
         return y
 
 
+def as_trained(g, dtype, shape, zeros):
+    """Mostly near their zero points, as sums in 16 bits need them, and a few far out."""
+    spread = g.pick([4, 10, 16, 24]) * np.where(g.random.random(shape) < g.pick([0, 0.003]), 9, 1)
+    limits = np.iinfo(dtype)
+    return np.rint(g.random.normal(zeros, spread)).clip(limits.min, limits.max).astype(dtype)
+
+
 def product(g, x, op, shape, axis, goes_on=False, **attributes):
     """Multiplies by weights whose `axis` gives the result's channels, in one of three forms."""
     dtype, weight_type = g.next_type(), g.pick([np.int8] * 5 + [np.uint8] * 4 + [np.int16])
@@ -136,6 +143,8 @@ def product(g, x, op, shape, axis, goes_on=False, **attributes):
     if each and zeros.any() and g.chance(0.3):
         zeros = g.integers(weight_type, each)
     weights = g.integers(weight_type, shape)
+    if g.chance(0.35):
+        weights = as_trained(g, weight_type, shape, along(axis, len(shape), zeros))
     goes_on = (goes_on or g.goes_on) and op != "MatMul"
     if goes_on:
         weights ^= (weights ^ along(axis, len(shape), zeros).astype(weight_type)) & 1
@@ -191,6 +200,15 @@ def convolution(g, x, groups=1):
     width = g.width(math.prod(shape) * math.prod(taps)) if groups == 1 else g.pick([1] * 6 + [2, 3])
     filters = [groups * width, shape[1] // groups, *taps]
     return product(g, x, "Conv", filters, 0, group=groups, **attributes)
+
+
+def three_by_three(g, x):
+    """Large enough for Winograd's method, with any padding."""
+    if g.values[x].shape[1] < 8 or min(g.values[x].shape[2:]) < 3 or g.values[x].size > 8000:
+        x = g.activations([1, g.between(3, 14), g.between(3, 14), g.pick([8, 17, 32, 45])])
+        x = g.moved(x, "Transpose", perm=TO_CHANNELS_FIRST)
+    filters = [g.pick([8, 16, 19, 40]), g.values[x].shape[1], 3, 3]
+    return product(g, x, "Conv", filters, 0, pads=[g.pick([0, 1, 1, 2]) for _ in range(4)])
 
 
 def depthwise(g, x):
@@ -259,5 +277,5 @@ def function(g, x):
     return of_one(g, x, g.pick(["Tanh", "Sigmoid", "HardSwish", "LeakyRelu", "Softmax"]))
 
 
-STEPS = [convolution] * 5 + [depthwise] * 4 + [matmul, arithmetic, pool] * 2
+STEPS = [convolution] * 5 + [depthwise] * 4 + [matmul, arithmetic, pool, three_by_three] * 2
 STEPS += [grouped, transposed, concatenation, function]

@@ -1,5 +1,6 @@
 """Each operator of a QDQ graph runs in integers alone, within one step of onnx.reference."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -91,6 +92,21 @@ def products():
     yield qdq("beyond_int32", "r = MatMul(x, w)", np.uint16, x=long, w=filters(1100, 9, axis=1))
 
 
+def deep_sixteen_bits():
+    """Their sums could overflow an int32, and the first row of `brim` does."""
+    x, w = activations(1, 260, 3, 4, dtype=np.int16), filters(9, 260, 3, 3, axis=0)
+    yield qdq("conv", f"c = {CONV}(x, w, b); r = Relu(c)", np.int16, x=x, w=w, b=weights(9))
+    yield qdq("to_bytes", f"r = {CONV}(x, w)", x=activations(1, 260, 3, 4, dtype=np.uint16), w=w)
+    yield qdq("transposed", "r = ConvTranspose(x, w)", x=x, w=filters(260, 2, 3, 3, axis=1))
+    x, w = activations(4, 700, dtype=np.uint16), filters(700, 9, axis=1)
+    x.values[0], w.values[:, 0] = 65535, 127
+    yield qdq("brim", "r = MatMul(x, w)", np.int16, x=x, w=w)
+    yield qdq("wide_weights", f"r = {CONV}(x, w)", x=WIDE, w=filters(10, 6, 3, 3, dtype=np.int16))
+    scores = "t = Transpose<perm=[0, 1, 3, 2]>(o); r = MatMul(x, t)"
+    other = activations(1, 6, 7, 9, dtype=np.uint16, seed=1)
+    yield qdq("scores", scores, np.int16, x=WIDE, o=other)
+
+
 def arithmetic():
     for op in "Add", "Sub", "Mul", "Max":
         yield qdq(op, f"r = {op}(x, o)", x=X, o=OTHER)
@@ -158,6 +174,7 @@ FAMILIES = (
     convolutions,
     unquantized_between,
     products,
+    deep_sixteen_bits,
     arithmetic,
     tables,
     pools,
@@ -181,6 +198,16 @@ def test_other_targets_give_the_same_bits(wherry, tmp_path, target):
     batch = Batch.of(cases, tmp_path / "model.onnx")
     batch.expected = wherry.run(batch.model, batch.inputs)
     batch.check(wherry, "-t", target, "--on", "qemu")
+
+
+def test_products_of_sixteen_bits_have_sums_of_32(wherry, tmp_path):
+    batch = Batch.of(list(deep_sixteen_bits()), tmp_path / "model.onnx")
+    wherry("compile", batch.model, "-o", tmp_path / "model.so", "--dump-ir", tmp_path)
+    (narrowed,) = tmp_path.glob("*-narrow-products.mlir")
+    types = re.findall(
+        r"graph.(?:conv|matmul)\(.*: \(.*?x(\w?i\d+)>.*x(i\d+)>", narrowed.read_text()
+    )
+    assert set(types) == {("i16", "i32")}
 
 
 def test_what_integers_cannot_do_stays_in_floats(wherry, tmp_path):

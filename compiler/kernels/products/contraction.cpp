@@ -8,6 +8,7 @@
 #include "compiler/emit/sums.h"
 #include "compiler/graph/sharing.h"
 #include "compiler/kernels/products/block_weights.h"
+#include "compiler/kernels/products/extra_steps.h"
 
 #include <numeric>
 
@@ -28,7 +29,7 @@ public:
   ContractionSchedule(Kernel& k, const Contraction& c, const Epilogue& out, bool direct)
       : k(k), c(c), out(out), direct(direct), batches(product(pick(out.shape(), c.batch))),
         rows(product(pick(out.shape(), c.rows))), columns(out.shape()[c.column]),
-        dot(chooseDot(k, c.leftType, c.right, c.sumType, contiguousRun(), packedRows())),
+        dot(chooseDot(k, c.leftType, c.right, c.sumType, contiguousRun(), packedRows(), c.span)),
         groups{dot.group, c.depth.constant(), c.depth.constant() + c.slack},
         depth(ceilDiv(c.depth, dot.group)),
         steps(depth * std::accumulate(c.taps.begin(), c.taps.end(), int64_t{1}, std::multiplies())),
@@ -52,7 +53,8 @@ public:
                 emitTask(cell[0], cell[1] * blockRows, column, width);
               });
     });
-    return tile.text() + (dot.group > 1 ? " by " + std::to_string(dot.group) : "");
+    return tile.text() + (dot.group > 1 ? format(" by {}", dot.group) : "") +
+           (dot.widen ? format(" in spans of {}", dot.span) : "") + (extras ? extras->text() : "");
   }
 
 private:
@@ -82,13 +84,15 @@ private:
     return c.leftStride.is(1) && c.depth.isConstant() ? c.depth.constant() : 1;
   }
 
-  Tensor pack(Tensor weights) const {
+  Tensor pack(Tensor weights) {
     int64_t width = columns.constant();
     if (isFloat(dot.sum))
       weights = weights.converted(dot.sum);
     if (dot.group > 1)
       weights = groups.pack(
           weights.reshaped({weights.count() / groups.depth / width, groups.depth, width}));
+    if (dot.widen)
+      extras = ExtraSteps::takeFrom(k, weights, groups, dot.span, tile);
     if (dot.stored) {
       Dims values = weights.toIntegers();
       for (int64_t& value : values)
@@ -193,7 +197,7 @@ private:
     Tile sums(k, dot.sum, tile, count + (dot.squares && count % 2), width);
     sums = direct     ? c.blocks->multiplyInto(sums, startsOf(left, {}), c.leftStride, column)
            : c.blocks ? c.blocks->multiplyInto(sums, startsOf(left, {}), c.leftStride, panel)
-                      : addTaps(sums, left, panel, {}, 0);
+                      : addTaps(sums, left, {panel, batch, column}, {}, 0);
     if (dot.squares)
       sums = unfoldSquares(sums);
     // A repeated row is not stored again, as the result may lie over an operand of the epilogue.
@@ -248,17 +252,26 @@ private:
     return llvm::map_to_vector(left, [&](const Contraction::Row& row) { return row(tap); });
   }
 
+  struct Weights {
+    const Panel& panel;
+    Index batch, column;
+  };
+
   /// Loops over the axes of the taps that `tap` has not fixed. `position` is `tap` flattened.
-  Tile addTaps(Tile sums, ArrayRef<Contraction::Row> left, const Panel& panel,
+  Tile addTaps(Tile sums, ArrayRef<Contraction::Row> left, const Weights& weights,
                const std::vector<Index>& tap, Index position) {
     if (tap.size() == c.taps.size()) {
       auto starts = startsOf(left, tap);
-      return multiplyInto(k, dot, sums, starts, c.leftStride, c.depth, groups.readable,
-                          panel.from(position * k.size(depth)));
+      sums = multiplyInto(k, dot, sums, starts, c.leftStride, c.depth, groups.readable,
+                          weights.panel.from(position * k.size(depth)));
+      if (!extras)
+        return sums;
+      Index run = weights.batch * (steps.constant() / depth.constant()) + position;
+      return extras->addTo(sums, dot, starts, run, weights.column);
     }
     int64_t count = c.taps[tap.size()];
     auto addTap = [&](Index at, Vectors values) {
-      return addTaps(sums.with(std::move(values)), left, panel, join(tap, {at}),
+      return addTaps(sums.with(std::move(values)), left, weights, join(tap, {at}),
                      position * count + at)
           .values;
     };
@@ -344,6 +357,7 @@ private:
   const TileShape tile;
   const int64_t blockRows;
   std::optional<Pointer> packed;
+  std::optional<ExtraSteps> extras;
   View right;
 };
 

@@ -29,6 +29,7 @@ struct Contraction {
   int64_t slack = 0;
 
   Value right;
+  int span = 0; ///< As spanOf() gives it.
   /// Its axes, in the order batch, taps, depth, column. That of a constant may have several for the
   /// depth.
   Layout rightLayout;

@@ -3,8 +3,10 @@
 #include "compiler/kernels/any_device.h"
 #include "compiler/kernels/products/across.h"
 #include "compiler/kernels/products/contraction.h"
+#include "compiler/kernels/products/winograd.h"
 #include "compiler/kernels/schedules.h"
 #include "compiler/rewrite/rewrites.h"
+#include "compiler/rewrite/spans.h"
 
 namespace wherry {
 
@@ -58,6 +60,7 @@ std::string scheduleDirect(Kernel& k, Op op, const Layout& filter, const Window&
                 .sumType = dtypeOf(op),
                 .depth = filter.shape.end()[-2],
                 .right = weights,
+                .span = spanOf(op),
                 .rightLayout = filter};
   bool planar = c.leftType != c.sumType && !isFloat(c.sumType) && constantOf(weights) &&
                 deepenByRow(c, input.layout, window, out.shape().back());
@@ -125,8 +128,9 @@ Layout filterOf(ConvOp op) {
 std::string schedule(Kernel& k, ConvOp op, const Epilogue& out) {
   if (isDepthwise(op))
     return scheduleDepthwise(k, op, out);
-  if (int tile = winogradTile(k, op))
-    return scheduleWinograd(k, op, out, tile);
+  if (std::optional<std::string> winograd =
+          isFloat(dtypeOf(op)) ? scheduleWinograd(k, op, out) : scheduleExactWinograd(k, op, out))
+    return *winograd;
   if (std::optional<std::string> across = scheduleAcross(k, op, out))
     return *across;
   std::string chosen;

@@ -10,7 +10,8 @@ Dot plainDot(const Kernel& k, DType type) {
       {.lanes = k.lanes(), .accumulate = multiplyAdd}, type, type, type, k.processor().registers};
 }
 
-Dot chooseDot(const Kernel& k, DType left, Value right, DType sum, int64_t run, int64_t rows) {
+Dot chooseDot(const Kernel& k, DType left, Value right, DType sum, int64_t run, int64_t rows,
+              int span) {
   Dot dot = plainDot(k, k.computedAs(sum));
   if (left == sum || isFloat(sum))
     return dot;
@@ -21,9 +22,11 @@ Dot chooseDot(const Kernel& k, DType left, Value right, DType sum, int64_t run, 
     dot.registers = k.isa().scalarRegisters;
   for (const MicroKernel& kernel : k.isa().microKernels) {
     if (sum != DType::I32 || !kernel.takesLeft(left) || !kernel.takesRight(dot.right) ||
-        run < kernel.leastRun || (kernel.squares && rows <= 1))
+        run < kernel.leastRun || (kernel.squares && rows <= 1) ||
+        (kernel.widen && (span == 0 || !graph::constantOf(right))))
       continue;
     Dot chosen{kernel, left, kernel.stored.value_or(dot.right), sum, dot.registers};
+    chosen.span = kernel.widen ? span : 1;
     if (isSignedInteger(chosen.right))
       return chosen;
     Range range = dot.right != DType::I8 && graph::constantOf(right) ? graph::rangeOf(right)
@@ -32,6 +35,16 @@ Dot chooseDot(const Kernel& k, DType left, Value right, DType sum, int64_t run, 
     if (std::max<int64_t>(range.high, 0) + chosen.bias <= graph::rangeOf(chosen.right).high)
       return chosen;
   }
+  return dot;
+}
+
+Dot dotOfHalves(const Kernel& k) {
+  Dot dot = plainDot(k, DType::I32);
+  dot.left = dot.right = DType::I16;
+  dot.widens = true;
+  for (const MicroKernel& kernel : llvm::reverse(k.isa().microKernels))
+    if (kernel.takesLeft(DType::I16) && kernel.takesRight(DType::I16))
+      static_cast<MicroKernel&>(dot) = kernel;
   return dot;
 }
 

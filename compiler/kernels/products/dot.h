@@ -13,6 +13,7 @@ struct Dot : MicroKernel {
   DType sum;
   int registers;    ///< That can hold sums and operands.
   int64_t bias = 0; ///< What is added to each weight where it is stored.
+  int span = 1;     ///< The steps after which int16 sums are widened.
 
   bool isNarrow() const { return left != sum; }
 };
@@ -21,7 +22,11 @@ struct Dot : MicroKernel {
 Dot plainDot(const Kernel& k, DType type);
 
 /// The best for a left operand of which `run` elements along the depth are neighbours in memory.
-Dot chooseDot(const Kernel& k, DType left, Value right, DType sum, int64_t run, int64_t rows);
+/// `span` is the product's, if it has one.
+Dot chooseDot(const Kernel& k, DType left, Value right, DType sum, int64_t run, int64_t rows,
+              int span = 0);
+/// For two operands of int16.
+Dot dotOfHalves(const Kernel& k);
 
 /// How a run of the depth falls into groups. Nothing beyond `readable` is read, so a last group
 /// that would reach further starts early, with zeros for weights where it repeats the one before.

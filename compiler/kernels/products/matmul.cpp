@@ -2,6 +2,7 @@
 #include "compiler/kernels/products/block_weights.h"
 #include "compiler/kernels/products/contraction.h"
 #include "compiler/kernels/schedules.h"
+#include "compiler/rewrite/spans.h"
 
 namespace wherry {
 namespace {
@@ -15,6 +16,7 @@ std::string scheduleProduct(Kernel& k, Op op, Value right, const Size& depth, co
                 .sumType = graph::dtypeOf(op),
                 .depth = depth,
                 .right = right,
+                .span = graph::spanOf(op),
                 .blocks = blocks};
   // Matrices that share one right operand are just more rows.
   for (int64_t axis = 0; axis < rank - 1; ++axis)

@@ -1,6 +1,7 @@
 #include "compiler/kernels/products/micro_kernel.h"
 
 #include "compiler/emit/sums.h"
+#include "compiler/isa/order.h"
 #include "compiler/isa/scalar.h"
 
 #include <bit>
@@ -29,22 +30,25 @@ int registersFor(const Kernel& k, const Dot& dot, int rows, int vectors, bool on
   // A scalar core is in order, so the next step's operands are loaded while this one's are in use.
   if (processor.vectorBytes == 0 && !processor.small && processor.registers > 16)
     return accumulators + rows + vectors + 2;
+  // Each sum has its int16 one beside it, or else the factor that widens them has a register.
+  if (dot.widen)
+    accumulators += dot.span > 1 ? accumulators : 1;
   // A row of the right operand stays in registers, unless it is used only once.
   int right = rows == 1 ? 1 : vectors;
   // Beside it: the left operand's element or, where that is a scalar, a mask; and the product.
   bool fused = processor.fusedMultiplyAdd && (!dot.isNarrow() || k.isa().fusesIntegers);
-  return accumulators + right + 1 + !fused;
+  return accumulators + right + 1 + (!fused || dot.widen);
 }
 
-/// Two multiply-adds and two loads a cycle, with a latency of four. Loads from the right operand
-/// come from further away, so they count for a little more.
+/// Two multiply-adds and two loads a cycle. Loads from the right operand come from further away, so
+/// they count for a little more.
 /// Scalar code is bound by the number of its instructions.
-double cyclesOfTile(int64_t rows, int64_t vectors, int lanes) {
+double cyclesOfTile(int64_t rows, int64_t vectors, int lanes, double latency) {
   if (rows == 0 || vectors == 0)
     return 0;
   if (lanes == 1)
     return rows * vectors + 1.25 * rows + vectors + 2;
-  return std::max({rows * vectors / 2.0, (rows + vectors) / 2.0, 4.0}) + 0.04 * rows +
+  return std::max({rows * vectors / 2.0, (rows + vectors) / 2.0, latency}) + 0.04 * rows +
          0.15 * vectors;
 }
 
@@ -66,7 +70,7 @@ public:
       return 1;
     if (byLane)
       return k.processor().vectorBytes / (d.group * (d.widens ? 2 : byteWidth(d.left)));
-    return d.group > 4 ? 2 : k.isa().unroll;
+    return d.group > 4 ? 2 : std::max(k.isa().unroll, d.span);
   }
 
   /// Adds `steps` steps, whose rows of the panel start at `first` and whose left elements at
@@ -75,7 +79,7 @@ public:
     Panel panel = right.from(first);
     if (steps > 1)
       panel.prefetchAhead(steps);
-    Vectors runs;
+    Vectors runs, halves(sums.size());
     for (const Pointer& row : byLane&& steps == unroll() ? rows : ArrayRef<Pointer>())
       runs.push_back(inRegister((row + start).load(steps * d.group)));
     for (int step = 0; step < steps; ++step) {
@@ -98,8 +102,12 @@ public:
         sums = multiplyAddInTurn(sums, xs, ws);
         continue;
       }
-      for (int r = 0; r < height; r += 1 + d.squares)
-        addRow(sums, r, d.squares ? concatenate({left(r), left(r + 1)}) : left(r), w);
+      for (int r = 0; r < height; r += 1 + d.squares) {
+        if (d.widen)
+          addHalves(sums, halves, r, left(r), w, (step + 1) % d.span == 0 || step + 1 == steps);
+        else
+          addRow(sums, r, d.squares ? concatenate({left(r), left(r + 1)}) : left(r), w);
+      }
     }
     return sums;
   }
@@ -141,6 +149,19 @@ private:
       sums[height * vectors + r] = d.accumulate(sums[height * vectors + r], x, w[0].like(d.bias));
   }
 
+  /// The int16 sums join the others at the end of a span.
+  void addHalves(Vectors& sums, Vectors& halves, int r, Vector x, const Vectors& w,
+                 bool endsSpan) const {
+    for (int v = 0; v < vectors; ++v) {
+      Vector &sum = sums[r * vectors + v], &half = halves[r * vectors + v];
+      half = d.accumulate(half, x, w[v]);
+      if (endsSpan)
+        sum = settled(sum + d.widen(std::exchange(half, {})));
+      else
+        half = settled(half);
+    }
+  }
+
   Kernel& k;
   const Dot& d;
   const int height, vectors;
@@ -152,12 +173,12 @@ private:
 
 } // namespace
 
-double cyclesPerStep(const TileShape& tile, int64_t rows, int64_t columns) {
+double cyclesPerStep(const TileShape& tile, int64_t rows, int64_t columns, double latency) {
   int64_t vectors = ceilDiv(columns, int64_t{tile.lanes});
   int64_t wholeTiles = rows / tile.rows, wholePanels = vectors / tile.vectors;
   auto panel = [&](int64_t width) {
-    return wholeTiles * cyclesOfTile(tile.rows, width, tile.lanes) +
-           cyclesOfTile(rows % tile.rows, width, tile.lanes);
+    return wholeTiles * cyclesOfTile(tile.rows, width, tile.lanes, latency) +
+           cyclesOfTile(rows % tile.rows, width, tile.lanes, latency);
   };
   return wholePanels * panel(tile.vectors) + panel(vectors % tile.vectors);
 }
@@ -177,7 +198,8 @@ std::vector<TileShape> rankTiles(const Kernel& k, const Dot& dot, int64_t rows, 
     // Each ragged edge is another copy of the kernel.
     int edges = (rows % tile.rows != 0) + (columns % tile.columns() != 0);
     double ofEdge = (processor.small ? 0.25 : 0.002) * processor.flashPrice;
-    return cyclesPerStep(tile, rows, columns) * (1 + edges * std::min(ofEdge, 1.0));
+    return cyclesPerStep(tile, rows, columns, dot.widen ? 1 : 4) *
+           (1 + edges * std::min(ofEdge, 1.0));
   };
   for (int r = rowStep; r <= std::min<int64_t>(rows, kMaxRows); r += rowStep) {
     for (int v = vectorStep;
@@ -259,6 +281,11 @@ Tile multiplyInto(Kernel& k, const Dot& dot, const Tile& tile, ArrayRef<Pointer>
     sums[at] = sums[at] - sums[products + at / tile.vectors()];
   sums.resize(products);
   return tile.with(sums);
+}
+
+Tile addStep(Kernel& k, const Dot& dot, const Tile& tile, ArrayRef<Pointer> rows, Index start,
+             int64_t readable, const Panel& right) {
+  return tile.with(Steps(k, dot, tile, rows, 1, right).add(tile.values, 0, start, 1, readable));
 }
 
 Tile unfoldSquares(Tile sums) {

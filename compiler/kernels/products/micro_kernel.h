@@ -21,7 +21,8 @@ inline TileShape chooseTile(const Kernel& k, int64_t rows, int64_t columns) {
   return chooseTile(k, plainDot(k, DType::F32), rows, columns);
 }
 /// The cycles that one step of depth takes over a whole result.
-double cyclesPerStep(const TileShape& tile, int64_t rows, int64_t columns);
+/// No step of a tile is shorter than the `latency` of a sum.
+double cyclesPerStep(const TileShape& tile, int64_t rows, int64_t columns, double latency = 4);
 
 class Tile {
 public:
@@ -66,6 +67,10 @@ inline Tile multiplyInto(Kernel& k, const Tile& tile, ArrayRef<Pointer> rows, In
                          const Size& depth, const Panel& right) {
   return multiplyInto(k, plainDot(k, tile.values[0].type()), tile, rows, stride, depth, 0, right);
 }
+/// Adds one step, whose left elements are at `start` in each row, and of which `readable` may be
+/// read.
+Tile addStep(Kernel& k, const Dot& dot, const Tile& tile, ArrayRef<Pointer> rows, Index start,
+             int64_t readable, const Panel& right);
 /// Sums that were made as squares, by rows.
 Tile unfoldSquares(Tile sums);
 

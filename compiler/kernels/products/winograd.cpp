@@ -1,6 +1,6 @@
-// Winograd's F(m×m, 3×3), which makes an m×m tile of outputs from (m+2)² products where the direct
-// method takes 9m². It interpolates at 0, ±1 and ∞ for m = 2, and at 0, ±√½, ±√2 and ∞ for m = 4,
-// which rounds a quarter as much as the usual ±1 and ±2. Larger tiles lose too much in float32.
+// Winograd's method in floats. It interpolates at 0, ±1 and ∞ for m = 2, and at 0, ±√½, ±√2 and ∞
+// for m = 4, which rounds a quarter as much as the usual ±1 and ±2. Larger tiles lose too much in
+// float32.
 //
 // A task transforms a block of input tiles into scratch memory. Then, a panel of output channels at
 // a time, it makes one matrix product for each of the (m+2)² positions and transforms those back.
@@ -9,11 +9,11 @@
 // only up to rounding. So a tile whose inputs are not finite, or dwarf those of one of its windows,
 // is made by the direct method. That finds a filter's corners among the transformed weights, and
 // the other five taps in a table of its own.
+#include "compiler/kernels/products/winograd.h"
+
 #include "compiler/emit/functions.h"
 #include "compiler/graph/decisions.h"
-#include "compiler/graph/rows.h"
-#include "compiler/kernels/products/micro_kernel.h"
-#include "compiler/kernels/schedules.h"
+#include "compiler/graph/window.h"
 
 #include <cmath>
 #include <numbers>
@@ -143,57 +143,24 @@ Gains gainsOf(const Tensor& filters) {
   return {gains, sure};
 }
 
-/// Applies a one-dimensional transform to the columns of a square, then to its rows.
-void transformSquare(int side, Vectors (*transform)(const Vectors&),
-                     function_ref<Vector(int, int)> load,
-                     function_ref<void(int, int, Vector)> store) {
-  std::vector<Vectors> rows;
-  for (int x = 0; x < side; ++x) {
-    Vectors column;
-    for (int y = 0; y < side; ++y)
-      column.push_back(load(y, x));
-    column = transform(column);
-    rows.resize(column.size());
-    for (auto [row, value] : llvm::zip(rows, column))
-      row.push_back(value);
-  }
-  for (auto [y, row] : llvm::enumerate(rows))
-    for (auto [x, value] : llvm::enumerate(transform(row)))
-      store(y, x, value);
-}
-
-Shape tileGrid(ConvOp op, int64_t m) {
-  return {sizeOf(op, 0), ceilDiv(sizeOf(op, 2), m), ceilDiv(sizeOf(op, 3), m)};
-}
-
-class WinogradSchedule {
+class WinogradSchedule : WinogradTiles {
 public:
   WinogradSchedule(Kernel& k, ConvOp op, const Epilogue& out, int m, const Gains& byChannel)
-      : k(k), op(op), out(out), m(m), side(m + 2), positions(side * side),
-        input(k.view(op.getInput())), depth(sizeOf(op.getInput(), 1).constant()),
-        columns(sizeOf(op, 1).constant()), grid(tileGrid(op, m)), tiles(product(grid)),
-        shape(chooseTile(k, tiles.estimate(), columns)), blockTiles(chooseBlockTiles()),
+      : WinogradTiles(k, op, out, m, plainDot(k, DType::F32)), blockTiles(chooseBlockTiles(5, 8)),
         // The odd line keeps the positions, which are written together, out of each other's cache
         // sets.
         inputPlane(roundUp(blockTiles * depth, int64_t{32}) + 16),
         productPlane(blockTiles * shape.columns()),
         weights(k.constant(packPanels(transformFilters(*constantOf(op.getFilter()), side),
                                       shape.columns(), shape.lanes))),
-        zeros(k.constant(Tensor(DType::F32, {depth}))),
         gains(k.constant(Tensor::fromDoubles(DType::F32, {depth}, byChannel.all))),
         sureGains(k.constant(Tensor::fromDoubles(DType::F32, {depth}, byChannel.sure))),
         otherTaps(k.constant(packPanels(tapsButCorners(*constantOf(op.getFilter())),
                                         shape.columns(), shape.lanes))) {}
 
   std::string emit() {
-    // With fewer blocks than threads, several threads each transform a block and share its panels.
-    Index blocks = k.size(ceilDiv(tiles, blockTiles)),
-          panels = ceilDiv(columns, int64_t{shape.columns()});
-    Index shares = min(ceilDiv(k.threads(), max(blocks, 1)), panels);
     double cycles = double(positions) * depth * cyclesPerStep(shape, tiles.estimate(), columns);
-    k.parallel(blocks * shares, cycles, [&](Index task) {
-      Index first = task / shares * blockTiles, end = min(first + blockTiles, k.size(tiles)),
-            share = task % shares;
+    forEachTask(blockTiles, cycles, [&](Index first, Index end, Index from, Index to) {
       Pointer inputs = k.scratch(DType::F32, positions * (inputPlane + productPlane) + blockTiles);
       Pointer products = inputs + positions * inputPlane;
       Pointer safe = (products + positions * productPlane).as(DType::I32);
@@ -201,9 +168,7 @@ public:
         Vector isSafe = emitInputTile(tile, inputs + (tile - first) * depth);
         (safe + (tile - first)).store(isSafe.convert(DType::I32));
       });
-      Index from = panels * share / shares * shape.columns(),
-            to = panels * (share + 1) / shares * shape.columns();
-      k.tiles(from, min(to, columns), columns, shape.columns(), [&](Index column, Index width) {
+      k.tiles(from, to, columns, shape.columns(), [&](Index column, Index width) {
         emitProducts(inputs, products, first, end, column, width);
         k.loop(first, end, 1, [&](Index tile) {
           Pointer own = products + (tile - first) * shape.columns();
@@ -213,38 +178,10 @@ public:
         });
       });
     });
-    return "winograd" + std::to_string(m) + " " + shape.text();
+    return text();
   }
 
 private:
-  /// A block's transformed inputs should stay in cache, but every block reads all the weights
-  /// again.
-  int64_t chooseBlockTiles() const {
-    int64_t fitting = k.processor().l2Bytes / 2 / (positions * depth * 4) / shape.rows;
-    Dims candidates;
-    for (int64_t rowTiles : Dims{std::clamp<int64_t>(fitting, 5, 8), 4, 12, 2, 8, 20, 1}) {
-      if (tiles.isConstant()) {
-        int64_t all = ceilDiv(tiles.constant(), int64_t{shape.rows}),
-                blocks = ceilDiv(all, rowTiles);
-        rowTiles = ceilDiv(all, blocks > 1 ? roundUp(blocks, int64_t{2}) : 1);
-      }
-      candidates.push_back(rowTiles * shape.rows);
-    }
-    return k.choices().pick("block", candidates);
-  }
-
-  /// The row (axis 2) or column (3) of the input that lies `offset` into a tile.
-  Index inputAt(const std::vector<Index>& cell, int64_t axis, Index offset) const {
-    return cell[axis - 1] * m - k.size(ConvOp(op).getBefore()[axis - 2]) + offset;
-  }
-  Index inputSize(int64_t axis) const { return k.size(input.layout.shape[axis]); }
-
-  Pointer pixelAt(const std::vector<Index>& cell, Index y, Index x) const {
-    Index row = inputAt(cell, 2, y), column = inputAt(cell, 3, x);
-    return select(isBelow(row, inputSize(2)) & isBelow(column, inputSize(3)),
-                  input.at(0, cell[0]).at(2, row).at(3, column).pointer(), zeros);
-  }
-
   /// Pixels of which each window of the tile has one: the middle four, or for m = 2 one of those.
   /// Where the image ends before them, so do the outputs whose windows lack its last pixels.
   std::vector<Pointer> centresOf(const std::vector<Index>& cell) const {
@@ -348,12 +285,6 @@ private:
 
   void emitOutputTile(Index tile, const Pointer& from, Index column, int64_t width) {
     std::vector<Index> cell = unflatten(k, grid, tile);
-    auto inside = [&](int64_t axis, int offset) -> Condition {
-      const Size& size = out.shape()[axis];
-      bool always =
-          offset == 0 || exactDiv(size, m) || (size.isConstant() && offset < size.constant() % m);
-      return always ? true : cell[axis - 1] * m + offset < k.size(size);
-    };
     k.tiles(width, shape.lanes, [&](Index channel, Index count) {
       Epilogue corner =
           out.at(0, cell[0]).at(1, column + channel).at(2, cell[1] * m).at(3, cell[2] * m);
@@ -363,7 +294,7 @@ private:
             return (from + (y * side + x) * productPlane + channel).load(shape.lanes);
           },
           [&](int y, int x, Vector value) {
-            k.when(inside(2, y) & inside(3, x),
+            k.when(isInside(cell, 2, y) & isInside(cell, 3, x),
                    [&] { corner.at(2, y).at(3, x).store(1, {shape.lanes, count}, value); });
           });
     });
@@ -380,10 +311,7 @@ private:
   void emitDirectTile(Index tile, const Pointer& room, Index column, int64_t width) {
     std::vector<Index> cell = unflatten(k, grid, tile);
     int64_t vectors = ceilDiv(width, int64_t{shape.lanes}), stride = vectors * shape.lanes;
-    auto inImage = [&](int64_t axis) {
-      return min(k.size(out.shape()[axis]) - cell[axis - 1] * m, m);
-    };
-    k.loop(inImage(2), [&](Index y) {
+    k.loop(inImage(cell, 2), [&](Index y) {
       Vectors sums(m * vectors, Vector::constant(k, DType::F32, shape.lanes, 0));
       sums = k.loop(0, 9, 1, sums, [&](Index tap, const Vectors& before) {
         Pointer taps = tapAt(tap, column, stride);
@@ -403,7 +331,7 @@ private:
         Epilogue row =
             out.at(0, cell[0]).at(1, column + channel).at(2, cell[1] * m + y).at(3, cell[2] * m);
         Index count = width == stride ? Index(shape.lanes) : min(width - channel, shape.lanes);
-        k.loop(inImage(3), [&](Index x) {
+        k.loop(inImage(cell, 3), [&](Index x) {
           row.at(3, x).store(1, {shape.lanes, count},
                              (room + x * productPlane + channel).load(shape.lanes));
         });
@@ -411,30 +339,15 @@ private:
     });
   }
 
-  Kernel& k;
-  ConvOp op;
-  const Epilogue& out;
-  const int m, side, positions;
-  const View input;
-  const int64_t depth, columns;
-  const Shape grid;
-  const Size tiles;
-  const TileShape shape;
   const int64_t blockTiles, inputPlane, productPlane;
-  const Pointer weights, zeros, gains, sureGains, otherTaps;
+  const Pointer weights, gains, sureGains, otherTaps;
 };
 
-} // namespace
-
+/// The side of the output tile with which it would be fastest, or 0 for the direct method.
 int winogradTile(const Kernel& k, ConvOp op) {
   Window window = windowOf(op);
   Value x = op.getInput();
-  if (k.processor().small || window.taps != Dims{3, 3} || window.strides != Dims{1, 1} ||
-      window.dilations != Dims{1, 1} || op.getGroups() != 1 || dtypeOf(x) != DType::F32 ||
-      !constantOf(op.getFilter()) || !sizeOf(x, 1).isConstant() || placeOf(x).strides[1] != 1)
-    return 0;
-  // Its weights take at least twice the room.
-  if (k.processor().flashPrice > 1)
+  if (!suitsWinograd(k, op) || dtypeOf(x) != DType::F32)
     return 0;
   // With more padding than one pixel, a window may have no part in the image.
   for (size_t axis : {0, 1}) {
@@ -453,25 +366,22 @@ int winogradTile(const Kernel& k, ConvOp op) {
     return double(positions * depth) *
            (std::max(arithmetic, memory) + 0.3 * std::min(arithmetic, memory));
   };
-  auto tilesOf = [&](int64_t m) {
-    Shape grid = tileGrid(op, m);
-    grid[1] = ceilDiv(wholeRowsOf(op), m);
-    return product(grid).estimate();
-  };
-  std::map<int, double> cycles{{0, productCycles(tilesOf(1), 9)}};
+  std::map<int, double> cycles{{0, productCycles(tileCount(op, 1), 9)}};
   for (int m : {2, 4}) {
-    int64_t tiles = tilesOf(m), positions = (m + 2) * (m + 2);
+    int64_t tiles = tileCount(op, m), positions = (m + 2) * (m + 2);
     int64_t vectors = ceilDiv(depth, int64_t{k.lanes()}) + ceilDiv(columns, int64_t{k.lanes()});
     cycles[m] = productCycles(tiles, positions) + 5.0 * tiles * positions * vectors;
   }
-  std::vector<int> sides{0, 2, 4};
-  llvm::stable_sort(sides, [&](int a, int b) { return cycles[a] < cycles[b]; });
-  return k.choices().pick("algorithm", sides,
-                          [](int m) { return m == 0 ? "direct" : "winograd" + std::to_string(m); });
+  return pickWinogradTile(k, cycles);
 }
 
-std::string scheduleWinograd(Kernel& k, ConvOp op, const Epilogue& out, int tile) {
-  return WinogradSchedule(k, op, out, tile, gainsOf(*constantOf(op.getFilter()))).emit();
+} // namespace
+
+std::optional<std::string> scheduleWinograd(Kernel& k, ConvOp op, const Epilogue& out) {
+  int m = winogradTile(k, op);
+  if (m == 0)
+    return std::nullopt;
+  return WinogradSchedule(k, op, out, m, gainsOf(*constantOf(op.getFilter()))).emit();
 }
 
 } // namespace wherry

@@ -1,5 +1,7 @@
 #include "compiler/rewrite/quantized/affine.h"
 
+#include "compiler/rewrite/ranges.h"
+
 #include <cmath>
 
 namespace wherry::graph {
@@ -39,8 +41,12 @@ std::optional<double> magnitudeByMaking(Value x, int depth) {
   auto operand = [&](unsigned at) { return magnitudeOf(op->getOperand(at), depth - 1); };
   if (isView(op) || (mapOf(x, Fn::Cast) && !isFloat(dtypeOf(op->getOperand(0)))))
     return operand(0);
-  if (isa<ConvOp, ConvTransposeOp, MatMulOp>(op))
-    return operand(0) * operand(1) * termsOf(op);
+  if (isa<ConvOp, ConvTransposeOp, MatMulOp>(op)) {
+    double most = operand(0) * operand(1) * termsOf(op);
+    // Where bits run short, it is worth adding up the weights.
+    bool isTight = most > 0x1p30 && dtypeOf(x) == DType::I32;
+    return isTight ? std::min(most, double(reachOf(rangeOf(x)))) : most;
+  }
   if (isa<PoolOp, ReduceOp>(op) && op->getAttrOfType<FnAttr>("fn").getValue() == Fn::Add)
     return operand(0) * termsOf(op);
   if (mapOf(x, Fn::Add) && constantOf(op->getOperand(1)))

@@ -1,5 +1,6 @@
 // op(dequantize(x)) becomes dequantize(op(x)). One pass from inputs to outputs carries a dequantize
 // through any run of such operations, and a dequantize with several users goes past each of them.
+#include "compiler/rewrite/quantized/pieces.h"
 #include "compiler/rewrite/quantized/reals.h"
 #include "compiler/rewrite/quantized/steps.h"
 
@@ -142,6 +143,9 @@ Value summed(Builder& g, Operation* op, ArrayRef<Affine> factors, Value scale) {
         })[0];
   } else {
     DType type = reach * termsOf(op) <= INT32_MAX ? DType::I32 : DType::I64;
+    if (type == DType::I64 && factors.size() == 2)
+      if (Value total = productInPieces(g, op, factors[0], factors[1], scale))
+        return g.convert(total, dtypeOf(op->getResult(0)));
     sums = rebuilt(op, centred(type), type);
   }
   return g.convert(g.dequantize(sums, scale, g.scalar(dtypeOf(sums), 0)),

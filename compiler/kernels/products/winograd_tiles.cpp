@@ -1,0 +1,116 @@
+#include "compiler/graph/rows.h"
+#include "compiler/graph/window.h"
+#include "compiler/kernels/products/winograd.h"
+
+namespace wherry {
+
+using namespace graph;
+
+namespace {
+
+Shape tileGrid(ConvOp op, int64_t m) {
+  return {sizeOf(op, 0), ceilDiv(sizeOf(op, 2), m), ceilDiv(sizeOf(op, 3), m)};
+}
+
+} // namespace
+
+bool suitsWinograd(const Kernel& k, ConvOp op) {
+  Window window = windowOf(op);
+  Value x = op.getInput();
+  // Its code is longer, and weights of floats take at least twice the room.
+  return !k.processor().small && k.processor().flashPrice <= 1 && window.taps == Dims{3, 3} &&
+         window.strides == Dims{1, 1} && window.dilations == Dims{1, 1} && op.getGroups() == 1 &&
+         constantOf(op.getFilter()) && sizeOf(x, 1).isConstant() && placeOf(x).strides[1] == 1;
+}
+
+int64_t tileCount(ConvOp op, int64_t m) {
+  Shape grid = tileGrid(op, m);
+  grid[1] = ceilDiv(wholeRowsOf(op), m);
+  return product(grid).estimate();
+}
+
+int pickWinogradTile(const Kernel& k, const std::map<int, double>& cycles) {
+  auto keys = llvm::make_first_range(cycles);
+  std::vector<int> sides(keys.begin(), keys.end());
+  llvm::stable_sort(sides, [&](int a, int b) { return cycles.at(a) < cycles.at(b); });
+  return k.choices().pick("algorithm", sides,
+                          [](int m) { return m == 0 ? "direct" : "winograd" + std::to_string(m); });
+}
+
+void transformSquare(int side, Vectors (*transform)(const Vectors&),
+                     function_ref<Vector(int, int)> load,
+                     function_ref<void(int, int, Vector)> store) {
+  std::vector<Vectors> rows;
+  for (int x = 0; x < side; ++x) {
+    Vectors column;
+    for (int y = 0; y < side; ++y)
+      column.push_back(load(y, x));
+    column = transform(column);
+    rows.resize(column.size());
+    for (auto [row, value] : llvm::zip(rows, column))
+      row.push_back(value);
+  }
+  for (auto [y, row] : llvm::enumerate(rows))
+    for (auto [x, value] : llvm::enumerate(transform(row)))
+      store(y, x, value);
+}
+
+WinogradTiles::WinogradTiles(Kernel& k, ConvOp op, const Epilogue& out, int m, const Dot& dot)
+    : k(k), op(op), out(out), m(m), side(m + 2), positions(side * side), dot(dot),
+      input(k.view(op.getInput())), depth(sizeOf(op.getInput(), 1).constant()),
+      columns(sizeOf(op, 1).constant()), grid(tileGrid(op, m)), tiles(product(grid)),
+      shape(chooseTile(k, dot, tiles.estimate(), columns)),
+      outside(
+          k.constant(Tensor::fromIntegers(input.data.type(), {depth}, Dims(depth, op.getFill())))) {
+}
+
+// A block's transformed inputs should stay in cache, but every block reads all the weights again.
+int64_t WinogradTiles::chooseBlockTiles(int64_t least, int64_t most) const {
+  int64_t fitting =
+      k.processor().l2Bytes / 2 / (positions * depth * byteWidth(dot.left)) / shape.rows;
+  Dims candidates;
+  for (int64_t rowTiles : Dims{std::clamp(fitting, least, most), 4, 12, 2, 8, 20, 1}) {
+    if (tiles.isConstant()) {
+      int64_t all = ceilDiv(tiles.constant(), int64_t{shape.rows}), blocks = ceilDiv(all, rowTiles);
+      rowTiles = ceilDiv(all, blocks > 1 ? roundUp(blocks, int64_t{2}) : 1);
+    }
+    candidates.push_back(rowTiles * shape.rows);
+  }
+  return k.choices().pick("block", candidates);
+}
+
+void WinogradTiles::forEachTask(int64_t blockTiles, double cycles,
+                                function_ref<void(Index, Index, Index, Index)> body) const {
+  // With fewer blocks than threads, several threads each transform a block and share its panels.
+  Index blocks = k.size(ceilDiv(tiles, blockTiles)),
+        panels = ceilDiv(columns, int64_t{shape.columns()});
+  Index shares = min(ceilDiv(k.threads(), max(blocks, 1)), panels);
+  k.parallel(blocks * shares, cycles, [&](Index task) {
+    Index first = task / shares * blockTiles, share = task % shares;
+    body(first, min(first + blockTiles, k.size(tiles)), panels * share / shares * shape.columns(),
+         min(panels * (share + 1) / shares * shape.columns(), columns));
+  });
+}
+
+Index WinogradTiles::inputAt(const std::vector<Index>& cell, int64_t axis, Index offset) const {
+  return cell[axis - 1] * m - k.size(ConvOp(op).getBefore()[axis - 2]) + offset;
+}
+
+Pointer WinogradTiles::pixelAt(const std::vector<Index>& cell, Index y, Index x) const {
+  Index row = inputAt(cell, 2, y), column = inputAt(cell, 3, x);
+  return select(isBelow(row, inputSize(2)) & isBelow(column, inputSize(3)),
+                input.at(0, cell[0]).at(2, row).at(3, column).pointer(), outside);
+}
+
+Condition WinogradTiles::isInside(const std::vector<Index>& cell, int64_t axis, int offset) const {
+  const Size& size = out.shape()[axis];
+  bool always =
+      offset == 0 || exactDiv(size, m) || (size.isConstant() && offset < size.constant() % m);
+  return always ? true : cell[axis - 1] * m + offset < k.size(size);
+}
+
+Index WinogradTiles::inImage(const std::vector<Index>& cell, int64_t axis) const {
+  return min(k.size(out.shape()[axis]) - cell[axis - 1] * m, m);
+}
+
+} // namespace wherry

@@ -71,6 +71,7 @@ bench: test-tools build
 	$(PYTHON) bench/state.py --write docs/performance.md
 	$(PYTHON) bench/classical.py --write docs/performance.md
 	$(PYTHON) bench/language.py --billion --emulate raspberry-pi-5 --write docs/performance.md
+	$(PYTHON) bench/language_rounding.py --write docs/performance.md
 	@scripts/setup.sh native
 	$(PYTHON) bench/speech.py --write docs/performance.md
 	$(PYTHON) bench/instructions.py --networks --write docs/performance.md

@@ -38,9 +38,9 @@ def smollm_folder() -> Path:
     return Path(snapshot_download("HuggingFaceTB/SmolLM2-135M-Instruct", allow_patterns=files))
 
 
-def text_tokens() -> list[int]:
+def text_tokens(file: Path = TEXT) -> list[int]:
     tokenizer = Tokenizer.from_file(str(smollm_folder() / "tokenizer.json"))
-    return list(tokenizer.encode(" ".join(TEXT.read_text().split())).ids)
+    return list(tokenizer.encode(" ".join(file.read_text().split())).ids)
 
 
 def kept(name: str, make: Callable[[Path], object]) -> Path:

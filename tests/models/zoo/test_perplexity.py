@@ -3,6 +3,7 @@
 import pytest
 
 import language_models
+import language_rounding
 from language_engines import Client
 
 PASSAGES, LENGTH = 4, 512
@@ -26,3 +27,15 @@ def test_perplexity_is_within_a_hundredth_of_llama_cpp_s(wherry, tmp_path, kind)
     print(kind, found)
     assert found["plain"] < 50, "the file does not hold a model of language"
     assert found["wherry"] == pytest.approx(found["plain"], rel=0.01)
+
+
+def test_int4_predicts_better_than_llama_cpp_s_q4_0_and_is_no_larger(wherry, tmp_path):
+    file, module = language_models.smollm("Q4_0"), tmp_path / "model.so"
+    model = language_models.smollm_folder(), "--weights", "int4"
+    wherry("compile", *model, "-o", module)
+    assert module.stat().st_size <= file.stat().st_size
+    wherry("compile", *model, "--method", "score", "-o", module)
+    ours = language_rounding.perplexities("wherry", module)
+    module.unlink()
+    for own, theirs in zip(ours, language_rounding.perplexities("plain", file), strict=True):
+        assert own < 0.97 * theirs

@@ -12,7 +12,7 @@ namespace wherry {
 namespace {
 
 Tensor normal(int64_t rows, int64_t depth, double mean = 0, DType type = DType::F32) {
-  std::mt19937 random(1);
+  std::mt19937 random(1); // NOLINT(bugprone-random-generator-seed): every run has the same matrix.
   std::normal_distribution<double> draw(mean);
   Tensor matrix(type, {rows, depth});
   for (int64_t at = 0; at < matrix.count(); ++at)

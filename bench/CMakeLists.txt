@@ -12,3 +12,6 @@ find_package(Threads REQUIRED)
 add_executable(read_peak read_peak.cpp)
 target_compile_options(read_peak PRIVATE -O2)
 target_link_libraries(read_peak PRIVATE Threads::Threads)
+
+add_executable(gpu_peak gpu_peak.cpp)
+target_link_libraries(gpu_peak PRIVATE wherry_runtime)

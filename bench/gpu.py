@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Time Wherry on Vulkan beside IREE and ncnn, and on OpenCL beside its own CPU code.
 
-docs/performance.md has the method.
+On a real GPU it also gives the share of that GPU's peak. docs/performance.md has the method.
 """
 
 import argparse
@@ -21,6 +21,7 @@ from typing import IO
 import numpy as np
 
 import engines
+import gpu_share
 from engines import BUILD
 from fill import GRAPHS
 from report import publish, table
@@ -28,7 +29,7 @@ from subjects import FLOAT_TOLERANCE, Catalog
 
 PEERS = {"iree": ("IREE", "iree-base-compiler"), "ncnn": ("ncnn", "ncnn")}
 PATIENCE_SECONDS = 60
-TABLES = {"vulkan": ["vulkan", *PEERS], "opencl": ["opencl", "cpu"]}
+APIS = ["vulkan", "opencl"]
 
 
 class Engine:
@@ -99,38 +100,58 @@ def measure(source: Path, names: list[str], rounds: int) -> dict[str, float | st
         return {name: ready[name].failure or statistics.median(times[name]) * 1e3 for name in names}
 
 
-def row_of(model: Path, api: str, rounds: int) -> list[str]:
-    ms = measure(model, TABLES[api], rounds)
+def row_of(model: Path, names: list[str], rounds: int) -> list[str]:
+    ms = measure(model, names, rounds)
     ours, *others = (time for time in ms.values() if isinstance(time, float))
     cells = [time if isinstance(time, str) else f"{time:.1f}" for time in ms.values()]
     return [model.stem, *cells, f"{min(others) / ours:.2f}" if others else "-"]
+
+
+def comparison(api: str, device: str, models: list[str], peers: list[str], rounds: int) -> str:
+    title = f"On `{device}`, with {len(os.sched_getaffinity(0))} cores"
+    names, heading = [api, "cpu"], ["OpenCL ms", "CPU ms", "share of the CPU's speed"]
+    if api == "vulkan":
+        versions = (f"{PEERS[it][0]} {importlib.metadata.version(PEERS[it][1])}" for it in peers)
+        title += f", beside {' and '.join(versions)}"
+        names = [api, *peers]
+        heading = ["Wherry ms", *(f"{PEERS[it][0]} ms" for it in peers), "× the fastest peer"]
+    rows = [["model", *heading]]
+    for name in models:
+        model = Catalog().filled(name) if name in GRAPHS else Path(name)
+        rows.append(row_of(model, names, rounds))
+        print(*rows[-1], file=sys.stderr, flush=True)
+    return f"{title}:\n\n{table(rows)}"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("models", nargs="*", help=f"{', '.join(GRAPHS)}, or X.onnx with X.inputs.npz beside it")
-    add("--tables", nargs="+", choices=TABLES, default=list(TABLES))
+    add("--tables", nargs="+", choices=[*APIS, "peak"], default=[*APIS, "peak"])
+    add("--peers", nargs="+", choices=PEERS, default=list(PEERS))
     add("--rounds", type=int, default=3, help="each engine's turns, of at least 0.2 s")
+    add("--side", type=int, help="for the peak: the product's side (4096); admits software drivers")
+    add("--network", default="resnet50", help="for the peak: a network's name, or X.onnx")
     add("--write", type=Path, metavar="PAGE", help="rewrite the tables in this page")
     args = parser.parse_args()
     (machine,) = json.loads(subprocess.check_output([BUILD / "bin/wherry", "devices", "--json"]))
-    devices = {gpu["api"]: gpu["name"] for gpu in machine["gpu_devices"] if gpu["preferred"]}
-    for api in args.tables:
+    devices = {gpu["api"]: gpu for gpu in machine["gpu_devices"] if gpu["preferred"]}
+    for api in filter(APIS.__contains__, args.tables):
         if api not in devices:
             sys.exit(f"error: there is no {api} device\nhint: `wherry doctor` says why")
-        title = f"On `{devices[api]}`, with {len(os.sched_getaffinity(0))} cores"
-        heading = ["model", "OpenCL ms", "CPU ms", "share of the CPU's speed"]
-        if api == "vulkan":
-            peers = (f"{name} {importlib.metadata.version(it)}" for name, it in PEERS.values())
-            title += f", beside {' and '.join(peers)}"
-            heading = ["model", "Wherry ms", "IREE ms", "ncnn ms", "× the faster"]
-        rows = [heading]
-        for name in args.models or GRAPHS:
-            model = Catalog().filled(name) if name in GRAPHS else Path(name)
-            rows.append(row_of(model, api, args.rounds))
-            print(*rows[-1], file=sys.stderr, flush=True)
-        publish(args.write, api, f"{title}:\n\n{table(rows)}")
+        models = args.models or list(GRAPHS)
+        publish(
+            args.write, api, comparison(api, devices[api]["name"], models, args.peers, args.rounds)
+        )
+
+    parts = []
+    for api, gpu in devices.items():
+        if "peak" in args.tables and (args.side or "+software" not in gpu["target"]):
+            peak, rows = gpu_share.shares(api, gpu["target"], args.network, args.side or 4096)
+            title = f"On `{gpu['name']}` through {api}, whose peak is {2e-9 * peak:,.0f} GFLOP/s"
+            parts.append(f"{title}:\n\n{table(rows)}")
+    if parts:
+        publish(args.write, "peak of a GPU", "\n\n".join(parts))
 
 
 if __name__ == "__main__":

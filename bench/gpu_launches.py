@@ -98,8 +98,10 @@ def trace(model: Path, gpu: str, flags: list[str]) -> Trace:
     ]
     with tempfile.TemporaryDirectory() as name:
         folder, module = Path(name), Path(name, "model.so")
-        command = [WHERRY, "compile", model, "-t", f"host,gpu={gpu}", *shapes, *flags, "-o", module]
-        subprocess.run(command, check=True, stdout=sys.stderr)
+        options = ["-t", f"host,gpu={gpu}", *shapes, *flags]
+        subprocess.run(
+            [WHERRY, "compile", model, *options, "-o", module], check=True, stdout=sys.stderr
+        )
         layers = json.loads(subprocess.check_output([WHERRY, "inspect", module, "--json"]))[
             "kernels"
         ]

@@ -135,7 +135,7 @@ class Catalog:
             "minilm": partial(self.kept, "minilm", self.minilm),
             "whisper_encoder": partial(self.kept, "whisper_encoder", self.whisper_encoder),
             "distilgpt2": partial(self.kept, "distilgpt2", self.distilgpt2, ("past", "total")),
-            PRODUCT: partial(self.kept, PRODUCT, self.product),
+            PRODUCT: partial(self.kept, PRODUCT, partial(product_of, 1024)),
         }
 
     def subject(self, name: str) -> Subject:
@@ -234,17 +234,18 @@ class Catalog:
         _, *past = engines.onnxruntime()(exported, prompt, 1)()
         return model, step(TOKENS - 1, TOKENS, past)
 
-    def product(self) -> tuple[onnx.ModelProto, Arrays]:
-        x, weights = np.random.default_rng(0).standard_normal((2, 1024, 1024), np.float32)
-        given, result = (
-            [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, x.shape)] for name in "xy"
-        )
-        nodes = [helper.make_node("MatMul", ["x", "w"], ["y"])]
-        graph = helper.make_graph(
-            nodes, PRODUCT, given, result, [numpy_helper.from_array(weights, "w")]
-        )
-        opsets = [helper.make_opsetid("", 17)]
-        return helper.make_model(graph, opset_imports=opsets, ir_version=8), {"x": x}
+
+def product_of(side: int) -> tuple[onnx.ModelProto, Arrays]:
+    x, weights = np.random.default_rng(0).standard_normal((2, side, side), np.float32)
+    given, result = (
+        [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, x.shape)] for name in "xy"
+    )
+    nodes = [helper.make_node("MatMul", ["x", "w"], ["y"])]
+    graph = helper.make_graph(
+        nodes, f"matmul_{side}", given, result, [numpy_helper.from_array(weights, "w")]
+    )
+    opsets = [helper.make_opsetid("", 17)]
+    return helper.make_model(graph, opset_imports=opsets, ir_version=8), {"x": x}
 
 
 def minilm_file() -> Path:

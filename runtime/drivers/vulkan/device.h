@@ -54,6 +54,8 @@ public:
   wherry_status retire(Batch& batch, uint64_t* times, Report& report) override;
 
 private:
+  static constexpr const char* kValidationLayer = "VK_LAYER_KHRONOS_validation";
+
   struct Functions {
 #define WHERRY_DECLARE(name) PFN_vk##name name;
     WHERRY_VULKAN_FUNCTIONS(WHERRY_DECLARE)
@@ -66,6 +68,7 @@ private:
   void findFeatures(VkPhysicalDevice physical, uint32_t version, Facts& facts,
                     Features& features) const;
   void findFeatures(VkPhysicalDevice physical, uint32_t version, Facts& facts) const;
+  bool layerKnowsMatrices() const;
   void findExtensions(VkPhysicalDevice physical, uint32_t version, Features& features) const;
   uint32_t findMatrixSides(VkPhysicalDevice physical) const;
   wherry_status createDevice(uint32_t version, Report& report);

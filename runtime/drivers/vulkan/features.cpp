@@ -73,6 +73,20 @@ struct VulkanDevice::Features {
   MatrixFeatures matrices = {kMatrixFeaturesType};
 };
 
+// An older validation layer takes the extension's structures for a mistake.
+bool VulkanDevice::layerKnowsMatrices() const {
+  auto list = reinterpret_cast<PFN_vkEnumerateInstanceLayerProperties>(
+      find_(nullptr, "vkEnumerateInstanceLayerProperties"));
+  VkLayerProperties layers[32];
+  uint32_t count = 32;
+  if (!validates || !list || list(&count, layers) < 0)
+    return !validates;
+  for (uint32_t at = 0; at < count; ++at)
+    if (equal(layers[at].layerName, kValidationLayer))
+      return layers[at].specVersion >= VK_MAKE_API_VERSION(0, 1, 3, 255);
+  return false;
+}
+
 void VulkanDevice::findExtensions(VkPhysicalDevice physical, uint32_t version,
                                   Features& features) const {
   uint32_t count = 0;
@@ -81,7 +95,8 @@ void VulkanDevice::findExtensions(VkPhysicalDevice physical, uint32_t version,
   auto* listed = static_cast<VkExtensionProperties*>(platform::allocatePages(bytes));
   if (!listed || vk_.EnumerateDeviceExtensionProperties(physical, nullptr, &count, listed) < 0)
     count = 0;
-  for (size_t known = 0; known < kExtensions; ++known) {
+  size_t usable = layerKnowsMatrices() ? kExtensions : kMatrices;
+  for (size_t known = 0; known < usable; ++known) {
     bool& has = features.has[known] = version >= kKnown[known].core;
     for (uint32_t at = 0; at < count && !has; ++at) {
       has = equal(listed[at].extensionName, kKnown[known].name);

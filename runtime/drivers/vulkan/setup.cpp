@@ -4,8 +4,6 @@
 namespace wherry::runtime::gpu {
 namespace {
 
-constexpr const char* kValidationLayer = "VK_LAYER_KHRONOS_validation";
-
 const char* nameOf(VkResult result) {
   switch (result) {
   case VK_ERROR_OUT_OF_HOST_MEMORY: return "VK_ERROR_OUT_OF_HOST_MEMORY";

@@ -45,7 +45,10 @@ std::vector<std::function<void()>> deferred;
 std::set<cl_event> failedEvents;
 bool hangs = false;
 
-void noteSubmission() { hangs |= theDouble().healthy >= 0 && theDouble().healthy-- == 0; }
+void noteSubmission() {
+  if (theDouble().healthy >= 0)
+    hangs |= theDouble().healthy-- == 0;
+}
 
 void noteLaunch(uint64_t groups) {
   theDouble().groups += groups;

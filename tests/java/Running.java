@@ -51,6 +51,22 @@ public class Running extends Cases {
         }
     }
 
+    /** A round trip to any GPU takes longer than two products do on the CPU. */
+    public static void theFasterOfGpuAndCpuIsKept() {
+        for (boolean timed : new boolean[] {false, true}) {
+            Options options = new Options();
+            options.gpuIfFaster = timed;
+            options.cacheFolder = new File("kernels");
+            try (Module module = load("either"); Instance model = new Instance(module, options)) {
+                model.setInput("total", new float[] {1, 2});
+                model.setInput("scale", new float[] {10});
+                model.run();
+                same(model.getOutput("seen").toFloatArray(), new float[] {10, 20});
+                same(model.getTarget().contains("gpu="), !timed);
+            }
+        }
+    }
+
     public static void everyTypeCrosses() {
         Map<String, Tensor> inputs = Map.ofEntries(
                 Map.entry("float16", Tensor.allocate(DataType.FLOAT16, 2).put(new float[] {1.5f, -2})),

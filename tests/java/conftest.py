@@ -60,6 +60,7 @@ def write_modules(wherry, folder):
     peek = "g (float[2] total, float scale) => (float[2] seen) { seen = Mul(total, scale) }"
     methods = f"--method=add={model('add', add)}", f"--method=peek={model('peek', peek)}"
     build("counter", *methods, "--state", "next=total")
+    build("either", folder / "peek.onnx", "-t", "host,gpu=vulkan+software", "-t", "host")
     history = """g (float[n] past, float[1] x) => (float[m] next, float[1] y) {
         next = Concat<axis=0>(past, x)  y = ReduceSum(next) }"""
     build("history", model("history", history), "--state", "next=past")

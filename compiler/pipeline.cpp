@@ -96,9 +96,11 @@ constexpr Stage kTargetStages[] = {
     {"store-as-halves", storeAsHalves, inHalves},
     {"order-layers", run<graph::orderLayers>, shortOfMemory},
     {"run-in-bands", runInBands, withArenaLimit},
+    {"pad-gpu-channels", run<gpu::padChannels>, onGpu},
     {"update-in-place", run<graph::updateInPlace>, withStates},
     {"choose-layouts", run<graph::chooseLayouts>},
     {"keep-in-cache", run<keepInCache>, withCaches},
+    {"align-gpu-results", run<gpu::alignResults>, onGpu},
     {"split-gpu-layers", run<gpu::splitLayers>, onGpu},
     {"fuse-gpu-attention", run<gpu::fuseAttention>, onGpu},
     {"stage-gpu-operands", run<gpu::stageOperands>, onGpu},
@@ -181,7 +183,7 @@ Program programOf(Graph graph, const Job& job, const Path& dumpFolder,
   ArenaPlan arena = planArena(lifetimesOf(graph), alignmentFor(job.target.processor));
   std::optional<gpu::GpuOffload> offload;
   if (job.target.gpu)
-    offload.emplace(*job.target.gpu, arena);
+    offload.emplace(*job.target.gpu, arena, job.options.maxArena.has_value());
   Program program = generateKernels(graph, arena, job.target, offload ? &*offload : nullptr,
                                     job.options.tuning, earlierWeights);
   if (offload && !dumpFolder.empty())

@@ -91,6 +91,8 @@ public:
 
   /// A schedule may ask for several launches, and is then run once for each.
   int pass = 0, passes = 1;
+  /// Whether a schedule should do without the scratch memory that would only make it faster.
+  bool frugal = false;
 
   // ---- Memory
 

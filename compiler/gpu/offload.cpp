@@ -88,11 +88,12 @@ Shader finish(Kernel& k) {
 }
 
 /// Adds the layer's next launch to `all`, and says whether there are more.
-bool writeNext(std::vector<Written>& all, LayerOp layer, const Gpu& gpu, int lanes,
-               Choices choices) {
+bool writeNext(std::vector<Written>& all, LayerOp layer, const Gpu& gpu, int lanes, bool frugal,
+               Choices& choices) {
   mlir::OwningOpRef<mlir::ModuleOp> module = mlir::ModuleOp::create(layer.getLoc());
   Kernel k(*module, gpu, layer, lanes, choices);
   k.pass = static_cast<int>(all.size());
+  k.frugal = frugal;
   std::string schedule = scheduleLayer(k, layer);
   Shader shader = finish(k);
   bool isBound =
@@ -133,7 +134,7 @@ bool hasLateProducts(Graph graph) {
   });
 }
 
-std::vector<Written> write(LayerOp layer, const Gpu& gpu, const Choices& choices) {
+std::vector<Written> write(LayerOp layer, const Gpu& gpu, const Choices& choices, bool frugal) {
   Operation* anchor = layer.getAnchor();
   auto isLateValue = [](Value x) { return isLate(shapeOf(x)); };
   if ((isLateValue(layer) || llvm::any_of(layer.getInputs(), isLateValue)) &&
@@ -146,14 +147,16 @@ std::vector<Written> write(LayerOp layer, const Gpu& gpu, const Choices& choices
     throw Unsupported{kNeedsFloat64};
   auto withLanes = [&](int lanes) {
     std::vector<Written> all;
-    while (writeNext(all, layer, gpu, lanes, choices)) {
+    Choices ofAll = choices;
+    while (writeNext(all, layer, gpu, lanes, frugal, ofAll)) {
     }
     return all;
   };
   try {
     return withLanes(4);
   } catch (const Unsupported&) {
-    return withLanes(1);
+    return frugal || !llvm::isa_and_present<ConvOp>(anchor) ? withLanes(1)
+                                                            : write(layer, gpu, choices, true);
   }
 }
 
@@ -187,7 +190,7 @@ bool isCallers(const Place& place) {
 
 std::string obstacleTo(LayerOp layer, const Gpu& gpu) {
   try {
-    write(layer, gpu, {});
+    write(layer, gpu, {}, /*frugal=*/true);
     return {};
   } catch (const Unsupported& unsupported) {
     return unsupported.cause;
@@ -196,9 +199,15 @@ std::string obstacleTo(LayerOp layer, const Gpu& gpu) {
 
 std::variant<Launch, std::string> GpuOffload::launch(LayerOp layer, int64_t number,
                                                      WeightPool& weights, const Choices& choices) {
+  return launch(layer, number, weights, choices, frugal_);
+}
+
+std::variant<Launch, std::string> GpuOffload::launch(LayerOp layer, int64_t number,
+                                                     WeightPool& weights, const Choices& choices,
+                                                     bool frugal) {
   std::vector<Written> passes;
   try {
-    passes = write(layer, gpu_, choices);
+    passes = write(layer, gpu_, choices, frugal);
   } catch (const Unsupported& unsupported) {
     return unsupported.cause;
   }
@@ -220,8 +229,11 @@ std::variant<Launch, std::string> GpuOffload::launch(LayerOp layer, int64_t numb
       ends.push_back(span.address && span.address->storage == Storage::Weight ? spans.back().high
                                                                               : 0);
     }
-    if (!bindBuffers(written.shader, written.sources, spans, gpu_))
-      return "its tensors are further apart than a binding reaches";
+    if (bindBuffers(written.shader, written.sources, spans, gpu_))
+      continue;
+    if (passes.size() > 1 && !frugal)
+      return launch(layer, number, weights, choices, true);
+    return "its tensors are further apart than a binding reaches";
   }
   weightBytes_ = weights.bytes();
   std::vector<Launch> launches;
@@ -229,6 +241,11 @@ std::variant<Launch, std::string> GpuOffload::launch(LayerOp layer, int64_t numb
     written.launch.kernel = package_.add(written.shader, number, ends);
     launches.push_back(std::move(written.launch));
   }
+  // Any of the passes may choose, and say what it chose.
+  launches.front().choices = launches.back().choices;
+  for (const Launch& any : launches)
+    if (launches.front().schedule.empty())
+      launches.front().schedule = any.schedule;
   Launch first = std::move(launches.front());
   first.later.assign(std::next(launches.begin()), launches.end());
   first.scratchBytes = scratchBytes;

@@ -22,8 +22,9 @@ constexpr const char *kTooManyBuffers = "needs too many buffers",
 
 class GpuOffload final : public Offload {
 public:
-  GpuOffload(const Gpu& gpu, const ArenaPlan& arena)
-      : gpu_(gpu), arena_(arena), package_(gpu.api) {}
+  /// With `frugal`, a layer takes only the scratch memory that it cannot do without.
+  GpuOffload(const Gpu& gpu, const ArenaPlan& arena, bool frugal)
+      : gpu_(gpu), arena_(arena), frugal_(frugal), package_(gpu.api) {}
 
   const char* device() const override { return gpu_.apiName(); }
   std::variant<Launch, std::string> launch(graph::LayerOp layer, int64_t number,
@@ -33,8 +34,13 @@ public:
   void dump(const Path& folder) const { package_.dump(folder); }
 
 private:
+  std::variant<Launch, std::string> launch(graph::LayerOp layer, int64_t number,
+                                           WeightPool& weights, const Choices& choices,
+                                           bool frugal);
+
   Gpu gpu_;
   const ArenaPlan& arena_;
+  bool frugal_;
   Package package_;
   /// The end of the last weights that a kernel reads.
   int64_t weightBytes_ = 0;

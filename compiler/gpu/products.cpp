@@ -2,6 +2,7 @@
 // an output channel, and the input is read where it lies.
 #include "compiler/gpu/contraction.h"
 #include "compiler/gpu/schedules.h"
+#include "compiler/gpu/winograd.h"
 #include "compiler/kernels/any_device.h"
 
 namespace wherry::gpu {
@@ -126,7 +127,11 @@ std::string scheduleConvolution(Kernel& k, Op op) {
     }
     return std::pair(at, exists);
   };
-  return scheduleContraction(k, c);
+  if constexpr (kTransposed)
+    return "phases " + scheduleContraction(k, c);
+  else if (int m = chooseWinograd(k, op))
+    return scheduleWinograd(k, op, c, m);
+  return "direct " + scheduleContraction(k, c);
 }
 
 } // namespace
@@ -166,13 +171,13 @@ std::string schedule(Kernel& k, ScaledRowsOp op) {
 }
 
 std::string schedule(Kernel& k, ConvOp op) {
-  return isDepthwise(op) ? scheduleDepthwise(k, op) : "direct " + scheduleConvolution(k, op);
+  return isDepthwise(op) ? scheduleDepthwise(k, op) : scheduleConvolution(k, op);
 }
 
 std::string schedule(Kernel& k, ConvTransposeOp op) {
   if (op.getFill() != 0)
     throw Unsupported{"has a border that is not zero"};
-  return "phases " + scheduleConvolution(k, op);
+  return scheduleConvolution(k, op);
 }
 
 } // namespace wherry::gpu

@@ -14,7 +14,16 @@ void splitWeights(Graph graph, const Gpu& gpu);
 /// Moves the CPU's reads of tensors to where it need not wait for the GPU, or waits anyway.
 void moveMeasures(Graph graph);
 
+// This comes between layers and layouts.
+
+/// Rounds a convolution's channels up to a multiple of four, and has its readers take a slice.
+void padChannels(Graph graph);
+
 // These come once there are layouts.
+
+/// Gives a convolution a buffer of its own, where its place in a concatenation or an output would
+/// have it store parts of words.
+void alignResults(Graph graph);
 
 /// Cuts a layer whose maps cannot all run on the GPU, so that its anchor does.
 void splitLayers(Graph graph, const Gpu& gpu);

@@ -72,6 +72,11 @@ std::string describe(LayerOp layer) {
 /// The layer's result, or a rearrangement of it that the reference evaluator also has.
 Value observable(LayerOp layer) {
   Operation* op = layer;
+  // Padded channels are left out.
+  if (auto slice = dyn_cast<SliceOp>(op->getNextNode());
+      slice && slice.getInput() == layer && !originOf(op) && originOf(slice) &&
+      slice.getStarts() == Shape(rankOf(slice), 0))
+    return slice;
   while (!originOf(op) && op->hasOneUse() && isa<ReshapeOp, TransposeOp>(*op->user_begin()))
     op = *op->user_begin();
   return (originOf(op) ? op : layer)->getResult(0);

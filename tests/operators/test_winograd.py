@@ -1,5 +1,7 @@
 """An output of a 3x3 convolution depends on its own window alone, whichever method makes it."""
 
+import json
+
 import numpy as np
 import pytest
 
@@ -21,13 +23,49 @@ def model_of(path, shape, w, pad=1, then="Identity(c)"):
     return write_model(path, graph, w=w, zero=np.float32(0))
 
 
-def uses_winograd(wherry, model):
-    wherry("compile", model, "-o", module := model.with_suffix(".so"))
-    return any("winograd" in k["schedule"] for k in wherry.json("inspect", module)["kernels"])
+class Method:
+    """What the CPU's cost model picks, or on a GPU the algorithm given, wherever it is offered."""
+
+    def __init__(self, wherry, target="host", algorithm=None):
+        self.wherry, self.target, self.algorithm = wherry, target, algorithm
+
+    def compile(self, model):
+        """Whether the module beside the model uses Winograd's method."""
+        flags, module = ["-t", self.target], model.with_suffix(".so")
+        if self.algorithm:
+            flags += ["--tuning", records := model.with_suffix(".tuning")]
+            records.write_text("")
+            info = self.wherry.json("inspect", model, *flags)
+            record = {"format": 1, "schedules": 1, "target": info["target"], "threads": 1}
+            record |= {"use": {"algorithm": self.algorithm}, "ratio": 0.9, "trials": {}}
+            (layer,) = (it for it in info["kernels"] if "conv" in it["operations"])
+            records.write_text(json.dumps(record | {"kernel": layer["kernel"]}))
+        self.wherry("compile", model, *flags, "-o", module)
+        kernels = self.wherry.json("inspect", module)["kernels"]
+        return any((self.algorithm or "winograd") in it["schedule"] for it in kernels)
+
+    def run(self, model, x):
+        return self.wherry.run(model.with_suffix(".so"), {"x": x})["y"]
+
+
+@pytest.fixture(
+    params=[
+        ("host",),
+        pytest.param(("host,gpu=vulkan", "winograd4"), marks=pytest.mark.slow),
+        pytest.param(("host,gpu=vulkan+discrete", "winograd2"), marks=pytest.mark.slow),
+    ],
+    ids="-".join,
+)
+def method(request, wherry):
+    if len(request.param) > 1:
+        (machine,) = wherry.json("devices")
+        if not any(gpu["api"] == "vulkan" for gpu in machine["gpu_devices"]):
+            pytest.skip("needs a driver for vulkan")
+    return Method(wherry, *request.param)
 
 
 @pytest.mark.parametrize(("height", "width", "pad"), [(18, 21, 1), (17, 22, 0), (5, 4, 1)])
-def test_what_lies_outside_a_window_does_not_reach_it(wherry, tmp_path, height, width, pad):
+def test_what_lies_outside_a_window_does_not_reach_it(method, tmp_path, height, width, pad):
     x, w = normal(27, 35, height, width), normal(37, 35, 3, 3)
     random = np.random.default_rng(0)
     for image, value in zip(x, [np.nan, np.inf, 3e38, 1e9, *2.0 ** np.arange(6, 22)], strict=False):
@@ -44,8 +82,8 @@ def test_what_lies_outside_a_window_does_not_reach_it(wherry, tmp_path, height, 
     x[26] = 0
     w /= 16
     model = model_of(tmp_path / "m.onnx", x.shape, w, pad)
-    assert uses_winograd(wherry, model)
-    got = wherry.run(model.with_suffix(".so"), {"x": x})["y"]
+    assert method.compile(model)
+    got = method.run(model, x)
     with np.errstate(invalid="ignore"):
         due = np.einsum("ncyxij,mcij->nmyx", windows(x, pad), w)
         size = np.sqrt(np.einsum("ncyxij,mcij->nmyx", windows(x, pad) ** 2, w.astype("f8") ** 2))
@@ -54,21 +92,21 @@ def test_what_lies_outside_a_window_does_not_reach_it(wherry, tmp_path, height, 
     assert (np.abs(got[finite] - due[finite]) <= 1e-4 * size[finite]).all()
 
 
-def test_an_outlier_of_any_size_costs_a_deep_layer_little(wherry, tmp_path):
+def test_an_outlier_of_any_size_costs_a_deep_layer_little(method, tmp_path):
     x, w = normal(120, 128, 8, 8), normal(16, 128, 3, 3) / 16
     random = np.random.default_rng(0)
     for image, value in zip(x, np.geomspace(50, 600, len(x)), strict=True):
         image[0, *random.integers(8, size=2)] = value
     model = model_of(tmp_path / "m.onnx", x.shape, w)
-    assert uses_winograd(wherry, model)
-    got = wherry.run(model.with_suffix(".so"), {"x": x})["y"]
+    assert method.compile(model)
+    got = method.run(model, x)
     due = np.einsum("ncyxij,mcij->nmyx", windows(x, 1), w, optimize=True)
     size = np.sqrt(np.einsum("ncyxij,mcij->nmyx", windows(x, 1) ** 2, w**2, optimize=True))
     assert (np.abs(got - due) <= 2e-4 * size).all()
 
 
 @pytest.mark.parametrize("ignored", ["tap", "channel"])
-def test_large_values_that_a_filter_ignores_do_not_reach_it(wherry, tmp_path, ignored):
+def test_large_values_that_a_filter_ignores_do_not_reach_it(method, tmp_path, ignored):
     x, w = normal(1, 32, 24, 24), normal(32, 32, 3, 3) / 16
     if ignored == "tap":
         w[:, :, 2] = 0
@@ -76,7 +114,8 @@ def test_large_values_that_a_filter_ignores_do_not_reach_it(wherry, tmp_path, ig
     else:
         w[1:, 0] = 0
         x[0, 0], x[0, 3, 9, 9] = 1e6, 1e7
-    got = wherry.run(model_of(tmp_path / "m.onnx", x.shape, w), {"x": x})["y"]
+    method.compile(model := model_of(tmp_path / "m.onnx", x.shape, w))
+    got = method.run(model, x)
     due = np.einsum("ncyxij,mcij->nmyx", windows(x, 1), w)
     size = np.sqrt(np.einsum("ncyxij,mcij->nmyx", windows(x, 1) ** 2, w**2))
     assert (np.abs(got - due) <= 1e-4 * size).all()
@@ -95,7 +134,8 @@ def test_large_values_that_a_filter_ignores_do_not_reach_it(wherry, tmp_path, ig
         ("ArgMax<axis=1>(c)", False, False),
     ],
 )
-def test_what_must_be_exact_is_direct(wherry, tmp_path, then, whole, fast):
+@pytest.mark.parametrize("where", [("host",), ("host,gpu=vulkan", "winograd4")], ids="-".join)
+def test_what_must_be_exact_is_direct(wherry, where, tmp_path, then, whole, fast):
     w = normal(32, 32, 3, 3)
     model = model_of(tmp_path / "m.onnx", (1, 32, 24, 24), w.round() if whole else w, then=then)
-    assert uses_winograd(wherry, model) == fast
+    assert Method(wherry, *where).compile(model) == fast

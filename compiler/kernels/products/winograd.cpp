@@ -1,90 +1,24 @@
-// Winograd's method in floats. It interpolates at 0, ±1 and ∞ for m = 2, and at 0, ±√½, ±√2 and ∞
-// for m = 4, which rounds a quarter as much as the usual ±1 and ±2. Larger tiles lose too much in
-// float32.
+// Winograd's method in floats (winograd_method.h) on a CPU. A task transforms a block of input
+// tiles into scratch memory. Then, a panel of output channels at a time, it makes one matrix
+// product for each of the (m+2)² positions and transforms those back.
 //
-// A task transforms a block of input tiles into scratch memory. Then, a panel of output channels at
-// a time, it makes one matrix product for each of the (m+2)² positions and transforms those back.
-//
-// Every input of a tile takes part in every output, and those outside an output's window cancel
-// only up to rounding. So a tile whose inputs are not finite, or dwarf those of one of its windows,
-// is made by the direct method. That finds a filter's corners among the transformed weights, and
-// the other five taps in a table of its own.
+// A tile that is not safe is made by the direct method. That finds a filter's corners among the
+// transformed weights, and the other five taps in a table of its own.
 #include "compiler/kernels/products/winograd.h"
 
 #include "compiler/emit/functions.h"
-#include "compiler/graph/decisions.h"
-#include "compiler/graph/window.h"
 
 #include <cmath>
-#include <numbers>
 
 namespace wherry {
 
 using namespace graph;
+using namespace winograd;
 
 namespace {
 
 /// Weights are used once a run, so they come from memory, at about this rate.
 constexpr double kMemoryBytesPerCycle = 4;
-constexpr double kRoot2 = std::numbers::sqrt2;
-/// A smaller sum of squares may have lost terms to underflow, and says nothing.
-constexpr double kLeastSquares = 0x1p-100;
-
-/// How many times a tile's sum of squares may be that of a pixel in each window. The error that an
-/// outlier leaves grows with the root of this and of the depth, and stays under what `check`
-/// allows.
-double mostContrast(int m, int64_t depth) {
-  return m == 2 ? 0x1p11 : std::clamp(0x1p17 / depth, 0x1p9, 0x1p11);
-}
-
-Vectors transformInput(const Vectors& d) {
-  if (d.size() == 4)
-    return {d[0] - d[2], d[1] + d[2], d[2] - d[1], d[3] - d[1]};
-  Vector even1 = fma(d[2], -2, d[4]), odd1 = fma(d[1], -2, d[3]), even2 = fma(d[2], -0.5, d[4]),
-         odd2 = fma(d[1], -0.5, d[3]);
-  return {fma(d[2], -2.5, d[0] + d[4]), fma(odd1, kRoot2 / 2, even1), fma(odd1, -kRoot2 / 2, even1),
-          fma(odd2, kRoot2, even2),     fma(odd2, -kRoot2, even2),    fma(d[3], -2.5, d[1] + d[5])};
-}
-
-Vectors transformOutput(const Vectors& p) {
-  Vector sum1 = p[1] + p[2], difference1 = p[1] - p[2];
-  if (p.size() == 4)
-    return {p[0] + sum1, difference1 + p[3]};
-  // The weights at ±√½ are halved, which saves a multiplication here.
-  Vector sum2 = p[3] + p[4], difference2 = p[3] - p[4];
-  return {fma(sum1, 2, p[0] + sum2), (difference1 + difference2) * kRoot2, fma(sum2, 2, sum1),
-          fma(fma(difference2, 4, difference1), kRoot2 / 2, p[5])};
-}
-
-/// Each position's weight is the filter, as a polynomial, at its point.
-void transformFilter(int side, const double* g, int stride, double* u, int uStride) {
-  auto at = [&](double x) { return g[0] + x * g[stride] + x * x * g[2 * stride]; };
-  const double small[] = {g[0], at(1) / 2, at(-1) / 2, g[2 * stride]};
-  const double large[] = {g[0],           at(kRoot2 / 2) / -3, at(-kRoot2 / 2) / -3,
-                          at(kRoot2) / 6, at(-kRoot2) / 6,     g[2 * stride]};
-  for (int i = 0; i < side; ++i)
-    u[i * uStride] = side == 4 ? small[i] : large[i];
-}
-
-/// [output channel, input channel, 3, 3] as [position × input channel, output channel].
-Tensor transformFilters(const Tensor& filters, int side) {
-  int64_t outputs = filters.dims()[0], inputs = filters.dims()[1];
-  Tensor result(DType::F32, {1, side * side * inputs, outputs});
-  for (int64_t c = 0; c < inputs; ++c) {
-    for (int64_t m = 0; m < outputs; ++m) {
-      double g[9], half[18], u[36];
-      std::copy_n(filters.data<float>() + (m * inputs + c) * 9, 9, g);
-      for (int column = 0; column < 3; ++column)
-        transformFilter(side, g + column, 3, half + column, 3);
-      for (int row = 0; row < side; ++row)
-        transformFilter(side, half + row * 3, 1, u + row * side, 1);
-      for (int position = 0; position < side * side; ++position)
-        result.data<float>()[(position * inputs + c) * outputs + m] =
-            static_cast<float>(u[position]);
-    }
-  }
-  return result;
-}
 
 /// [output channel, input channel, 3, 3] as [tap × input channel, output channel], for the taps 1,
 /// 3, 4, 5 and 7.
@@ -97,50 +31,6 @@ Tensor tapsButCorners(const Tensor& filters) {
       for (int64_t m = 0; m < outputs; ++m)
         *to++ = filters.data<float>()[(m * inputs + c) * 9 + tap];
   return result;
-}
-
-/// With weights such as 1, -2 or 1/16, the direct method's sums of whole numbers are exact.
-bool isExactByDirect(const Tensor& filters) {
-  return llvm::all_of(std::span(filters.data<float>(), filters.count()),
-                      [](float weight) { return weight * 256 == std::floor(weight * 256); });
-}
-
-/// How much each input channel counts for the guard.
-struct Gains {
-  /// The square of its largest weight, as a share of the largest of all.
-  std::vector<double> all;
-  /// The same where a large pixel makes every filter's output large, and otherwise 0. A filter may
-  /// all but ignore a channel, or under a causal mask a tap of every one.
-  std::vector<double> sure;
-
-  /// With few sure channels the guard would refuse most tiles.
-  bool canGuard() const { return 4 * llvm::sum_of(sure) > llvm::sum_of(all); }
-};
-
-Gains gainsOf(const Tensor& filters) {
-  // Training leaves dead filters, whose weights are noise.
-  constexpr double kNegligible = 1e-3, kDead = 1e-6;
-  int64_t outputs = filters.dims()[0], inputs = filters.dims()[1];
-  std::span weights(filters.data<float>(), filters.count());
-  std::vector<double> gains(inputs);
-  for (auto [at, weight] : llvm::enumerate(weights))
-    gains[at / 9 % inputs] = std::max<double>(gains[at / 9 % inputs], std::abs(weight));
-  double largest = *llvm::max_element(gains);
-  for (double& gain : gains)
-    gain = std::pow(gain / largest, 2);
-  std::vector<double> sure = gains;
-  for (int64_t filter = 0; filter < outputs; ++filter) {
-    std::vector<float> byChannel(inputs), byTap(9);
-    for (auto [at, weight] : llvm::enumerate(weights.subspan(filter * inputs * 9, inputs * 9)))
-      for (float* most : {&byChannel[at / 9], &byTap[at % 9]})
-        *most = std::max(*most, std::abs(weight));
-    auto [weakest, strongest] = std::ranges::minmax(byTap);
-    double least = strongest < kDead * largest ? 0 : kNegligible * strongest;
-    for (int64_t channel = 0; channel < inputs; ++channel)
-      if (weakest < least || byChannel[channel] < least * std::sqrt(gains[channel]))
-        sure[channel] = 0;
-  }
-  return {gains, sure};
 }
 
 class WinogradSchedule : WinogradTiles {
@@ -345,19 +235,9 @@ private:
 
 /// The side of the output tile with which it would be fastest, or 0 for the direct method.
 int winogradTile(const Kernel& k, ConvOp op) {
-  Window window = windowOf(op);
+  if (!suitsWinograd(k, op) || !isAllowed(op))
+    return 0;
   Value x = op.getInput();
-  if (!suitsWinograd(k, op) || dtypeOf(x) != DType::F32)
-    return 0;
-  // With more padding than one pixel, a window may have no part in the image.
-  for (size_t axis : {0, 1}) {
-    Size after = window.overhang(axis, sizeOf(x, 2 + axis), sizeOf(op, 2 + axis));
-    if (!Size(1).isAtLeast(window.before[axis]) || !Size(1).isAtLeast(after))
-      return 0;
-  }
-  const Tensor& filters = *constantOf(op.getFilter());
-  if (isExactByDirect(filters) || !gainsOf(filters).canGuard() || feedsDecision(op))
-    return 0;
   int64_t depth = sizeOf(x, 1).constant(), columns = sizeOf(op, 1).constant();
   auto productCycles = [&](int64_t rows, int64_t positions) {
     TileShape tile = rankTiles(k, plainDot(k, DType::F32), rows, columns).front();

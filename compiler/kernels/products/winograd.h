@@ -5,6 +5,7 @@
 
 #include "compiler/kernels/epilogue.h"
 #include "compiler/kernels/products/micro_kernel.h"
+#include "compiler/kernels/products/winograd_method.h"
 
 namespace wherry {
 
@@ -18,11 +19,6 @@ bool suitsWinograd(const Kernel& k, graph::ConvOp op);
 int64_t tileCount(graph::ConvOp op, int64_t m);
 /// The m that takes fewest `cycles`, unless tuning knows better. 0 stands for the direct method.
 int pickWinogradTile(const Kernel& k, const std::map<int, double>& cycles);
-
-/// Applies a one-dimensional transform to the columns of a square, then to its rows.
-void transformSquare(int side, Vectors (*transform)(const Vectors&),
-                     function_ref<Vector(int, int)> load,
-                     function_ref<void(int, int, Vector)> store);
 
 /// A convolution's result, cut into tiles. A cell is a tile's image, row and column.
 class WinogradTiles {

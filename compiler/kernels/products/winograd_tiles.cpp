@@ -1,26 +1,13 @@
 #include "compiler/graph/rows.h"
-#include "compiler/graph/window.h"
 #include "compiler/kernels/products/winograd.h"
 
 namespace wherry {
 
 using namespace graph;
 
-namespace {
-
-Shape tileGrid(ConvOp op, int64_t m) {
-  return {sizeOf(op, 0), ceilDiv(sizeOf(op, 2), m), ceilDiv(sizeOf(op, 3), m)};
-}
-
-} // namespace
-
 bool suitsWinograd(const Kernel& k, ConvOp op) {
-  Window window = windowOf(op);
-  Value x = op.getInput();
   // Its code is longer, and weights of floats take at least twice the room.
-  return !k.processor().small && k.processor().flashPrice <= 1 && window.taps == Dims{3, 3} &&
-         window.strides == Dims{1, 1} && window.dilations == Dims{1, 1} && op.getGroups() == 1 &&
-         constantOf(op.getFilter()) && sizeOf(x, 1).isConstant() && placeOf(x).strides[1] == 1;
+  return !k.processor().small && k.processor().flashPrice <= 1 && hasWinogradsWindow(op);
 }
 
 int64_t tileCount(ConvOp op, int64_t m) {
@@ -33,26 +20,7 @@ int pickWinogradTile(const Kernel& k, const std::map<int, double>& cycles) {
   auto keys = llvm::make_first_range(cycles);
   std::vector<int> sides(keys.begin(), keys.end());
   llvm::stable_sort(sides, [&](int a, int b) { return cycles.at(a) < cycles.at(b); });
-  return k.choices().pick("algorithm", sides,
-                          [](int m) { return m == 0 ? "direct" : "winograd" + std::to_string(m); });
-}
-
-void transformSquare(int side, Vectors (*transform)(const Vectors&),
-                     function_ref<Vector(int, int)> load,
-                     function_ref<void(int, int, Vector)> store) {
-  std::vector<Vectors> rows;
-  for (int x = 0; x < side; ++x) {
-    Vectors column;
-    for (int y = 0; y < side; ++y)
-      column.push_back(load(y, x));
-    column = transform(column);
-    rows.resize(column.size());
-    for (auto [row, value] : llvm::zip(rows, column))
-      row.push_back(value);
-  }
-  for (auto [y, row] : llvm::enumerate(rows))
-    for (auto [x, value] : llvm::enumerate(transform(row)))
-      store(y, x, value);
+  return pickAlgorithm(k.choices(), sides);
 }
 
 WinogradTiles::WinogradTiles(Kernel& k, ConvOp op, const Epilogue& out, int m, const Dot& dot)

@@ -1,0 +1,63 @@
+// Winograd's F(m×m, 3×3), which makes an m×m tile of outputs from (m+2)² products where the direct
+// method takes 9m². It interpolates at 0, ±1 and ∞ for m = 2, and at 0, ±√½, ±√2 and ∞ for m = 4,
+// which rounds a quarter as much as the usual ±1 and ±2. Larger tiles lose too much in float32.
+//
+// Every input of a tile takes part in every output, and those outside an output's window cancel
+// only up to rounding. So a tile whose inputs are not finite, or dwarf those of one of its windows,
+// is not safe, and is made by the direct method. CPU and GPU schedules share all that is here.
+#pragma once
+
+#include "compiler/emit/emitter.h"
+#include "compiler/kernels/choices.h"
+
+namespace wherry {
+
+/// Whether the window, the weights and the input's layout allow the method, in any type.
+bool hasWinogradsWindow(graph::ConvOp op);
+/// [image, row, column] of the tiles.
+Shape tileGrid(graph::ConvOp op, int64_t m);
+/// The first of `sides`, unless tuning knows better. 0 stands for the direct method.
+int pickAlgorithm(Choices& choices, const std::vector<int>& sides);
+
+/// Applies a one-dimensional transform to the columns of a square, then to its rows.
+void transformSquare(int side, Vectors (*transform)(const Vectors&),
+                     function_ref<Vector(int, int)> load,
+                     function_ref<void(int, int, Vector)> store);
+
+} // namespace wherry
+
+/// The method in float32.
+namespace wherry::winograd {
+
+/// Whether the method computes this convolution, and keeps what the direct one promises of it.
+bool isAllowed(graph::ConvOp op);
+
+/// Along one axis, from m + 2 values.
+Vectors transformInput(const Vectors& d);
+Vectors transformOutput(const Vectors& p);
+/// [output channel, input channel, 3, 3] as [position × input channel, output channel].
+Tensor transformFilters(const Tensor& filters, int side);
+
+/// How much each input channel counts for the guard.
+struct Gains {
+  /// The square of its largest weight, as a share of the largest of all.
+  std::vector<double> all;
+  /// The same where a large pixel makes every filter's output large, and otherwise 0. A filter may
+  /// all but ignore a channel, or under a causal mask a tap of every one.
+  std::vector<double> sure;
+
+  /// With few sure channels the guard would refuse most tiles.
+  bool canGuard() const { return 4 * llvm::sum_of(sure) > llvm::sum_of(all); }
+};
+
+Gains gainsOf(const Tensor& filters);
+
+/// A smaller sum of squares may have lost terms to underflow, and says nothing.
+constexpr double kLeastSquares = 0x1p-100;
+
+/// How many times a tile's sum of squares may be that of a pixel in each window. The error that an
+/// outlier leaves grows with the root of this and of the depth, and stays under what `check`
+/// allows.
+double mostContrast(int m, int64_t depth);
+
+} // namespace wherry::winograd

@@ -13,9 +13,9 @@ import re
 import subprocess
 import sys
 import tempfile
-from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -91,6 +91,26 @@ def calls_of(module: Path, inputs: engines.Arrays, folder: Path) -> tuple[list[s
     return runs[0], runs[1]
 
 
+def launches_of(
+    layer: dict[str, Any], made: list[tuple[str, int]], kernels: dict[str, Kernel]
+) -> list[Launch]:
+    """The multiply-adds go to the kernel that makes them, which may be launched in pieces. It is
+    the middle one of Winograd's three, and the first where a second joins partial results."""
+    distinct = list(dict.fromkeys(kernel for kernel, _ in made))
+    main = distinct[(len(distinct) - 1) // 2]
+    each = layer["macs"] / sum(count for kernel, count in made if kernel == main)
+    return [
+        Launch(
+            layer["name"],
+            layer["schedule"],
+            kernels[kernel],
+            count,
+            each * count * (kernel == main),
+        )
+        for kernel, count in made
+    ]
+
+
 def trace(model: Path, gpu: str, flags: list[str]) -> Trace:
     inputs = dict(np.load(model.with_suffix(".inputs.npz")))
     shapes = [
@@ -111,23 +131,11 @@ def trace(model: Path, gpu: str, flags: list[str]) -> Trace:
             file.stem: Kernel(spirv.summarize(file.read_bytes()), *counts)
             for file, counts in zip(files, compile_for_amd(files), strict=True)
         }
-    made = [
-        (kernels[kernel], int(layer), int(groups) * kernels[kernel].code.group_size)
-        for _, kernel, layer, groups in (call.split() for call in first if call != "wait")
-    ]
-    of_layer: Counter[int] = Counter()
-    for _, layer, invocations in made:
-        of_layer[layer] += invocations
-    launches = [
-        Launch(
-            layers[at]["name"],
-            layers[at]["schedule"],
-            kernel,
-            invocations,
-            layers[at]["macs"] * invocations / of_layer[at],
-        )
-        for kernel, at, invocations in made
-    ]
+    made: dict[int, list[tuple[str, int]]] = {}
+    for _, kernel, layer, groups in (call.split() for call in first if call != "wait"):
+        invocations = int(groups) * kernels[kernel].code.group_size
+        made.setdefault(int(layer), []).append((kernel, invocations))
+    launches = [it for at, own in made.items() for it in launches_of(layers[at], own, kernels)]
     return Trace(
         launches,
         second.count("wait"),

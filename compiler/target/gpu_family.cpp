@@ -25,7 +25,7 @@ constexpr GpuTraits kFamilies[] = {
     {.name = "mali"},
     // Imagination's compute recommendations: threads run in tasks of 32. LiteRT: groups of 32, up
     // to 32 outputs, and weights that go through shared memory.
-    {.name = "powervr", .group = 32, .fullLaunch = 4096, .tileVectors = 2, .stages = true},
+    {.name = "powervr", .group = 32, .tileVectors = 2, .stages = true},
     // The Raspberry Pi's. Mesa's v3d_limits.h and vir_register_allocate.c: threads of 16 lanes,
     // which share 64 registers.
     {.name = "v3d", .fullLaunch = 1024, .loadCost = 16, .winogradChannels = 0},
@@ -55,6 +55,8 @@ GpuTraits traitsOf(const Gpu& gpu) {
     traits.group = traits.tileRows = 8;
     traits.tileVectors = 4;
     traits.loadCost = 32;
+    traits.winogradChannels = 32;
+    traits.winogradPixels = 128;
   } else {
     // One invocation fills a core's vector registers.
     traits.group = 1;

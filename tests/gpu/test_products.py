@@ -23,10 +23,10 @@ def integers(dtype, *shape):
 
 
 def in_blocks(name, rows, depth, columns, bits=4):
-    blocks = -(-depth // 32)
+    blocks, sizes = -(-depth // 32), f"K={depth}, N={columns}, bits={bits}, block_size=32"
     return case(
         name,
-        f"y = com.microsoft.MatMulNBits<K={depth}, N={columns}, bits={bits}, block_size=32>(x, q, s)",
+        f"y = com.microsoft.MatMulNBits<{sizes}>(x, q, s)",
         x=normal(rows, depth),
         q=Weight(integers(np.uint8, columns, blocks, 4 * bits)),
         s=Weight(np.float32(np.float16(normal(columns, blocks)))),
@@ -208,11 +208,9 @@ def test_a_convolution_stores_whole_words(vulkan, launches_of, monkeypatch, tmp_
         {"x": normal(2, 5, 9, 7)},
     )
     flags, phone = ["--precision=f16"] * halves, vulkan.posing_as("phone")
-    convolutions = [
-        it
-        for it in launches_of(model, inputs, *flags)
-        if (it.macs and "window" not in it.schedule) or it.name in "de"
-    ]
+    launches = launches_of(model, inputs, *flags)
+    convolutions = [it for it in launches if "direct" in it.schedule or "phases" in it.schedule]
+    convolutions += [it for it in launches if it.name in ("d", "e") and "window" in it.schedule]
     assert len(convolutions) == 9
     assert [it.name for it in convolutions if it.kernel.code.atomics] == []
     monkeypatch.undo()

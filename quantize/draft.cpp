@@ -8,6 +8,9 @@
 namespace wherry::quantize {
 namespace {
 
+/// ONNX's number for the type.
+constexpr int kInt4 = 22;
+
 void setElements(onnx::TensorProto& proto, const Tensor& value) {
   std::string name = proto.name();
   proto.Clear();
@@ -147,11 +150,23 @@ std::optional<Tensor> Draft::floats(const std::string& name) const {
                                                        : std::nullopt;
 }
 
+Dims Draft::integers(const std::string& name) const {
+  if (!isConstant(name))
+    return {};
+  const onnx::TensorProto& proto = graph().initializer(constants_.at(name));
+  return proto.data_type() == onnx::TensorProto::INT64 ? decodeTensor(proto, {}).toIntegers()
+                                                       : Dims();
+}
+
+Dims Draft::dimsOf(const std::string& name) const {
+  const auto& dims = graph().initializer(constants_.at(name)).dims();
+  return {dims.begin(), dims.end()};
+}
+
 void Draft::setConstant(const std::string& name, const Tensor& value) {
-  constants_[name] = graph().initializer_size();
-  onnx::TensorProto& proto = *graph().add_initializer();
-  proto.set_name(name);
-  setElements(proto, value);
+  if (constants_.emplace(name, graph().initializer_size()).second)
+    graph().add_initializer()->set_name(name);
+  setElements(*graph().mutable_initializer(constants_[name]), value);
 }
 
 std::string Draft::addConstant(const std::string& wanted, const Tensor& value) {
@@ -160,10 +175,25 @@ std::string Draft::addConstant(const std::string& wanted, const Tensor& value) {
   return name;
 }
 
+std::string Draft::addScalar(const std::string& wanted, double value, DType type) {
+  return addConstant(wanted, Tensor::fromDoubles(type, {}, std::span(&value, 1)));
+}
+
+std::string Draft::addNibbles(const std::string& wanted, const Tensor& values) {
+  Tensor packed(DType::U8, {ceilDiv(values.count(), int64_t{2})});
+  for (int64_t at = 0; at < values.count(); ++at)
+    packed.data<uint8_t>()[at / 2] |= (values.data<int8_t>()[at] & 15) << (at % 2 * 4);
+  std::string name = addConstant(wanted, packed);
+  onnx::TensorProto& proto = *graph().mutable_initializer(constants_.at(name));
+  proto.set_data_type(kInt4);
+  proto.mutable_dims()->Assign(values.dims().begin(), values.dims().end());
+  return name;
+}
+
 std::string Draft::freshName(const std::string& wanted) {
   std::string name = wanted;
-  while (!names_.insert(name).second)
-    name = format("{}_{}", wanted, names_.size());
+  for (size_t number = names_.size(); !names_.insert(name).second; ++number)
+    name = format("{}_{}", wanted, number);
   return name;
 }
 
@@ -176,10 +206,32 @@ Nodes Draft::takeNodes() {
 Node& Draft::addNode(const std::string& op, const Names& inputs, const std::string& output) {
   Node& node = *graph().add_node();
   node.set_op_type(op);
-  node.set_name(freshName(output + "/" + op));
   node.mutable_input()->Add(inputs.begin(), inputs.end());
   node.add_output(output);
   return node;
+}
+
+std::string Draft::compute(const std::string& op, const Names& inputs, const std::string& wanted) {
+  return addNode(op, inputs, freshName(wanted)).output(0);
+}
+
+const Node& Draft::node(const std::string& name) const {
+  return *std::ranges::find(graph().node(), name, [](const Node& x) -> auto& { return x.name(); });
+}
+
+std::map<std::string, int> Draft::writers() const {
+  std::map<std::string, int> positions;
+  for (int at = 0; at < graph().node_size(); ++at)
+    for (const std::string& output : graph().node(at).output())
+      positions[output] = at;
+  return positions;
+}
+
+Names Draft::outputs() const {
+  Names names;
+  for (const onnx::ValueInfoProto& output : graph().output())
+    names.push_back(output.name());
+  return names;
 }
 
 std::map<std::string, std::vector<int>> Draft::readers() const {
@@ -272,6 +324,11 @@ int64_t integerAttribute(const Node& node, std::string_view name, int64_t fallba
   return attribute ? attribute->i() : fallback;
 }
 
+Dims integersAttribute(const Node& node, std::string_view name, const Dims& fallback) {
+  const onnx::AttributeProto* attribute = findAttribute(node, name);
+  return attribute ? Dims(attribute->ints().begin(), attribute->ints().end()) : fallback;
+}
+
 double realAttribute(const Node& node, std::string_view name, double fallback) {
   const onnx::AttributeProto* attribute = findAttribute(node, name);
   return attribute ? attribute->f() : fallback;
@@ -283,6 +340,10 @@ void setAttribute(Node& node, const std::string& name, int64_t value) {
 
 void setAttribute(Node& node, const std::string& name, const std::string& value) {
   newAttribute(node, name, onnx::AttributeProto::STRING).set_s(value);
+}
+
+bool isOneOf(const Node& node, std::initializer_list<std::string_view> ops) {
+  return std::ranges::find(ops, operatorOf(node)) != ops.end();
 }
 
 std::optional<int> channelAxisOf(const Node& node, const Tensor& weights) {

@@ -1,32 +1,63 @@
+#include "base/explain.h"
 #include "driver/compiler.h"
-#include "quantize/steps.h"
+#include "driver/progress.h"
+#include "quantize/job.h"
+#include "quantize/prepare.h"
+#include "quantize/watch.h"
 
 #include <algorithm>
-#include <cmath>
 
 namespace wherry::quantize {
 namespace {
 
-/// The nodes that are left out and work on what comes of floats, by operator.
-std::map<std::string, int> floatOperatorsOf(const Draft& draft, const Plan& plan,
-                                            const Types& types) {
-  std::set<std::string> floats;
-  for (const auto& [name, info] : types)
-    if (isFloat(info.type))
-      floats.insert(name);
-  for (const auto& [name, _] : plan.gridOwners)
-    floats.insert(name);
-  std::map<std::string, int> counts;
-  for (int at = 0; at < draft.graph().node_size(); ++at) {
-    const Node& node = draft.graph().node(at);
-    bool readsFloats = false;
-    forEachRead(node, [&](const std::string& name) { readsFloats |= floats.contains(name); });
-    if (plan.roles[at] == Role::Float && readsFloats && node.op_type() != "Shape") {
-      ++counts[node.op_type()];
-      floats.insert(node.output().begin(), node.output().end());
-    }
+void prepare(Job& job, const Path& model) {
+  Step step("reading the model");
+  Draft& draft = job.draft;
+  foldWeights(draft);
+  foldShapes(draft, job.samples);
+  job.types = job.samples.describe(draft, tensorsToDescribe(draft));
+  upgradeOpset(draft, kLeastOpset, job.types);
+  fuseNormalizations(draft, job.types);
+  foldChannelScales(draft);
+  job.plan = makePlan(draft, job.types, job.options, job.prices);
+  if (job.plan.products.empty() && std::ranges::none_of(job.plan.sites, [](auto& x) { return !x.table.empty(); }))
+    throw Error(format("{} has nothing to quantise", quote(model.string())),
+                "it needs a float32 convolution, matrix product with weights, or table of "
+                "embeddings, outside control flow and functions");
+  job.watched = findWatched(draft, job.plan, job.types);
+  job.judge.emplace(job.watched, draft.graph().output_size(), job.options);
+}
+
+/// Throws unless the result compiles for the target, and fits its board if it names one.
+void checkTarget(const Job& job, const std::string& model) {
+  const TargetInfo& target = *job.options.target;
+  Step step(format("checking that it compiles for {}", target.name));
+  TemporaryFolder folder;
+  writeFileAtomically(folder.path() / "model.onnx", model);
+  auto [form, file] = target.arch == "c"                        ? std::pair(Form::C, "model.c")
+                      : target.system != "none"                 ? std::pair(Form::Module, "model.so")
+                      : target.name.find("board=") != std::string::npos ? std::pair(Form::Firmware, "model.elf")
+                                                                : std::pair(Form::Object, "model.o");
+  explaining(format("the smallest model within the goal does not suit {}", target.name), [&] {
+    return driver::compile(folder.path() / "model.onnx", target, job.samples.largest(), form,
+                           folder.path() / file);
+  });
+}
+
+void warnOfFloats(const Job& job, const Report& report) {
+  int64_t all = 0, floats = 0;
+  for (const Layer& layer : report.layers) {
+    all += layer.floatBytes;
+    floats += layer.form == LayerForm::Float ? layer.floatBytes : 0;
   }
-  return counts;
+  if (2 * floats > all)
+    warn(format("{}% of the weights had to stay in float32 to meet the goal", 100 * floats / all));
+  if (job.prices.floats || !job.options.target || report.floatOperators.empty())
+    return;
+  std::string ops;
+  for (const auto& [op, _] : report.floatOperators)
+    ops += (ops.empty() ? "" : ", ") + quote(op);
+  warn(format("{} is slow with floats, and these still compute with them: {}", job.options.target->name, ops));
 }
 
 } // namespace
@@ -36,38 +67,33 @@ double Loss::decibels() const {
   return std::isnan(ratio) ? -INFINITY : ratio;
 }
 
+std::string_view nameOf(LayerForm form) {
+  constexpr std::string_view kNames[] = {"int8", "dynamic", "int16", "weights-int4", "weights-int8", "float"};
+  return kNames[static_cast<int>(form)];
+}
+
 Report quantizeModel(const Path& model, const Options& options, const Path& output) {
   PendingFile file(output);
   // The compiler reads the file first, and holds it to the limits on size.
   std::vector<TensorInfo> inputs = driver::describeInputs(model, options.compile);
   Draft draft(model);
   refuseQuantized(draft, model);
-  Measurer measurer(model, inputs, options);
-  foldWeights(draft);
-  Types types = measurer.describe(draft, tensorsToDescribe(draft));
-  upgradeOpset(draft, types);
-  foldChannelScales(draft);
-  Plan plan = makePlan(draft, types, options);
-  if (std::ranges::count(plan.roles, Role::Weighted) == 0)
-    throw Error(
-        format("{} has nothing to quantise", quote(model.string())),
-        "it needs a float32 convolution or matrix product outside control flow and functions");
-  Grids grids = measurer.calibrate(draft, plan);
+  int64_t floatBytes = draft.model.ByteSizeLong();
+  Job job{options, pricesFor(options), Samples(model, std::move(inputs), options), std::move(draft)};
+  prepare(job, model);
+  calibrate(job);
+  probe(job);
+  makeMenu(job);
+  Writer writer(job);
+  Result result = search(job, writer);
 
-  Report report{.layers = measurer.layerLosses(draft, plan, grids),
-                .comparedSamples = measurer.comparedSamples(),
-                .floatOperators = floatOperatorsOf(draft, plan, types)};
-  Draft compared = draft;
-  writeQdq(compared, plan, grids, /*integerIo=*/false);
-  report.outputs = measurer.outputLosses(compared);
-  for (const auto* values : {&draft.graph().input(), &draft.graph().output()})
-    for (const onnx::ValueInfoProto& value : *values)
-      if (options.integerIo && grids.contains(value.name()))
-        report.edges.emplace_back(value.name(), grids[value.name()]);
-
-  writeQdq(draft, plan, grids, options.integerIo);
-  std::string bytes = draft.serialized();
-  report.bytes = bytes.size();
+  std::string bytes = writer.write(result.choices).serialized();
+  if (options.target)
+    checkTarget(job, bytes);
+  Report report = summarize(job, result);
+  report.floatBytes = floatBytes;
+  report.bytes = std::ssize(bytes);
+  warnOfFloats(job, report);
   file.append(bytes);
   file.commit();
   return report;

@@ -1,6 +1,7 @@
 // What has to be folded before weights are rounded, since afterwards it cannot be.
 #include "driver/compiler.h"
-#include "quantize/steps.h"
+#include "quantize/plan.h"
+#include "quantize/prepare.h"
 
 #include <algorithm>
 #include <cmath>
@@ -113,6 +114,34 @@ void foldWeights(Draft& draft) {
   for (size_t at = 0; at < names.size(); ++at)
     draft.setConstant(names[at], values.at(at).value);
   draft.eraseUnused();
+}
+
+void foldShapes(Draft& draft, const Samples& samples) {
+  auto isFixed = [](const onnx::ValueInfoProto& input) {
+    const auto& type = input.type().tensor_type();
+    return type.has_shape() &&
+           std::ranges::all_of(type.shape().dim(), [](auto& x) { return x.dim_value() > 0; });
+  };
+  auto isShape = [](const Node& x) { return operatorOf(x) == "Shape" && x.attribute().empty(); };
+  std::set<std::string> measured;
+  for (const Node& node : draft.graph().node())
+    if (isShape(node))
+      measured.insert(node.input(0));
+  if (measured.empty() || !std::ranges::all_of(draft.graph().input(), isFixed) ||
+      !samples.largest().frozen.empty() || !samples.largest().shapes.empty())
+    return;
+  Types types = samples.describe(draft, {measured.begin(), measured.end()});
+  Draft folded = draft;
+  for (const Node& node : draft.graph().node()) {
+    if (!isShape(node) || !isStatic(types.at(node.input(0)).shape))
+      continue;
+    Dims dims = evaluate(types.at(node.input(0)).shape);
+    folded.setConstant(node.output(0), Tensor::fromIntegers(DType::I64, {std::ssize(dims)}, dims));
+  }
+  folded.eraseUnused();
+  foldWeights(folded);
+  if (folded.model.ByteSizeLong() < draft.model.ByteSizeLong())
+    draft = std::move(folded);
 }
 
 void foldChannelScales(Draft& draft) {

@@ -1,6 +1,6 @@
-// From opset 7 on, these are all the changes up to opset 13 that give a node another meaning.
+// From opset 7 on, these are all the changes up to opset 21 that give a node another meaning.
 #include "base/error.h"
-#include "quantize/steps.h"
+#include "quantize/prepare.h"
 
 namespace wherry::quantize {
 namespace {
@@ -19,6 +19,9 @@ constexpr Moved kMoved[] = {
     {"Slice", 10, "starts", 1},   {"Slice", 10, "ends", 2},     {"Slice", 10, "axes", 3},
     {"Split", 13, "split", 1},    {"Squeeze", 13, "axes", 1},   {"TopK", 10, "k", 1},
     {"Unsqueeze", 13, "axes", 1}, {"Upsample", 9, "scales", 1},
+    {"ReduceL1", 18, "axes", 1}, {"ReduceL2", 18, "axes", 1}, {"ReduceLogSum", 18, "axes", 1},
+    {"ReduceLogSumExp", 18, "axes", 1}, {"ReduceMax", 18, "axes", 1}, {"ReduceMean", 18, "axes", 1},
+    {"ReduceMin", 18, "axes", 1}, {"ReduceProd", 18, "axes", 1}, {"ReduceSumSquare", 18, "axes", 1},
 };
 
 /// A lone float takes `type`.
@@ -37,7 +40,8 @@ Tensor tensorOf(const onnx::AttributeProto& attribute, DType type) {
 
 class Upgrade {
 public:
-  Upgrade(Draft& draft, const Types& types) : draft_(draft), types_(types), from_(draft.opset()) {}
+  Upgrade(Draft& draft, const Types& types, int64_t to)
+      : draft_(draft), types_(types), from_(draft.opset()), to_(to) {}
 
   void run(onnx::GraphProto& graph) {
     Nodes nodes;
@@ -55,7 +59,13 @@ public:
         node.set_op_type("ScatterElements");
       else if (op == "BatchNormalization")
         dropSpatial(node);
-      if (op == "Softmax" || op == "LogSoftmax" || op == "Hardmax")
+      else if (op == "Split" && passes(18) && inputOf(node, 1).empty())
+        setAttribute(node, "num_outputs", node.output_size());
+      else if (op == "RoiAlign" && passes(16))
+        setAttribute(node, "coordinate_transformation_mode", "output_half_pixel");
+      else if (op == "GridSample" && passes(20))
+        renameMode(node);
+      if (passes(13) && (op == "Softmax" || op == "LogSoftmax" || op == "Hardmax"))
         addAlongOneAxis(graph, node);
       else
         *graph.add_node() = std::move(node);
@@ -63,10 +73,17 @@ public:
   }
 
 private:
+  bool passes(int64_t opset) const { return from_ < opset && opset <= to_; }
+
+  static void renameMode(Node& node) {
+    if (const auto* mode = findAttribute(node, "mode"); mode && mode->s().starts_with("bi"))
+      setAttribute(node, "mode", mode->s().substr(2));
+  }
+
   void moveAttributes(Node& node) {
     auto known = types_.find(inputOf(node, 0));
     for (const Moved& moved : kMoved) {
-      if (moved.op != operatorOf(node) || from_ >= moved.since)
+      if (moved.op != operatorOf(node) || !passes(moved.since))
         continue;
       std::optional<onnx::AttributeProto> attribute = takeAttribute(node, moved.attribute);
       if (!attribute)
@@ -123,24 +140,37 @@ private:
 
   Draft& draft_;
   const Types& types_;
-  int64_t from_;
+  int64_t from_, to_;
 };
+
+/// Whether it has an operator that changed in a way that Upgrade does not follow.
+bool hasUnfollowed(const onnx::GraphProto& graph) {
+  return std::ranges::any_of(graph.node(), [](const Node& node) {
+    return isOneOf(node, {"DFT", "GroupNormalization"}) ||
+           std::ranges::any_of(node.attribute(), [](auto& x) { return hasUnfollowed(x.g()); });
+  });
+}
 
 } // namespace
 
-void upgradeOpset(Draft& draft, const Types& types) {
-  if (draft.opset() >= kLeastOpset)
+bool canUpgrade(const Draft& draft, int64_t opset) {
+  return draft.opset() >= opset ||
+         (draft.model.functions().empty() && !(opset >= 20 && hasUnfollowed(draft.graph())));
+}
+
+void upgradeOpset(Draft& draft, int64_t opset, const Types& types) {
+  if (draft.opset() >= opset)
     return;
-  if (!draft.model.functions().empty())
+  if (!canUpgrade(draft, opset))
     throw Error(format("a model with functions of its own needs opset {} to be quantised, not {}",
-                       kLeastOpset, draft.opset()),
+                       opset, draft.opset()),
                 "export it again with a later opset, or inline them with onnx.inliner");
-  Upgrade(draft, types).run(draft.graph());
-  for (onnx::OperatorSetIdProto& opset : *draft.model.mutable_opset_import())
-    if (opset.domain().empty() || opset.domain() == "ai.onnx")
-      opset.set_version(kLeastOpset);
-  draft.model.set_ir_version(
-      std::max<int64_t>(draft.model.ir_version(), onnx::IR_VERSION_2020_5_8));
+  Upgrade(draft, types, opset).run(draft.graph());
+  for (onnx::OperatorSetIdProto& imported : *draft.model.mutable_opset_import())
+    if (imported.domain().empty() || imported.domain() == "ai.onnx")
+      imported.set_version(opset);
+  int64_t irVersion = opset >= kWideOpset ? 10 : opset > kLeastOpset ? 8 : 7;
+  draft.model.set_ir_version(std::max(draft.model.ir_version(), irVersion));
 }
 
 } // namespace wherry::quantize

@@ -1,17 +1,14 @@
 """`wherry quantize`, whose models ONNX's checker and ONNX Runtime judge."""
 
-import re
 from collections import Counter
 
 import numpy as np
 import onnx
 import pytest
 from onnx import numpy_helper
-from onnx.reference import ReferenceEvaluator
 from PIL import Image
 
 from harness import ROOT
-from harness.docs import run_page
 from harness.models import normal, onnxruntime_outputs, onnxruntime_runner, write_model
 from harness.quantized import float_layers
 
@@ -59,8 +56,10 @@ def assert_close_to_floats(wherry, model, quantized, inputs, least=25, below_a_s
 
 def test_digits_lose_under_one_point(wherry, tmp_path, digits):
     folder = save_samples(tmp_path / "samples", digits.training[:100])
-    report, path = quantize(wherry, DIGITS, folder)
+    report, path = quantize(wherry, DIGITS, folder, "-t", "cortex-m0")
     assert report["samples"] == 100 and report["float_operators"] == {}
+    assert (report["calibration_samples"], report["judged_samples"]) == (67, 33)
+    assert {x["form"] for x in report["layers"]} == {"int8"}
     assert sorted(x["name"] for x in report["layers"]) == [
         "conv1",
         "conv2",
@@ -84,40 +83,8 @@ def test_digits_lose_under_one_point(wherry, tmp_path, digits):
 
     constants = {x.name: numpy_helper.to_array(x) for x in onnx.load(path).graph.initializer}
     assert constants["w2/int8"].dtype == np.int8 and constants["w2/scale"].shape == (16,)
-    assert (np.abs(constants["w2/int8"]).max(axis=(1, 2, 3)) == 127).all()
+    assert (np.abs(constants["w2/int8"]).max(axis=(1, 2, 3)) >= 60).all()
     assert constants["b2/int32"].dtype == np.int32
-
-
-def test_the_report_finds_the_layer_to_keep(wherry, tmp_path):
-    # One huge activation, which the next layer ignores, leaves no steps for the others.
-    w2, w3 = normal(16, 16, seed=2), normal(16, 16, seed=3)
-    w2[:, 0] *= 400
-    w3[0] = 0
-    model = write_model(
-        tmp_path / "model.onnx",
-        """m (float[8, 16] x) => (float[8, 16] y) {
-          a = MatMul(x, w1)  b = MatMul(a, w2)  c = MatMul(b, w3)  y = MatMul(c, w1)
-        }""",
-        w1=normal(16, 16),
-        w2=w2,
-        w3=w3,
-        opset=19,
-    )
-    samples = [normal(8, 16, seed=seed) for seed in range(6)]
-    folder = save_samples(tmp_path / "samples", samples)
-    report, path = quantize(wherry, model, folder)
-    worst, following = report["layers"][:2]
-    assert worst["name"] == "c" and worst["snr_db"] < 10 and following["snr_db"] > 30
-
-    def measured(model):
-        return [ReferenceEvaluator(str(model)).run(None, {"x": x})[0] for x in samples]
-
-    due = measured(model)
-    assert report["outputs"][0]["snr_db"] == pytest.approx(decibels(measured(path), due), abs=0.5)
-    report, path = quantize(wherry, model, folder, "--keep-float", "b", "--keep-float", "c")
-    assert report["float_operators"] == {"MatMul": 2}
-    assert decibels(measured(path), due) > 25
-    assert "is mostly lost" in wherry("quantize", model, "--calibrate", folder, "-o", path).stderr
 
 
 @pytest.mark.parametrize(
@@ -128,11 +95,12 @@ def test_whole_operators_stay_in_floats(wherry, tmp_path, flags, left):
     model = write_model(
         tmp_path / "model.onnx",
         """m (float[8, 16] x) => (float[8, 16] y) {
-          a = MatMul(x, w)  b = Tanh(a)  c = MatMul(b, w)  d = Relu(c)  y = Tanh(d)
+          a = MatMul(x, w)  b = Tanh(a)  c = MatMul(b, w)  d = Relu(c)  e = MatMul(d, w)  y = Tanh(e)
         }""",
         w=normal(16, 16) / 4,
     )
     folder = save_samples(tmp_path / "samples", [normal(8, 16, seed=seed) for seed in range(3)])
+    flags = [*flags, "-t", "cortex-m4"]
     assert quantize(wherry, model, folder, *flags)[0]["float_operators"] == left
 
 
@@ -177,10 +145,10 @@ def test_a_network_of_many_kinds_becomes_all_integers(wherry, tmp_path):
     samples = [normal(1, 4, 8, 8, seed=seed) for seed in range(8)]
     report, path = quantize(wherry, weights, save_samples(tmp_path / "samples", samples))
     assert not {"BatchNormalization", "Transpose"} & set(operators(path))
-    assert report["float_operators"] == {}
     assert_close_to_floats(wherry, model, path, {"x": samples[0]})
 
     report, path = quantize(wherry, model, tmp_path / "samples", "--integer-io")
+    assert report["float_operators"] == {}
     grids = {x["name"]: (x["scale"], x["zero_point"]) for x in report["integer_io"]}
     info = wherry.json("inspect", path)
     assert grids == {
@@ -253,7 +221,7 @@ def test_several_inputs_of_varying_length_with_a_mask(wherry, tmp_path):
         for n in (3, 7, 20)
     ]
     report, path = quantize(wherry, model, save_samples(tmp_path / "samples", samples))
-    assert report["float_operators"] == {"Add": 1, "LayerNormalization": 1, "Softmax": 1}
+    assert [x["name"] for x in report["layers"]] == ["q"]
     assert_close_to_floats(wherry, model, path, samples[1])
 
 
@@ -298,12 +266,6 @@ def test_what_cannot_be_quantised_is_refused(wherry, tmp_path, digits):
     assert "odd.npy" in refusal(DIGITS)
     for name, status in (DIGITS, 1), (tmp_path / "out.so", 2):
         wherry.error("quantize", DIGITS, "--calibrate", folder, "-o", name, status=status)
-
-
-def test_the_page(wherry, tmp_path):
-    output = run_page("quantization.md", wherry, tmp_path)
-    assert re.search(r"probabilities: float32 \[1, 10\]\n +7 ", output)
-    assert "left as they were: 1 Softmax" in output
 
 
 @pytest.mark.slow

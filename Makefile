@@ -64,6 +64,7 @@ bench: test-tools build
 	$(PYTHON) bench/compare.py --avx2 --peers onnxruntime openvino litert --write docs/performance.md
 	$(PYTHON) bench/tuning.py --write docs/performance.md
 	$(PYTHON) bench/int8_digits.py --write docs/performance.md
+	$(PYTHON) bench/quantize.py --write docs/performance.md
 	$(PYTHON) bench/camera.py --write docs/performance.md
 	$(PYTHON) bench/symbolic.py --write docs/performance.md
 	$(PYTHON) bench/growth.py --write docs/performance.md

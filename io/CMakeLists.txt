@@ -26,7 +26,7 @@ pkg_check_modules(EXIF REQUIRED IMPORTED_TARGET libexif)
 pkg_check_modules(STB REQUIRED IMPORTED_TARGET stb)
 wherry_library(io
   SOURCES exif.cpp inputs.cpp labels.cpp npy.cpp npz.cpp number.cpp picture.cpp resample.cpp
-          samples.cpp table.cpp
+          samples.cpp table.cpp truth.cpp
   LINKS wherry_base wherry_onnx_schema PkgConfig::EXIF PkgConfig::ZIP PkgConfig::STB)
 wherry_precompile(wherry_io)
 

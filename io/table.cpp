@@ -37,25 +37,6 @@ struct Grid {
               "fill it in, with nan if the value is missing");
 }
 
-/// A space as the separator stands for any run of blanks.
-Words split(std::string_view line, char separator) {
-  Words cells;
-  bool quoted = false;
-  for (size_t start = 0, at = 0; at <= line.size(); ++at) {
-    char c = at < line.size() ? line[at] : '\0';
-    quoted ^= c == '"';
-    if (at < line.size() && (quoted || (c != separator && (separator != ' ' || c != '\t'))))
-      continue;
-    std::string_view cell = trimmed(line.substr(start, at - start));
-    if (cell.size() >= 2 && cell.starts_with('"') && cell.ends_with('"'))
-      cells.push_back(trimmed(cell.substr(1, cell.size() - 2)));
-    else if (!cell.empty() || separator != ' ')
-      cells.push_back(cell);
-    start = at + 1;
-  }
-  return cells;
-}
-
 bool isBlank(std::string_view line) {
   return line.find_first_not_of(" \t\u00a0,;\"") == line.npos || line.starts_with("# ");
 }
@@ -70,9 +51,9 @@ bool isHeading(std::string_view line) {
                              amount);
   };
   for (char separator : ";\t,")
-    if (Words cells = split(line, separator); separator && cells.size() > 1)
+    if (Words cells = splitCells(line, separator); separator && cells.size() > 1)
       return std::ranges::none_of(cells, isValue);
-  Words words = split(line, ' ');
+  Words words = splitCells(line, ' ');
   return !isValue(words[0]) && 2 * size_t(std::ranges::count_if(words, isValue)) <= words.size();
 }
 
@@ -80,12 +61,12 @@ char separatorOf(std::span<const Cell> rows) {
   auto any = [&](auto holds) { return std::ranges::any_of(rows, holds, &Cell::text); };
   auto isOneNumber = [](std::string_view word) { return word.empty() || isNumber(word); };
   auto splitsAt = [&](char separator) {
-    return any([&](std::string_view row) { return split(row, separator).size() > 1; });
+    return any([&](std::string_view row) { return splitCells(row, separator).size() > 1; });
   };
   // "1,5 2,5" is two numbers, and "1, 5, 2, 5" is four.
   auto splitsIntoNumbers = [&](char separator) {
     return splitsAt(separator) && !any([&](std::string_view row) {
-             return std::ranges::any_of(split(row, separator), [&](std::string_view word) {
+             return std::ranges::any_of(splitCells(row, separator), [&](std::string_view word) {
                return word.ends_with(',') || word.starts_with(',') ||
                       (word.find_first_of(", ") != word.npos && !isOneNumber(word));
              });
@@ -101,14 +82,16 @@ char separatorOf(std::span<const Cell> rows) {
 /// `lines` start with the first row, and `header` is the line before it.
 Grid readRows(std::span<const Cell> lines, const std::optional<Cell>& header) {
   Grid grid{.separator = separatorOf(lines)};
-  auto endsOpen = [&](const Cell& line) { return split(line.text, grid.separator).back().empty(); };
+  auto endsOpen = [&](const Cell& line) {
+    return splitCells(line.text, grid.separator).back().empty();
+  };
   // A program that prints "%f," leaves a separator after every row, if not after the last.
   bool trailing = endsOpen(lines[0]);
   if (trailing && lines.size() == 1)
     grid.doubt = format("line {} ends in a separator", lines[0].line);
   size_t width = 0;
   for (const Cell& line : lines) {
-    Words cells = split(line.text, grid.separator);
+    Words cells = splitCells(line.text, grid.separator);
     if (trailing && cells.back().empty())
       cells.pop_back();
     if (auto empty = std::ranges::find(cells, ""); empty != cells.end())
@@ -126,7 +109,7 @@ Grid readRows(std::span<const Cell> lines, const std::optional<Cell>& header) {
     for (std::string_view cell : cells)
       grid.cells.push_back({cell, line.line});
   }
-  Words names = split(header ? header->text : "x", grid.separator);
+  Words names = splitCells(header ? header->text : "x", grid.separator);
   if (trailing && names.size() == width + 1 && !names.back().empty())
     failForEmptyCell(lines[0].line, width + 1);
   if (names.size() == width && names[0].empty())
@@ -244,6 +227,24 @@ Tensor valuesOf(const Grid& grid, DType type) {
 }
 
 } // namespace
+
+Words splitCells(std::string_view line, char separator) {
+  Words cells;
+  bool quoted = false;
+  for (size_t start = 0, at = 0; at <= line.size(); ++at) {
+    char c = at < line.size() ? line[at] : '\0';
+    quoted ^= c == '"';
+    if (at < line.size() && (quoted || (c != separator && (separator != ' ' || c != '\t'))))
+      continue;
+    std::string_view cell = trimmed(line.substr(start, at - start));
+    if (cell.size() >= 2 && cell.starts_with('"') && cell.ends_with('"'))
+      cells.push_back(trimmed(cell.substr(1, cell.size() - 2)));
+    else if (!cell.empty() || separator != ' ')
+      cells.push_back(cell);
+    start = at + 1;
+  }
+  return cells;
+}
 
 NumberTable decodeTable(std::string_view bytes, DType type) {
   if (bytes.size() > kMaxTableBytes)

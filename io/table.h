@@ -17,6 +17,9 @@ struct NumberTable {
   std::string doubt;
 };
 
+/// One line's cells, without their quotes. A space as the separator stands for any run of blanks.
+std::vector<std::string_view> splitCells(std::string_view line, char separator);
+
 /// Refuses what could be read in two ways. Errors give the cause, and name no file.
 NumberTable decodeTable(std::string_view bytes, DType type);
 

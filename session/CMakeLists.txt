@@ -8,7 +8,9 @@ wherry_library(session
 # Its files are small, and would each spend most of their time on the same templates.
 set_target_properties(wherry_session PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 9)
 target_compile_options(wherry_session PRIVATE $<$<CONFIG:Release>:-O1>)
-configure_file(report.html ${WHERRY_SHARE_DIR}/report.html COPYONLY)
+foreach(file page.html module.js quantize.js)
+  configure_file(page/${file} ${WHERRY_SHARE_DIR}/page/${file} COPYONLY)
+endforeach()
 
 target_sources(wherry_session PRIVATE
   package/ecosystems.cpp package/example.cpp package/folder.cpp package/package.cpp)

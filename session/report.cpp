@@ -1,4 +1,5 @@
-// The page is session/report.html, which draws the JSON that takes the place of its marker.
+// A page is session/page/page.html, with a script from beside it and the JSON that this draws in
+// the places of its two markers.
 #include "session/report.h"
 
 #include "base/error.h"
@@ -9,7 +10,8 @@
 namespace wherry::session {
 namespace {
 
-constexpr std::string_view kMarker = "{\"report\": null}";
+constexpr std::string_view kDataMarker = "{\"report\": null}";
+constexpr std::string_view kScriptMarker = "/* the script of one kind of page */";
 
 /// The report's bindings, and a typical value for each of the inputs' other symbols.
 Bindings completeBindings(const Report& report) {
@@ -104,13 +106,19 @@ void writePage(const Report& report, const Path& output) {
     json.update({{"threads", report.timing->threads}, {"seconds", report.timing->seconds}});
   if (report.timing)
     addWholeCount(json, *report.timing);
+  writePage("module", json, output);
+}
 
+void writePage(std::string_view kind, const Json& json, const Path& output) {
   // No name in a model can then end the script element that holds it.
   std::string data;
   for (char c : toText(json))
     data += c == '<' ? std::string("\\u003c") : std::string(1, c);
-  std::string page(FileContents(installRoot() / "share/wherry/report.html").text());
-  writeFileAtomically(output, page.replace(page.find(kMarker), kMarker.size(), data));
+  Path folder = installRoot() / "share/wherry/page";
+  std::string page(FileContents(folder / "page.html").text());
+  page.replace(page.find(kScriptMarker), kScriptMarker.size(),
+               FileContents(folder / format("{}.js", kind)).text());
+  writeFileAtomically(output, page.replace(page.find(kDataMarker), kDataMarker.size(), data));
 }
 
 void writeTrace(const Report& report, const Path& output) {

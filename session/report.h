@@ -27,6 +27,8 @@ std::string shapeText(const Shape& shape, const Bindings& bindings);
 
 /// One HTML file that needs no other, and no network.
 void writePage(const Report& report, const Path& output);
+/// Likewise, of whatever the script session/page/KIND.js draws.
+void writePage(std::string_view kind, const Json& json, const Path& output);
 
 /// In the JSON trace format. The report must have each layer's time.
 void writeTrace(const Report& report, const Path& output);

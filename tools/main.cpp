@@ -70,10 +70,12 @@ constexpr struct {
     {"tune", tuneCommand, "Measure each kernel's choices on a device, and record the fastest",
      "pose.onnx --budget 60 -o pose.tuning\n"
      "pose.onnx -t vulkan --on tracker://lab:9190/pixel -o pose.tuning"},
-    {"quantize", quantizeCommand, "Make a float model int8, from sample inputs",
+    {"quantize", quantizeCommand, "Make a float model small and fast, within a goal",
      "pose.onnx --calibrate samples -o pose_int8.onnx\n"
      "resnet.onnx --calibrate photos --mean 0.485,0.456,0.406 --std 0.229,0.224,0.225 -o r8.onnx\n"
-     "kws.onnx --calibrate samples --integer-io --keep-float softmax -o kws_int8.onnx"},
+     "kws.onnx --calibrate samples -t cortex-m0 --integer-io -o kws_int8.onnx\n"
+     "kws.onnx --calibrate samples --labels labels.csv --max-drop 0.5 --report kws.html -o "
+     "k8.onnx"},
     {"targets", targetsCommand, "List the presets that -t takes",
      "\n"
      "--json"},

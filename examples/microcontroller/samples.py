@@ -1,6 +1,7 @@
 #!/usr/bin/env python3
 """Write a hundred of the digits that the model was trained on as pictures, to calibrate with.
 
+Their classes go in labels.csv.
 The data is "Optical Recognition of Handwritten Digits" by E. Alpaydin and C. Kaynak (UCI Machine
 Learning Repository), as scikit-learn ships it.
 """
@@ -18,9 +19,12 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     folder = parser.parse_args().folder
     folder.mkdir(parents=True, exist_ok=True)
-    for number, levels in enumerate(load_digits().images[:100]):
+    digits, rows = load_digits(), ["file,label"]
+    for number, levels in enumerate(digits.images[:100]):
         pixels = np.round(levels * 255 / 16).astype(np.uint8)
         Image.fromarray(pixels).save(folder / f"{number:02}.png")
+        rows.append(f"{number:02}.png,{digits.target[number]}")
+    (folder / "labels.csv").write_text("\n".join(rows) + "\n")
 
 
 if __name__ == "__main__":

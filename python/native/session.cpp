@@ -60,6 +60,17 @@ Measurement measureThrough(handle submit, const std::string& device, const Trial
   }
 }
 
+/// `metric` takes each output as its name, type, sizes and a copy of its bytes.
+double scoreThrough(handle metric, const Path& sample, size_t position,
+                    const std::vector<NamedTensor>& outputs) {
+  nb::gil_scoped_acquire held;
+  nb::list described;
+  for (const auto& [name, value] : outputs)
+    described.append(nb::make_tuple(name, decoded(nameOf(value.type())), tupleOf(value.dims()),
+                                    nb::bytearray(value.bytes().data(), value.bytes().size())));
+  return nb::cast<double>(metric(sample, position, described));
+}
+
 } // namespace
 
 void bindSession(nb::module_& module) {
@@ -95,13 +106,16 @@ void bindSession(nb::module_& module) {
                                        error->hint(), found));
     return found;
   });
-  module.def("quantize", [](handle workspace, const Path& file, const dict& keywords,
-                            const Path& calibrate, const Path& output) {
-    auto request = requestOf<QuantizeRequest>(keywords, file);
-    request.calibrate = calibrate;
-    request.output = output;
-    return answer(session::quantize, request, workspace);
-  });
+  module.def("quantize",
+             [](handle workspace, const Path& file, const dict& keywords, const Path& calibrate,
+                const Path& output, std::optional<nb::callable> metric) {
+               auto request = requestOf<QuantizeRequest>(keywords, file);
+               request.calibrate = calibrate;
+               request.output = output;
+               if (metric)
+                 request.metric = std::bind_front(scoreThrough, handle(*metric));
+               return answer(session::quantize, request, workspace);
+             });
   module.def("tune", [](handle workspace, const Path& file, const dict& keywords, handle inputs,
                         const Path& records, std::optional<nb::callable> submit) {
     auto request = jobOf<TuneRequest>(file, keywords, inputs);

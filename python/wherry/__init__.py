@@ -29,6 +29,7 @@ from wherry._fleet import matrix, tune
 from wherry._instance import GpuTensor, Instance
 from wherry._module import Module, load
 from wherry._native import VERSION
+from wherry._quantize import quantize
 from wherry._seed import set_seed
 from wherry._session import InferenceSession, NodeArg
 from wherry._session_options import (
@@ -48,7 +49,7 @@ from wherry._session_options import (
 )
 from wherry._signature import TensorInfo
 from wherry._speech import Transcriber, transcribe
-from wherry._tools import bench, check, compile, inspect, quantize, targets
+from wherry._tools import bench, check, compile, inspect, targets
 from wherry._workspace import command_path
 
 __version__ = VERSION

@@ -1,11 +1,8 @@
 """The calls that the commands make too. All but `compile` return what their `--json` prints."""
 
-import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Unpack
-
-import numpy as np
 
 from wherry import _native, _progress
 from wherry._errors import Error, UsageError
@@ -15,11 +12,10 @@ from wherry._keywords import (
     CheckKeywords,
     CompileKeywords,
     InspectKeywords,
-    QuantizeKeywords,
 )
 from wherry._module import Module, ModuleFile
 from wherry._source import Recipe, is_torch_model, model_file
-from wherry._workspace import StrPath, Workspace, storable, write_archive
+from wherry._workspace import StrPath, Workspace
 
 
 def request(
@@ -116,34 +112,3 @@ def inspect(model: Any, **options: Unpack[InspectKeywords]) -> dict[str, Any]:
 def targets() -> list[dict[str, Any]]:
     """The presets that `target=` takes."""
     return _native.targets()
-
-
-def quantize(
-    model: Any,
-    output: StrPath,
-    *,
-    calibrate: StrPath | Iterable[Any],
-    **options: Unpack[QuantizeKeywords],
-) -> dict[str, Any]:
-    """Writes an int8 ONNX model, and returns what each layer and output loses by that.
-
-    `calibrate` is a folder of inputs, or the inputs themselves: each an array, or a dict of them
-    by name. `options` are the flags of `wherry quantize`.
-    """
-    workspace = Workspace()
-    example = None
-    if not isinstance(calibrate, str | os.PathLike):
-        if isinstance(calibrate, Mapping) or not isinstance(calibrate, Iterable):
-            raise UsageError("calibrate takes several inputs, not one", "give a list, or a folder")
-        samples, calibrate = calibrate, workspace.reserve("", "calibrate")
-        calibrate.mkdir()
-        for index, sample in enumerate(samples):
-            example = sample if index == 0 and is_torch_model(model) else example
-            file = calibrate / f"{index:06}{'.npz' if isinstance(sample, Mapping) else '.npy'}"
-            workspace.names[str(file)] = f"sample {index}"
-            if isinstance(sample, Mapping):
-                write_archive(file, sample)
-            else:
-                np.save(file, storable(sample, f"sample {index}"))
-    file = model_file(workspace, model, example)
-    return _native.quantize(workspace, file, workspace.keywords(options), calibrate, output)

@@ -152,3 +152,36 @@ def test_a_browser_says_what_was_not_measured(wherry, visit, chain, tmp_path):
         for command in ("check", "inspect"):
             wherry(command, model, "--report", page)
             assert "m.onnx" in visit(page).locator("h1").inner_text()
+
+
+@pytest.fixture
+def quantized_page(wherry, chain, tmp_path):
+    """The page, and what --json printed with it."""
+    (folder := tmp_path / "samples").mkdir()
+    for seed in range(8):
+        np.save(folder / f"{seed}.npy", normal(16, 32, seed=seed))
+    words = ["--calibrate", folder, "-o", tmp_path / "q.onnx", "--report", tmp_path / "page.html"]
+    return tmp_path / "page.html", wherry.json("quantize", chain, *words, "--integer-io")
+
+
+def test_the_page_of_quantize_holds_its_json(quantized_page):
+    page, printed = quantized_page
+    assert data_of(page).items() >= printed.items()
+    assert HOSTILE in [layer["name"] for layer in printed["layers"]]
+
+
+@pytest.mark.slow
+def test_a_browser_draws_what_quantize_loses(visit, quantized_page):
+    page, printed = quantized_page
+    tab = visit(page)
+    for chart, values in (
+        ("noise", [layer["snr_db"] for layer in printed["layers"]]),
+        ("channels-0", printed["outputs"][0]["channels"]),
+    ):
+        heights = [bar.bounding_box()["height"] for bar in tab.locator(f"#{chart} .mark").all()]
+        np.testing.assert_allclose(
+            np.divide(heights, heights[0]), np.divide(values, values[0]), 0.01
+        )
+    names = tab.locator("#layers td:nth-child(2)").all_inner_texts()
+    assert names == [layer["name"] for layer in printed["layers"]]
+    assert (tab.title(), tab.locator("img").count()) == ("q.onnx: Wherry report", 0)

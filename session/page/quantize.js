@@ -42,7 +42,7 @@ function drawChannels(output, number) {
   const up = decibelAxis([...values, floor ?? 0]);
   const plot = chart(`channels-${number}`, `Channels of ${output.name}`,
     "Signal to noise, as measured." + (step > 1 ? ` A bar is the worst of ${step} channels.` : "") +
-    (floor > 0 ? " The line is the goal for a channel." : ""),
+    (floor > 0 ? " The line is the least that the goal allows any channel." : ""),
     indexAxis(values.length, `channel, along axis ${output.channel_axis}`), up);
   for (let start = 0; start < values.length; start += step) {
     const group = values.slice(start, start + step), worst = least(group);
@@ -61,7 +61,7 @@ function writeSummary() {
                               `The goal is ${limits.filter(Boolean).join(" and ")}.`);
   add(document.body, "p", { class: report.held_out ? "" : "bad" }, report.held_out
     ? `Judged on ${report.judged_samples} samples, apart from the ${report.calibration_samples} that calibrated.`
-    : "Judged on the samples that calibrated, as they are too few to hold any back.");
+    : "Judged on the one sample, which also calibrated. Others may fare worse.");
   const left = Object.entries(report.float_operators).map(([name, count]) => `${count} ${name}`);
   if (left.length) add(document.body, "p", {}, `In floats: ${left.join(", ")}.`);
 

@@ -29,20 +29,28 @@ def answers(model):
 def test_a_metric_is_reported_and_steers_the_choice(model, tmp_path):
     due, output = answers(model), tmp_path / "q.onnx"
 
+    judged = set()
+
     def closeness(outputs, sample):
+        judged.add(sample)
         return -np.abs(outputs["y"] - due[sample]).mean()
 
     loose = wherry.quantize(model, output, calibrate=SAMPLES, metric=closeness, min_snr=20)
     before, after = loose["metric"]["before"], loose["metric"]["after"]
+    assert len(judged) == loose["judged_samples"] == 12
+
+    def error():
+        return np.abs(answers(output) - due)[sorted(judged)].mean()
+
     assert before == pytest.approx(0, abs=1e-5)
-    assert after == pytest.approx(-np.abs(answers(output) - due).mean(), rel=0.25)
+    assert after == pytest.approx(-error(), rel=0.25)
 
     limit = -0.7 * after
     tight = wherry.quantize(
         model, output, calibrate=iter(SAMPLES), metric=closeness, max_drop=limit
     )
     assert tight["metric"]["after"] >= -limit
-    assert np.abs(answers(output) - due).mean() < 1.1 * limit
+    assert error() < 1.1 * limit
 
 
 def test_a_folder_s_metric_is_told_the_file_and_labels_may_be_a_list(model, tmp_path):
@@ -50,14 +58,14 @@ def test_a_folder_s_metric_is_told_the_file_and_labels_may_be_a_list(model, tmp_
     labels[:6] = [(label + 1) % 6 for label in labels[:6]]
     (folder := tmp_path / "samples").mkdir()
     for number, sample in enumerate(SAMPLES):
-        np.save(folder / f"{number}.npy", sample)
+        np.save(folder / f"{number:02}.npy", sample)
 
     def is_right(outputs, file):
         return outputs["y"].argmax() == labels[int(file.stem)]
 
     own = wherry.quantize(model, output, calibrate=folder, metric=is_right)["metric"]
     listed = wherry.quantize(model, output, calibrate=SAMPLES, labels=labels)["metric"]
-    assert (own["before"], listed["before"]) == (0.75, 75)
+    assert (own["before"], listed["before"]) == pytest.approx((0.75, 75))
 
 
 def test_a_metric_that_fails_or_is_interrupted_leaves_the_old_file(model, tmp_path):

@@ -12,9 +12,8 @@ from harness.models import normal, onnxruntime_runner, write_model
 DIGITS = ROOT / "examples/digits/digits.onnx"
 # In the model's order, which is not that of their names.
 ANIMALS = ["zebra", "sea lion", "cat"]
-# The model finds the classes 0, 1, 2, 0, ... and these labels agree with it on 9 of 12.
-FOUND = [0, 1, 2] * 4
-LABELS = [0, 1, 2, 0, 1, 2, 0, 1, 2, 1, 2, 0]
+# What the model finds in each sample.
+LABELS = [0, 2, 2, 1, 0, 0, 2, 1, 1, 2, 1, 0]
 ALPHABETICAL = ["ant", "bee", "cow"]
 
 
@@ -26,8 +25,8 @@ def three_classes(tmp_path_factory):
 
 
 def write_samples(folder, sub_folders=None):
-    for number, found in enumerate(FOUND):
-        below = folder / (sub_folders[LABELS[number]] if sub_folders else "")
+    for number, found in enumerate(LABELS):
+        below = folder / (sub_folders[found] if sub_folders else "")
         below.mkdir(parents=True, exist_ok=True)
         np.save(below / f"{number}.npy", 8 * np.eye(3)[[found]] + normal(1, 3, seed=number))
     return folder
@@ -67,7 +66,8 @@ def test_labels_as_people_keep_them(wherry, three_classes, tmp_path, form):
     given = folder if labels is None else write_labels(folder, labels)
     words = ["--calibrate", folder, "--labels", given, "-o", tmp_path / "q.onnx"]
     report = wherry.json("quantize", three_classes, *words)
-    assert report["metric"] == {"name": "accuracy", "before": 75, "after": 75, "samples": 12}
+    due = {"name": "accuracy", "before": 100, "after": 100, "samples": 6}
+    assert report["metric"] == pytest.approx(due)
 
 
 def test_classes_gives_names_their_order(wherry, three_classes, tmp_path):
@@ -81,7 +81,7 @@ def test_classes_gives_names_their_order(wherry, three_classes, tmp_path):
     ]
     words += ["-o", tmp_path / "q.onnx"]
     said = wherry("quantize", three_classes, *words, "--classes", tmp_path / "classes.txt")
-    assert re.search(r"accuracy +75.0%, from 75.0%, on 12 samples", said.stdout)
+    assert re.search(r"accuracy +100.0%, from 100.0%, on 6 samples", said.stdout)
     assert said.stderr == ""
     assert (
         "the float model itself is right on only"
@@ -131,9 +131,10 @@ def test_a_senseless_flag_is_refused_before_any_work(wherry, tmp_path, flags, ca
 
 def test_accuracy_is_that_of_the_two_models(wherry, tmp_path, digits):
     (folder := tmp_path / "samples").mkdir()
-    for number, image in enumerate(digits.held_out[:100]):
-        np.save(folder / f"{number}.npy", image)
-    labels, output = write_labels(tmp_path, digits.labels[:100]), tmp_path / "q.onnx"
+    # Every other sample judges, so each is there twice.
+    for number, image in enumerate(digits.held_out[:100].repeat(2, 0)):
+        np.save(folder / f"{number:03}.npy", image)
+    labels, output = write_labels(tmp_path, digits.labels[:100].repeat(2)), tmp_path / "q.onnx"
     words = ["--calibrate", folder, "--labels", labels, "--max-drop", 1, "-o", output]
     report = wherry.json("quantize", DIGITS, *words)
 

@@ -97,8 +97,7 @@ void printReport(const Report& report) {
   summary.add({"judged on", report.heldOut
                                 ? format("{} samples, apart from the {} that calibrated",
                                          report.judgedSamples, report.calibrationSamples)
-                                : "the samples that calibrated, as they are too few to hold any "
-                                  "back; other inputs may fare worse"});
+                                : "the one sample, which also calibrated; others may fare worse"});
   std::string left;
   for (const auto& [op, count] : report.floatOperators)
     left += format("{}{} {}", left.empty() ? "" : ", ", count, op);

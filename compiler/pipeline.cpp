@@ -58,6 +58,12 @@ bool withCaches(Graph, const Job& job) {
 }
 bool withStates(Graph graph, const Job&) { return graph::hasStates(graph); }
 
+/// A GPU's dot product takes signed bytes, as Arm's does. Without one it widens any kind.
+void narrowProducts(Graph graph, const Job& job) {
+  const std::optional<Gpu>& gpu = job.target.gpu;
+  Processor likeGpu = gpu && gpu->dot ? Processor{.features = {"neon", "dotprod"}} : Processor();
+  graph::narrowProducts(graph, gpu ? likeGpu : job.target.processor);
+}
 void storeAsHalves(Graph graph, const Job& job) { graph::storeAsHalves(graph, !job.target.gpu); }
 void runInBands(Graph graph, const Job& job);
 
@@ -82,7 +88,7 @@ constexpr Stage kPortableStages[] = {
 
 constexpr Stage kTargetStages[] = {
     {"lower-rescales", run<graph::lowerRescales>},
-    {"narrow-products", run<graph::narrowProducts>, onCpu},
+    {"narrow-products", narrowProducts},
     {"fold-padding", run<graph::foldPadding>},
     {"hoist-maps", run<graph::hoistMaps>},
     {"fold-scales", run<graph::foldScales>},

@@ -22,8 +22,8 @@ using Row = std::function<Run(Index)>;
 
 class Product {
 public:
-  Product(Kernel& k, const Contraction& c)
-      : k_(k), c_(c), factors_(factorsOf(k, c)), t_(chooseTiling(k, c, factors_->pace())),
+  Product(Kernel& k, const Contraction& c, const Factors& factors)
+      : k_(k), c_(c), factors_(factors), t_(chooseTiling(k, c, factors_.pace())),
         zeros_(t_.rows * t_.vectors, Vector::constant(k, c.type, t_.lanes, 0)) {}
 
   std::string emit() {
@@ -35,9 +35,9 @@ public:
     if (t_.staged)
       finish(sumStaged());
     else if (t_.split > 1)
-      finish(k_.choose(isNeeded(), [&] { return sumDirect(*factors_); }, zeros_));
+      finish(k_.choose(isNeeded(), [&] { return sumDirect(); }, zeros_));
     else
-      k_.when(isNeeded(), [&] { finish(sumDirect(*factors_)); });
+      k_.when(isNeeded(), [&] { finish(sumDirect()); });
     std::string text =
         format("{}x{} in {}x{}", t_.rows, t_.columns(), t_.blockRows(), t_.blockColumns());
     if (t_.split > 1)
@@ -48,7 +48,8 @@ public:
 private:
   void findTile() {
     Size growth = growthOf(t_, c_, k_.gpu()), split = floorDiv(t_.split, growth);
-    k_.spend(roundsOf(t_, c_.depth, c_.taps),
+    int64_t pieces = t_.rows * t_.columns() / std::min(k_.lanesFor(c_.columns), t_.lanes);
+    k_.spend(roundsOf(t_, c_.depth, c_.taps) + factors_.pace().finishing * pieces,
              ceilDiv(c_.depth, split) * c_.taps * t_.rows * t_.columns());
     Shape grid{c_.batches, ceilDiv(c_.columns, Size(t_.blockColumns())),
                ceilDiv(c_.rows, growth * t_.blockRows())};
@@ -115,7 +116,7 @@ private:
     });
   }
 
-  Vectors sumDirect(const Factors& factors) {
+  Vectors sumDirect() {
     auto rows =
         llvm::map_to_vector(llvm::seq(t_.rows), [&](int64_t row) { return rowAt(rowOf(row)); });
     auto firsts = llvm::map_to_vector(llvm::seq(t_.vectors),
@@ -124,18 +125,18 @@ private:
     return k_.sum(0, c_.taps, 1, zeros_, [&](Index tap, Vectors tile) {
       auto runs = llvm::map_to_vector(rows, [&](const Row& row) { return safe(row(tap)); });
       auto columns = llvm::map_to_vector(
-          firsts, [&](Index column) { return factors.right(batch_, tap, column, t_.lanes); });
+          firsts, [&](Index column) { return factors_.right(batch_, tap, column, t_.lanes); });
       auto multiply = [&](const DepthStep& first, int together, Vectors sums) {
         auto left = [&](int64_t row, int64_t step) {
-          Vector loaded = factors.left(runs[row].offset + along((first + step).index()), together);
-          return select(runs[row].present, loaded, factors.absent(loaded));
+          Vector loaded = factors_.left(runs[row].offset + along((first + step).index()), together);
+          return select(runs[row].present, loaded, constantLike(loaded, c_.fill));
         };
         auto right = [&](int64_t step, int64_t vector) { return columns[vector](first + step); };
-        return factors.accumulate(std::move(sums),
-                                  {t_.rows, t_.vectors, first.period, together, left, right});
+        return factors_.accumulate(std::move(sums),
+                                   {t_.rows, t_.vectors, first.period, together, left, right});
       };
       tile = takeTurns(turns, t_.steps, tile, [&](Index turn, Vectors sums) {
-        return multiply({turn, t_.steps}, factors.pace().left, std::move(sums));
+        return multiply({turn, t_.steps}, factors_.pace().left, std::move(sums));
       });
       if (rest == 0)
         return tile;
@@ -171,8 +172,7 @@ private:
   }
 
   Vectors sumStaged() {
-    const int64_t chunk = t_.steps * t_.split, quads = chunk / 4, vectors = t_.blockColumns() / 4,
-                  together = factors_->pace().right;
+    const int64_t chunk = t_.steps * t_.split, quads = chunk / 4, vectors = t_.blockColumns() / 4;
     const Size chunks = ceilDiv(c_.depth, Size(chunk)), turns = chunks * c_.taps;
     auto fetchTurn = [&](Index turn) {
       Indices at = k_.unflatten({c_.taps, chunks}, turn);
@@ -184,20 +184,20 @@ private:
       auto left = fetch(t_.blockRows() * quads, [&](Index number) -> Fetched {
         auto [depth, inside] = within(number % quads * 4);
         Run run = safe(rowAt(number / quads)(at[0]));
-        Vector value = factors_->left(run.offset + along(depth), 4);
-        return {value, factors_->absent(value), run.present & inside, true,
+        Vector value = factors_.left(run.offset + along(depth), 4);
+        return {value, constantLike(value, c_.fill), run.present & inside, true,
                 number % quads * t_.stagedRows() + number / quads};
       });
-      auto right = fetch(chunk / together * vectors, [&](Index number) -> Fetched {
-        auto [depth, inside] = within(number / vectors * together);
-        Vector value = factors_->right(batch_, at[0], columnAt(number % vectors), 4)({depth});
-        return {value, value.like(0), inside, true, number};
+      auto right = fetch(chunk * vectors, [&](Index number) -> Fetched {
+        auto [depth, inside] = within(number / vectors);
+        Vector value = factors_.right(batch_, at[0], columnAt(number % vectors), 4)({depth});
+        return {value, constantLike(value, 0), inside, true, number};
       });
       return std::pair(left, right);
     };
     auto first = fetchTurn(0);
     int lefts = k_.shared(first.first[0].value, quads * t_.stagedRows()),
-        rights = k_.shared(first.second[0].value, chunk / together * vectors);
+        rights = k_.shared(first.second[0].value, chunk * vectors);
     auto stageTurn = [&](const auto& both) {
       stage(lefts, both.first);
       stage(rights, both.second);
@@ -208,14 +208,14 @@ private:
                            (member_ * (t_.steps / 4) + step / 4) * t_.stagedRows() + rowOf(row));
     };
     auto right = [&](int64_t step, int64_t vector) {
-      Index line = member_ * (t_.steps / together) + step / together;
+      Index line = member_ * t_.steps + step;
       return k_.loadShared(rights, line * vectors + vectorOf(vector));
     };
     stageTurn(first);
     Index end = k_.size(turns);
     return loopOfSums(k_, 0, end, 1, {turns, t_.steps}, zeros_, [&](Index turn, Vectors tile) {
       auto next = fetchTurn(min(turn + 1, end - 1));
-      tile = factors_->accumulate(std::move(tile), {t_.rows, t_.vectors, t_.steps, 4, left, right});
+      tile = factors_.accumulate(std::move(tile), {t_.rows, t_.vectors, t_.steps, 4, left, right});
       k_.barrier();
       stageTurn(next);
       return tile;
@@ -259,15 +259,17 @@ private:
                        piece % inVector * lanes;
         Point point{at, c_.columnAxis, lanes};
         point.at[c_.columnAxis] = point.at[c_.columnAxis] + column;
-        k_.when(column < k_.size(c_.columns),
-                [&] { c_.store ? c_.store(point, value[0]) : k_.store(point, value[0]); });
+        k_.when(column < k_.size(c_.columns), [&] {
+          Vector result = factors_.finish(batch_, row, column, value[0]);
+          c_.store ? c_.store(point, result) : k_.store(point, result);
+        });
       });
     });
   }
 
   Kernel& k_;
   const Contraction& c_;
-  std::unique_ptr<Factors> factors_;
+  const Factors& factors_;
   Tiling t_;
   Vectors zeros_;
   Index batch_, blockRow_, blockColumn_;
@@ -286,8 +288,8 @@ void forEachRow(Kernel& k, const Vectors& tile, int64_t width,
   });
 }
 
-std::string scheduleContraction(Kernel& k, const Contraction& contraction) {
-  return Product(k, contraction).emit();
+std::string scheduleTiles(Kernel& k, const Contraction& c, const Factors& factors) {
+  return Product(k, c, factors).emit();
 }
 
 } // namespace wherry::gpu

@@ -3,6 +3,7 @@
 // a module share one copy however many rows each has.
 #include "compiler/gpu/factors.h"
 
+#include "compiler/gpu/featured.h"
 #include "compiler/memory/arena.h"
 #include "compiler/target/gpu_family.h"
 
@@ -97,8 +98,7 @@ RightOperand whereItLies(Kernel& k, const Contraction& c) {
 
 } // namespace
 
-RightOperand packedInStrips(Kernel& k, const Contraction& c, const Tensor& weights, DType type,
-                            int steps) {
+RightOperand packedInStrips(Kernel& k, const Contraction& c, const Tensor& weights, DType type) {
   int64_t width = stripWidth(k.gpu(), c.columns.constant());
   Tensor packed = pack(c, weights, width);
   int64_t strips = packed.dims()[1], panel = packed.dims()[3] * width;
@@ -106,7 +106,10 @@ RightOperand packedInStrips(Kernel& k, const Contraction& c, const Tensor& weigh
   return [=, &k, &c](Index batch, Index tap, Index column, int lanes) -> Columns {
     Index start = ((batch * strips + column / width) * c.taps + tap) * panel + column % width;
     return [=, &k](const DepthStep& step) {
-      return k.load(x, start + step / steps * width, 0, lanes).convert(type);
+      Index at = start + step.index() * width;
+      if (type != DType::F16)
+        return k.load(x, at, 0, lanes).convert(type);
+      return lanes == 1 ? asHalves(k.load(x, at)) : k.loadUnwidened(x, at, 0, lanes);
     };
   };
 }
@@ -134,20 +137,33 @@ Vectors Factors::accumulate(Vectors tile, const Turn& turn) const {
     for (int64_t row = 0; row < turn.rows; ++row) {
       if (step % turn.together == 0)
         rows[row] = turn.left(row, step);
-      Vector factor = rows[row].lane(int(step % turn.together)).broadcast(tile[0].lanes());
+      Vector factor = rows[row].lane(int(step % turn.together));
       for (auto [sum, weight] :
            llvm::zip(llvm::MutableArrayRef(tile).slice(row * turn.vectors), weights))
-        sum = fma(factor, weight, sum);
+        sum = multiplyAdd(factor, weight, sum);
     }
   }
   return tile;
 }
 
-std::unique_ptr<Factors> factorsOf(Kernel& k, const Contraction& c) {
+Vector asHalves(Vector x) {
+  Emitter& k = x.emitter();
+  mlir::Type type = vectorType(k, DType::F16, x.lanes());
+  return {k, mlir::arith::TruncFOp::create(k.builder(), type, x.value()), DType::F16};
+}
+
+Vector constantLike(Vector x, double value) {
+  return x.type() == DType::F16 ? asHalves(x.like(value)) : x.like(value);
+}
+
+std::string scheduleContraction(Kernel& k, const Contraction& c) {
+  for (auto featured : {scheduleDots, scheduleMatrices, scheduleHalves})
+    if (std::optional<std::string> schedule = featured(k, c))
+      return *schedule;
   RightOperand right = c.blocks    ? inBlocks(*c.blocks)
                        : c.weights ? packedInStrips(k, c, inHalvesIfExact(*c.weights), c.type)
                                    : whereItLies(k, c);
-  return std::make_unique<Factors>(k, c, std::move(right));
+  return scheduleTiles(k, c, Factors(k, c, std::move(right)));
 }
 
 } // namespace wherry::gpu

@@ -5,18 +5,18 @@
 
 #include "compiler/gpu/contraction.h"
 
-#include <memory>
-
 namespace wherry::gpu {
 
 /// How the factors would like the depth walked. Each count is a power of two.
 struct Pace {
-  /// The steps that one load of a row gives, and one of the columns.
-  int left = 1, right = 1;
+  /// The steps that one load of a row gives.
+  int left = 1;
   /// The steps that share work, such as a block's scales, and so are best taken in one turn.
   int64_t stretch = 1;
   /// The operations that make a weight of what is stored.
   int64_t decoding = 0;
+  /// The most rounds of loops that finish() takes.
+  Size finishing;
 };
 
 /// The factors of a few steps of the depth, for one tile.
@@ -42,26 +42,35 @@ public:
   const Pace& pace() const { return pace_; }
   /// So many steps of a row, from an offset in the left operand.
   virtual Vector left(Index offset, int steps) const;
-  /// What a run that is absent reads as, in place of `loaded`.
-  virtual Vector absent(Vector loaded) const { return loaded.like(c_.fill); }
   Columns right(Index batch, Index tap, Index column, int lanes) const {
     return right_(batch, tap, column, lanes);
   }
   /// `tile` is by row and then by vector.
   virtual Vectors accumulate(Vectors tile, const Turn& turn) const;
+  /// The product at (batch, row, first column), given the whole of its sum.
+  virtual Vector finish(Index, Index, Index, Vector sum) const { return sum; }
 
 protected:
+  /// `left` is a scalar.
+  virtual Vector multiplyAdd(Vector left, Vector right, Vector sum) const {
+    return fma(left.broadcast(sum.lanes()), right, sum);
+  }
+
   Kernel& k_;
   const Contraction& c_;
   RightOperand right_;
   Pace pace_;
 };
 
-std::unique_ptr<Factors> factorsOf(Kernel& k, const Contraction& c);
+/// contraction.cpp's schedule.
+std::string scheduleTiles(Kernel& k, const Contraction& c, const Factors& factors);
 
-/// Packs `weights`, which are laid out as c.weights are, and reads them as `type`. An element may
-/// stand for several `steps` of the depth.
-RightOperand packedInStrips(Kernel& k, const Contraction& c, const Tensor& weights, DType type,
-                            int steps = 1);
+/// Packs `weights`, which are laid out as c.weights are, and reads them as `type`.
+RightOperand packedInStrips(Kernel& k, const Contraction& c, const Tensor& weights, DType type);
+
+/// As Vector::like, but a vector of float16 gets one of its own type.
+Vector constantLike(Vector x, double value);
+/// Rounds float32 to float16, for arithmetic in that.
+Vector asHalves(Vector x);
 
 } // namespace wherry::gpu

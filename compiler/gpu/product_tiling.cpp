@@ -173,8 +173,7 @@ private:
     cost += traits_.byteCost * 4 * double(lines) / tiles;
     if (!t.staged)
       return cost + double(t.rows) * (load / pace_.left + masks) +
-             double(t.vectors) * (c_.blocks ? load / 4 : load / pace_.right) +
-             double(t.columns()) * decoding;
+             double(t.vectors) * (c_.blocks ? load / 4 : load) + double(t.columns()) * decoding;
     double fetches = double(t.blockRows()) * (load / 4 + masks) +
                      double(t.blockColumns()) * (load / 4 + decoding);
     return cost + (double(t.rows) / 4 + double(t.vectors)) * load / 4 + 1.5 * fetches / tiles +

@@ -101,8 +101,9 @@ Gpu parseGpu(std::string_view text) {
     gpu.family = GpuFamily::Discrete;
   const GpuTraits& traits = rowOf(gpu.family);
   gpu.images = traits.images ? gpu.images : 0;
-  gpu.subgroup = traits.subgroups ? gpu.subgroup : 0;
-  gpu.matrix = traits.matrices ? gpu.matrix : 0;
+  // OpenCL has no portable way to fix a subgroup's size, and no cooperative matrices.
+  gpu.subgroup = traits.subgroups && gpu.api == Gpu::Vulkan ? gpu.subgroup : 0;
+  gpu.matrix = traits.matrices && gpu.api == Gpu::Vulkan ? gpu.matrix : 0;
   return gpu;
 }
 

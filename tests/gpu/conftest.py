@@ -2,7 +2,7 @@ import pytest
 
 from harness import gpu_table
 from harness.cases import Batch
-from harness.gpus import APIS, Gpu
+from harness.gpus import APIS, Gpu, new_lavapipe
 
 
 @pytest.fixture(scope="session")
@@ -33,6 +33,15 @@ def vulkan(gpus):
 @pytest.fixture(scope="session")
 def opencl(gpus):
     return device_for("opencl", gpus)
+
+
+@pytest.fixture(scope="session")
+def lavapipe(wherry):
+    """Mesa 26's, which has every feature."""
+    driver = new_lavapipe()
+    (machine,) = wherry.json("devices", env=driver)
+    (found,) = (found for found in machine["gpu_devices"] if found["api"] == "vulkan")
+    return Gpu(wherry, "vulkan", found["name"], found["target"], driver=driver)
 
 
 @pytest.fixture(scope="session")

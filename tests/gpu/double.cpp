@@ -153,7 +153,13 @@ void amend(cl_device_id, cl_device_info what, size_t, void* answer, size_t*) {
   say(CL_DEVICE_LOCAL_MEM_SIZE, cl_ulong{16 << 10});
   say(CL_DEVICE_MAX_MEM_ALLOC_SIZE, cl_ulong{passesFor("unkind") ? kBufferBytes : kBindingBytes});
   say(CL_DEVICE_SINGLE_FP_CONFIG, cl_device_fp_config{CL_FP_ROUND_TO_ZERO});
-  say(CL_DEVICE_HALF_FP_CONFIG, cl_device_fp_config{CL_FP_ROUND_TO_ZERO});
+  // PoCL has no float16, which unkindOpenCl() makes of float32.
+  bool hasHalves = passesFor("unkind") && !name.empty();
+  if (hasHalves && answer)
+    say(CL_DEVICE_EXTENSIONS, std::to_array("cl_khr_fp16"));
+  say(CL_DEVICE_HALF_FP_CONFIG,
+      cl_device_fp_config(hasHalves ? CL_FP_ROUND_TO_NEAREST | CL_FP_INF_NAN
+                                    : CL_FP_ROUND_TO_ZERO));
   say(CL_DEVICE_IMAGE_MAX_BUFFER_SIZE, size_t{1 << 16});
   say(CL_DEVICE_PROFILE, std::to_array("EMBEDDED_PROFILE"));
 }

@@ -2,6 +2,7 @@
 #include "tests/gpu/unkind.h"
 
 #include <map>
+#include <regex>
 #include <sstream>
 #include <stdexcept>
 
@@ -25,6 +26,11 @@ constexpr const char* kPrelude = R"(
   ANY F subtract(F a, F b) { return add(a, -b); }
 UNKIND(float, uint) UNKIND(float2, uint2) UNKIND(float4, uint4) UNKIND(float8, uint8)
 UNKIND(float16, uint16)
+ANY float4 toHalf(float4 x) {
+  ushort4 bits;
+  vstore_half4_rte(x, 0, (half*)&bits);
+  return flushBelow(vload_half4(0, (half*)&bits), 0x38800000u); }
+ANY float toHalf(float x) { return toHalf((float4)(x)).x; }
 )";
 
 std::vector<std::string> wordsOf(const std::string& text) {
@@ -63,6 +69,19 @@ std::string arithmetic(const std::string& expression) {
   return expression;
 }
 
+/// A line that declares float16 values, with float32 that is rounded after each operation instead.
+std::string withoutHalves(std::string line) {
+  static const std::pair<std::regex, const char*> rules[] = {
+      {std::regex(R"(\(\(__global const half4\*\)(.*)\)\[(\d)\])"), "toHalf(vloada_half4($2, $1))"},
+      {std::regex(R"(read_imageh(.*);)"), "toHalf(read_imagef$1);"},
+      {std::regex(R"(convert_half4?)"), "toHalf"},
+      {std::regex(R"(= (\w+ \* \w+) (\+ \w+);)"), "= toHalf(toHalf($1) $2);"},
+      {std::regex(R"(\bhalf(4?[ )]))"), "float$1"}};
+  for (const auto& [pattern, replacement] : rules)
+    line = std::regex_replace(line, pattern, replacement);
+  return line;
+}
+
 /// `expression` is (a < b), with a minus before it for scalars.
 std::string comparison(const std::string& expression, std::map<std::string, bool>& isFloat) {
   size_t open = expression.find('(') + 1;
@@ -84,6 +103,12 @@ std::string unkindOpenCl(const std::string& program) {
   std::istringstream lines(program);
   for (std::string line; std::getline(lines, line); result += line + "\n") {
     std::vector<std::string> words = wordsOf(line);
+    if (line.find("cl_khr_fp16") != std::string::npos)
+      line.clear();
+    if (line.starts_with("half") || line.starts_with("__local half")) {
+      line = withoutHalves(line);
+      continue;
+    }
     if (line.starts_with("vstore_half") && line.find("_rt") > line.find('('))
       line.insert(line.find('('), "_rtz");
     if (words.size() < 4 || words[2] != "=")

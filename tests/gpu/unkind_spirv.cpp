@@ -51,6 +51,9 @@ private:
     if (op < spv::OpTypeBool || op > spv::OpTypeVector)
       return;
     lanesOf_[operands[0]] = op == spv::OpTypeVector ? operands[2] : 1;
+    if ((op == spv::OpTypeFloat && operands[1] == 16) ||
+        (op == spv::OpTypeVector && halves_.contains(operands[1])))
+      halves_.insert(operands[0]);
     Words key = operands;
     key[0] = op;
     declared_[key] = operands[0];
@@ -154,11 +157,29 @@ private:
     }
   }
 
+  /// Float16 rounds to nearest, as the kernel demands, but twice in a multiply-add, and it flushes.
+  Id inHalves(spv::Op op, Id type, const Words& x) {
+    if (op != spv::OpExtInst)
+      return 0;
+    auto widened = [&](Id half) {
+      return flushBelow(emit(spv::OpFConvert, reals(), {half}), kLeastHalf);
+    };
+    auto narrowed = [&](Id single) {
+      return emit(spv::OpFConvert, type, {flushBelow(single, kLeastHalf)});
+    };
+    Id product = narrowed(real(spv::OpFMul, {widened(x.at(2)), widened(x.at(3))}));
+    return narrowed(real(spv::OpFAdd, {widened(product), widened(x.at(4))}));
+  }
+
   void translate(spv::Op op, const Words& operands) {
     bool hasResult = false, hasType = false;
     spv::HasResultAndType(op, &hasResult, &hasType);
     lanes_ = hasType ? lanesOf_[operands[0]] : 0;
-    Id result = lanes_ ? core(op, {operands.begin() + 2, operands.end()}) : 0;
+    Id result = 0;
+    if (lanes_) {
+      Words rest(operands.begin() + 2, operands.end());
+      result = halves_.contains(operands[0]) ? inHalves(op, operands[0], rest) : core(op, rest);
+    }
     if (!result)
       return append(body_, op, operands);
     append(body_, spv::OpCopyObject, {operands[0], operands[1], result});
@@ -170,7 +191,7 @@ private:
   Words decorations_, globals_, body_;
   std::map<Words, Id> declared_;
   std::map<Id, uint32_t> lanesOf_;
-  std::set<Id> flushed_;
+  std::set<Id> flushed_, halves_;
 };
 
 } // namespace

@@ -8,6 +8,7 @@ import pytest
 
 from harness import darwin
 from harness.c_compilers import C_COMPILERS
+from harness.gpus import new_lavapipe
 from harness.plain_x86 import run_in_plain_ir
 
 
@@ -40,6 +41,9 @@ class BackEnd:
             if all(gpu["api"] != self.target for gpu in machine["gpu_devices"]):
                 pytest.skip(f"needs a driver for {self.target}")
 
+    def driver(self):
+        return {}
+
     def run(self, wherry, model, inputs, *flags):
         """Free sizes stay symbolic and three threads share the work, except on bare metal."""
         if self.in_plain_ir:
@@ -51,7 +55,7 @@ class BackEnd:
         module = model.with_suffix(self.suffix)
         wherry("compile", model, *flags, "-t", self.target, "-o", module, timeout=3000)
         # To save a program, PoCL compiles each kernel a second time.
-        env = {"WHERRY_GPU_CACHE": "off"}
+        env = {"WHERRY_GPU_CACHE": "off"} | self.driver()
         on = self.platform.device if self.platform else self.on
         return wherry.run(module, inputs, "--on", on, "--threads", 3, env=env, timeout=3000)
 
@@ -67,6 +71,17 @@ class PortableC(BackEnd):
         compiler = C_COMPILERS[self.compiler]
         return wherry.run(model, inputs, *flags, *compiler.args, env=compiler.env, timeout=3000)
 
+
+@dataclass(frozen=True)
+class NewLavapipe(BackEnd):
+    def skip_if_absent(self, wherry):
+        new_lavapipe()
+
+    def driver(self):
+        return new_lavapipe()
+
+
+FEATURES = "float16+dot+images:65536+subgroup:8+matrix:8"
 
 BACK_ENDS = {
     "sse2": BackEnd("x86-64", "local", "sse2"),
@@ -95,4 +110,5 @@ BACK_ENDS = {
     "c_big_endian": PortableC("c", bare_metal=True, slow=True, compiler="s390x"),
     "macos_arm64": BackEnd("macos-arm64", suffix=".dylib", platform=darwin.MACOS),
     "macos_x86": BackEnd("macos-x86-64", needs="sse4_2", suffix=".dylib", platform=darwin.INTEL),
+    "vulkan_features": NewLavapipe(f"host,gpu=vulkan+{FEATURES}", "local", slow=True),
 }

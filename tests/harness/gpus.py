@@ -3,13 +3,14 @@
 import shutil
 import subprocess
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import pytest
 
 from harness import BUILD
 from harness.command import Wherry
+from harness.parts import PARTS, part
 
 APIS = ["vulkan", "opencl"]
 DOUBLE = BUILD / "tests/gpu/libgpu_double.so"
@@ -24,11 +25,28 @@ def through_double(device="", fault=""):
     return libraries | {"DOUBLE_DEVICE": device, "DOUBLE_FAULT": fault}
 
 
+def new_lavapipe():
+    """The variables that put Mesa 26's driver, and a layer as new, in place of the system's."""
+    folder = part("lavapipe")
+    return {
+        "VK_ICD_FILENAMES": str(folder / "share/vulkan/icd.d/lvp_icd.x86_64.json"),
+        "VK_LAYER_PATH": str(folder / "share/vulkan/explicit_layer.d"),
+        "LD_LIBRARY_PATH": str(folder / "lib"),
+    }
+
+
+def spirv_tool(name):
+    """Debian's is older than cooperative matrices."""
+    newer = PARTS / "lavapipe/bin" / name
+    return newer if newer.exists() else tool(name)
+
+
 def assert_valid_spirv(folder):
-    """Of every kernel that --dump-ir wrote there."""
+    """Of every kernel that --dump-ir wrote there. Those with a feature are SPIR-V 1.3."""
     kernels = list(folder.glob("*.spv"))
     for kernel in kernels:
-        subprocess.run([tool("spirv-val"), "--target-env", "vulkan1.0", kernel], check=True)
+        vulkan = {0: "vulkan1.0", 3: "vulkan1.1"}[kernel.read_bytes()[5]]
+        subprocess.run([spirv_tool("spirv-val"), "--target-env", vulkan, kernel], check=True)
     return len(kernels)
 
 
@@ -41,25 +59,42 @@ class Gpu:
     name: str
     target: str  # The value of gpu= that it reports.
     posing: str = ""
+    driver: dict = field(default_factory=dict)  # The variables that choose it.
 
     def posing_as(self, kind):
         target = {"": self.target, "card": f"{self.api}+discrete+int64"}.get(kind, self.api)
-        return Gpu(self.wherry, self.api, self.name, target, kind)
+        return replace(self, target=target, posing=kind)
+
+    def posing_with_features(self):
+        """As "unkind", but a phone that has the features of this device, or emulates them."""
+        identity = {"DOUBLE_IDENTITY": "0 1 A recent phone"}
+        return replace(self.posing_as("unkind"), driver=self.driver | identity)
 
     @property
     def env(self):
         # To save a program, PoCL compiles each kernel a second time.
-        return {"WHERRY_GPU_CACHE": "off"} | (through_double(self.posing) if self.posing else {})
+        posed = through_double(self.posing) if self.posing else {}
+        return {"WHERRY_GPU_CACHE": "off"} | posed | self.driver
 
-    def compile(self, model, *flags):
+    def compile(self, model, *flags, dump=None):
         """The module, beside the model. spirv-val accepts each of its kernels."""
         module = model.with_suffix(f".{self.api}.so")
         target = f"host,gpu={self.target}"
-        with tempfile.TemporaryDirectory() as dump:
+        with tempfile.TemporaryDirectory() as scratch:
+            dump = dump or scratch
             self.wherry("compile", model, "-t", target, "-o", module, "--dump-ir", dump, *flags)
             if self.api == "vulkan" and not assert_valid_spirv(Path(dump)):
                 assert all(kernel["device"] == "cpu" for kernel in self.kernels(module))
         return module
+
+    def compile_to_text(self, model, *flags):
+        """The module, and its kernels as OpenCL C or as SPIR-V's assembly."""
+        with tempfile.TemporaryDirectory() as dump:
+            module = self.compile(model, *flags, dump=dump)
+            texts = [source.read_text() for source in Path(dump).glob("*.cl")]
+            for kernel in Path(dump).glob("*.spv"):
+                texts.append(subprocess.check_output([spirv_tool("spirv-dis"), kernel], text=True))
+        return module, "".join(texts)
 
     def run(self, file, inputs, *flags):
         """As Wherry.run, under Vulkan's validation layer."""

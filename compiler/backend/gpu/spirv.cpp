@@ -73,17 +73,22 @@ private:
     return variable;
   }
 
+  /// SPIR-V 1.3 gave buffers a class of their own, and deprecated the old spelling.
+  spv::StorageClass buffers() const {
+    return isVersion13() ? spv::StorageClassStorageBuffer : spv::StorageClassUniform;
+  }
+
   Id bindingAs(uint32_t binding, Id item, uint32_t bytes) {
     return once({spv::OpVariable, spv::StorageClassUniform, binding, item}, [&] {
       Id block = once({spv::OpTypeStruct, item}, [&] {
         Id array = newType(spv::OpTypeRuntimeArray, {item});
         Id made = newType(spv::OpTypeStruct, {array});
         decorate(array, {spv::DecorationArrayStride, bytes});
-        decorate(made, {spv::DecorationBufferBlock});
+        decorate(made, {isVersion13() ? spv::DecorationBlock : spv::DecorationBufferBlock});
         append(decorations_, spv::OpMemberDecorate, {made, 0, spv::DecorationOffset, 0});
         return made;
       });
-      Id variable = newResource(block, spv::StorageClassUniform, binding);
+      Id variable = newResource(block, buffers(), binding);
       if (!shader_.writes(static_cast<int>(binding)))
         decorate(variable, {spv::DecorationNonWritable});
       return variable;
@@ -199,7 +204,7 @@ private:
 
   Id itemAt(const Instruction& instruction, Id item, uint32_t bytes) {
     Id variable = bindingAs(shader_.bindingOf[instruction.literal], item, bytes);
-    return emit(spv::OpAccessChain, pointerTo(item, spv::StorageClassUniform),
+    return emit(spv::OpAccessChain, pointerTo(item, buffers()),
                 {variable, constant(0), indexOf(instruction, bytes)});
   }
 

@@ -85,10 +85,12 @@ Words Module::preamble(Id main) {
   return words;
 }
 
+bool Module::isVersion13() const { return features_ & ~WHERRY_GPU_IMAGES; }
+
 Words Module::finish() {
   Id main = next_++, nothing = typeOf({});
   Id signature = declareType(spv::OpTypeFunction, {nothing});
-  uint32_t version = features_ & ~WHERRY_GPU_IMAGES ? 0x10300 : 0x10000;
+  uint32_t version = isVersion13() ? 0x10300 : 0x10000;
   Words module =
       Words{spv::MagicNumber, version, 0, next_ + 1, 0} + preamble(main) + decorations_ + globals_;
   append(module, spv::OpFunction, {nothing, main, spv::FunctionControlMaskNone, signature});

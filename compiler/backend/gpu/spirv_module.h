@@ -31,6 +31,7 @@ class Module {
 protected:
   explicit Module(const Shader& shader) : shader_(shader), features_(shader.features()) {}
 
+  bool isVersion13() const;
   /// Wraps `body_` in the entry point.
   Words finish();
 

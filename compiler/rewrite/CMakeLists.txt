@@ -6,8 +6,8 @@ wherry_graph_library(rewrite
           stored_as.cpp
           builder/attention.cpp builder/broadcast.cpp builder/builder.cpp builder/control.cpp
           builder/expr.cpp builder/views.cpp
-          quantized/affine.cpp quantized/expand.cpp quantized/fixed_point.cpp quantized/pieces.cpp
-          quantized/postpone.cpp
+          quantized/affine.cpp quantized/expand.cpp quantized/fixed_point.cpp quantized/normalize.cpp
+          quantized/pieces.cpp quantized/postpone.cpp
           quantized/reals.cpp quantized/requantize.cpp quantized/softmax.cpp quantized/sums.cpp
           quantized/tables.cpp quantized/weights.cpp quantized/zero_points.cpp
   LINKS wherry_isa wherry_reference)

@@ -1,4 +1,5 @@
 // (conv(x, w) + b) * s + t becomes conv(x, w * s) + (b * s + t): batch normalisation disappears.
+// erf(x / c), as GELU is written, becomes erf(x * (1 / c)).
 #include "compiler/rewrite/builder/builder.h"
 #include "compiler/rewrite/rewrites.h"
 
@@ -69,12 +70,25 @@ void foldFactor(MapOp map) {
   op->erase();
 }
 
+/// A division is slow, and erf is too flat to show the one more rounding.
+void foldDivisor(MapOp erf) {
+  auto quotient = erf.getOperand(0).getDefiningOp<MapOp>();
+  if (!quotient || quotient.getFn() != Fn::Div || dtypeOf(quotient) != DType::F32 ||
+      !quotient->hasOneUse())
+    return;
+  std::optional<double> divisor = scalarOf(quotient.getOperand(1));
+  if (divisor && std::isnormal(float(1 / *divisor)))
+    replace(quotient, Builder(quotient).map(Fn::Mul, quotient.getOperand(0), 1 / *divisor));
+}
+
 } // namespace
 
 void foldScales(Graph graph) {
   for (MapOp map : operationsOf<MapOp>(graph)) {
     if (map.getFn() == Fn::Add)
       foldSum(map);
+    else if (map.getFn() == Fn::Erf)
+      foldDivisor(map);
     else
       foldFactor(map);
   }

@@ -156,6 +156,23 @@ def softmaxes():
     yield qdq("softmax_16", "r = Softmax(x)", np.int16, grid=(2**-15, 0), x=WIDE)
 
 
+def normalizations():
+    layer = "r = LayerNormalization(x, s, b)"
+    for dtype in np.uint8, np.int8, np.int16, np.uint16:
+        # A flat row, one that is a step from flat, and one that is as spread as can be.
+        x, limits = activations(6, 384, dtype=dtype), np.iinfo(dtype)
+        x.values[1:3], x.values[3] = x.zero + 3, [limits.min, limits.max] * 192
+        x.values[2, 5] += 1
+        x.values[4], x.values[4, 7] = limits.min, limits.max
+        s, b = weights(384), weights(384, seed=2)
+        yield qdq(f"layer_{dtype.__name__}", layer, dtype, x=x, s=s, b=b)
+    yield qdq("two", layer, x=activations(9, 2), s=weights(2), b=weights(2, seed=2))
+    large = "r = LayerNormalization<epsilon=50.0, axis=2>(x, s)"
+    yield qdq("large_epsilon", large, x=WIDE, s=weights(7, 9))
+    instance = "r = InstanceNormalization(x, s, b)"
+    yield qdq("instance", instance, x=X, s=weights(6), b=weights(6, seed=2))
+
+
 def movement():
     shuffle = "c = Concat<axis=1>(x, o); g = Reshape(c, s); r = Transpose<perm=[0, 2, 1, 3]>(g)"
     yield qdq("concat", shuffle, x=X, o=OTHER, s=fixed(1, 2, 6, 63))
@@ -179,6 +196,7 @@ FAMILIES = (
     tables,
     pools,
     softmaxes,
+    normalizations,
     movement,
 )
 
@@ -214,7 +232,7 @@ def test_what_integers_cannot_do_stays_in_floats(wherry, tmp_path):
     by_channel = replace(X, scale=floats(*range(1, 7)) / 90, zero=np.arange(6, dtype=np.uint8))
     cases = [
         qdq("divide", "e = Exp(o); r = Div(x, e)", x=X, o=OTHER),
-        qdq("normalize", "r = LayerNormalization(x, s)", x=ROWS, s=weights(37)),
+        qdq("normalize", "e = Exp(x); r = LayerNormalization(e, s)", x=ROWS, s=weights(37)),
         qdq("terms_differ_in_scale", f"r = {CONV}(x, w)", x=by_channel, w=W),
         qdq("float_part", "r = Concat<axis=1>(x, f)", x=ROWS, f=normal(5, 3)),
         qdq("float_input", "r = Relu(f)", np.int8, f=normal(5, 37)),

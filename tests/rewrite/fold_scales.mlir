@@ -28,3 +28,16 @@ func.func @a_factor_for_each_row_stays(%x: !square) -> !square {
   %y = graph.map mul(%p, %s) : (!square, tensor<2x1xf32>) -> !square
   return %y : !square
 }
+
+// CHECK-LABEL: @a_quotient_that_erf_reads
+// CHECK: %[[C:.*]] = graph.constant [2.500000e-01]
+// CHECK: graph.map mul(%arg0, %[[C]])
+// CHECK: graph.map div(%arg1
+func.func @a_quotient_that_erf_reads(%x: tensor<2xf32>, %y: tensor<2xf32>) -> (tensor<2xf32>, tensor<2xf32>) {
+  %c = graph.constant [4.0] : tensor<1xf32>
+  %p = graph.map div(%x, %c) : (tensor<2xf32>, tensor<1xf32>) -> tensor<2xf32>
+  %e = graph.map erf(%p) : (tensor<2xf32>) -> tensor<2xf32>
+  %q = graph.map div(%y, %c) : (tensor<2xf32>, tensor<1xf32>) -> tensor<2xf32>
+  %f = graph.map floor(%q) : (tensor<2xf32>) -> tensor<2xf32>
+  return %e, %f : tensor<2xf32>, tensor<2xf32>
+}

@@ -1,5 +1,7 @@
 #include "compiler/rewrite/quantized/sums.h"
 
+#include "compiler/rewrite/quantized/normalize.h"
+
 #include <llvm/Support/SaveAndRestore.h>
 
 namespace wherry::graph {
@@ -59,6 +61,8 @@ std::optional<WeightedSum> SumFinder::derive(Value x) {
     return WeightedSum{{}, *constant};
   if (auto map = dyn_cast<MapOp>(op))
     return ofMap(map);
+  if (auto normalize = dyn_cast<NormalizeOp>(op))
+    return integerNormalize(normalize);
   std::optional<WeightedSum> sum =
       isView(op) || isa<GatherOp>(op) ? findCollapsed(op->getOperand(0)) : std::nullopt;
   if (!sum)

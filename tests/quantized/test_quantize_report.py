@@ -93,7 +93,7 @@ def test_classes_gives_names_their_order(wherry, three_classes, tmp_path):
     ("labels", "cause"),
     [
         (rows("{}.npy,{}\n").replace("7.npy,1\n", ""), r"gives no class for '.*/7\.npy'"),
-        (rows("{}.npy,{}\n") + "3.npy,2\n", r"3\.npy' the classes '0' and '2'"),
+        (rows("{}.npy,{}\n") + "3.npy,2\n", r"3\.npy' the classes '1' and '2'"),
         (rows("{}.npy,{}\n", [1, 2, 3]), "is '3', which is none of the model's 3"),
         (rows("{}.npy,{}\n", ["a", "b", "b"]), "2 classes by name.*\nhint: add --classes"),
         (rows("{}.npy,64,{}\n"), "which column"),

@@ -4,7 +4,7 @@
 // next turn's are on their way while this one's are multiplied.
 //
 // A result that is too small to fill the GPU has several invocations on each tile. These members
-// take turns along the depth, and then add their sums up in shared memory.
+// take turns along the depth or the taps, and then add their sums up in shared memory.
 #include "compiler/gpu/contraction.h"
 
 #include "base/error.h"
@@ -50,7 +50,7 @@ private:
     Size growth = growthOf(t_, c_, k_.gpu()), split = floorDiv(t_.split, growth);
     int64_t pieces = t_.rows * t_.columns() / std::min(k_.lanesFor(c_.columns), t_.lanes);
     k_.spend(roundsOf(t_, c_.depth, c_.taps) + factors_.pace().finishing * pieces,
-             ceilDiv(c_.depth, split) * c_.taps * t_.rows * t_.columns());
+             ceilDiv(c_.depth * c_.taps, split) * t_.rows * t_.columns());
     Shape grid{c_.batches, ceilDiv(c_.columns, Size(t_.blockColumns())),
                ceilDiv(c_.rows, growth * t_.blockRows())};
     // Neighbouring groups share a part of the larger operand, which then leaves memory only once.
@@ -103,12 +103,15 @@ private:
 
   Index along(Index depth) { return depth * k_.size(c_.left.strides[c_.leftDepthAxis]); }
 
-  /// Has this member take every so-manyth of `count` turns, each of `steps`.
-  Vectors takeTurns(const Size& count, int64_t steps, const Vectors& tile,
+  /// Takes `count` turns, each of so many `terms`. If they are `shared`, this member takes every
+  /// so-manyth.
+  Vectors takeTurns(const Size& count, int64_t terms, bool shared, const Vectors& tile,
                     function_ref<Vectors(Index, Vectors)> body) {
     if (count == 0)
       return tile;
-    SumLength length{ceilDiv(count, Size(t_.leastSplit())), steps};
+    if (!shared)
+      return loopOfSums(k_, 0, k_.size(count), 1, {count, terms}, tile, body);
+    SumLength length{ceilDiv(count, Size(t_.leastSplit())), terms};
     std::optional<Size> each = t_.adapts ? std::nullopt : exactDiv(count, t_.split);
     Index end = each ? k_.size(*each) : ceilDiv(k_.size(count) - member_, split_);
     return loopOfSums(k_, 0, end, 1, length, tile, [&](Index turn, Vectors sums) {
@@ -122,7 +125,7 @@ private:
     auto firsts = llvm::map_to_vector(llvm::seq(t_.vectors),
                                       [&](int64_t vector) { return columnAt(vectorOf(vector)); });
     Size turns = floorDiv(c_.depth, t_.steps), rest = c_.depth - turns * t_.steps;
-    return k_.sum(0, c_.taps, 1, zeros_, [&](Index tap, Vectors tile) {
+    return takeTurns(c_.taps, 4, t_.splitsTaps, zeros_, [&](Index tap, Vectors tile) {
       auto runs = llvm::map_to_vector(rows, [&](const Row& row) { return safe(row(tap)); });
       auto columns = llvm::map_to_vector(
           firsts, [&](Index column) { return factors_.right(batch_, tap, column, t_.lanes); });
@@ -135,12 +138,12 @@ private:
         return factors_.accumulate(std::move(sums),
                                    {t_.rows, t_.vectors, first.period, together, left, right});
       };
-      tile = takeTurns(turns, t_.steps, tile, [&](Index turn, Vectors sums) {
+      tile = takeTurns(turns, t_.steps, !t_.splitsTaps, tile, [&](Index turn, Vectors sums) {
         return multiply({turn, t_.steps}, factors_.pace().left, std::move(sums));
       });
       if (rest == 0)
         return tile;
-      return takeTurns(min(rest, t_.steps), 1, tile, [&](Index step, Vectors sums) {
+      return takeTurns(min(rest, t_.steps), 1, !t_.splitsTaps, tile, [&](Index step, Vectors sums) {
         return multiply({k_.size(turns) * t_.steps + step}, 1, std::move(sums));
       });
     });
@@ -226,18 +229,23 @@ private:
     if (t_.split == 1)
       return forEachRow(k_, tile, t_.vectors,
                         [&](Index row, ArrayRef<Vector> values) { store(row, 0, values); });
-    const int64_t count = std::ssize(tile), apart = t_.staged ? t_.down * t_.across : t_.across;
-    int sums = k_.shared(tile[0], count * t_.group());
-    for (int64_t at = 0; at < count; ++at)
-      k_.storeShared(sums, k_.local() + at * t_.group(), tile[at]);
-    k_.barrier();
-    // Each member finishes every so-manyth vector of the tile.
-    k_.loop(ceilDiv(count - member_, split_), [&](Index turn) {
-      Index at = turn * split_ + member_, first = at * t_.group() + k_.local() - member_ * apart;
-      store(at / t_.vectors, at % t_.vectors,
-            k_.loop(0, split_, 1, {zeros_[0]}, [&](Index member, const Vectors& sum) {
-              return Vectors{sum[0] + k_.loadShared(sums, first + member * apart)};
-            }));
+    const int64_t apart = t_.staged ? t_.down * t_.across : t_.across;
+    int sums = k_.shared(tile[0], t_.joined * t_.group());
+    forEachRow(k_, tile, t_.joined, [&](Index part, ArrayRef<Vector> own) {
+      for (auto [at, sum] : llvm::enumerate(own))
+        k_.storeShared(sums, k_.local() + int64_t(at) * t_.group(), sum);
+      k_.barrier();
+      // Each member finishes every so-manyth of these vectors.
+      k_.loop(ceilDiv(t_.joined - member_, split_), [&](Index turn) {
+        Index at = turn * split_ + member_, inTile = part * t_.joined + at,
+              first = at * t_.group() + k_.local() - member_ * apart;
+        store(inTile / t_.vectors, inTile % t_.vectors,
+              k_.loop(0, split_, 1, {zeros_[0]}, [&](Index member, const Vectors& sum) {
+                return Vectors{sum[0] + k_.loadShared(sums, first + member * apart)};
+              }));
+      });
+      if (t_.joined < std::ssize(tile))
+        k_.barrier();
     });
   }
 

@@ -129,18 +129,22 @@ Vector Factors::left(Index offset, int steps) const {
 }
 
 Vectors Factors::accumulate(Vectors tile, const Turn& turn) const {
+  // A compiler adds products of integers two at a time, and would keep a whole tile of them waiting
+  // for the next step's. So a row takes its steps in one go.
+  int64_t span = isFloat(c_.type) ? 1 : turn.together;
   Vectors rows(turn.rows);
-  for (int64_t step = 0; step < turn.steps; ++step) {
+  for (int64_t first = 0; first < turn.steps; first += span) {
     Vectors weights;
-    for (int64_t vector = 0; vector < turn.vectors; ++vector)
-      weights.push_back(turn.right(step, vector));
+    for (int64_t at = 0; at < span * turn.vectors; ++at)
+      weights.push_back(turn.right(first + at / turn.vectors, at % turn.vectors));
     for (int64_t row = 0; row < turn.rows; ++row) {
-      if (step % turn.together == 0)
-        rows[row] = turn.left(row, step);
-      Vector factor = rows[row].lane(int(step % turn.together));
-      for (auto [sum, weight] :
-           llvm::zip(llvm::MutableArrayRef(tile).slice(row * turn.vectors), weights))
-        sum = multiplyAdd(factor, weight, sum);
+      if (first % turn.together == 0)
+        rows[row] = turn.left(row, first);
+      for (int64_t at = 0; at < span * turn.vectors; ++at) {
+        Vector& sum = tile[row * turn.vectors + at % turn.vectors];
+        sum = multiplyAdd(rows[row].lane(int((first + at / turn.vectors) % turn.together)),
+                          weights[at], sum);
+      }
     }
   }
   return tile;

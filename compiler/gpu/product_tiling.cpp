@@ -22,6 +22,8 @@ constexpr double kOddGroup = 1.15;
 /// The multiply-adds of vectors in a turn, whose code is straight.
 constexpr int64_t kMostInTurn = 256;
 constexpr int64_t kMostSplit = 64, kLineColumns = 16;
+/// The vectors that members add up at a time. More would leave room for too few groups on a core.
+constexpr int64_t kMostJoined = 4;
 /// Symbolic rows are priced for both of these, as far as their range allows.
 constexpr int64_t kFewRows = 8, kManyRows = 256;
 
@@ -48,6 +50,11 @@ public:
         inQuads_(exactDiv(c.depth, 4).has_value()), columns_(typical(c.columns)),
         depth_(typical(c.depth)), mostDepth_(upperBound(c.depth)) {
     traits_.group = std::min<int64_t>(traits_.group, std::bit_floor(uint64_t(gpu_.groupSize)));
+    // Narrow integers take a row's registers to unpack, and so do codes of other than four bits.
+    bool unpacks = c.blocks ? !llvm::is_contained({0, 15}, c.blocks->largestCode())
+                            : !isFloat(c.type) && byteWidth(c.left.type) < 4;
+    if (unpacks && !gpu_.software && traits_.tileVectors == 1)
+      --traits_.tileRows;
     auto rows = [&](int64_t count) {
       return std::max<int64_t>(std::clamp(count, c.rows.range().low, c.rows.range().high), 1);
     };
@@ -95,7 +102,7 @@ private:
       if (llvm::none_of(all, same))
         all.push_back(tile);
     };
-    for (int64_t rows = traits_.tileRows * 2; rows > 0; rows /= 2)
+    for (int64_t rows = traits_.tileRows * 2; rows > 0; rows = rows == 3 ? 2 : rows / 2)
       for (int64_t vectors = traits_.tileVectors * 2; vectors > 0; vectors /= 2)
         if (rows * vectors <= 2 * traits_.tileRows * traits_.tileVectors)
           add({fittingTile(c_.rows, rows), fittingTile(ceilDiv(c_.columns, Size(lanes)), vectors),
@@ -110,18 +117,24 @@ private:
     int64_t steps = pace_.stretch;
     while (steps > 4 && steps * t.rows * t.vectors > kMostInTurn)
       steps /= 2;
-    int64_t turns = ceilDiv(mostDepth_.value_or(depth_), steps);
-    for (t.split = 1; t.split <= std::min({group, kMostSplit, 2 * turns - 1}) || t.split == 1;
+    int64_t count = t.rows * t.vectors, bytes = t.lanes * std::max<int64_t>(byteWidth(c_.type), 4);
+    t.joined = std::clamp<int64_t>(gpu_.sharedBytes / 4 / (group * bytes), 1, kMostJoined);
+    while (count % t.joined != 0)
+      --t.joined;
+    int64_t turns = std::max<int64_t>(ceilDiv(mostDepth_.value_or(depth_), steps), 1);
+    for (t.split = 1; t.split <= std::min({group, kMostSplit, 2 * std::max(turns, c_.taps) - 1});
          t.split *= 2) {
+      bool tapsAreEvener = roundUp(c_.taps, t.split) * turns < roundUp(turns, t.split) * c_.taps;
       for (t.across = group / t.split; t.across > 0; t.across /= 2) {
         t.down = group / t.split / t.across;
         t.staged = false;
+        t.splitsTaps = tapsAreEvener;
         t.steps = steps;
         t.adapts = symbolic_ && t.split > 1 && !gpu_.software;
         add(t, all);
         t.staged = true;
-        t.adapts = false;
-        if (t.lanes == 4 && inQuads_ && t.down > 1 && t.across > 1)
+        t.adapts = t.splitsTaps = false;
+        if (t.lanes == 4 && inQuads_ && t.down > 1 && t.across > 1 && t.split < 2 * turns)
           for (t.steps = 16; t.steps >= 4; t.steps /= 2)
             if (t.steps == 4 || t.steps * t.split <= depth_)
               add(t, all);
@@ -137,10 +150,14 @@ private:
                     : 0;
   }
 
+  int64_t sharedBytes(const Tiling& t) const {
+    int64_t elements = t.staged ? (t.stagedRows() + t.blockColumns()) * t.steps * t.split : 0;
+    elements += t.split > 1 ? t.group() * t.joined * t.lanes : 0;
+    return elements * std::max<int64_t>(byteWidth(c_.type), 4);
+  }
+
   void add(const Tiling& t, std::vector<Candidate>& all) const {
-    int64_t shared = t.staged ? (t.stagedRows() + t.blockColumns()) * t.steps * t.split : 0;
-    shared += t.split > 1 ? t.group() * t.rows * t.columns() : 0;
-    if (shared * std::max<int64_t>(byteWidth(c_.type), 4) > gpu_.sharedBytes || inFlight(t) > 8)
+    if (sharedBytes(t) > gpu_.sharedBytes || inFlight(t) > 8)
       return;
     double cost = 0;
     for (const Sample& sample : samples_)
@@ -156,10 +173,16 @@ private:
       return true;
     if (gpu_.software)
       return t.group() != traits_.group || t.split > 1;
+    // A core needs a second group to work on while the first waits at a barrier.
+    if (sharedBytes(t) > std::max(gpu_.sharedBytes / 2, Gpu().sharedBytes))
+      return true;
     // A long sum keeps a total beside each of its tile's registers.
-    int64_t terms = mostDepth_.value_or(INT32_MAX) * (t.staged ? c_.taps : 1) / t.leastSplit();
+    int64_t terms = mostDepth_.value_or(INT32_MAX) * (t.staged ? c_.taps : 1) /
+                    (t.splitsTaps ? 1 : t.leastSplit());
     int64_t copies = isFloat(c_.type) && terms > SumLength().mostAtOnce ? 2 : 1;
     int64_t most = traits_.tileRows * traits_.tileVectors;
+    // Without staging, only other invocations hide a load's time, and large tiles leave too few.
+    most /= traits_.stages && !t.staged ? 2 : 1;
     return copies * t.rows * t.vectors > most || inFlight(t) > 4;
   }
 
@@ -168,9 +191,9 @@ private:
     double tiles = double(t.down * t.across), load = traits_.loadCost;
     double masks = c_.taps > 1 ? 1 : 0, decoding = double(pace_.decoding);
     double cost = double(t.rows * t.columns());
-    int64_t lines = std::min(t.blockRows(), rows) +
-                    std::min(std::max(t.blockColumns(), kLineColumns), columns_);
-    cost += traits_.byteCost * 4 * double(lines) / tiles;
+    double columns = double(std::min(std::max(t.blockColumns(), kLineColumns), columns_));
+    double bytes = 4 * double(std::min(t.blockRows(), rows)) + (c_.blocks ? 1 : 4) * columns;
+    cost += traits_.byteCost * bytes / tiles;
     if (!t.staged)
       return cost + double(t.rows) * (load / pace_.left + masks) +
              double(t.vectors) * (c_.blocks ? load / 4 : load) + double(t.columns()) * decoding;
@@ -187,13 +210,16 @@ private:
       t.split /= 2;
       t.down *= 2;
     }
-    int64_t count = t.rows * t.vectors, stored = ceilDiv(count, t.split);
-    double each =
-        kStart + kAddress * double(c_.taps * t.rows) +
-        double(c_.taps * ceilDiv(depth_, t.steps * t.split) * t.steps) * stepCost(t, sample.rows) +
-        double(stored) * (kMaps + 2 * traits_.loadCost);
+    int64_t count = t.rows * t.vectors, parts = joins ? count / t.joined : 1,
+            stored = parts * ceilDiv(count / parts, t.split);
+    int64_t taps = ceilDiv(c_.taps, t.splitsTaps ? t.split : 1),
+            turns = ceilDiv(depth_, t.steps * (t.splitsTaps ? 1 : t.split));
+    double each = kStart + kAddress * double(taps * t.rows) +
+                  double(taps * turns * t.steps) * stepCost(t, sample.rows) +
+                  double(stored) * (kMaps + 2 * traits_.loadCost);
     if (joins)
-      each += kBarrier + double(count + stored * t.split) * traits_.loadCost;
+      each += kBarrier * double(2 * parts - 1) +
+              double(count + stored * t.split) * traits_.loadCost / (traits_.stages ? 4 : 1);
     double invocations = double(sample.batches) * double(ceilDiv(sample.rows, t.blockRows())) *
                          double(ceilDiv(columns_, t.blockColumns()) * t.group());
     // Work that fills a gap is not quite free: it takes power, and the memory's time.

@@ -14,6 +14,10 @@ struct Tiling {
   /// A group is so many tiles down and across, and `split` invocations share each tile's depth. All
   /// three are powers of two.
   int64_t down = 1, across = 1, split = 1;
+  /// Whether those members share out the taps, and each takes the whole of their short depth.
+  bool splitsTaps = false;
+  /// The vectors of their tiles that they add up at a time, which divides them all.
+  int64_t joined = 1;
   /// The steps of the depth that an invocation takes in a turn of its loop.
   int64_t steps = 1;
   /// Whether a group's factors go through shared memory, a turn at a time. That needs 4 lanes, and
@@ -40,9 +44,11 @@ Size growthOf(const Tiling& t, const Contraction& c, const Gpu& gpu);
 /// The most rounds of all its loops that an invocation makes. `Count` is an integer or a Size.
 template <typename Count>
 Count roundsOf(const Tiling& t, const Count& depth, int64_t taps) {
+  int64_t ofDepth = t.splitsTaps ? 1 : t.leastSplit();
   // A turn's worth of single steps may be left over.
-  Count turns = ceilDiv(depth, Count(t.steps * t.leastSplit())) + t.steps + 1;
-  return turns * taps + t.rows * (t.columns() + 1) + t.rows * t.vectors * t.split;
+  Count turns = ceilDiv(depth, Count(t.steps * ofDepth)) + t.steps + 1;
+  return turns * ceilDiv(taps, t.leastSplit() / ofDepth) + t.rows * t.columns() +
+         t.rows * t.vectors * (t.split + 2);
 }
 
 } // namespace wherry::gpu

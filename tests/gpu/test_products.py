@@ -54,6 +54,7 @@ PRODUCTS = [
         z=scalar(9, np.uint8),
     ),
     in_blocks("nibbles", 13, 200, 28),
+    case("long_filter", "y = Conv<strides=[7]>(x, w)", x=normal(1, 2, 150), w=weights(12, 2, 67)),
     case(
         "convolutions",
         f"a = Conv<{SAME}>(x, u); b = Conv<{SAME}>(a, w); c = Conv<{SAME}, group=2>(b, v);"

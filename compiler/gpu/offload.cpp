@@ -110,12 +110,9 @@ bool writeNext(std::vector<Written>& all, LayerOp layer, const Gpu& gpu, int lan
                 .sizes = k.sizes(),
                 .spareRounds = gpu.can().mostRounds - k.rounds(),
                 .choices = choices.asked()};
-  for (const Source& source : k.sources()) {
+  for (const Source& source : k.sources())
     if (upperBound(bytesOf(source)) > reachOf(gpu))
       throw Unsupported{"a tensor is larger than a binding"};
-    if (!plannedBytes(source.scratchBytes))
-      throw Unsupported{"its shape depends on data"};
-  }
   all.push_back({std::move(shader), k.sources(), std::move(launch)});
   return k.pass + 1 < k.passes;
 }
@@ -127,18 +124,22 @@ bool multiplies(Operation* anchor) {
 
 /// Sizes that depend on data are mostly those of a few detections, which the CPU has waited for
 /// already and is quicker with. But a speech model's whole decoder may have them.
-bool hasLateProducts(Graph graph) {
-  return llvm::any_of(operationsOf<LayerOp>(graph), [](LayerOp layer) {
-    return multiplies(layer.getAnchor()) &&
-           llvm::any_of(layer.getInputs(), [](Value x) { return isLate(shapeOf(x)); });
-  });
+bool isAmongLateProducts(LayerOp layer) {
+  Operation* scope = layer->getParentOfType<LoopOp>();
+  scope = scope ? scope : layer->getParentOfType<Graph>();
+  auto look = [](LayerOp other) {
+    bool found = multiplies(other.getAnchor()) &&
+                 llvm::any_of(other.getInputs(), [](Value x) { return isLate(shapeOf(x)); });
+    return found ? mlir::WalkResult::interrupt() : mlir::WalkResult::skip();
+  };
+  return scope->walk<mlir::WalkOrder::PreOrder>(look).wasInterrupted();
 }
 
 std::vector<Written> write(LayerOp layer, const Gpu& gpu, const Choices& choices, bool frugal) {
   Operation* anchor = layer.getAnchor();
   auto isLateValue = [](Value x) { return isLate(shapeOf(x)); };
   if ((isLateValue(layer) || llvm::any_of(layer.getInputs(), isLateValue)) &&
-      !hasLateProducts(layer->getParentOfType<Graph>()))
+      !isAmongLateProducts(layer))
     throw Unsupported{"its shape depends on data"};
   if (anchor && !isa<PadOp, GatherOp, ScatterOp, ReduceOp>(anchor) &&
       llvm::any_of(layer.getInputs(), [](Value x) { return countOf(x) == 0; }))
@@ -160,9 +161,13 @@ std::vector<Written> write(LayerOp layer, const Gpu& gpu, const Choices& choices
   }
 }
 
-/// Scratch memory follows the last buffer.
-int64_t startOf(int64_t buffer, const ArenaPlan& arena) {
-  if (buffer < std::ssize(arena.slots))
+/// Scratch memory follows the last buffer. A pocket may be any distance from all else.
+int64_t startOf(int64_t buffer, const ArenaPlan& arena, const Gpu& gpu) {
+  int64_t count = std::ssize(arena.slots);
+  std::optional<int64_t> pocket = buffer < count ? arena.slots[buffer].pocket : std::nullopt;
+  if (pocket || buffer > count)
+    return gpu.can().limitsBindings ? (pocket.value_or(arena.pockets) + 1) << 40 : 0;
+  if (buffer < count)
     return arena.slots[buffer].offset;
   int64_t end = 0;
   for (const ArenaPlan::Slot& slot : arena.slots)
@@ -171,13 +176,14 @@ int64_t startOf(int64_t buffer, const ArenaPlan& arena) {
 }
 
 /// Where an operand lies in its buffer of the device: at most or, with no bound, typically.
-Range rangeOf(const Span& span, const ArenaPlan& arena) {
+Range rangeOf(const Span& span, const ArenaPlan& arena, const Gpu& gpu) {
   if (!span.address)
     return {0, 0};
   auto [storage, buffer, offset] = *span.address;
-  Size start = offset + (storage == Storage::Arena ? startOf(buffer, arena) : 0);
-  Size end = start + span.bytes;
-  return {std::max<int64_t>(start.range().low, 0), upperBound(end).value_or(end.estimate())};
+  int64_t start = storage == Storage::Arena ? startOf(buffer, arena, gpu) : 0;
+  Size end = offset + span.bytes;
+  return {start + std::max<int64_t>(offset.range().low, 0),
+          start + upperBound(end).value_or(end.estimate())};
 }
 
 } // namespace
@@ -222,10 +228,11 @@ std::variant<Launch, std::string> GpuOffload::launch(LayerOp layer, int64_t numb
       else if (source.value)
         span = spanOf(source.value, weights);
       else if (source.scratchBytes != 0)
-        span.address = Address{Storage::Arena, std::ssize(arena_.slots), 0};
+        span.address = Address{Storage::Arena,
+                               std::ssize(arena_.slots) + !plannedBytes(source.scratchBytes), 0};
       scratchBytes = max(scratchBytes, source.scratchBytes);
       written.launch.operands.push_back(span);
-      spans.push_back(rangeOf(span, arena_));
+      spans.push_back(rangeOf(span, arena_, gpu_));
       ends.push_back(span.address && span.address->storage == Storage::Weight ? spans.back().high
                                                                               : 0);
     }

@@ -46,6 +46,8 @@ TeamSize chooseTeam(const Kernel& k, const Rows& rows) {
   const Gpu& gpu = k.gpu();
   // A symbolic row may turn out far longer than is typical.
   int64_t steps = rows.loads.estimate(), most = std::min(rows.loads.range().high, steps * 64);
+  most = std::max(most, upperBound(rows.loads).value_or(0) / 16);
+  steps = gpu.software ? steps : std::min(most, steps * 8);
   int64_t count = std::max<int64_t>(rows.count.estimate(), 1), largest = 1;
   while (largest < 256 && 2 * largest <= gpu.groupSize && 4 * largest * 16 <= gpu.sharedBytes)
     largest *= 2;
@@ -68,17 +70,20 @@ TeamSize chooseTeam(const Kernel& k, const Rows& rows) {
     team.members *= 2;
   team.members = k.choices().pick("team", around(team.members, most / (8 * kLongestFold), room));
 
-  if (!rows.maySlice || steps < team.members * 16)
+  auto isTooLong = [&](int64_t perRow) {
+    return std::max(steps, upperBound(rows.loads).value_or(0)) > perRow * 8 * kLongestFold;
+  };
+  if (!rows.maySlice || (steps < team.members * 16 && !isTooLong(team.members)))
     return team;
   // Only a long walk repays the second launch.
   auto wantsSlices = [&](int64_t perRow) {
-    return steps > perRow * 8 * kLongestFold ||
+    return isTooLong(perRow) ||
            (steps >= team.members * 64 && isIdle(perRow) && steps >= perRow * 16);
   };
   while (team.slices < kMostSlices && wantsSlices(team.members * team.slices))
     team.slices *= 2;
   Dims slices = around(team.slices, 1, kMostSlices);
-  if (steps <= team.members * 8 * kLongestFold)
+  if (!isTooLong(team.members))
     slices.push_back(1);
   team.slices = k.choices().pick("slices", slices);
   return team;
@@ -104,9 +109,8 @@ public:
     }
     steps_ = pick(shape, along_);
     rows_ = product(pick(shape, across_));
-    interleaved_ = llvm::is_contained(across_, first_.axis) && rows_ != 1;
-    chosen_ = size_ =
-        chooseTeam(k, {rows_, product(steps_), interleaved_, use == kOnce && !rows_.isLate()});
+    interleaved_ = llvm::is_contained(across_, first_.axis) && rows_ != 1 && !k.gpu().software;
+    chosen_ = size_ = chooseTeam(k, {rows_, product(steps_), interleaved_, use == kOnce});
     k.passes = size_.slices > 1 ? 2 : 1;
     if (k.pass == 1)
       size_ = {1, k.groupSize(), 1};

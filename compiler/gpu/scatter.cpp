@@ -44,7 +44,7 @@ public:
     bool isCache = inState && product(lines) != 1;
     bool few = upperBound(count).value_or(isCache ? 0 : INT64_MAX) <= kFewUpdates;
     bool atOnce = areDistinct();
-    bool byClaims = !atOnce && !few && !op.getFn() && plannedBytes(product(claimed) * 4);
+    bool byClaims = !atOnce && !few && !op.getFn();
     if (!atOnce && !byClaims && !upperBound(count) && !isCache)
       throw Unsupported{"works in sequence"};
 
@@ -115,14 +115,20 @@ private:
     return "scatter";
   }
 
-  /// The steps clear the claims, make them, and make the updates that have won.
+  /// The steps clear the claims, make them, and make the updates that have won. The first leaves
+  /// the checked indices after the claims, which spares the others two bindings.
   void claim(int step) {
-    Operand claims = k.scratch(DType::I32, product(claimed));
-    claims.strides = densePlace(Storage::Arena, 0, claimed, axesBetween(0, claimed.size())).strides;
     Shape shape = claimed;
     shape[axis] = count;
+    Axes order = axesBetween(0, shape.size());
+    Operand claims = k.scratch(DType::I32, product(claimed) + product(shape)), checked = claims;
+    claims.strides = densePlace(Storage::Arena, 0, claimed, order).strides;
+    checked.strides = densePlace(Storage::Arena, 0, shape, order).strides;
+    checked.start = product(claimed);
     auto body = [&](const Point& update) {
-      Index position = positionOf(update.at);
+      Index position = step == 0 ? positionOf(update.at) : k.load(checked, {update.at}).toIndex();
+      if (step == 0)
+        k.storeAt(checked, k.offset(checked, update.at), Vector::of(k, DType::I32, position));
       Index at = k.offset(claims, with(update.at, axis, position));
       Vector number = Vector::of(k, DType::I32, update.at[axis]);
       k.when(0 < k.size(length), [&] {
@@ -134,8 +140,7 @@ private:
           make(update, position, equal(k.load(claims, at), number).toCondition());
       });
     };
-    step < 2 ? k.forEachPoint(shape, axesBetween(0, shape.size()), 0, 1, body)
-             : forEach(count, body);
+    step < 2 ? k.forEachPoint(shape, order, 0, 1, body) : forEach(count, body);
   }
 
   void inOrder() {

@@ -211,11 +211,13 @@ def test_a_table_of_tokens_larger_than_a_binding(wherry, vulkan, tmp_path):
 
 def test_a_decoder_whose_length_depends_on_data(gpu, tmp_path):
     graph = """g (float[1, 8, n] x, bool[n] keep) => (y) {
-        kept = Compress<axis=2>(x, keep)  c = Conv<pads=[1,1]>(kept, w)  y = Tanh(c) }"""
+        kept = Compress<axis=2>(x, keep)  c = Conv<pads=[1,1]>(kept, w)  t = Tanh(c)
+        at = Cast<to=7>(kept)  moved = ScatterElements<axis=2>(t, at, kept)
+        top = ReduceMax(c)  y = Add(moved, top) }"""
     model = write_model(tmp_path / "m.onnx", graph, w=normal(8, 8, 3) / 9)
     phone = gpu.posing_as("phone")
     module = phone.compile(model)
-    assert "c" not in phone.on_cpu(module)
+    assert not {"c", "moved", "top", "y"} & set(phone.on_cpu(module))
     inputs = {"x": normal(1, 8, 300), "keep": normal(300) > 0}
     assert_outputs_match(phone.run(module, inputs), onnxruntime_outputs(model, inputs))
 
@@ -249,6 +251,8 @@ def test_a_check_of_the_inputs_waits_for_the_end_and_still_refuses(wherry, vulka
 PUBLIC = ["selfie_segmentation", "hair_segmentation", "face_landmark_with_attention"]
 STORED = ["public/movenet_int8.tflite", "public/pose_landmark_lite.tflite"]
 STORED += ["public/ds_cnn_int16.tflite", "real/yunet_n_dynamic.onnx"]
+# PoCL takes a third of a second to compile each kernel.
+RUN_IN_OPENCL = ["public/movenet_int8.tflite", "public/ds_cnn_int16.tflite"]
 
 
 @slow
@@ -259,6 +263,8 @@ def test_a_trained_model_runs_on_the_gpu_alone(wherry, gpu, shared, tmp_path, na
     model, flags = tmp_path / shutil.copy(source, tmp_path), ["--round-once"] * ("int16" in name)
     module = phone.compile(model, *flags)
     assert phone.on_cpu(module) == {}
+    if gpu.api == "opencl" and name not in RUN_IN_OPENCL:
+        return
     if name in STORED:
         inputs, expected = stored_case(source)
     else:

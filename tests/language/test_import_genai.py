@@ -7,6 +7,7 @@ import onnx
 import pytest
 from onnx import numpy_helper
 
+from harness.back_ends import BACK_ENDS
 from harness.language import TOKENS, assert_logits_match, scores, stepped
 from harness.models import normal, onnxruntime_outputs
 
@@ -83,6 +84,19 @@ def test_a_prompt_in_parts_and_then_single_tokens(wherry, tmp_path, attention, i
     wherry("compile", folder, "-o", module)
     rows, logits = stepped(wherry, module)
     assert_logits_match(logits, expected(folder, positions=bool(inputs))[rows], 5e-3)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("api", ["vulkan", "opencl"])
+def test_no_layer_is_left_on_a_phones_cpu(wherry, tmp_path, api):
+    BACK_ENDS[api].skip_if_absent(wherry)
+    folder, module = write_folder(tmp_path), tmp_path / "model.so"
+    wherry("compile", folder, "-t", f"host,gpu={api}", "-o", module)
+    for method in "prefill", "decode":
+        kernels = wherry.json("inspect", module, "--method", method)["kernels"]
+        assert {kernel["device"] for kernel in kernels} == {api}
+    rows, logits = stepped(wherry, module, ends=(18, 19))
+    assert_logits_match(logits, expected(folder)[rows], 5e-3)
 
 
 @pytest.mark.slow

@@ -53,8 +53,9 @@ Entry::Entry(mlir::ModuleOp module, Graph graph, const Processor& processor,
     : module(module), graph(graph), processor(processor), symbols(symbols), weights(weights),
       arena(arena), steps(steps), scratchBytes(plannedScratch(steps, /*ofGpu=*/false)),
       gpuScratchBytes(plannedScratch(steps, /*ofGpu=*/true)) {
-  pockets = arena.pockets +
-            llvm::any_of(steps, [](const Step& step) { return !plannedBytes(step.scratchBytes); });
+  pockets = arena.pockets + llvm::any_of(steps, [](const Step& step) {
+              return !plannedBytes(step.launch ? step.launch->scratchBytes : step.scratchBytes);
+            });
   for (Operation* op : operationsOf(graph))
     for (const Size& symbol : symbolsDefinedBy(op))
       scattersWord = std::max(scattersWord, *symbol.asSymbol()->lateNumber() + 1);

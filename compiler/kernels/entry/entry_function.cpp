@@ -67,6 +67,8 @@ Index EntryFunction::offsetOfBuffer(size_t buffer) {
   bool isTensor = buffer < plan.slots.size();
   if (isTensor && plan.slots[buffer].pocket)
     return read(pocket(*plan.slots[buffer].pocket));
+  if (buffer > plan.slots.size())
+    return read(pocket(entry_.pockets - 1));
   if (!plan.bytes)
     return read(ledger(entry_.offsetsWord + (isTensor ? plan.slots[buffer].twin : buffer)));
   return entry_.ledgerBytes + (isTensor ? plan.slots[buffer].offset : *plan.bytes);

@@ -38,7 +38,7 @@ public:
   Pointer pocket(Index number) { return ledger(number * 2 + entry_.pocketsWord + 1); }
   /// The offset of each buffer that is its own twin, then the end of the last.
   std::vector<Index> layOutArena();
-  /// Number `slots.size()` is the scratch memory.
+  /// Number `slots.size()` is the scratch memory, and the next the pocket for that.
   Index offsetOfBuffer(size_t buffer);
   /// To the arena's alignment.
   Index roundedUp(Index bytes) const;

@@ -34,7 +34,7 @@ struct Launch {
   Size spareRounds;
   std::vector<Choice> choices;
   /// If the layer takes several launches, the others, and the memory in which they pass results on.
-  /// That is the buffer after the arena's last.
+  /// That is the buffer after the arena's last or, if it needs a pocket, the next.
   std::vector<Launch> later;
   Size scratchBytes;
 };

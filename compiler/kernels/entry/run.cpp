@@ -196,6 +196,8 @@ private:
 
   void runStep(EntryFunction& k, const Step& step, int64_t number) {
     LayerOp layer = step.layer;
+    if (step.launch && !plannedBytes(step.launch->scratchBytes))
+      reserve(k, entry_.pockets - 1, checked(k, step.launch->scratchBytes), /*keep=*/false);
     if (step.launch)
       return emitLaunch(k, *step.launch, number, nodeNameOf(layer));
     llvm::SmallVector<Value> arguments{k.call()};

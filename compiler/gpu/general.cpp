@@ -3,7 +3,6 @@
 #include "compiler/emit/functions.h"
 #include "compiler/emit/sums.h"
 #include "compiler/gpu/schedules.h"
-#include "compiler/memory/arena.h"
 #include "compiler/memory/place.h"
 
 namespace wherry::gpu {
@@ -18,14 +17,6 @@ Vector laneByLane(const Point& point, function_ref<Vector(const Indices&)> eleme
   for (int lane = 1; lane < point.lanes; ++lane)
     scalars.push_back(element(with(point.at, point.axis, point.at[point.axis] + lane)));
   return Vector::assemble(scalars);
-}
-
-/// Gives an invocation to each of the first `count` places along `axis` of each line of `x`.
-void forEachOfLines(Kernel& k, Value x, int64_t axis, const Size& count,
-                    function_ref<void(const Point&)> body) {
-  Shape shape = shapeOf(x);
-  shape[axis] = count;
-  k.forEachPoint(shape, memoryOrder(shape, placeOf(x).strides), axis, 1, body);
 }
 
 bool fitsWord(const Size& size) {
@@ -59,6 +50,13 @@ Vector wideSize(Kernel& k, const Size& size) {
 }
 
 } // namespace
+
+void forEachOfLines(Kernel& k, Value x, int64_t axis, const Size& count,
+                    function_ref<void(const Point&)> body) {
+  Shape shape = shapeOf(x);
+  shape[axis] = count;
+  k.forEachPoint(shape, memoryOrder(shape, placeOf(x).strides), axis, 1, body);
+}
 
 bool prefersWholeWords(Kernel& k, int64_t axis, int lanes) {
   Operand out = k.operand(k.layer());
@@ -185,58 +183,6 @@ std::string schedule(Kernel& k, GatherOp op) {
                          : laneByLane(point, [&](const Indices& at) { return read(at, 1); }));
   });
   return "gather";
-}
-
-Condition precedes(TopOp op, const Vectors& a, const Vectors& b) {
-  auto isWorse = [&](Vector x, Vector y) {
-    if (!op.getLargest())
-      std::swap(x, y);
-    return ((x < y) | (isNan(y) & equal(x, x))).toCondition();
-  };
-  return isWorse(b[0], a[0]) | (!isWorse(a[0], b[0]) & (a[1] < b[1]).toCondition());
-}
-
-// Each element counts those that precede it, which is its place, and gives up once it has none. It
-// meets them in a scattered order, so that most soon do, even in a line that is sorted.
-std::string schedule(Kernel& k, TopOp op) {
-  constexpr int64_t kPrime = 1'234'567'891, kMostComparisons = 1 << 30, kUnroll = 4;
-  int64_t axis = op.getAxis();
-  Size length = sizeOf(op.getInput(), axis), wanted = sizeOf(op, axis);
-  if (wanted == 1)
-    return scheduleBest(k, op);
-  // Invocations that run in step go on for as long as the best of their elements.
-  Size steps = min(length, wanted * 256), lines = floorDiv(countOf(op.getInput()), length);
-  if (!upperBound(length) ||
-      double(steps.range().high) * double(length.range().high) * double(lines.estimate()) >
-          kMostComparisons)
-    throw Unsupported{"works in sequence"};
-  Operand x = k.operand(op.getInput());
-  auto word = [&](Index value) { return Vector::of(k, DType::I32, value); };
-  forEachOfLines(k, op.getInput(), axis, length, [&](const Point& point) {
-    Index all = k.size(length), stride = Index(kPrime) % all;
-    Vectors own{k.load(x, point), word(point.at[axis])};
-    // How many it has met, where the next is, and how many precede it.
-    Vectors end = k.repeat(
-        {word(0), word(0), word(0)},
-        [&](const Vectors& old) {
-          return (old[0].toIndex() < all) & (old[2].toIndex() < k.size(wanted));
-        },
-        [&](const Vectors& old) {
-          Index met = old[0].toIndex(), at = old[1].toIndex(), ahead = old[2].toIndex();
-          for (int64_t step = 0; step < kUnroll; ++step) {
-            Vectors other{k.load(x, {with(point.at, axis, at)}), word(at)};
-            ahead = ahead + select((met + step < all) & precedes(op, other, own), 1, 0);
-            at = at + stride - select(at + stride < all, 0, all);
-          }
-          return Vectors{word(met + kUnroll), word(at), word(ahead)};
-        });
-    Index place = end[2].toIndex();
-    k.when(place < k.size(wanted), [&] {
-      k.store({with(point.at, axis, place)}, Vector::of(k, DType::I64, point.at[axis]));
-    });
-  });
-  k.spend(ceilDiv(length, Size(kUnroll)), steps * 8);
-  return "ranks";
 }
 
 std::string schedule(Kernel& k, AccumulateOp op) {

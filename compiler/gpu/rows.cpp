@@ -270,10 +270,7 @@ std::string schedule(Kernel& k, ReduceOp op) {
 std::string scheduleBest(Kernel& k, TopOp op) {
   int64_t axis = op.getAxis();
   Team team(k, {axis}, Team::kByElements);
-  auto better = [&](const Vectors& a, const Vectors& b) {
-    Condition first = precedes(op, a, b);
-    return Vectors{select(first, a[0], b[0]), select(first, a[1], b[1])};
-  };
+  auto better = [&](const Vectors& a, const Vectors& b) { return betterOf(op, a, b); };
   Vectors best{k.load(k.operand(op.getInput()), team.first()), Vector::of(k, DType::I32, 0)};
   best = team.walk(best, false, [&](const Point& at, Vector x, const Vectors& old) {
     return better({x, Vector::of(k, DType::I32, at.at[axis])}, old);

@@ -24,6 +24,9 @@ inline Indices with(Indices at, int64_t axis, Index position) {
 }
 
 // general.cpp
+/// Gives an invocation to each of the first `count` places along `axis` of each line of `x`.
+void forEachOfLines(Kernel& k, Value x, int64_t axis, const Size& count,
+                    function_ref<void(const Point&)> body);
 /// Whether `lanes` along an axis of the result are parts of words, which take atomic operations to
 /// store, and storeWholeWords() is the better way.
 bool prefersWholeWords(Kernel& k, int64_t axis, int lanes);
@@ -35,10 +38,12 @@ std::string schedule(Kernel& k, graph::IotaOp op);
 std::string schedule(Kernel& k, graph::SizesOp op);
 std::string schedule(Kernel& k, graph::PadOp op);
 std::string schedule(Kernel& k, graph::GatherOp op);
-std::string schedule(Kernel& k, graph::TopOp op);
 std::string schedule(Kernel& k, graph::AccumulateOp op);
-/// Whether `op` puts one element before another. Each is a value and its position.
-Condition precedes(graph::TopOp op, const Vectors& a, const Vectors& b);
+
+// top.cpp
+std::string schedule(Kernel& k, graph::TopOp op);
+/// Of two elements, each a value and its position, the one that `op` puts first.
+Vectors betterOf(graph::TopOp op, const Vectors& a, const Vectors& b);
 
 // scatter.cpp
 std::string schedule(Kernel& k, graph::ScatterOp op);

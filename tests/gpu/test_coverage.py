@@ -48,7 +48,8 @@ WAYS = [
     (scatter("known", normal(900, 4), Weight(RANDOM.permutation(900)[:500, None])), "at once"),
     (scatter("sums", whole(700), places(700, 5003, 1), "add"), "scatter"),
     (scatter("few", normal(4000, 4), places(9, 40, 1)), "scatter"),
-    (case("top", "y, y2 = TopK(x, k)", x=np.sort(whole(2, 9001)), k=fixed(30)), "ranks"),
+    (case("top", "y, y2 = TopK(x, k)", x=np.sort(whole(2, 9001)), k=fixed(30)), "in runs"),
+    (case("least", "y, y2 = TopK<axis=0, largest=0>(x, k)", x=whole(999, 3), k=fixed(99)), "runs"),
     (case("best", "y, y2 = TopK(x, k)", x=whole(3, 2001), k=fixed(1)), "best, rows by"),
     (case("arg_max", "y = ArgMax<axis=1>(x)", x=whole(5, 301, 3, dtype=np.float32)), "rows by"),
     (case("slices", "y = ReduceSum(x, a)", x=normal(9000, 16) + 1, a=fixed(0)), "slices"),
@@ -232,8 +233,8 @@ def calls_of_a_run(wherry, module, folder):
 
 
 def test_a_check_of_the_inputs_waits_for_the_end_and_still_refuses(wherry, vulkan, tmp_path):
-    graph = """g (float[1, 1, 32] x, float[1, 1, 16] k, float[1, 1, 9, 16] old, int32[1] last, int32 total)
-            => (y) {
+    graph = """g (float[1, 1, 32] x, float[1, 1, 16] k, float[1, 1, 9, 16] old,
+            int32[1] last, int32 total) => (y) {
         z, keys, values = com.microsoft.GroupQueryAttention<num_heads=2, kv_num_heads=1>(
             x, k, k, old, old, last, total)
         y = MatMul(z, w) }"""

@@ -19,6 +19,20 @@ Vector laneByLane(const Point& point, function_ref<Vector(const Indices&)> eleme
   return Vector::assemble(scalars);
 }
 
+/// Stores the whole result, given the anchor's at each point, and adds to `name` how.
+std::string storeEach(Kernel& k, const std::string& name,
+                      function_ref<Vector(const Point&)> anchorAt) {
+  Shape shape = shapeOf(k.layer());
+  Axes order = memoryOrder(shape, placeOf(k.layer()).strides);
+  if (!order.empty() && prefersWholeWords(k, order.back(), k.lanesFor(shape[order.back()]))) {
+    storeWholeWords(k, anchorAt);
+    k.spend(4, 64);
+    return name + " by words";
+  }
+  k.forEachResult(true, [&](const Point& point) { k.store(point, anchorAt(point)); });
+  return name;
+}
+
 bool fitsWord(const Size& size) {
   return size.range().low >= INT32_MIN && size.range().high <= INT32_MAX &&
          size.constant() == static_cast<int32_t>(size.constant());
@@ -104,15 +118,7 @@ void storeWholeWords(Kernel& k, function_ref<Vector(const Point&)> anchorAt) {
 }
 
 std::string scheduleMaps(Kernel& k) {
-  Shape shape = shapeOf(k.layer());
-  Axes order = memoryOrder(shape, placeOf(k.layer()).strides);
-  if (!order.empty() && prefersWholeWords(k, order.back(), k.lanesFor(shape[order.back()]))) {
-    storeWholeWords(k, [](const Point&) { return Vector(); });
-    k.spend(4, 64);
-    return "map by words";
-  }
-  k.forEachResult(true, [&](const Point& point) { k.store(point); });
-  return "map";
+  return storeEach(k, "map", [](const Point&) { return Vector(); });
 }
 
 std::string schedule(Kernel& k, IotaOp op) {
@@ -145,7 +151,7 @@ std::string schedule(Kernel& k, SizesOp op) {
 std::string schedule(Kernel& k, PadOp op) {
   Shape before = op.getBefore(), sizes = shapeOf(op.getInput());
   Operand x = k.operand(op.getInput());
-  k.forEachResult(true, [&](const Point& point) {
+  return storeEach(k, "pad", [&](const Point& point) {
     Vector fill = scalarOf(op.getFill()) ? constantVector(k, *constantOf(op.getFill()), 1)
                                          : k.load(k.operand(op.getFill()), Point());
     auto read = [&](Indices at, int lanes) {
@@ -160,17 +166,16 @@ std::string schedule(Kernel& k, PadOp op) {
     };
     bool whole = point.lanes == 1 ||
                  (before[point.axis] == 0 && sizes[point.axis] == sizeOf(op, point.axis));
-    k.store(point, whole ? read(point.at, point.lanes)
-                         : laneByLane(point, [&](const Indices& at) { return read(at, 1); }));
+    return whole ? read(point.at, point.lanes)
+                 : laneByLane(point, [&](const Indices& at) { return read(at, 1); });
   });
-  return "pad";
 }
 
 std::string schedule(Kernel& k, GatherOp op) {
   int64_t axis = op.getAxis();
   Operand x = k.operand(op.getInput()), indices = k.operand(op.getIndices());
   Size length = sizeOf(op.getInput(), axis);
-  k.forEachResult(true, [&](const Point& point) {
+  return storeEach(k, "gather", [&](const Point& point) {
     auto read = [&](const Indices& at, int lanes) {
       Index position = k.position(op.getIndices(), at, length);
       return k.choose(
@@ -179,10 +184,9 @@ std::string schedule(Kernel& k, GatherOp op) {
           {Vector::constant(k, x.type, lanes, 0)})[0];
     };
     bool whole = point.lanes == 1 || (point.axis != axis && indices.strides[point.axis] == 0);
-    k.store(point, whole ? read(point.at, point.lanes)
-                         : laneByLane(point, [&](const Indices& at) { return read(at, 1); }));
+    return whole ? read(point.at, point.lanes)
+                 : laneByLane(point, [&](const Indices& at) { return read(at, 1); });
   });
-  return "gather";
 }
 
 std::string schedule(Kernel& k, AccumulateOp op) {

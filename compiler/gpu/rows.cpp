@@ -113,7 +113,7 @@ public:
     chosen_ = size_ = chooseTeam(k, {rows_, product(steps_), interleaved_, use == kOnce});
     k.passes = size_.slices > 1 ? 2 : 1;
     if (k.pass == 1)
-      size_ = {1, k.groupSize(), 1};
+      size_ = {std::min(size_.members, size_.slices), size_.group, 1};
 
     int64_t teams = size_.group / size_.members;
     Index group = k.group(ceilDiv(rows_, Size(teams)) * size_.slices, size_.group);
@@ -183,9 +183,7 @@ public:
                         [&](const Point&, Vector x, Vectors old) {
                           return Vectors{apply(fn, {old[0], term(x)})};
                         })[0];
-    return share(
-        {total.lanes() == resultLanes() ? total : foldLanes(fn, total)},
-        [&](const Vectors& a, const Vectors& b) { return Vectors{apply(fn, {a[0], b[0]})}; })[0];
+    return shareFold(fn, total.lanes() == resultLanes() ? total : foldLanes(fn, total));
   }
 
   /// The same, with as many lanes as the row's elements have.
@@ -223,14 +221,20 @@ public:
       });
     }
     k_.spend(chosen_.slices, chosen_.slices * 8);
-    storeOnce(k_.loop(0, chosen_.slices, 1, {identity(k_, fn, type, lanes)},
-                      [&](Index slice, const Vectors& old) {
-                        return Vectors{
-                            apply(fn, {old[0], k_.load(partial, placeOfSlice(slice), 0, lanes)})};
-                      })[0]);
+    auto add = [&](Index slice, const Vectors& old) {
+      return Vectors{apply(fn, {old[0], k_.load(partial, placeOfSlice(slice), 0, lanes)})};
+    };
+    Vectors start{identity(k_, fn, type, lanes)};
+    storeOnce(shareFold(fn, k_.loop(member_, chosen_.slices, size_.members, start, add)[0]));
   }
 
 private:
+  Vector shareFold(Fn fn, Vector own) {
+    return share({own}, [&](const Vectors& a, const Vectors& b) {
+      return Vectors{apply(fn, {a[0], b[0]})};
+    })[0];
+  }
+
   int resultLanes() const { return llvm::is_contained(along_, first_.axis) ? 1 : first_.lanes; }
   Condition isLeader() const { return active_ & equal(member_, 0); }
 

@@ -25,6 +25,12 @@ def gpu(request, gpus):
     return device_for(request.param, gpus)
 
 
+@pytest.fixture(scope="session", params=["vulkan", pytest.param("opencl", marks=pytest.mark.slow)])
+def quick_gpu(request, gpus):
+    """For models of many kernels, over which OpenCL's compiler takes seconds."""
+    return device_for(request.param, gpus)
+
+
 @pytest.fixture(scope="session")
 def vulkan(gpus):
     return device_for("vulkan", gpus)

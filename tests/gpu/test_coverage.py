@@ -78,8 +78,8 @@ def ways(tmp_path_factory):
     return Batch.of([each for each, _ in WAYS], tmp_path_factory.mktemp("ways") / "ways.onnx")
 
 
-def test_each_way_gives_the_right_answer(gpu, ways):
-    phone = gpu.posing_as("phone")
+def test_each_way_gives_the_right_answer(quick_gpu, ways):
+    phone = quick_gpu.posing_as("phone")
     module = phone.compile(ways.model)
     assert phone.on_cpu(module) == {}
     ways.compare(phone.run(module, ways.inputs))
@@ -87,7 +87,9 @@ def test_each_way_gives_the_right_answer(gpu, ways):
     for each, words in WAYS:
         chosen = [k["schedule"] for k in kernels if k["name"].startswith(f"{each.name}/")]
         # OpenCL stores bytes as they are.
-        assert words in " ".join(chosen) or (gpu.api == "opencl" and "words" in words), each.name
+        assert words in " ".join(chosen) or (quick_gpu.api == "opencl" and "words" in words), (
+            each.name
+        )
 
 
 @slow
@@ -134,8 +136,8 @@ def test_a_large_scatter_reports_a_bad_index(wherry, vulkan, tmp_path, reduction
     assert "node 'y': an index is out of range" in error
 
 
-def test_large_updates_of_slices(gpu, tmp_path):
-    model, phone = tflite.Model(), gpu.posing_as("phone")
+def test_large_updates_of_slices(quick_gpu, tmp_path):
+    model, phone = tflite.Model(), quick_gpu.posing_as("phone")
     g = model.main
     for shape in (1, 1, 4, 64), (1, 128, 4, 64), (1, 300, 3, 60):
         operands = [g.input((1, 512, 4, 64)), g.input(shape), g.given(np.int32([0, 250, 1, 2]))]
@@ -210,13 +212,13 @@ def test_a_table_of_tokens_larger_than_a_binding(wherry, vulkan, tmp_path):
     language.assert_logits_match(pieces, model.logits()[rows], 5e-2)
 
 
-def test_a_decoder_whose_length_depends_on_data(gpu, tmp_path):
+def test_a_decoder_whose_length_depends_on_data(quick_gpu, tmp_path):
     graph = """g (float[1, 8, n] x, bool[n] keep) => (y) {
         kept = Compress<axis=2>(x, keep)  c = Conv<pads=[1,1]>(kept, w)  t = Tanh(c)
         at = Cast<to=7>(kept)  moved = ScatterElements<axis=2>(t, at, kept)
         top = ReduceMax(c)  y = Add(moved, top) }"""
     model = write_model(tmp_path / "m.onnx", graph, w=normal(8, 8, 3) / 9)
-    phone = gpu.posing_as("phone")
+    phone = quick_gpu.posing_as("phone")
     module = phone.compile(model)
     assert not {"c", "moved", "top", "y"} & set(phone.on_cpu(module))
     inputs = {"x": normal(1, 8, 300), "keep": normal(300) > 0}

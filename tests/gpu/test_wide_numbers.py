@@ -112,8 +112,8 @@ def bits_of(x):
         pytest.param(DOUBLES, "card", id="float64_in_int64", marks=pytest.mark.slow),
     ],
 )
-def test_exact_results(gpu, tmp_path, table, kind):
-    device, cases = gpu.posing_as(kind), [each for each, _ in table]
+def test_exact_results(quick_gpu, tmp_path, table, kind):
+    device, cases = quick_gpu.posing_as(kind), [each for each, _ in table]
     (tmp_path / "cases.onnx").write_bytes(model_of(cases).SerializeToString())
     module = device.compile(tmp_path / "cases.onnx")
     assert device.on_cpu(module) == {}

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
@@ -14,7 +15,7 @@ from typing import NamedTuple
 import engines
 from engines import BUILD, LeftOut
 from instructions import wherry
-from quantize_data import TASKS, Task, in_onnxruntime, in_wherry, samples_in, write_samples
+from quantize_data import TASKS, Run, Task, in_onnxruntime, in_wherry, samples_in, write_samples
 from quantize_peers import peers
 from report import publish, table
 from timing import median_milliseconds, turn
@@ -50,22 +51,23 @@ def quantized(folder: Path, samples: Path) -> Made:
         return Made(output, time.perf_counter() - start, int(kibibytes) << 10)
 
 
-@cache
-def by_peer(task_name: str, folder: Path, peer: str) -> Path:
-    output = folder / f"{peer}.onnx"
-    peers(TASKS[task_name].transformer)[peer](folder / "model.onnx", folder / "calibration", output)
+def by_peer(task: Task, folder: Path, peer: str) -> Path:
+    """It is kept with the data, from one run to the next."""
+    output = folder / "peers" / f"{peer.lower().replace(', ', '-').replace(' ', '')}.onnx"
+    if not output.exists():
+        output.parent.mkdir(exist_ok=True)
+        draft = output.with_stem("partial")
+        peers(task.transformer)[peer](folder / "model.onnx", folder / "calibration", draft)
+        draft.replace(output)
     return output
 
 
-def accuracy_rows(name: str, folder: Path) -> list[list[str]]:
-    task = TASKS[name]
+def accuracy_rows(task: Task, folder: Path) -> list[list[str]]:
     ours = quantized(folder, folder / "calibration").model
-    entries = [
+    entries: list[tuple[str, Path, Callable[[Path], Run]]] = [
         ("**Wherry**", ours, in_wherry),
-        ("Wherry, run by ONNX Runtime", ours, in_onnxruntime),
-    ]
-    entries += [
-        (peer, by_peer(name, folder, peer), in_onnxruntime) for peer in peers(task.transformer)
+        ("Wherry, run by ONNX Runtime", ours, partial(in_onnxruntime, exact=False)),
+        *((peer, by_peer(task, folder, peer), in_onnxruntime) for peer in peers(task.transformer)),
     ]
     rows = [[task.title, "MiB", *task.figures]]
     for label, model, engine in entries:
@@ -89,7 +91,7 @@ def cost_row(name: str, folder: Path, seconds: float) -> list[str]:
     task, made = TASKS[name], quantized(folder, folder / "calibration")
     models = {"float": folder / "model.onnx", "ours": made.model}
     if not task.transformer:
-        models["plain"] = by_peer(name, folder, PLAIN)
+        models["plain"] = by_peer(task, folder, PLAIN)
     times = milliseconds(models, folder, seconds)
     return [
         *making(task, task.calibration, made),
@@ -135,7 +137,7 @@ def main() -> None:
                 rows.append(grown_row(TASKS[name], folder))
         publish(args.write, "quantize-cost", table(rows))
     if args.only != "cost":
-        tables = [table(accuracy_rows(name, folder)) for name, folder in folders.items()]
+        tables = [table(accuracy_rows(TASKS[name], folder)) for name, folder in folders.items()]
         publish(args.write, "quantize-accuracy", "\n\n".join(tables))
 
 

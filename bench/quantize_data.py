@@ -177,13 +177,13 @@ def copy_fastestdet(path: Path) -> None:
     shutil.copyfile(source, path)
 
 
-def in_onnxruntime(model: Path) -> Run:
+def in_onnxruntime(model: Path, exact: bool = True) -> Run:
+    """Unless it is `exact`, its sums of bytes may saturate on an x86 CPU without VNNI."""
     import onnxruntime as ort
 
     options = ort.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 3
-    # Otherwise its sums of bytes saturate on an x86 CPU without VNNI.
-    options.add_session_config_entry("session.x64quantprecision", "1")
+    options.add_session_config_entry("session.x64quantprecision", str(int(exact)))
     return partial(ort.InferenceSession(model, options).run, None)
 
 

@@ -63,6 +63,7 @@ std::optional<std::string> scheduleDots(Kernel& k, const Contraction& c) {
       c.left.type != DType::I8 || c.type != DType::I32 || !k.isAligned(c.left, c.leftDepthAxis) ||
       (c.batches != 1 && !exactDiv(c.depth, kBytes)))
     return std::nullopt;
+  k.forbidUnrolling();
   Tensor weights = inWords(*c.weights, c.rightDepthAxis);
   Contraction words = c;
   words.depth = ceilDiv(c.depth, Size(kBytes));

@@ -52,6 +52,7 @@ public:
   Halves(Kernel& k, const Contraction& c, const Raised& raised)
       : Factors(k, c, packedInStrips(k, c, raised.weights, DType::F16)),
         scales_(k.constant(raised.scales)) {
+    k.forbidUnrolling();
     pace_.left = 4;
     pace_.stretch = exactDiv(c.depth, kTerms) ? kTerms : 4;
     pace_.finishing = roundsAgain(c);

@@ -76,6 +76,8 @@ public:
   void forEachResult(bool vectors, function_ref<void(const Point&)> body);
   /// Says how many rounds of all its loops one invocation makes, and how many operations.
   void spend(const Size& rounds, const Size& work);
+  /// For a kernel whose loops are as long as its registers allow already.
+  void forbidUnrolling() { shader_.unrolls = false; }
   /// A loop that only adds to its values, which are all of one type. A long one works in blocks,
   /// since one running sum of floats loses digits.
   Vectors sum(Index begin, const Size& end, int64_t step, const Vectors& initial,

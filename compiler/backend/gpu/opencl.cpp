@@ -104,6 +104,8 @@ public:
     for (auto [number, array] : llvm::enumerate(shader_.shared))
       text += format("__local {} s{}[{}];\n", nameOf(array.type), number, array.count);
     for (auto [id, instruction] : llvm::enumerate(shader_.code)) {
+      if (instruction.op == Op::Loop && !shader_.unrolls)
+        text += "#pragma unroll 1\n";
       if (hasEffect(instruction.op))
         text += expression(instruction) + "\n";
       else if (instruction.op == Op::Variable)

@@ -86,6 +86,8 @@ struct Shader {
   std::vector<int> bindingOf;
   /// The operands whose vectors may start at any element, and not only at a multiple of four.
   std::vector<int> unaligned;
+  /// Whether the driver may unroll its loops, for which it takes as many registers as it likes.
+  bool unrolls = true;
   int bindingCount = 0, sizeCount = 0;
   std::vector<SharedArray> shared;
   std::vector<Instruction> code;

@@ -326,7 +326,7 @@ private:
     switch (op) {
     case Op::Loop:
       branch(header, header);
-      append(body_, spv::OpLoopMerge, {merge, second, spv::LoopControlMaskNone});
+      append(body_, spv::OpLoopMerge, {merge, second, shader_.unrolls ? spv::LoopControlMaskNone : spv::LoopControlDontUnrollMask});
       branch(next_, next_);
       ++next_;
       return;
@@ -405,6 +405,13 @@ private:
     case Op::Extract:
       return emit(spv::OpCompositeExtract, type, {operands[0], uint32_t(instruction.literal)});
     case Op::Select:
+      // Or a driver chooses each half on its own, and then packs them again.
+      if (type == Type{Scalar::F16, 4} && shader_.code[instruction.operands[0]].type.lanes == 1) {
+        Type words{Scalar::U32, 2};
+        Id both = emit(spv::OpCompositeConstruct, Type{Scalar::Bool, 2}, Words(2, operands[0]));
+        Id chosen = emit(spv::OpSelect, words, {both, emit(spv::OpBitcast, words, {operands[1]}), emit(spv::OpBitcast, words, {operands[2]})});
+        return emit(spv::OpBitcast, type, {chosen});
+      }
       if (shader_.code[instruction.operands[0]].type.lanes != type.lanes)
         operands[0] = emit(spv::OpCompositeConstruct, Type{Scalar::Bool, type.lanes},
                            Words(type.lanes, operands[0]));

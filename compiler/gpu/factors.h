@@ -17,6 +17,8 @@ struct Pace {
   int64_t decoding = 0;
   /// The most rounds of loops that finish() takes.
   Size finishing;
+  /// Whether accumulate() can itself leave out a row that is absent, whatever that reads as.
+  bool dropsRows = false;
 };
 
 /// The factors of a few steps of the depth, for one tile.
@@ -26,6 +28,8 @@ struct Turn {
   int together;
   /// (row, first step) and (first step, vector). Each call may be a load.
   function_ref<Vector(int64_t, int64_t)> left, right;
+  /// For Pace::dropsRows: the run of each row, or none if `left` has dealt with those.
+  ArrayRef<Run> runs = {};
 };
 
 /// A few columns of the right operand at one tap, by the step of the depth.

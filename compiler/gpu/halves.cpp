@@ -54,6 +54,7 @@ public:
         scales_(k.constant(raised.scales)) {
     k.forbidUnrolling();
     pace_.left = 4;
+    pace_.dropsRows = true;
     pace_.stretch = exactDiv(c.depth, kTerms) ? kTerms : 4;
     pace_.finishing = roundsAgain(c);
   }
@@ -70,8 +71,11 @@ public:
       Vectors sums =
           Factors::accumulate(Vectors(tile.size(), asHalves(tile[0].like(0))),
                               {turn.rows, turn.vectors, steps, turn.together, left, right});
-      for (auto [total, sum] : llvm::zip_equal(tile, sums))
-        total = total + sum.convert(DType::F32);
+      // A factor of 0 costs nothing. If what it drops is not finite, the result is made again.
+      for (auto [at, total, sum] : llvm::enumerate(tile, sums)) {
+        Condition counts = turn.runs.empty() ? true : turn.runs[at / turn.vectors].present;
+        total = fma(sum.convert(DType::F32), select(counts, total.like(1), total.like(0)), total);
+      }
     }
     return tile;
   }

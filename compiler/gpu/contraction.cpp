@@ -132,11 +132,12 @@ private:
       auto multiply = [&](const DepthStep& first, int together, Vectors sums) {
         auto left = [&](int64_t row, int64_t step) {
           Vector loaded = factors_.left(runs[row].offset + along((first + step).index()), together);
-          return select(factors_.pace().dropsRows ? true : runs[row].present, loaded, constantLike(loaded, c_.fill));
+          return select(factors_.pace().dropsRows ? true : runs[row].present, loaded,
+                        constantLike(loaded, c_.fill));
         };
         auto right = [&](int64_t step, int64_t vector) { return columns[vector](first + step); };
-        return factors_.accumulate(std::move(sums),
-                                   {t_.rows, t_.vectors, first.period, together, left, right, runs});
+        return factors_.accumulate(
+            std::move(sums), {t_.rows, t_.vectors, first.period, together, left, right, runs});
       };
       tile = takeTurns(turns, t_.steps, !t_.splitsTaps, tile, [&](Index turn, Vectors sums) {
         return multiply({turn, t_.steps}, factors_.pace().left, std::move(sums));

@@ -19,6 +19,8 @@ struct Pace {
   Size finishing;
   /// Whether accumulate() can itself leave out a row that is absent, whatever that reads as.
   bool dropsRows = false;
+  /// Whether a turn takes about a row's registers beyond its tile and its factors.
+  bool isHeavy = false;
 };
 
 /// The factors of a few steps of the depth, for one tile.

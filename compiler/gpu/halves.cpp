@@ -55,6 +55,7 @@ public:
     k.forbidUnrolling();
     pace_.left = 4;
     pace_.dropsRows = true;
+    pace_.isHeavy = c.taps > 1;
     pace_.stretch = exactDiv(c.depth, kTerms) ? kTerms : 4;
     pace_.finishing = roundsAgain(c);
   }

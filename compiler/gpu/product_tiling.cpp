@@ -53,7 +53,7 @@ public:
     // Narrow integers take a row's registers to unpack, and so do codes of other than four bits.
     bool unpacks = c.blocks ? !llvm::is_contained({0, 15}, c.blocks->largestCode())
                             : !isFloat(c.type) && byteWidth(c.left.type) < 4;
-    if (unpacks && !gpu_.software && traits_.tileVectors == 1)
+    if ((unpacks || pace.isHeavy) && !gpu_.software && traits_.tileVectors == 1)
       --traits_.tileRows;
     auto rows = [&](int64_t count) {
       return std::max<int64_t>(std::clamp(count, c.rows.range().low, c.rows.range().high), 1);

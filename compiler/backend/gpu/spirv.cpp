@@ -326,7 +326,9 @@ private:
     switch (op) {
     case Op::Loop:
       branch(header, header);
-      append(body_, spv::OpLoopMerge, {merge, second, shader_.unrolls ? spv::LoopControlMaskNone : spv::LoopControlDontUnrollMask});
+      append(body_, spv::OpLoopMerge,
+             {merge, second,
+              shader_.unrolls ? spv::LoopControlMaskNone : spv::LoopControlDontUnrollMask});
       branch(next_, next_);
       ++next_;
       return;
@@ -409,7 +411,9 @@ private:
       if (type == Type{Scalar::F16, 4} && shader_.code[instruction.operands[0]].type.lanes == 1) {
         Type words{Scalar::U32, 2};
         Id both = emit(spv::OpCompositeConstruct, Type{Scalar::Bool, 2}, Words(2, operands[0]));
-        Id chosen = emit(spv::OpSelect, words, {both, emit(spv::OpBitcast, words, {operands[1]}), emit(spv::OpBitcast, words, {operands[2]})});
+        Id chosen = emit(spv::OpSelect, words,
+                         {both, emit(spv::OpBitcast, words, {operands[1]}),
+                          emit(spv::OpBitcast, words, {operands[2]})});
         return emit(spv::OpBitcast, type, {chosen});
       }
       if (shader_.code[instruction.operands[0]].type.lanes != type.lanes)

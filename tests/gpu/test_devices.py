@@ -54,6 +54,24 @@ def test_the_least_phone_offers_no_feature(wherry, vulkan, opencl):
         assert words == {api, "group", "shared", "buffers", "range"}
 
 
+def test_a_module_that_needs_more_is_refused_or_passed_over(wherry, vulkan, digits):
+    if "+float16" not in vulkan.target:
+        pytest.skip("needs a device with float16 arithmetic")
+    alone, both = digits.with_name("alone.so"), digits.with_name("both.so")
+    flags = digits, "--precision", "f16", "-t", "host,gpu=vulkan+float16"
+    wherry("compile", *flags, "-o", alone)
+    wherry("compile", *flags, "-t", "host,gpu=vulkan", "-t", "host", "-o", both)
+    phone = vulkan.posing_as("phone").env
+    error = wherry.error("bench", alone, env=phone)
+    assert "needs float16 arithmetic" in error
+    assert "gpu=vulkan+group:128+shared:16384+buffers:4+range:134217728\n" in error
+    assert wherry.json("bench", both, "--seconds", 0, env=phone)["target"].endswith("gpu=vulkan")
+    adreno = phone | {"DOUBLE_DEVICE": "", "DOUBLE_IDENTITY": ADRENO}
+    assert wherry.json("bench", both, "--seconds", 0, env=adreno)["target"].endswith("+float16")
+    expected = onnxruntime_outputs(digits, INPUTS)
+    assert_outputs_match(wherry.run(both, INPUTS, "--validate", env=adreno), expected, 1e-2)
+
+
 def test_a_variant_beyond_the_devices_limits_is_passed_over(wherry, vulkan, tmp_path):
     model = write_model(tmp_path / "m.onnx", "g (int64[4] x) => (int64[4] y) { y = Mul(x, x) }")
     module, inputs = model.with_suffix(".so"), {"x": np.array([3, -1, 0, 1 << 31])}

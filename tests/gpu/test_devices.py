@@ -84,6 +84,13 @@ def test_a_variant_beyond_the_devices_limits_is_passed_over(wherry, vulkan, tmp_
     assert phone.run(module, inputs)["y"].tolist() == [9, 1, 0, 1 << 62]
 
 
+@pytest.mark.parametrize("call", ["vkFlushMappedMemoryRanges", "vkInvalidateMappedMemoryRanges"])
+def test_the_mock_would_notice_a_cache_left_stale(wherry, vulkan, tmp_path, call):
+    model = write_model(tmp_path / "m.onnx", "g (float[4] x) => (float[4] y) { y = Add(x, x) }")
+    env = vulkan.env | through_double("unkind", f"{call} 0 0")
+    assert np.isnan(wherry.run(model, {"x": normal(4)}, "-t", "vulkan", env=env)["y"]).all()
+
+
 @pytest.fixture
 def both(wherry, vulkan, digits):
     """Its CPU variant is the faster by far: a GPU's round trip alone takes longer."""

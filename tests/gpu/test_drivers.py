@@ -23,8 +23,8 @@ GRAPHS = {
         y = Gather(x, i)  z = Add(x, x) }""",
     "woven": """g (float[3] x) => (float[9] y) {
         a = Add(x, x)  c = Add(a, x)  wide = Cast<to=11>(x)  half = Constant<value=double{0.5}>()
-        more = Add(wide, half)  b = Cast<to=1>(more)  all = Concat<axis=0>(a, b, c)
-        y = Add(all, all) }""",
+        zero = Sub(wide, wide)  root = Sqrt(zero)  more = Sum(wide, half, root)
+        b = Cast<to=1>(more)  all = Concat<axis=0>(a, b, c)  y = Add(all, all) }""",
     "total": """g (float[2] x, float[2] before) => (float[2] y, float[2] after) {
         y = Add(before, x)  after = Add(x, before) }""",
 }

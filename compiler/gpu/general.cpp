@@ -98,7 +98,8 @@ void storeWholeWords(Kernel& k, function_ref<Vector(const Point&)> anchorAt) {
       Index rest = first + lane;
       Condition isOwn = isBelow(rest, k.size(span));
       for (int64_t axis : memoryOrder(shape, place.strides)) {
-        if (shape[axis] == 1)
+        // A symbolic size that is required to be 1 has no stride either.
+        if (place.strides[axis] == 0)
           continue;
         point.at[axis] = rest / k.size(place.strides[axis]);
         rest = rest - point.at[axis] * k.size(place.strides[axis]);

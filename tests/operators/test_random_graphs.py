@@ -15,8 +15,9 @@ from harness.random_models import random_models
 SEEDS_AT_ONCE = 60
 # Those that need no emulator take more.
 QUICK = {name: 60 if name in ("sse2", "avx2") else 9 for name in BACK_ENDS}
-# Graphs that have found a fault. On HVX these read a block past their input's end.
-FOUND = {"hvx": [392, 476]}
+# Graphs that have found a fault. On HVX these read a block past their input's end, and
+# on Vulkan this one has a symbolic axis with no stride.
+FOUND = {"hvx": [392, 476], "vulkan": [7039]}
 
 
 def shares():

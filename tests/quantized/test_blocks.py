@@ -102,7 +102,7 @@ def seeds_for(name, count):
 
 # Any back end takes WHERRY_BLOCK_SEEDS. Without it, these have the kernels that differ most.
 SWEPT = [name for name, back_end in BACK_ENDS.items() if not back_end.bare_metal]
-USUAL = ["avx2", "avx_vnni", "avx512_vnni", "dotprod", "i8mm", "rvv", "hvx", "wasm"]
+USUAL = ["avx2", "avx_vnni", "avx512_vnni", "dotprod", "i8mm", "rvv", "hvx", "wasm", "vulkan"]
 NAMES = SWEPT if "WHERRY_BLOCK_SEEDS" in os.environ else USUAL
 
 

@@ -89,14 +89,15 @@ bool splitOff(LayerOp layer, Shape& buffers, const Gpu& gpu) {
 void splitLayers(Graph graph, const Gpu& gpu) {
   Shape buffers = arenaBuffersOf(graph);
   for (LayerOp layer : operationsOf<LayerOp>(graph)) {
+    size_t many = isLate(shapeOf(layer)) ? size_t(gpu.buffers) : kManyInputs;
     if (countOf(layer) == 0 ||
-        (layer.getInputs().size() < kManyInputs && llvm::none_of(*layer.getBody(), givesFloat64)))
+        (layer.getInputs().size() < many && llvm::none_of(*layer.getBody(), givesFloat64)))
       continue;
-    for (bool split = true; split;) {
-      std::string obstacle = obstacleTo(layer, gpu);
-      split =
-          (obstacle == kTooManyParameters || (layer.getAnchor() && obstacle == kNeedsFloat64)) &&
-          splitOff(layer, buffers, gpu);
+    auto isCurable = [&](const std::string& obstacle) {
+      return obstacle == kTooManyParameters || obstacle == kFarApart ||
+             (layer.getAnchor() && obstacle == kNeedsFloat64);
+    };
+    while (isCurable(obstacleTo(layer, gpu)) && splitOff(layer, buffers, gpu)) {
     }
   }
   setArenaBuffers(graph, buffers);

@@ -76,6 +76,22 @@ bool bindBuffers(Shader& shader, const std::vector<Source>& sources,
   return false;
 }
 
+/// A pocket may be any distance from all else.
+int64_t startOfPocket(int64_t number, const Gpu& gpu) {
+  return gpu.can().limitsBindings ? (number + 1) << 40 : 0;
+}
+
+/// Before the arena is planned, it is known only which operands will be in pockets.
+std::vector<Range> foreseenSpans(const std::vector<Source>& sources, const Gpu& gpu) {
+  std::vector<Range> spans;
+  for (const Source& source : sources) {
+    int64_t buffer = source.value ? placeOf(source.value).buffer + 1 : 0;
+    int64_t start = plannedBytes(bytesOf(source)) ? 0 : startOfPocket(buffer, gpu);
+    spans.push_back({start, start});
+  }
+  return spans;
+}
+
 Shader finish(Kernel& k) {
   emulateFloat64(k);
   if (!k.gpu().int64)
@@ -102,6 +118,8 @@ bool writeNext(std::vector<Written>& all, LayerOp layer, const Gpu& gpu, int lan
     throw Unsupported{kTooManyParameters};
   if (!isBound)
     throw Unsupported{kTooManyBuffers};
+  if (!bindBuffers(shader, k.sources(), foreseenSpans(k.sources(), gpu), gpu))
+    throw Unsupported{kFarApart};
   if (upperBound(k.rounds()) > gpu.can().mostRounds)
     throw Unsupported{"one invocation would take too long"};
   Launch launch{.schedule = schedule,
@@ -161,12 +179,12 @@ std::vector<Written> write(LayerOp layer, const Gpu& gpu, const Choices& choices
   }
 }
 
-/// Scratch memory follows the last buffer. A pocket may be any distance from all else.
+/// Scratch memory follows the last buffer.
 int64_t startOf(int64_t buffer, const ArenaPlan& arena, const Gpu& gpu) {
   int64_t count = std::ssize(arena.slots);
   std::optional<int64_t> pocket = buffer < count ? arena.slots[buffer].pocket : std::nullopt;
   if (pocket || buffer > count)
-    return gpu.can().limitsBindings ? (pocket.value_or(arena.pockets) + 1) << 40 : 0;
+    return startOfPocket(pocket.value_or(arena.pockets), gpu);
   if (buffer < count)
     return arena.slots[buffer].offset;
   int64_t end = 0;
@@ -240,7 +258,7 @@ std::variant<Launch, std::string> GpuOffload::launch(LayerOp layer, int64_t numb
       continue;
     if (passes.size() > 1 && !frugal)
       return launch(layer, number, weights, choices, true);
-    return "its tensors are further apart than a binding reaches";
+    return kFarApart;
   }
   weightBytes_ = weights.bytes();
   std::vector<Launch> launches;

@@ -18,7 +18,8 @@ bool isCallers(const graph::Place& place);
 /// Why a layer has to stay on the CPU, or nothing. Its graph has its layouts.
 std::string obstacleTo(graph::LayerOp layer, const Gpu& gpu);
 constexpr const char *kTooManyBuffers = "needs too many buffers",
-                     *kTooManyParameters = "needs too many parameters";
+                     *kTooManyParameters = "needs too many parameters",
+                     *kFarApart = "its tensors are further apart than a binding reaches";
 
 class GpuOffload final : public Offload {
 public:

@@ -216,7 +216,7 @@ def test_a_decoder_whose_length_depends_on_data(quick_gpu, tmp_path):
     graph = """g (float[1, 8, n] x, bool[n] keep) => (y) {
         kept = Compress<axis=2>(x, keep)  c = Conv<pads=[1,1]>(kept, w)  t = Tanh(c)
         at = Cast<to=7>(kept)  moved = ScatterElements<axis=2>(t, at, kept)
-        top = ReduceMax(c)  y = Add(moved, top) }"""
+        top = ReduceMax(c)  y = Sum(moved, top, kept, c, t) }"""
     model = write_model(tmp_path / "m.onnx", graph, w=normal(8, 8, 3) / 9)
     phone = quick_gpu.posing_as("phone")
     module = phone.compile(model)

@@ -2,7 +2,7 @@
 
 const MOST_OUTPUTS = 6, MOST_BARS = 240;
 const FORMS = { int8: "#2f6fb7", dynamic: "#1d9a8a", int16: "#8a5cc2", "weights-int4": "#7f9c1f",
-                "weights-int8": "#c2609a", float: "#8893a2" };
+                "weights-int8": "#c2609a", "weights-float16": "#a67c52", float: "#8893a2" };
 const snr = item => item.snr_db ?? Infinity;
 const decibels = x => x === Infinity ? "exact" : `${x.toFixed(1)} dB`;
 const percent = x => `${x.toFixed(1)}%`;

@@ -18,14 +18,16 @@ constexpr double kWordHeadroom = 8, kEdgeHeadroom = 1.4;
 
 class Calibrator {
 public:
-  explicit Calibrator(Job& job) : job_(job), plan_(job.plan), runner_(observer(), job.samples, true) {}
+  explicit Calibrator(Job& job)
+      : job_(job), plan_(job.plan), runner_(observer(), job.samples, true) {}
 
   void run() {
     smooth();
     job_.statistics.resize(plan_.sites.size());
     for (const Product& product : plan_.products)
-      job_.moments.push_back(product.isFitted() ? std::optional(Moments(product.layout, product.window))
-                                                : std::nullopt);
+      job_.moments.push_back(product.isFitted()
+                                 ? std::optional(Moments(product.layout, product.window))
+                                 : std::nullopt);
     const Samples& samples = job_.samples;
     // The user's metric is called for these, and may as well fail early.
     forEach(samples.judged, "running the float model", [&](size_t sample) {
@@ -124,22 +126,24 @@ private:
     for (const Product& product : plan_.products)
       if (product.isFitted())
         axes[product.input] = product.isMatrixProduct() ? -1 : 1;
-    forEach(spread(job_.samples.calibration, kSamplesForSmoothing), "finding outliers", [&](size_t sample) {
-      for (const auto& [name, axis] : axes) {
-        ChannelRanges& range = ranges[name];
-        range.add(unpadded(name), axis);
-        if (!std::ranges::all_of(range.squares, [](float x) { return std::isfinite(x); }))
-          throw notFinite(sample, name);
-      }
-    });
+    forEach(spread(job_.samples.calibration, kSamplesForSmoothing), "finding outliers",
+            [&](size_t sample) {
+              for (const auto& [name, axis] : axes) {
+                ChannelRanges& range = ranges[name];
+                range.add(unpadded(name), axis);
+                if (!std::ranges::all_of(range.squares, [](float x) { return std::isfinite(x); }))
+                  throw notFinite(sample, name);
+              }
+            });
     rescaled_ = equalize(job_.draft, plan_, job_.types, ranges, job_.prices);
   }
 
   Error notFinite(size_t sample, const std::string& tensor) const {
-    return Error(format("{} gives the tensor {} values that are not finite",
-                        quote(job_.samples.path(sample).string()),
-                        quote(rescaled_.contains(tensor) ? rescaled_.at(tensor).source : tensor)),
-                 "remove that sample, or leave the layers beside that tensor out with --keep-float");
+    return Error(
+        format("{} gives the tensor {} values that are not finite",
+               quote(job_.samples.path(sample).string()),
+               quote(rescaled_.contains(tensor) ? rescaled_.at(tensor).source : tensor)),
+        "remove that sample, or leave the layers beside that tensor out with --keep-float");
   }
 
   void addToHistograms(size_t sample, Histogram Statistics::* histogram) {
@@ -177,20 +181,20 @@ private:
     double count = job_.samples.calibration.size(), headroom = 1 + 0.5 / count;
     constexpr double kLeastToClip = 4;
     Interval all = statistics.seen.range();
-    bool clips = site.beforeWeights && !site.output && count >= kLeastToClip;
+    bool clips = site.beforeWeights && !site.input && !site.output && count >= kLeastToClip;
     Interval range = widened(clips ? statistics.seen.clipped() : all, headroom);
-    if (site.input) {
+    if (site.input && site.edge) {
       // An application fills these bytes, and no value that it has shown may be out of reach.
       Interval unseen = statistics.unseen.range();
-      all = {std::min(all.low, unseen.low), std::max(all.high, unseen.high)};
-      range = site.edge ? all : widened(all, headroom);
+      range = all = {std::min(all.low, unseen.low), std::max(all.high, unseen.high)};
     }
     // A probability may reach 1 on any input, whatever it does on these. And an int8 input that
     // takes plain pictures then takes each pixel as it is, less 128.
     if ((site.bounds.low == 0 && site.bounds.high == 1) || takesPlainPictures(site))
       all = range = {0, 1};
     statistics.bytes = gridOver(range, DType::I8);
-    statistics.words = gridOver(widened(all, site.edge ? headroom * kEdgeHeadroom : kWordHeadroom), DType::I16);
+    statistics.words =
+        gridOver(widened(all, site.edge ? headroom * kEdgeHeadroom : kWordHeadroom), DType::I16);
   }
 
   Job& job_;
@@ -205,8 +209,6 @@ private:
 
 } // namespace
 
-void calibrate(Job& job) {
-  Calibrator(job).run();
-}
+void calibrate(Job& job) { Calibrator(job).run(); }
 
 } // namespace wherry::quantize

@@ -1,6 +1,6 @@
-// A factor for each channel passes through ReLU, pools and sums, so tensors that those join have the
-// same factors: a residual stream has one set. The factors are free where every writer of such a
-// region can take them into its constants. Elsewhere a matrix product's input gets a Mul.
+// A factor for each channel passes through ReLU, pools and sums, so tensors that those join have
+// the same factors: a residual stream has one set. The factors are free where every writer of such
+// a region can take them into its constants. Elsewhere a matrix product's input gets a Mul.
 #include "quantize/equalize.h"
 
 #include "driver/progress.h"
@@ -38,7 +38,8 @@ public:
   }
 
   std::map<std::string, Rescaled> run() {
-    // All are found before any is applied, as one's factors change the weights that judge another's.
+    // All are found before any is applied, as one's factors change the weights that judge
+    // another's.
     std::vector<Region> folded, explicits;
     std::set<std::string> done;
     for (const Product& product : plan_.products) {
@@ -98,8 +99,10 @@ private:
   bool passesFactors(const Region& region, const Node& node) const {
     return isOneOf(node, {"Add", "LeakyRelu", "Relu"}) ||
            (region.axis == 1 && node.output_size() == 1 &&
-            isOneOf(node, {"AveragePool", "GlobalAveragePool", "GlobalMaxPool", "MaxPool", "Resize"})) ||
-           (region.axis == 1 && node.op_type() == "Flatten" && integerAttribute(node, "axis", 1) == 1);
+            isOneOf(node,
+                    {"AveragePool", "GlobalAveragePool", "GlobalMaxPool", "MaxPool", "Resize"})) ||
+           (region.axis == 1 && node.op_type() == "Flatten" &&
+            integerAttribute(node, "axis", 1) == 1);
   }
 
   bool takeWriter(Region& region, int at, Names& waiting) const {
@@ -202,7 +205,8 @@ private:
   void apply(const Region& region) {
     std::vector<float> factors = factorsOf(region);
     for (const Constant& constant : region.constants)
-      edit(constant.node, constant.input, [&](Tensor& x) { scaleChannels(x, constant.axis, factors); });
+      edit(constant.node, constant.input,
+           [&](Tensor& x) { scaleChannels(x, constant.axis, factors); });
     for (size_t at : region.products) {
       const Product& product = plan_.products[at];
       edit(writers_.at(draft_.node(product.node).output(0)), 1,

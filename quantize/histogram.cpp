@@ -90,9 +90,9 @@ double Histogram::noiseOf(const std::vector<Bin>& bins, double step, Interval ra
   double noise = 0;
   for (auto [value, share] : bins) {
     double excess = value - std::clamp(value, range.low, range.high);
-    noise += share * (std::abs(value) < step / 2
-                          ? value * value
-                          : step * step / 12 + kClippingWeight * excess * excess);
+    noise +=
+        share * (std::abs(value) < step / 2 ? value * value
+                                            : step * step / 12 + kClippingWeight * excess * excess);
   }
   return noise;
 }

@@ -26,6 +26,8 @@ using Loads = std::vector<double>;
 struct Sensitivity {
   /// Where only its products read the noise, and where all do.
   Loads ofProducts, ofAll;
+  /// The same for Weights::noise of its products, if that was measured.
+  Loads ofWeights;
 };
 
 /// A choice that is open at a site.
@@ -33,6 +35,8 @@ struct Offer {
   Choice choice;
   /// Time and size, each as a share of the whole model's in int8.
   double cost = 0;
+  /// The share by which it makes the model larger than in int8.
+  double growth = 0;
   Loads loads;
   /// The share of noise in the outputs from each of the site's products alone, and from storing it.
   std::vector<double> ofProducts;
@@ -40,6 +44,12 @@ struct Offer {
 };
 
 struct Job {
+  /// Those of a product that has any, by its position.
+  Weights weightsOf(size_t at) const {
+    return {plan.products[at].weightsIn(draft), plan.products[at].layout,
+            moments[at] ? &*moments[at] : nullptr};
+  }
+
   const Options& options;
   Prices prices;
   Samples samples;
@@ -62,13 +72,18 @@ struct Job {
 void calibrate(Job& job);
 /// Rounds one site at a time, and measures the outputs.
 void probe(Job& job);
+/// Likewise for the weights, whose effect is otherwise inferred from that of their inputs.
+void probeWeights(Job& job);
 /// Prices each choice, and estimates its noise.
 void makeMenu(Job& job);
 
-/// The integers that a product's weights get from a choice that is not Float.
+/// The integers that a product's weights get from a choice that rounds them.
 Reach reachOf(const Product& product, const Choice& choice);
 /// The choice as it applies to one of its site's products.
 LayerForm formOf(const Product& product, const Choice& choice);
+
+/// Of its weights, with their scales and zero points.
+int64_t bytesOf(const Product& product, LayerForm form);
 
 /// The mean square of the error in a table, and its bytes.
 std::pair<double, int64_t> measureTable(const Tensor& table, LayerForm form);
@@ -97,6 +112,9 @@ struct Result {
   Choices choices;
   Verdict verdict;
 };
+
+/// Whether the menu's estimates say that int8 weights are not enough for the goal.
+bool turnsOnWeights(const Job& job);
 
 /// The cheapest choices found that meet the goal. Throws if none do.
 Result search(const Job& job, Writer& writer);

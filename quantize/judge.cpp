@@ -14,7 +14,7 @@ namespace {
 constexpr double kLowThreshold = 0.25, kHighThreshold = 0.75;
 /// The share of decisions that change for each unit of the ratio of noise to signal, as amplitudes.
 /// It is only the search's first guess.
-constexpr double kUsualFragility = 0.5;
+constexpr double kUsualFragility = 1;
 
 double ratioOf(double noise, double allowed) { return noise == 0 ? 0 : noise / allowed; }
 double decibelsOf(double share) { return Loss{1, share}.decibels(); }
@@ -108,10 +108,12 @@ public:
       return;
     // Changed decisions go with the amplitude of the noise.
     constexpr double kLeastAllowed = 1e-6;
-    auto loadOf = [&](double x) { return std::pow(x / std::max(1 - *goal.agreement, kLeastAllowed), 2); };
+    auto loadOf = [&](double x) {
+      return std::pow(x / std::max(1 - *goal.agreement, kLeastAllowed), 2);
+    };
     double guess = rows_ > 0 ? expectedFlips() : kUsualFragility * std::sqrt(decidingShare());
     double kept = 100 * (1 - share.value_or(0));
-    decisions = {loadOf(share.value_or(0)), loadOf(guess), margin * std::sqrt(margin),
+    decisions = {loadOf(share.value_or(0)), loadOf(guess), margin,
                  format("the output {} keeps {:.1f}% of its decisions", name, kept),
                  format("--min-agreement {}", std::floor(kept))};
   }
@@ -148,7 +150,8 @@ private:
   /// Less any slack.
   double shareOf(size_t at) const {
     const Reference::Channel& channel = reference_.channels[at];
-    return ratioOf(noiseOf(at), channel.power * (channel.slack ? std::pow(10, kChannelSlack / 10) : 1));
+    return ratioOf(noiseOf(at),
+                   channel.power * (channel.slack ? std::pow(10, kChannelSlack / 10) : 1));
   }
 
   size_t worstChannel() const {
@@ -203,18 +206,15 @@ private:
 
 } // namespace
 
-bool Verdict::holds(bool margins) const {
-  return std::ranges::all_of(
-      limits, [&](const Limit& limit) { return limit.load * (margins ? limit.margin : 1) <= 1; });
-}
-
 Judge::Judge(const std::vector<Watched>& watched, size_t outputs, const Options& options)
     : references_(watched.begin(), watched.end()), outputs_(outputs), metric_(options.metric),
       goal_(options.goal) {
   if (goal_.metricDrop && !metric_)
-    throw UsageError("the goal limits the drop of a metric, but there is none", "give labels or a metric");
-  if (!goal_.decibels && !goal_.agreement && !goal_.metricDrop)
-    goal_ = {kDefaultDecibels, kDefaultAgreement};
+    throw UsageError("the goal limits the drop of a metric, but there is none",
+                     "give labels or a metric");
+  byDefault_ = !goal_.decibels && !goal_.agreement && !goal_.metricDrop;
+  if (byDefault_)
+    goal_ = {kDefaultDecibels, kDefaultThresholdAgreement};
 }
 
 std::vector<std::string> Judge::names() const {
@@ -260,7 +260,10 @@ void Judge::finish(bool heldOut) {
   bool decides = false;
   for (Reference& reference : references_) {
     reference.finish();
-    decides |= reference.watched.judged && (reference.closeness > 0 || reference.probabilityPower > 0);
+    if (byDefault_ && reference.closeness > 0)
+      goal_.agreement = kDefaultAgreement;
+    decides |=
+        reference.watched.judged && (reference.closeness > 0 || reference.probabilityPower > 0);
   }
   if (!goal_.decibels && !goal_.metricDrop && !decides)
     throw Error("the goal is an agreement, but no output holds class scores or probabilities",

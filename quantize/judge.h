@@ -18,10 +18,11 @@ struct Limit {
 };
 
 struct Verdict {
-  /// With or without the margins.
-  bool holds(bool margins) const;
+  /// Those of each watched tensor, in this order.
+  enum { kWhole, kChannel, kDecisions, kLimitsOfEach };
 
-  /// The last is the metric's, whose estimate is the share of noise in the outputs.
+  /// After those of the tensors comes the metric's, whose estimate is the share of noise in the
+  /// outputs.
   std::vector<Limit> limits;
   std::vector<OutputQuality> outputs;
   std::optional<MetricChange> metric;
@@ -45,6 +46,7 @@ public:
   std::vector<std::string> names() const;
   /// With the defaults filled in.
   const Goal& goal() const { return goal_; }
+  bool hasDefaultGoal() const { return byDefault_; }
   /// Limit::margin of a limit on noise.
   double margin() const;
   /// The mean over the samples of how many values are judged.
@@ -64,7 +66,7 @@ private:
   size_t outputs_;
   const std::optional<Metric>& metric_;
   Goal goal_;
-  bool heldOut_ = true;
+  bool byDefault_, heldOut_ = true;
   double elements_ = 0;
   TemporaryFolder folder_;
   std::map<size_t, Kept> kept_;

@@ -80,8 +80,9 @@ Tensor withoutPadding(const Tensor& tensor, const std::optional<Tensor>& mask) {
   for (int64_t row = 0; row < mask->count(); ++row)
     if (auto bytes = tensor.bytes().subspan(row * width, width); mask->getDouble(row) != 0)
       kept.insert(kept.end(), bytes.begin(), bytes.end());
-  return width == 0 ? tensor
-                    : Tensor::fromBytes(tensor.type(), {1, int64_t(kept.size() / width), dims[2]}, kept);
+  return width == 0
+             ? tensor
+             : Tensor::fromBytes(tensor.type(), {1, int64_t(kept.size() / width), dims[2]}, kept);
 }
 
 void scaleInputs(Tensor& weights, const Layout& layout, std::span<const float> factors) {

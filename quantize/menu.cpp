@@ -13,15 +13,15 @@ using enum LayerForm;
 /// An error in a weight is the same at every position, so less of it averages out than of the
 /// noise that the probes add.
 constexpr double kCoherence = 2;
+/// That of float16 weights, beside that of int8.
+constexpr double kNoiseOfHalves = 2e-3;
+/// Whoever quantises counts on a quarter of the size, so bytes beyond that weigh more.
+constexpr double kCostOfGrowth = 40;
 /// An application expects int8 at the ends, so int16 there is the last resort.
 constexpr double kCostOfWideEdge = 100;
 
 bool canNibble(const Product& product) {
   return product.isMatrixProduct() && product.layout.depth % kNibbleBlock == 0;
-}
-
-double bytesOfWeight(LayerForm form) {
-  return form == Float ? 4 : form == Weights4 ? 0.5 + 4.0 / kNibbleBlock : 1;
 }
 
 void addTo(Loads& loads, const Loads& sensitivity, double noise) {
@@ -36,11 +36,12 @@ public:
       : job_(job), plan_(job.plan), prices_(job.prices), wide_(canUpgrade(job.draft, kWideOpset)) {
     for (const Product& product : plan_.products) {
       time_ += timeOf(product, {.form = Int8});
-      bytes_ += weightsOf(product);
+      bytes_ += ownBytes(product, Int8);
     }
     for (const Site& site : plan_.sites) {
       time_ += site.elements * prices_.activationByte;
-      bytes_ += site.table.empty() ? 0 : Layout(job.draft.dimsOf(tableOf(site)), std::nullopt).count();
+      bytes_ +=
+          site.table.empty() ? 0 : Layout(job.draft.dimsOf(tableOf(site)), std::nullopt).count();
     }
   }
 
@@ -59,7 +60,8 @@ public:
         if (form == Int8 && bits != 8 && storages[0] == 8 && !site.shared)
           continue;
         offers.push_back(offerOf(at, {bits, form}));
-        if ((form == Int8 || form == Dynamic) && prices_.narrow < 1 && any(site, &Product::canNarrow))
+        if ((form == Int8 || form == Dynamic) && prices_.narrow < 1 &&
+            any(site, &Product::canNarrow))
           offers.push_back(offerOf(at, {bits, form, true}));
       }
     }
@@ -79,15 +81,13 @@ private:
     const Product& product = plan_.products[at];
     if (!product.weightsAt)
       return {};
-    Tensor values = product.weightsIn(job_.draft);
-    return {Weights(values, product.layout, job_.moments[at] ? &*job_.moments[at] : nullptr),
-            sumOfSquares(values)};
+    return {job_.weightsOf(at), sumOfSquares(product.weightsIn(job_.draft))};
   }
 
   std::string tableOf(const Site& site) const { return job_.draft.node(site.table).input(0); }
 
-  static double weightsOf(const Product& product) {
-    return product.weightsAt ? double(product.layout.count()) / product.sharers : 0;
+  static double ownBytes(const Product& product, LayerForm form) {
+    return double(bytesOf(product, form)) / product.sharers;
   }
 
   bool any(const Site& site, const std::function<bool(const Product&)>& test) const {
@@ -116,6 +116,18 @@ private:
     return storages;
   }
 
+  /// Whether the weights of its products are neither too large for float16, nor mostly too small.
+  bool fitHalves(const Site& site) const {
+    constexpr double kMostSquares = 1e9, kLeastMeanSquare = 1e-8;
+    for (size_t at = 0; at < readers_.size(); ++at) {
+      double squares = readers_[at].amplification;
+      if (squares > kMostSquares ||
+          squares < kLeastMeanSquare * plan_.products[site.products[at]].layout.count())
+        return false;
+    }
+    return true;
+  }
+
   std::vector<LayerForm> formsOf(const Site& site, int bits) const {
     if (site.products.empty())
       return {bits == 8 ? Int8 : bits == 16 ? Int16 : Float};
@@ -127,6 +139,8 @@ private:
       forms.push_back(Int16);
     if (prices_.floats && (bits == 0 || site.edge))
       forms.insert(forms.end(), {Weights8, Float});
+    if (onCpu && bits == 0 && fitHalves(site))
+      forms.push_back(Weights16);
     if (onCpu && wide_ && bits == 0 && any(site, canNibble))
       forms.push_back(Weights4);
     return forms;
@@ -138,14 +152,14 @@ private:
                       ? (choice.narrow && product.canNarrow() ? prices_.narrow : 1)
                   : form == Int16 ? prices_.int16
                                   : prices_.real;
-    return product.macs * rate + weightsOf(product) * bytesOfWeight(form) * prices_.weightByte;
+    return product.macs * rate + ownBytes(product, form) * prices_.weightByte;
   }
 
   /// Of writing the tensor and reading it.
   double trafficOf(const Site& site, const Choice& choice) const {
     constexpr double kBytesOfDynamic = 3;
     double stored = choice.bits > 0 ? choice.bits / 8 : site.shared && !site.fusable ? 4 : 0;
-    double read = site.products.empty() ? 0
+    double read = site.products.empty()    ? 0
                   : choice.form == Int8    ? 1
                   : choice.form == Dynamic ? kBytesOfDynamic
                   : choice.form == Int16   ? 2
@@ -181,18 +195,25 @@ private:
     for (size_t i = 0; i < readers_.size(); ++i) {
       const Product& product = plan_.products[site.products[i]];
       Reader& reader = readers_[i];
-      offer.cost += timeOf(product, choice) / time_ +
-                    weightsOf(product) * bytesOfWeight(formOf(product, choice)) / bytes_;
-      // The weights' noise, as the noise in the site's tensor that would do the same harm.
-      double ofWeights = 0, share = amplification > 0 ? reader.amplification / amplification : 1;
+      double bytes = ownBytes(product, formOf(product, choice)) / bytes_;
+      double growth = std::max(bytes - ownBytes(product, Int8) / bytes_, 0.0);
+      offer.cost += timeOf(product, choice) / time_ + bytes + growth * kCostOfGrowth;
+      offer.growth += growth;
+      double before = offer.loads.back();
       if (reader.weights && choice.form != Float && amplification > 0) {
-        Reach reach = reachOf(product, choice);
+        bool halves = choice.form == Weights16;
+        Reach reach = halves ? Reach::Full : reachOf(product, choice);
         if (!reader.noises.contains(reach))
           reader.noises[reach] = reader.weights->noise(reach, statistics.seen.meanSquare());
-        ofWeights = kCoherence * reader.noises[reach] / amplification;
+        double noise = reader.noises[reach] * (halves ? kNoiseOfHalves : 1);
+        if (sensitivity.ofWeights.empty())
+          addTo(offer.loads, sensitivity.ofProducts, kCoherence * noise / amplification);
+        else
+          addTo(offer.loads, sensitivity.ofWeights, noise);
       }
-      addTo(offer.loads, sensitivity.ofProducts, ofWeights);
-      offer.ofProducts.push_back(sensitivity.ofProducts.back() * (read * share + ofWeights));
+      double share = amplification > 0 ? reader.amplification / amplification : 1;
+      offer.ofProducts.push_back(sensitivity.ofProducts.back() * read * share + offer.loads.back() -
+                                 before);
     }
     return offer;
   }
@@ -210,7 +231,9 @@ private:
     std::vector<Offer> offers;
     for (LayerForm form : forms) {
       auto [noise, bytes] = measureTable(table, form);
-      Offer& offer = offers.emplace_back(Choice{.form = form}, bytes / bytes_);
+      double growth = form == Float || form == Int16 ? (bytes - table.count()) / bytes_ : 0;
+      offers.push_back({{.form = form}, bytes / bytes_ + growth * kCostOfGrowth, growth});
+      Offer& offer = offers.back();
       addTo(offer.loads, job_.sensitivities[at].ofAll, noise);
       offer.ofStoring = offer.loads.back();
     }
@@ -234,6 +257,13 @@ LayerForm formOf(const Product& product, const Choice& choice) {
   return choice.form == Weights4 && !canNibble(product) ? Weights8 : choice.form;
 }
 
+int64_t bytesOf(const Product& product, LayerForm form) {
+  int64_t count = product.weightsAt ? product.layout.count() : 0;
+  if (hasFloatWeights(form) || count == 0)
+    return count * (form == Float ? 4 : 2);
+  return form == Weights4 ? count / 2 + 4 * count / kNibbleBlock : count + 5 * product.layout.rows;
+}
+
 Reach reachOf(const Product& product, const Choice& choice) {
   LayerForm form = formOf(product, choice);
   bool depthwise = product.layout.groups > 1 && product.layout.rowsOfGroup() == 1 &&
@@ -250,6 +280,7 @@ Reach reachOf(const Product& product, const Choice& choice) {
 
 void makeMenu(Job& job) {
   Menu menu(job);
+  job.menu.clear();
   for (size_t at = 0; at < job.plan.sites.size(); ++at) {
     Step step("weighing the forms of each layer");
     job.menu.push_back(menu.offersAt(at));

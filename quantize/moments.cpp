@@ -8,10 +8,18 @@ namespace wherry::quantize {
 namespace {
 
 /// Longer blocks make up for a little more, at a cost in time and memory that grows with them.
-constexpr int64_t kBlock = 128, kMostBlock = 160;
+/// The first layers of a convolutional network are small and gain most, so each is one block.
+constexpr int64_t kBlock = 128, kMostBlock = 160, kMostWhole = 256, kMostWholeWindow = 640;
 constexpr int64_t kPatchesAtOnce = 4;
 /// Of the mean of the diagonal. It keeps errors out of the directions that the samples lack.
 constexpr double kDamping = 0.001;
+
+int64_t blockOf(const Layout& layout) {
+  if (layout.depth <= (layout.taps > 1 ? kMostWholeWindow : kMostWhole))
+    return layout.depth;
+  return layout.taps > 1 && layout.taps <= kMostBlock ? kMostBlock / layout.taps * layout.taps
+                                                      : kBlock;
+}
 
 void factorize(float* lower, int64_t size, int64_t stride, int64_t seen) {
   double mean = 0;
@@ -43,10 +51,7 @@ void factorize(float* lower, int64_t size, int64_t stride, int64_t seen) {
 } // namespace
 
 Moments::Moments(const Layout& layout, Window window)
-    : layout_(layout), window_(std::move(window)),
-      block_(std::min(layout.depth, layout.taps > 1 && layout.taps <= kMostBlock
-                                        ? kMostBlock / layout.taps * layout.taps
-                                        : kBlock)),
+    : layout_(layout), window_(std::move(window)), block_(blockOf(layout)),
       sums_(layout.groups * layout.depth), products_(sums_.size() * block_) {}
 
 void Moments::gather(const Tensor& input, const Dims& places, int64_t place, float* patch) const {

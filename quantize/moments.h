@@ -22,7 +22,8 @@ public:
   std::span<const float> feedback(int64_t group, int64_t column) const {
     return {&products_[(group * layout_.depth + column) * block_], size_t(column % block_)};
   }
-  /// D: the noise in the result from an error of 1 in a column, once later ones have made up for it.
+  /// D: the noise in the result from an error of 1 in a column, once later ones have made up for
+  /// it.
   float harm(int64_t group, int64_t column) const {
     return products_[(group * layout_.depth + column) * block_ + column % block_];
   }

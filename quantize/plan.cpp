@@ -11,7 +11,8 @@ namespace {
 
 bool isElementwise(const Node& node) {
   return !isOneOf(node, {"AveragePool", "BatchNormalization", "Concat", "GlobalAveragePool",
-                         "LayerNormalization", "Pad", "ReduceMean", "Resize", "Softmax"});
+                         "InstanceNormalization", "LayerNormalization", "Pad", "ReduceMean",
+                         "Resize", "Softmax"});
 }
 
 bool isConvolution(const Node& node) { return isOneOf(node, {"Conv", "ConvTranspose"}); }
@@ -186,7 +187,8 @@ private:
         macs += macsBehind_[input];
       else if (role != Role::Product)
         siteFor(input).stored = true;
-      else if (Site& site = siteFor(input); !std::ranges::count(site.products, plan_.products.size()))
+      else if (Site& site = siteFor(input);
+               !std::ranges::count(site.products, plan_.products.size()))
         site.products.push_back(plan_.products.size());
     }
     if (role == Role::Moves) {

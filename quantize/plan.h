@@ -1,5 +1,5 @@
-// Where a model can be rounded. The plan is fixed before anything is measured; the search then makes
-// one Choice for each of its sites.
+// Where a model can be rounded. The plan is fixed before anything is measured; the search then
+// makes one Choice for each of its sites.
 #pragma once
 
 #include "quantize/draft.h"
@@ -34,7 +34,9 @@ struct Product {
   std::optional<std::pair<std::string, int>> bias;
   double macs = 0;
 
-  Tensor weightsIn(const Draft& draft) const { return *draft.floats(draft.node(node).input(*weightsAt)); }
+  Tensor weightsIn(const Draft& draft) const {
+    return *draft.floats(draft.node(node).input(*weightsAt));
+  }
   bool isFitted() const { return plain && sharers == 1; }
   bool isMatrixProduct() const { return plain && window.kernel.empty(); }
   /// Whether its weights could have Reach::Eights, and gain by it.
@@ -93,6 +95,10 @@ struct Choice {
   auto operator<=>(const Choice&) const = default;
 };
 
+inline bool hasFloatWeights(LayerForm form) {
+  return form == LayerForm::Weights16 || form == LayerForm::Float;
+}
+
 /// One for each site.
 using Choices = std::vector<Choice>;
 
@@ -100,7 +106,8 @@ using Choices = std::vector<Choice>;
 Names tensorsToDescribe(const Draft& draft);
 Plan makePlan(const Draft& draft, const Types& types, const Options& options, const Prices& prices);
 /// Plan::roles.
-std::map<std::string, Role> findRoles(const Draft& draft, const Types& types, const Options& options, const Prices& prices);
+std::map<std::string, Role> findRoles(const Draft& draft, const Types& types,
+                                      const Options& options, const Prices& prices);
 /// The role that a node has if its data allow.
 Role kindOf(const Node& node);
 /// How many of a node's inputs, from the first, are data and not parameters.

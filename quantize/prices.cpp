@@ -6,12 +6,18 @@ namespace wherry::quantize {
 namespace {
 
 // The figures only rank the forms, so they are rough.
-constexpr Prices kAnyCpu{.narrow = 0.65, .int16 = 1.9, .real = 2.6, .weightByte = 4,
-                         .activationByte = 6, .wideResult = 0.3};
-constexpr Prices kAvx2{.narrow = 0.65, .int16 = 1.3, .real = 1.8, .weightByte = 4, .activationByte = 4};
+constexpr Prices kAnyCpu{.narrow = 0.65,
+                         .int16 = 1.9,
+                         .real = 2.6,
+                         .weightByte = 4,
+                         .activationByte = 6,
+                         .wideResult = 0.3};
+constexpr Prices kAvx2{
+    .narrow = 0.65, .int16 = 1.3, .real = 1.8, .weightByte = 4, .activationByte = 4};
 constexpr Prices kDotProducts{.int16 = 2.5, .real = 3.7, .weightByte = 8, .activationByte = 8};
 constexpr Prices kOtherCpu{.int16 = 1.1, .real = 1.3, .weightByte = 2, .activationByte = 2};
-constexpr Prices kHexagon{.int16 = 2.3, .activationByte = 16, .floats = false, .integersThroughout = true};
+constexpr Prices kHexagon{
+    .int16 = 2.3, .activationByte = 16, .floats = false, .integersThroughout = true};
 constexpr Prices kHelium{.int16 = 1.7, .real = 6, .activationByte = 4, .integersThroughout = true};
 /// A byte of activations costs little time here, but much of the RAM.
 constexpr Prices kScalar{.int16 = 1.2, .real = 4, .activationByte = 8, .integersThroughout = true};

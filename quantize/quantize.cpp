@@ -20,7 +20,8 @@ void prepare(Job& job, const Path& model) {
   fuseNormalizations(draft, job.types);
   foldChannelScales(draft);
   job.plan = makePlan(draft, job.types, job.options, job.prices);
-  if (job.plan.products.empty() && std::ranges::none_of(job.plan.sites, [](auto& x) { return !x.table.empty(); }))
+  if (job.plan.products.empty() &&
+      std::ranges::none_of(job.plan.sites, [](auto& x) { return !x.table.empty(); }))
     throw Error(format("{} has nothing to quantise", quote(model.string())),
                 "it needs a float32 convolution, matrix product with weights, or table of "
                 "embeddings, outside control flow and functions");
@@ -34,30 +35,42 @@ void checkTarget(const Job& job, const std::string& model) {
   Step step(format("checking that it compiles for {}", target.name));
   TemporaryFolder folder;
   writeFileAtomically(folder.path() / "model.onnx", model);
-  auto [form, file] = target.arch == "c"                        ? std::pair(Form::C, "model.c")
-                      : target.system != "none"                 ? std::pair(Form::Module, "model.so")
-                      : target.name.find("board=") != std::string::npos ? std::pair(Form::Firmware, "model.elf")
-                                                                : std::pair(Form::Object, "model.o");
+  auto [form, file] = target.arch == "c"        ? std::pair(Form::C, "model.c")
+                      : target.system != "none" ? std::pair(Form::Module, "model.so")
+                      : target.name.find("board=") != std::string::npos
+                          ? std::pair(Form::Firmware, "model.elf")
+                          : std::pair(Form::Object, "model.o");
   explaining(format("the smallest model within the goal does not suit {}", target.name), [&] {
     return driver::compile(folder.path() / "model.onnx", target, job.samples.largest(), form,
                            folder.path() / file);
   });
 }
 
+void warnOfTies(const Job& job, const Report& report) {
+  for (size_t at = 0; at < report.outputs.size(); ++at)
+    if (const OutputQuality& output = report.outputs[at];
+        job.watched[at].judged && report.goal.agreement &&
+        output.agreement.value_or(1) < *report.goal.agreement)
+      warn(format("the output {} has {:.0f} dB, but its decisions are so close that it keeps only "
+                  "about {:.1f}% of them; --min-agreement insists on more",
+                  quote(output.name), output.whole.decibels(), 100 * *output.agreement));
+}
+
 void warnOfFloats(const Job& job, const Report& report) {
   int64_t all = 0, floats = 0;
   for (const Layer& layer : report.layers) {
     all += layer.floatBytes;
-    floats += layer.form == LayerForm::Float ? layer.floatBytes : 0;
+    floats += hasFloatWeights(layer.form) ? layer.floatBytes : 0;
   }
-  if (2 * floats > all)
-    warn(format("{}% of the weights had to stay in float32 to meet the goal", 100 * floats / all));
+  if (4 * floats > 3 * all)
+    warn(format("{}% of the weights had to stay floats to meet the goal", 100 * floats / all));
   if (job.prices.floats || !job.options.target || report.floatOperators.empty())
     return;
   std::string ops;
   for (const auto& [op, _] : report.floatOperators)
     ops += (ops.empty() ? "" : ", ") + quote(op);
-  warn(format("{} is slow with floats, and these still compute with them: {}", job.options.target->name, ops));
+  warn(format("{} is slow with floats, and these still compute with them: {}",
+              job.options.target->name, ops));
 }
 
 } // namespace
@@ -68,7 +81,8 @@ double Loss::decibels() const {
 }
 
 std::string_view nameOf(LayerForm form) {
-  constexpr std::string_view kNames[] = {"int8", "dynamic", "int16", "weights-int4", "weights-int8", "float"};
+  constexpr std::string_view kNames[] = {"int8",         "dynamic",         "int16", "weights-int4",
+                                         "weights-int8", "weights-float16", "float"};
   return kNames[static_cast<int>(form)];
 }
 
@@ -79,11 +93,16 @@ Report quantizeModel(const Path& model, const Options& options, const Path& outp
   Draft draft(model);
   refuseQuantized(draft, model);
   int64_t floatBytes = draft.model.ByteSizeLong();
-  Job job{options, pricesFor(options), Samples(model, std::move(inputs), options), std::move(draft)};
+  Job job{options, pricesFor(options), Samples(model, std::move(inputs), options),
+          std::move(draft)};
   prepare(job, model);
   calibrate(job);
   probe(job);
   makeMenu(job);
+  if (turnsOnWeights(job)) {
+    probeWeights(job);
+    makeMenu(job);
+  }
   Writer writer(job);
   Result result = search(job, writer);
 
@@ -93,6 +112,7 @@ Report quantizeModel(const Path& model, const Options& options, const Path& outp
   Report report = summarize(job, result);
   report.floatBytes = floatBytes;
   report.bytes = std::ssize(bytes);
+  warnOfTies(job, report);
   warnOfFloats(job, report);
   file.append(bytes);
   file.commit();

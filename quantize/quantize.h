@@ -36,7 +36,10 @@ struct Goal {
   std::optional<double> metricDrop;
 };
 
-constexpr double kDefaultDecibels = 20, kDefaultAgreement = 0.97, kChannelSlack = 10;
+constexpr double kDefaultDecibels = 20, kChannelSlack = 10;
+/// For a model that picks classes, and for any other. No noise is small enough for decisions that
+/// are ties, so unlike a user's limit, these give way once an output has kAmpleDecibels.
+constexpr double kDefaultAgreement = 0.97, kDefaultThresholdAgreement = 0.96, kAmpleDecibels = 35;
 
 struct Options {
   /// The files that each hold the inputs of one run.
@@ -79,10 +82,11 @@ enum class LayerForm {
   Int16,    ///< int16 activations, int8 weights
   Weights4, ///< int4 weights in blocks, float activations
   Weights8, ///< int8 weights, float activations
+  Weights16, ///< float16 weights, float activations
   Float,
 };
 
-/// "int8", "dynamic", "int16", "weights-int4", "weights-int8", "float"
+/// "int8", "dynamic", "int16", "weights-int4", "weights-int8", "weights-float16", "float"
 std::string_view nameOf(LayerForm form);
 
 /// A node with weights, a table of embeddings, or any other node that computes in integers.

@@ -46,7 +46,8 @@ double Ranking::lead(std::span<const double> row, size_t place) const {
 
 bool Reference::picksClass(const Dims& dims) const {
   int64_t count = Around(dims, -1).outer * Around(dims, -1).size;
-  return watched.classes && count > 1 &&
+  // [1, n, 1] is a score for each of n places.
+  return watched.classes && count > 1 && !(dims.size() == 3 && dims[2] == 1) &&
          ((dims.size() == 2 && dims[1] > 1) || std::ranges::count(dims, count) == 1);
 }
 
@@ -109,8 +110,9 @@ void Reference::chooseAxis() {
     axis = usual;
     most = std::max(most, spreadOf(usual));
   }
-  // A picture's dark rows are no channels.
-  bool isPicture = rank >= 4 && !watched.joined && axes_[1].size() <= 4;
+  // A picture's dark rows are no channels, nor are the places that each have one score.
+  bool isPicture =
+      (rank >= 4 && !watched.joined && axes_[1].size() <= 4) || (rank == 3 && axes_[2].size() == 1);
   for (int at = 0; at < rank && !isPicture; ++at) {
     if (axes_[at].size() > 1 && (rank < 4 || at == rank - 1) && spreadOf(at) > most) {
       axis = at;
@@ -141,7 +143,8 @@ void Reference::setPowers(const std::vector<Slice>& slices) {
     double least = channel.probability  ? leastProbability
                    : channel.power == 0 ? typical
                                         : std::min(typical, channel.power * luck);
-    channel.power = std::max({channel.power, least, wide && !channel.probability ? typical / 10 : 0});
+    channel.power =
+        std::max({channel.power, least, wide && !channel.probability ? typical / 10 : 0});
     channel.slack = channel.probability ? probabilities > 1 : wide;
   }
   if (probabilities > 0)

@@ -30,11 +30,34 @@ Kind lookUp(const Node& node) {
     };
     add({Role::Product, 2}, {"Conv", "ConvTranspose", "Gemm", "MatMul"});
     add({Role::Computes, kAll}, {"Add", "Concat", "Max", "Min", "Mul", "Sub", "Sum"});
-    add({Role::Computes, 1},
-        {"Abs", "AveragePool", "BatchNormalization", "Clip", "Div", "Elu", "Erf", "Exp", "Gelu",
-         "GlobalAveragePool", "HardSigmoid", "HardSwish", "LayerNormalization", "LeakyRelu", "Mish",
-         "Neg", "PRelu", "Pad", "Pow", "ReduceMean", "Relu", "Resize", "Selu", "Sigmoid", "Softmax",
-         "Softplus", "Tanh"});
+    add({Role::Computes, 1}, {"Abs",
+                              "AveragePool",
+                              "BatchNormalization",
+                              "Clip",
+                              "Div",
+                              "Elu",
+                              "Erf",
+                              "Exp",
+                              "Gelu",
+                              "GlobalAveragePool",
+                              "HardSigmoid",
+                              "HardSwish",
+                              "InstanceNormalization",
+                              "LayerNormalization",
+                              "LeakyRelu",
+                              "Mish",
+                              "Neg",
+                              "PRelu",
+                              "Pad",
+                              "Pow",
+                              "ReduceMean",
+                              "Relu",
+                              "Resize",
+                              "Selu",
+                              "Sigmoid",
+                              "Softmax",
+                              "Softplus",
+                              "Tanh"});
     add({Role::Moves, 1}, {"DepthToSpace", "Dropout", "Expand", "Flatten", "Gather",
                            "GlobalMaxPool", "Identity", "MaxPool", "ReduceMax", "Reshape", "Slice",
                            "SpaceToDepth", "Split", "Squeeze", "Tile", "Transpose", "Unsqueeze"});
@@ -90,7 +113,7 @@ private:
   bool canCompute(const Node& node) const {
     std::string_view op = operatorOf(node);
     if (node.output_size() != 1 || (op != "Clip" && hasMask(node)) ||
-        (op == "LayerNormalization" && !throughout_))
+        (isOneOf(node, {"InstanceNormalization", "LayerNormalization"}) && !throughout_))
       return false;
     return std::all_of(node.input().begin() + dataInputsOf(node), node.input().end(), [&](auto& x) {
       return x.empty() || draft_.isConstant(x) || op == "Resize" || op == "Pad";
@@ -122,9 +145,10 @@ private:
     Role role = isTable(node) ? Role::Table : kindOf(node);
     Names data = dataOf(draft_, node);
     bool fed = std::ranges::all_of(data, [&](auto& x) { return integers_.contains(x); });
-    bool able = role == Role::Product    ? canMultiply(node)
-                : role == Role::Computes ? fed && canCompute(node)
-                                         : fed && (node.output_size() == 1 || node.op_type() == "Split");
+    bool able = role == Role::Product ? canMultiply(node)
+                : role == Role::Computes
+                    ? fed && canCompute(node)
+                    : fed && (node.output_size() == 1 || node.op_type() == "Split");
     if (role == Role::Float || !able || (data.empty() && role != Role::Table) ||
         (options_.productsOnly && role != Role::Product))
       return Role::Float;

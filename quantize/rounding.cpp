@@ -111,6 +111,17 @@ double Weights::noise(Reach reach, double inputPower) const {
   return noise;
 }
 
+Tensor Weights::errorOf(const RoundedWeights& rounded) const {
+  Tensor errors(DType::F32, dims_);
+  for (int64_t column = 0; column < layout_.depth; ++column) {
+    int64_t at = layout_.at(0, column);
+    for (int64_t row = 0; row < layout_.rows; ++row, at += layout_.inner)
+      errors.data<float>()[at] = rounded.codes.data<int8_t>()[at] * rounded.scales[row] -
+                                 columns_[column * layout_.rows + row];
+  }
+  return errors;
+}
+
 RoundedWeights Weights::round(Reach reach, std::span<const float> leastScales) const {
   int64_t depth = layout_.depth, rows = layout_.rows, ofGroup = layout_.rowsOfGroup();
   RoundedWeights result{.scales = reach == Reach::Nibbles ? searchedScales() : plainScales(reach),

@@ -34,7 +34,9 @@ public:
 
   /// No row's scale is less than in `leastScales`, which may be empty.
   RoundedWeights round(Reach reach, std::span<const float> leastScales = {}) const;
-  /// What that would add to the result, as a mean square summed over the rows. Without moments,
+  /// The rounded weights less the exact, where they have one scale for each row.
+  Tensor errorOf(const RoundedWeights& rounded) const;
+  /// What rounding would add to the result, as a mean square summed over the rows. Without moments,
   /// it is for inputs whose mean square is `inputPower`.
   double noise(Reach reach, double inputPower) const;
 

@@ -1,5 +1,5 @@
-// The user's samples, and drafts that are compiled for this machine to run on them. A sample is read
-// each time that it is needed, so memory does not grow with their number.
+// The user's samples, and drafts that are compiled for this machine to run on them. A sample is
+// read each time that it is needed, so memory does not grow with their number.
 #pragma once
 
 #include "quantize/draft.h"

@@ -45,7 +45,8 @@ public:
 
   Order solve() {
     // Buy what lessens the excess most for its cost, and then return what has become needless.
-    while (change([](double relief, double cost, double) { return relief / std::max(cost, 1e-12); }))
+    while (
+        change([](double relief, double cost, double) { return relief / std::max(cost, 1e-12); }))
       ;
     while (change([](double relief, double cost, double noise) {
       return relief >= 0 && cost < 0 ? -cost / std::max(noise, 1e-12) : 0;
@@ -87,6 +88,85 @@ private:
   Order order_;
 };
 
+/// What the trials so far say of each limit.
+class Forecast {
+public:
+  explicit Forecast(const Job& job)
+      : job_(job), factors_(job.menu[0][0].loads.size(), job.judge->margin()) {
+    factors_.back() = job.judge->goal().metricDrop ? 1 / kNoiseForMetric : 0;
+  }
+
+  void learn(const Order& order, const Verdict& verdict) {
+    constexpr double kMostLoad = 1e12;
+    Loads expected = loadsOf(order);
+    for (size_t at = 0; at < factors_.size(); ++at)
+      if (const Limit& limit = verdict.limits[at]; expected[at] > 0)
+        factors_[at] = std::fmin(limit.load * limit.margin, kMostLoad) / expected[at];
+  }
+
+  /// The cheapest that is expected to use only `aim` of each limit.
+  Order solve(double aim) const {
+    Loads weights = factors_;
+    for (size_t at = 0; at < weights.size(); ++at)
+      weights[at] /= aim * allowance(at);
+    return Solver(job_.menu, weights).solve();
+  }
+
+  /// The most that any limit is used, so that the goal holds up to 1.
+  double worstOf(const Verdict& verdict, bool margins) const {
+    double worst = 0;
+    for (size_t at = 0; at < factors_.size(); ++at) {
+      const Limit& limit = verdict.limits[at];
+      worst = std::max(worst, limit.load * (margins ? limit.margin : 1) / allowance(at));
+    }
+    return worst;
+  }
+
+  bool givesWay() const {
+    for (size_t at = 0; at < factors_.size(); ++at)
+      if (allowance(at) > 1)
+        return true;
+    return false;
+  }
+
+private:
+  /// The least load that is expected of a model no larger than in int8.
+  double leastOf(size_t limit) const {
+    constexpr double kNegligibleGrowth = 1e-3;
+    double sum = 0;
+    for (const std::vector<Offer>& offers : job_.menu) {
+      double least = offers[0].loads[limit];
+      for (const Offer& offer : offers)
+        least = offer.growth < kNegligibleGrowth ? std::min(least, offer.loads[limit]) : least;
+      sum += least;
+    }
+    return sum * factors_[limit];
+  }
+
+  /// The load that is accepted. The default agreement is not worth larger weights once an output
+  /// has ample signal: it is then followed as far as int8 weights go, if they come near.
+  double allowance(size_t limit) const {
+    constexpr double kNear = 3, kRoom = 1.05 / kFirstAim;
+    size_t kind = limit % Verdict::kLimitsOfEach, first = limit - kind;
+    if (!job_.judge->hasDefaultGoal() || kind == Verdict::kChannel || limit + 1 == factors_.size())
+      return 1;
+    double ample = std::pow(10, (kDefaultDecibels - kAmpleDecibels) / 10);
+    double decisions = leastOf(first + Verdict::kDecisions);
+    // Either the agreement is within reach, or it asks for less than ample signal does.
+    if (decisions * kRoom <= 1 || decisions <= leastOf(first + Verdict::kWhole) / ample)
+      return 1;
+    if (kind == Verdict::kWhole)
+      return ample;
+    // By the menu alone, so that no one trial can turn the search round.
+    bool near = decisions / factors_[limit] * job_.judge->margin() <= kNear;
+    return near ? decisions * kRoom : INFINITY;
+  }
+
+  const Job& job_;
+  /// From the menu's estimates to loads with their margins.
+  Loads factors_;
+};
+
 Tensor integersOf(const Tensor& values, const Grid& grid) {
   Tensor integers(grid.type, values.dims());
   for (int64_t at = 0; at < values.count(); ++at)
@@ -106,25 +186,19 @@ public:
   Search(const Job& job, Writer& writer) : job_(job), writer_(writer) {}
 
   Result run() {
-    Loads weights(job_.menu[0][0].loads.size(), job_.judge->margin() / kFirstAim);
-    weights.back() = job_.judge->goal().metricDrop ? 1 / kNoiseForMetric : 0;
     double aim = kFirstAim;
     std::optional<Order> best;
-    for (int trial = 0; trial < (best ? kMostTrialsOnceMet + job_.judge->goal().metricDrop.has_value() : kMostTrials); ++trial) {
-      Order order = Solver(job_.menu, weights).solve();
-      if (best && costOf(order) > costOf(*best) - kWorthTrial)
-        break;
-      if (!roundsWeights(order))
+    int mostOnceMet = kMostTrialsOnceMet + job_.judge->goal().metricDrop.has_value();
+    for (int trial = 0; trial < (best ? mostOnceMet : kMostTrials); ++trial) {
+      Order order = forecast_.solve(aim);
+      if (!roundsWeights(order) || (best && costOf(order) > costOf(*best) - kWorthTrial))
         break;
       const Verdict& verdict = verdictOf(order);
-      if (verdict.holds(/*margins=*/true))
+      forecast_.learn(order, verdict);
+      if (forecast_.worstOf(verdict, /*margins=*/true) <= 1)
         best = order;
-      else if (trial > 0)
+      else
         aim *= std::pow(kAimAfterMiss, trial);
-      Loads expected = loadsOf(order);
-      for (size_t at = 0; at < weights.size(); ++at)
-        if (expected[at] > 0)
-          weights[at] = std::fmin(verdict.limits[at].load * verdict.limits[at].margin, 1e12) / expected[at] / aim;
     }
     return resultOf(best ? *best : lastResort());
   }
@@ -145,7 +219,7 @@ private:
 
   bool roundsWeights(const Order& order) const {
     for (size_t site = 0; site < order.size(); ++site)
-      if (hasWeights(site) && order[site]->choice.form != LayerForm::Float)
+      if (hasWeights(site) && !hasFloatWeights(order[site]->choice.form))
         return true;
     return false;
   }
@@ -188,7 +262,7 @@ private:
     Order order;
     for (size_t site = 0; site < job_.menu.size(); ++site) {
       order.push_back(&*std::ranges::min_element(job_.menu[site], {}, [&](const Offer& offer) {
-        return std::tuple(hasWeights(site) && offer.choice.form == LayerForm::Float,
+        return std::tuple(hasWeights(site) && hasFloatWeights(offer.choice.form),
                           offer.loads.back(), offer.cost);
       }));
     }
@@ -197,23 +271,25 @@ private:
 
   /// With nothing to spare for a margin, the goal itself is enough.
   Order lastResort() {
-    verdictOf(finest());
-    auto worstOf = [](const Verdict& verdict) {
-      return std::ranges::max_element(verdict.limits, {}, &Limit::load);
-    };
-    const auto& [order, verdict] = *std::ranges::min_element(
-        tried_, {}, [&](const auto& trial) { return worstOf(trial.second)->load; });
-    if (verdict.holds(/*margins=*/false))
+    Order integers = finest();
+    const Verdict& ofIntegers = verdictOf(integers);
+    forecast_.learn(integers, ofIntegers);
+    const auto& [order, verdict] = *std::ranges::min_element(tried_, {}, [&](const auto& trial) {
+      return forecast_.worstOf(trial.second, /*margins=*/false);
+    });
+    if (forecast_.worstOf(verdict, /*margins=*/false) <= 1)
       return order;
-    throw unmet(summarize(job_, resultOf(order)), verdict, *worstOf(verdict));
+    throw unmet(summarize(job_, resultOf(integers)), ofIntegers);
   }
 
-  Error unmet(const Report& report, const Verdict& verdict, const Limit& worst) const {
+  Error unmet(const Report& report, const Verdict& verdict) const {
+    const Limit& worst = *std::ranges::max_element(verdict.limits, {}, &Limit::load);
     const Options& options = job_.options;
-    std::string message =
-        format("the goal cannot be met{}: at best, {}",
-               options.target ? " for " + options.target->name : job_.prices.floats ? "" : " in integers",
-               worst.state);
+    std::string message = format("the goal cannot be met{}: at best, {}",
+                                 options.target       ? " for " + options.target->name
+                                 : job_.prices.floats ? ""
+                                                      : " in integers",
+                                 worst.state);
     // The worst that each flag governs, so that together they accept this model.
     std::map<std::string, const Limit*> byFlag;
     for (const Limit& limit : verdict.limits) {
@@ -226,19 +302,32 @@ private:
         flags += " " + limit->flag;
     constexpr size_t kLayersNamed = 5;
     message += "\n  the layers that lose most are";
-    for (const Layer& layer : std::span(report.layers).first(std::min(report.layers.size(), kLayersNamed)))
-      message += format("\n    {} ({} in {}), at about {:.0f} dB", quote(layer.name), layer.op,
-                        nameOf(layer.form), layer.decibels);
-    return Error(message, format("accept that with{}; or {}give more samples that are like the real inputs", flags,
-                                 job_.prices.floats ? "" : "allow those layers floats with --keep-float, or "));
+    for (const Layer& layer :
+         std::span(report.layers).first(std::min(report.layers.size(), kLayersNamed)))
+      if (layer.decibels < INFINITY)
+        message += format("\n    {} ({} in {}), at about {:.0f} dB", quote(layer.name), layer.op,
+                          nameOf(layer.form), layer.decibels);
+    return Error(
+        message,
+        format("accept that with{}; or {}give more samples that are like the real inputs", flags,
+               job_.prices.floats ? "" : "allow those layers floats with --keep-float, or "));
   }
 
   const Job& job_;
   Writer& writer_;
+  Forecast forecast_{job_};
   std::map<Order, Verdict> tried_;
 };
 
 } // namespace
+
+bool turnsOnWeights(const Job& job) {
+  Forecast forecast(job);
+  return forecast.givesWay() ||
+         std::ranges::any_of(forecast.solve(kFirstAim), [](const Offer* offer) {
+           return !offer->ofProducts.empty() && hasFloatWeights(offer->choice.form);
+         });
+}
 
 Result search(const Job& job, Writer& writer) { return Search(job, writer).run(); }
 

@@ -8,7 +8,7 @@ namespace {
 
 /// A divisor is its channel's largest input to the first power over its largest weight to the
 /// second. None evens the inputs out fully, as a few samples do not show each channel's largest.
-constexpr std::pair<double, double> kPowers[] = {{0.25, 0}, {0.5, 0},   {0.75, 0},   {0.25, 0.25},
+constexpr std::pair<double, double> kPowers[] = {{0.25, 0},   {0.5, 0},   {0.75, 0},   {0.25, 0.25},
                                                  {0.5, 0.25}, {0.5, 0.5}, {0.75, 0.25}};
 constexpr int64_t kMostRows = 128;
 

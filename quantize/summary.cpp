@@ -9,8 +9,12 @@ using enum LayerForm;
 
 class Summary {
 public:
-  Summary(const Job& job, const Choices& choices, Report& report)
-      : job_(job), plan_(job.plan), choices_(choices), report_(report) {
+  Summary(const Job& job, const Result& result, Report& report)
+      : job_(job), plan_(job.plan), choices_(result.choices), report_(report) {
+    double expected = 0;
+    for (size_t site = 0; site < choices_.size(); ++site)
+      expected += offerAt(site).loads.back();
+    correction_ = expected > 0 ? result.verdict.limits.back().estimate / expected : 1;
     for (const auto& [name, info] : job.types)
       if (isFloat(info.type))
         reals_.insert(name);
@@ -23,7 +27,7 @@ private:
     return *std::ranges::find(job_.menu[site], choices_[site], &Offer::choice);
   }
 
-  static double decibelsOf(double share) { return Loss{1, share}.decibels(); }
+  double decibelsOf(double share) const { return Loss{1, share * correction_}.decibels(); }
 
   int bitsOf(const std::string& tensor) const {
     return plan_.siteOf.contains(tensor) ? choices_[plan_.siteOf.at(tensor)].bits : 0;
@@ -42,13 +46,8 @@ private:
       noise += offerAt(site).ofProducts[std::ranges::find(readers, at) - readers.begin()];
     }
     layer.decibels = decibelsOf(noise);
-    if (product.weightsAt) {
-      int64_t count = product.layout.count();
-      layer.floatBytes = 4 * count;
-      layer.bytes = layer.form == Float      ? layer.floatBytes
-                    : layer.form == Weights4 ? count / 2 + 4 * count / kNibbleBlock
-                                             : count + 4 * product.layout.rows;
-    }
+    layer.floatBytes = bytesOf(product, Float);
+    layer.bytes = bytesOf(product, layer.form);
     report_.layers.push_back(layer);
     if (layer.form == Float)
       ++report_.floatOperators[product.op];
@@ -60,14 +59,15 @@ private:
     Tensor table = *job_.draft.floats(node.input(0));
     LayerForm form = choices_[site].form;
     report_.layers.push_back({node.name(), node.op_type(), form, std::ssize(table.bytes()),
-                              measureTable(table, form).second, decibelsOf(offerAt(site).ofStoring)});
+                              measureTable(table, form).second,
+                              decibelsOf(offerAt(site).ofStoring)});
   }
 
   /// Whether a node goes from integers to integers.
   bool isInteger(const Node& node) const {
     const std::string& result = node.output(0);
     auto site = plan_.siteOf.find(result);
-    return (site == plan_.siteOf.end() || bitsOf(result) > 0) && node.op_type() != "LayerNormalization" &&
+    return (site == plan_.siteOf.end() || bitsOf(result) > 0) &&
            std::ranges::all_of(dataOf(job_.draft, node), [&](const std::string& input) {
              return bitsOf(input) > 0 || unrounded_.contains(input);
            });
@@ -100,9 +100,11 @@ private:
       if (bitsOf(result) == 0)
         unrounded_[result] = ofProduct;
       else if (!ofProduct)
-        report_.layers.push_back({.name = node.name(), .op = node.op_type(),
-                                  .form = bitsOf(result) == 8 ? Int8 : Int16,
-                                  .decibels = decibelsOf(offerAt(plan_.siteOf.at(result)).ofStoring)});
+        report_.layers.push_back(
+            {.name = node.name(),
+             .op = node.op_type(),
+             .form = bitsOf(result) == 8 ? Int8 : Int16,
+             .decibels = decibelsOf(offerAt(plan_.siteOf.at(result)).ofStoring)});
     }
   }
 
@@ -110,6 +112,8 @@ private:
   const Plan& plan_;
   const Choices& choices_;
   Report& report_;
+  /// Makes the estimates add up to what was measured.
+  double correction_;
   size_t products_ = 0;
   std::set<std::string> reals_;
   /// Integers that go on unrounded, each with whether it is still a product's own result.
@@ -126,7 +130,7 @@ Report summarize(const Job& job, const Result& result) {
                 .judgedSamples = job.samples.judged.size(),
                 .heldOut = job.samples.calibration != job.samples.judged,
                 .edges = edgesOf(job, result.choices)};
-  Summary summary(job, result.choices, report);
+  Summary summary(job, result, report);
   std::ranges::sort(report.layers, {}, [](const Layer& x) { return std::tie(x.decibels, x.name); });
   return report;
 }

@@ -17,7 +17,9 @@ int64_t blockOf(const Tensor& table, LayerForm form) {
   return form == Weights4 ? kNibbleBlock : form == Weights8 ? table.dims()[1] : table.count();
 }
 
-double stepsOf(LayerForm form) { return form == Weights4 ? 8 : form == Int16 ? INT16_MAX : INT8_MAX; }
+double stepsOf(LayerForm form) {
+  return form == Weights4 ? 8 : form == Int16 ? INT16_MAX : INT8_MAX;
+}
 
 std::vector<double> scalesOf(const Tensor& table, LayerForm form) {
   int64_t block = blockOf(table, form);
@@ -63,7 +65,8 @@ public:
   void whole(const Tensor& table, LayerForm form) {
     Tensor scale = Tensor::fromDoubles(DType::F32, {}, scalesOf(table, form));
     std::string rows = takeCodes(codesOf(table, scale, form));
-    draft_.addNode("DequantizeLinear", {rows, draft_.addConstant(name_ + "/scale", scale)}, gather_.output(0));
+    draft_.addNode("DequantizeLinear", {rows, draft_.addConstant(name_ + "/scale", scale)},
+                   gather_.output(0));
   }
 
   void byRows(const Tensor& table) {
@@ -77,10 +80,12 @@ public:
   void inNibbles(const Tensor& table, int rank) {
     int64_t rows = table.dims()[0], width = table.dims()[1], blocks = width / kNibbleBlock;
     RoundedMatrix rounded = roundInBlocks(
-        table, {.bits = 4, .block = kNibbleBlock, .scaleType = scaleTypeOf(scalesOf(table, Weights4))});
+        table,
+        {.bits = 4, .block = kNibbleBlock, .scaleType = scaleTypeOf(scalesOf(table, Weights4))});
     Tensor packed(DType::U8, {rows, blocks, kHalfBlock});
     for (int64_t at = 0; at < packed.count(); ++at) {
-      const uint8_t* code = rounded.codes.data<uint8_t>() + at / kHalfBlock * kNibbleBlock + at % kHalfBlock;
+      const uint8_t* code =
+          rounded.codes.data<uint8_t>() + at / kHalfBlock * kNibbleBlock + at % kHalfBlock;
       packed.data<uint8_t>()[at] = code[0] | code[kHalfBlock] << 4;
     }
     auto with = [&](const char* op, const std::string& x, double constant) {
@@ -92,7 +97,8 @@ public:
     std::string codes = draft_.compute("Concat", {low, high}, "rows");
     setAttribute(draft_.lastNode(), "axis", -1);
     std::string values = draft_.compute(
-        "Mul", {with("Sub", codes, 8), takeScales(rounded.scales.reshaped({rows, blocks, 1}))}, "rows");
+        "Mul", {with("Sub", codes, 8), takeScales(rounded.scales.reshaped({rows, blocks, 1}))},
+        "rows");
     Dims shape(rank, 0);
     shape.push_back(width);
     Tensor sizes = Tensor::fromIntegers(DType::I64, {rank + 1}, shape);

@@ -14,14 +14,29 @@ struct Moved {
 };
 
 constexpr Moved kMoved[] = {
-    {"Clip", 11, "min", 1},       {"Clip", 11, "max", 2},       {"Dropout", 12, "ratio", 1},
-    {"Pad", 11, "pads", 1},       {"Pad", 11, "value", 2},      {"ReduceSum", 13, "axes", 1},
-    {"Slice", 10, "starts", 1},   {"Slice", 10, "ends", 2},     {"Slice", 10, "axes", 3},
-    {"Split", 13, "split", 1},    {"Squeeze", 13, "axes", 1},   {"TopK", 10, "k", 1},
-    {"Unsqueeze", 13, "axes", 1}, {"Upsample", 9, "scales", 1},
-    {"ReduceL1", 18, "axes", 1}, {"ReduceL2", 18, "axes", 1}, {"ReduceLogSum", 18, "axes", 1},
-    {"ReduceLogSumExp", 18, "axes", 1}, {"ReduceMax", 18, "axes", 1}, {"ReduceMean", 18, "axes", 1},
-    {"ReduceMin", 18, "axes", 1}, {"ReduceProd", 18, "axes", 1}, {"ReduceSumSquare", 18, "axes", 1},
+    {"Clip", 11, "min", 1},
+    {"Clip", 11, "max", 2},
+    {"Dropout", 12, "ratio", 1},
+    {"Pad", 11, "pads", 1},
+    {"Pad", 11, "value", 2},
+    {"ReduceSum", 13, "axes", 1},
+    {"Slice", 10, "starts", 1},
+    {"Slice", 10, "ends", 2},
+    {"Slice", 10, "axes", 3},
+    {"Split", 13, "split", 1},
+    {"Squeeze", 13, "axes", 1},
+    {"TopK", 10, "k", 1},
+    {"Unsqueeze", 13, "axes", 1},
+    {"Upsample", 9, "scales", 1},
+    {"ReduceL1", 18, "axes", 1},
+    {"ReduceL2", 18, "axes", 1},
+    {"ReduceLogSum", 18, "axes", 1},
+    {"ReduceLogSumExp", 18, "axes", 1},
+    {"ReduceMax", 18, "axes", 1},
+    {"ReduceMean", 18, "axes", 1},
+    {"ReduceMin", 18, "axes", 1},
+    {"ReduceProd", 18, "axes", 1},
+    {"ReduceSumSquare", 18, "axes", 1},
 };
 
 /// A lone float takes `type`.

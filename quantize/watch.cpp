@@ -39,7 +39,7 @@ Watched meaningOf(const Draft& draft, const std::map<std::string, int>& writers,
       continue;
     }
     onlyScores &= kindOf(node) == Role::Moves || (node.op_type() == "Add" && data.size() == 1) ||
-                  isOneOf(node, {"Sigmoid", "AveragePool", "GlobalAveragePool", "ReduceMean"});
+                  isOneOf(node, {"AveragePool", "GlobalAveragePool", "ReduceMean"});
     if (node.op_type() != "LayerNormalization")
       for (const std::string& input : data)
         waiting.emplace_back(input, unmixed && (joins || data.size() == 1));

@@ -1,6 +1,7 @@
-// The quantised model is the float one, with QuantizeLinear and DequantizeLinear wherever a value is
-// rounded. Weights are symmetric with a scale for each row, and the bias of an int8 layer is int32 on
-// the grid of its sums. What is added has short names, as names are much of a small model's file.
+// The quantised model is the float one, with QuantizeLinear and DequantizeLinear wherever a value
+// is rounded. Weights are symmetric with a scale for each row, and the bias of an int8 layer is
+// int32 on the grid of its sums. What is added has short names, as names are much of a small
+// model's file.
 #include "driver/progress.h"
 #include "quantize/job.h"
 #include "quantize/prepare.h"
@@ -66,16 +67,19 @@ private:
 
   std::string scalar(double value, DType type = DType::F32) {
     std::string& name = scalars_[{value, type}];
-    return name = name.empty() ? draft.addScalar(type == DType::F32 ? "s" : "z", value, type) : name;
+    return name =
+               name.empty() ? draft.addScalar(type == DType::F32 ? "s" : "z", value, type) : name;
   }
 
   /// ONNX Runtime is fast on x86 only with unsigned bytes; microcontrollers' are signed by custom.
   Names withGrid(const std::string& from, const Grid& grid) {
     bool flips = grid.type == DType::I8 && !job_.prices.integersThroughout;
-    return {from, scalar(grid.scale), flips ? scalar(grid.zero - INT8_MIN, DType::U8) : scalar(grid.zero, grid.type)};
+    return {from, scalar(grid.scale),
+            flips ? scalar(grid.zero - INT8_MIN, DType::U8) : scalar(grid.zero, grid.type)};
   }
 
-  std::string convert(const char* op, const std::string& from, const Grid& grid, const std::string& to) {
+  std::string convert(const char* op, const std::string& from, const Grid& grid,
+                      const std::string& to) {
     return draft.addNode(op, withGrid(from, grid), to).output(0);
   }
 
@@ -118,7 +122,8 @@ private:
     Dims last{-1};
     std::string result = draft.compute(op, {x}, "end");
     if (draft.opset() >= 18) {
-      draft.lastNode().add_input(draft.addConstant("last", Tensor::fromIntegers(DType::I64, {1}, last)));
+      draft.lastNode().add_input(
+          draft.addConstant("last", Tensor::fromIntegers(DType::I64, {1}, last)));
     } else {
       onnx::AttributeProto& axes = *draft.lastNode().add_attribute();
       axes.set_name("axes");
@@ -135,9 +140,11 @@ private:
     auto scaleFor = [&](const char* op, double steps) {
       return draft.compute("Mul", {reduceRows(op, x), scalar(1 / steps)}, "step");
     };
-    Names needs{scaleFor("ReduceMax", UINT8_MAX - zero), scaleFor("ReduceMin", -zero), scalar(kLeastScale)};
+    Names needs{scaleFor("ReduceMax", UINT8_MAX - zero), scaleFor("ReduceMin", -zero),
+                scalar(kLeastScale)};
     std::string scales = draft.compute("Max", needs, "step");
-    std::string steps = draft.compute("Mul", {x, draft.compute("Reciprocal", {scales}, "step")}, "x");
+    std::string steps =
+        draft.compute("Mul", {x, draft.compute("Reciprocal", {scales}, "step")}, "x");
     return {.name = round(steps, {1, zero + INT8_MIN}), .rowScales = scales};
   }
 
@@ -163,11 +170,8 @@ private:
   const RoundedWeights& roundedWeights(size_t at, Reach reach, const std::vector<float>& least) {
     std::tuple key(at, reach, !least.empty());
     if (!writer_.rounded_.contains(key)) {
-      const Product& product = plan_.products[at];
-      Step step(format("rounding the weights of {}", quote(product.node)));
-      const Moments* moments = job_.moments[at] ? &*job_.moments[at] : nullptr;
-      writer_.rounded_[key] =
-          Weights(product.weightsIn(job_.draft), product.layout, moments).round(reach, least);
+      Step step(format("rounding the weights of {}", quote(plan_.products[at].node)));
+      writer_.rounded_[key] = job_.weightsOf(at).round(reach, least);
     }
     return writer_.rounded_[key];
   }
@@ -181,24 +185,55 @@ private:
     return result;
   }
 
-  std::string addWeights(const Product& product, const std::string& name, Reach reach,
+  std::string addBytes(const std::string& name, const Tensor& codes,
+                       const std::vector<float>& scales, std::optional<int> axis) {
+    Dims dims = axis ? Dims{std::ssize(scales)} : Dims{};
+    std::string result =
+        dequantize(draft.addConstant(name + "/int8", codes), name, floatsOf(dims, scales), axis);
+    // If ONNX Runtime is asked for exact sums, it fails unless each layer has these to itself.
+    draft.lastNode().add_input(draft.addConstant("z", Tensor(DType::I8, dims)));
+    return result;
+  }
+
+  /// Where a matrix product reads a DequantizeLinear directly, ONNX Runtime rounds the other
+  /// operand to 8 bits, which is just what the layer cannot bear. A Reshape between them prevents
+  /// that.
+  std::string addBytesForWideInput(const std::string& name, const Tensor& codes,
+                                   const std::vector<float>& scales, int axis) {
+    const Dims& dims = codes.dims();
+    std::string stack = addBytes(name, codes.reshaped({1, dims[0], dims[1]}), scales, axis + 1);
+    return draft.compute(
+        "Reshape", {stack, draft.addConstant("shape", Tensor::fromIntegers(DType::I64, {2}, dims))},
+        "w");
+  }
+
+  std::string addWeights(const Product& product, const std::string& name, const Choice& choice,
                          const Tensor& codes, const std::vector<float>& scales) {
+    Reach reach = reachOf(product, choice);
     std::string& result = weights_[{name, product.axis, reach, scales}];
     int64_t rows = product.layout.rows;
     if (!result.empty())
       return result;
-    if (reach != Reach::Nibbles) {
-      Dims dims = product.axis ? Dims{rows} : Dims{};
-      result = dequantize(draft.addConstant(name + "/int8", codes), name, floatsOf(dims, scales), product.axis);
-      // If ONNX Runtime is asked for exact sums, it fails unless each layer has these to itself.
-      draft.lastNode().add_input(draft.addConstant("z", Tensor(DType::I8, dims)));
-      return result;
-    }
+    if (reach == Reach::Full && product.axis && codes.rank() == 2)
+      return result = addBytesForWideInput(name, codes, scales, *product.axis);
+    if (reach != Reach::Nibbles)
+      return result = addBytes(name, codes, scales, product.axis);
     Tensor blocks = floatsOf({std::ssize(scales) / rows, rows}, scales);
-    result = dequantize(draft.addNibbles(name + "/int4", codes), name,
-                        product.axis == 0 ? blocks.transposed(Dims{1, 0}) : blocks, 1 - *product.axis);
+    result =
+        dequantize(draft.addNibbles(name + "/int4", codes), name,
+                   product.axis == 0 ? blocks.transposed(Dims{1, 0}) : blocks, 1 - *product.axis);
     setAttribute(draft.lastNode(), "block_size", kNibbleBlock);
     return result;
+  }
+
+  std::string addHalves(const std::string& name) {
+    if (!halves_.contains(name)) {
+      std::string halves =
+          draft.addConstant(name + "/float16", draft.floats(name)->converted(DType::F16));
+      halves_[name] = draft.compute("Cast", {halves}, "w");
+      setAttribute(draft.lastNode(), "to", onnx::TensorProto::FLOAT);
+    }
+    return halves_[name];
   }
 
   std::string addIntegerBias(const std::string& name, const Tensor& bias, std::vector<float> scales,
@@ -206,32 +241,35 @@ private:
     Tensor integers(DType::I32, bias.dims());
     for (int64_t at = 0; at < bias.count(); ++at)
       integers.setDouble(at, std::nearbyint(bias.getDouble(at) / (scales[at] *= inputScale)));
-    return dequantize(draft.addConstant(name + "/int32", integers), name, floatsOf(bias.dims(), scales), 0);
+    return dequantize(draft.addConstant(name + "/int32", integers), name,
+                      floatsOf(bias.dims(), scales), 0);
   }
 
   void roundWeights(size_t at, Node& node, const Choice& choice, const Operand& input) {
     const Product& product = plan_.products[at];
-    std::string biasName = product.bias ? job_.draft.node(product.bias->first).input(product.bias->second) : "";
+    std::string biasName =
+        product.bias ? job_.draft.node(product.bias->first).input(product.bias->second) : "";
     std::optional<Tensor> bias = draft.floats(biasName);
     bool integerBias = bias && choice.form == Int8 && product.bias->first == node.name();
     std::vector<float> least;
     for (int64_t row = 0; integerBias && row < bias->count(); ++row)
       least.push_back(std::abs(bias->getDouble(row)) / input.scale / kBiasSteps);
 
-    Reach reach = reachOf(product, choice);
-    const RoundedWeights& rounded = roundedWeights(at, reach, least);
+    const RoundedWeights& rounded = roundedWeights(at, reachOf(product, choice), least);
     std::vector<float> scales = rounded.scales;
     for (float& scale : scales)
       scale *= input.factor;
     int operand = *product.weightsAt;
-    node.set_input(operand, addWeights(product, node.input(operand), reach, rounded.codes, scales));
+    node.set_input(operand,
+                   addWeights(product, node.input(operand), choice, rounded.codes, scales));
     if (!bias)
       return;
     for (int64_t row = 0; row < bias->count(); ++row)
       bias->data<float>()[row] += rounded.shifts[row];
     biases_[product.bias->first] = {
-        product.bias->second, integerBias ? addIntegerBias(biasName, *bias, scales, input.scale / input.factor)
-                                          : draft.addConstant("bias", *bias)};
+        product.bias->second,
+        integerBias ? addIntegerBias(biasName, *bias, scales, input.scale / input.factor)
+                    : draft.addConstant("bias", *bias)};
   }
 
   /// Appends the node, with the bias that its product has corrected.
@@ -255,7 +293,9 @@ private:
       node.set_input(operand, (input = operands_[tensor]).name);
     }
     const Choice& choice = choices_[plan_.siteOf.at(product.input)];
-    if (product.weightsAt && choice.form != Float)
+    if (product.weightsAt && choice.form == Weights16)
+      node.set_input(*product.weightsAt, addHalves(node.input(*product.weightsAt)));
+    else if (product.weightsAt && choice.form != Float)
       roundWeights(at, node, choice, input);
     append(node);
     if (!input.rowScales.empty())
@@ -291,8 +331,10 @@ private:
         continue;
       std::string name = std::exchange(output, draft.freshName("x"));
       const Grid& grid = gridOf(name, bitsOf(name));
-      std::string integers = convert("QuantizeLinear", output, grid, isEdge ? name : draft.freshName("q"));
-      stored_[name] = convert("DequantizeLinear", integers, grid, isEdge ? draft.freshName("r") : name);
+      std::string integers =
+          convert("QuantizeLinear", output, grid, isEdge ? name : draft.freshName("q"));
+      stored_[name] =
+          convert("DequantizeLinear", integers, grid, isEdge ? draft.freshName("r") : name);
       if (isEdge)
         renamed_[name] = stored_[name];
     }
@@ -321,8 +363,10 @@ private:
   /// The names of tensors' rounded floats, and of those that every reader must take instead.
   std::map<std::string, std::string> stored_, renamed_;
   std::map<std::string, Operand> operands_;
+  std::map<std::string, std::string> halves_;
   std::map<std::pair<double, DType>, std::string> scalars_;
-  std::map<std::tuple<std::string, std::optional<int>, Reach, std::vector<float>>, std::string> weights_;
+  std::map<std::tuple<std::string, std::optional<int>, Reach, std::vector<float>>, std::string>
+      weights_;
   /// By the node that adds it: its input, and its name.
   std::map<std::string, std::pair<int, std::string>> biases_;
 };
@@ -335,8 +379,10 @@ std::vector<std::pair<std::string, Grid>> edgesOf(const Job& job, const Choices&
   for (const auto* values : {&job.draft.graph().input(), &job.draft.graph().output()}) {
     for (const onnx::ValueInfoProto& value : *values) {
       auto site = job.plan.siteOf.find(value.name());
-      if (site != job.plan.siteOf.end() && job.plan.sites[site->second].edge && seen.insert(value.name()).second)
-        edges.emplace_back(value.name(), job.statistics[site->second].gridOf(choices[site->second].bits));
+      if (site != job.plan.siteOf.end() && job.plan.sites[site->second].edge &&
+          seen.insert(value.name()).second)
+        edges.emplace_back(value.name(),
+                           job.statistics[site->second].gridOf(choices[site->second].bits));
     }
   }
   return edges;

@@ -27,7 +27,7 @@ def normal(*shape, seed=0):
     return np.random.default_rng([seed, *shape]).standard_normal(shape, dtype=np.float32)
 
 
-def onnxruntime_runner(model):
+def onnxruntime_runner(model, exact_sums=True):
     """A function from inputs by name to outputs by name."""
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
@@ -36,7 +36,7 @@ def onnxruntime_runner(model):
     options.intra_op_num_threads = 1
     options.log_severity_level = 3
     # Or its sums of bytes saturate on an x86 CPU without VNNI.
-    options.add_session_config_entry("session.x64quantprecision", "1")
+    options.add_session_config_entry("session.x64quantprecision", str(int(exact_sums)))
     session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
     names = [output.name for output in session.get_outputs()]
     return lambda inputs: dict(zip(names, session.run(names, inputs), strict=True))

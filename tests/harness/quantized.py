@@ -1,9 +1,11 @@
 """Float operators between DequantizeLinear and QuantizeLinear, and what the specification gives."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass, replace
 
 import numpy as np
+import onnx
 
 from harness.cases import Case, Weight
 
@@ -107,3 +109,30 @@ def float_layers(folder):
         for line in lines
     )
     return sorted({match[1] for match in found if match})
+
+
+def save_samples(folder, samples):
+    folder.mkdir()
+    for number, sample in enumerate(samples):
+        if isinstance(sample, dict):
+            np.savez(folder / f"{number}.npz", **sample)
+        else:
+            np.save(folder / f"{number}.npy", sample)
+    return folder
+
+
+def quantize(wherry, model, folder, *args):
+    """The report, and the model, which is beside `folder`."""
+    path = folder.parent / "int8.onnx"
+    report = wherry.json("quantize", model, "--calibrate", folder, "-o", path, *args)
+    onnx.checker.check_model(path, full_check=True)
+    return report, path
+
+
+def operators(path):
+    return Counter(node.op_type for node in onnx.load(path).graph.node)
+
+
+def decibels(got, due):
+    got, due = np.float64(got), np.float64(due)
+    return 10 * np.log10(np.sum(due**2) / max(np.sum((got - due) ** 2), 1e-30))

@@ -1,7 +1,5 @@
 """`wherry quantize`, whose models ONNX's checker and ONNX Runtime judge."""
 
-from collections import Counter
-
 import numpy as np
 import onnx
 import pytest
@@ -10,36 +8,9 @@ from PIL import Image
 
 from harness import ROOT
 from harness.models import normal, onnxruntime_outputs, onnxruntime_runner, write_model
-from harness.quantized import float_layers
+from harness.quantized import decibels, float_layers, operators, quantize, save_samples
 
 DIGITS = ROOT / "examples/digits/digits.onnx"
-
-
-def save_samples(folder, samples):
-    folder.mkdir()
-    for number, sample in enumerate(samples):
-        if isinstance(sample, dict):
-            np.savez(folder / f"{number}.npz", **sample)
-        else:
-            np.save(folder / f"{number}.npy", sample)
-    return folder
-
-
-def quantize(wherry, model, folder, *args):
-    """The report, and the model, which is beside `folder`."""
-    path = folder.parent / "int8.onnx"
-    report = wherry.json("quantize", model, "--calibrate", folder, "-o", path, *args)
-    onnx.checker.check_model(path, full_check=True)
-    return report, path
-
-
-def operators(path):
-    return Counter(node.op_type for node in onnx.load(path).graph.node)
-
-
-def decibels(got, due):
-    got, due = np.float64(got), np.float64(due)
-    return 10 * np.log10(np.sum(due**2) / max(np.sum((got - due) ** 2), 1e-30))
 
 
 def assert_close_to_floats(wherry, model, quantized, inputs, least=25, below_a_step=()):
@@ -95,7 +66,8 @@ def test_whole_operators_stay_in_floats(wherry, tmp_path, flags, left):
     model = write_model(
         tmp_path / "model.onnx",
         """m (float[8, 16] x) => (float[8, 16] y) {
-          a = MatMul(x, w)  b = Tanh(a)  c = MatMul(b, w)  d = Relu(c)  e = MatMul(d, w)  y = Tanh(e)
+          a = MatMul(x, w)  b = Tanh(a)  c = MatMul(b, w)  d = Relu(c)
+          e = MatMul(d, w)  y = Tanh(e)
         }""",
         w=normal(16, 16) / 4,
     )

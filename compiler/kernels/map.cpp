@@ -48,6 +48,16 @@ Nest chooseNest(const Kernel& k, const Epilogue& out) {
   return nest;
 }
 
+int lanesOfMaps(const Kernel& k, const Epilogue& out, const Nest& nest) {
+  if (suitsWideUnit(k, out, nest.columns))
+    return k.isa().wide->lanes;
+  // Narrow results are packed from several registers at once, where rows leave none over.
+  DType type = out.views()[0].data.type();
+  bool packs = !isFloat(type) && byteWidth(type) <= 2 && !nest.transposes &&
+               exactDiv(product(pick(out.shape(), nest.columns)), k.narrowLanes());
+  return packs ? k.narrowLanes() : k.lanes();
+}
+
 } // namespace
 
 std::vector<Axes> mergeAxes(const Axes& axes, ArrayRef<View> views) {
@@ -72,7 +82,7 @@ void forEachVector(Kernel& k, const Epilogue& out,
     body(out, View::kNoAxis, 1);
     return;
   }
-  int lanes = mayBeWide && suitsWideUnit(k, out, nest.columns) ? k.isa().wide->lanes : k.lanes();
+  int lanes = mayBeWide ? lanesOfMaps(k, out, nest) : k.lanes();
   int64_t axis = nest.columns.back();
   Size rows = product(pick(out.shape(), nest.rows)),
        columns = product(pick(out.shape(), nest.columns));

@@ -20,6 +20,8 @@ constexpr int64_t kMaxUnrolledSteps = 24;
 /// A small layer's rows are cut finer than the caches ask, so that threads can share them.
 constexpr int64_t kLeastTasks = 4;
 constexpr int64_t kShortTiles = 3;
+/// A panel of bytes is widened beforehand for this many tiles or more.
+constexpr int64_t kTilesOfAWidening = 6;
 /// Block-quantised weights are unpacked for more rows than this.
 constexpr int64_t kFewRows = 4;
 
@@ -27,7 +29,7 @@ class ContractionSchedule {
 public:
   /// Block-quantised weights that are `direct` are multiplied as they are read, with no panel.
   ContractionSchedule(Kernel& k, const Contraction& c, const Epilogue& out, bool direct)
-      : k(k), c(c), out(out), direct(direct), batches(product(pick(out.shape(), c.batch))),
+      : k(k), c(c), out(out), direct(direct), ownsTasks(!k.inTask()), batches(product(pick(out.shape(), c.batch))),
         rows(product(pick(out.shape(), c.rows))), columns(out.shape()[c.column]),
         dot(chooseDot(k, c.leftType, c.right, c.sumType, contiguousRun(), packedRows(), c.span)),
         groups{dot.group, c.depth.constant(), c.depth.constant() + c.slack},
@@ -138,6 +140,7 @@ private:
                              : runTimePanel(batch, column, width);
     if (packed && dot.wide)
       k.when(equal(firstRow, 0), [&] { fetchPanels(panel, column); });
+    Pointer read = widensPanels() ? widened(panel) : panel.data;
     Epilogue corner = out.at(c.batch, batch).at(c.column, column);
     Index end = min(firstRow + blockRows, k.size(rows));
     auto emitRows = [&](Index row, Index height, int most) {
@@ -151,6 +154,7 @@ private:
           mayBeShort ? ceilDiv(row - firstRow, tile.rows) % tiles : (row - firstRow) / tile.rows;
       if (packed && width.is(tile.columns()) && tiles > 1)
         mine.prefetchNext(k, steps.constant() * dot.group * tile.columns(), number, tiles);
+      mine.data = read;
       if (c.blocks && !direct)
         c.blocks->prefetchShare(column, tile, (row - firstRow) / tile.rows);
       emitTile(corner, mine, batch, row, height, height.known().value_or(most), column, width);
@@ -172,6 +176,24 @@ private:
     k.when(needsHalf, [&] { emitRows(row, end - row, half); });
     row = row + select(needsHalf, half, 0);
     k.when(row < end, [&] { emitRows(row, end - row, quarter); });
+  }
+
+  /// Where a product takes two instructions, the one that widens its weights is missed.
+  bool widensPanels() const {
+    int64_t bytes = steps.estimate() * dot.group * tile.columns() * byteWidth(DType::I16);
+    return packed && ownsTasks && dot.widens && dot.group > 1 && dot.right == DType::I8 &&
+           !k.isa().fusesIntegers && bytes <= k.processor().l2Bytes / 4 &&
+           std::min(blockRows, rows.estimate()) >= kTilesOfAWidening * tile.rows;
+  }
+
+  Pointer widened(const Panel& panel) {
+    Pointer copy = k.scratch(DType::I16, steps * (dot.group * tile.columns()));
+    int lanes = tile.lanes * dot.group;
+    k.loop(steps.constant(), [&](Index step) {
+      for (int64_t at = 0; at < panel.stride.constant(); at += lanes)
+        (copy + step * panel.stride + at).store((panel.from(step).data + at).load(lanes));
+    });
+    return copy;
   }
 
   /// Weights come from main memory once a run. Each panel asks for the next, and the first for
@@ -350,6 +372,7 @@ private:
   const Contraction& c;
   const Epilogue& out;
   const bool direct;
+  const bool ownsTasks; ///< Otherwise, whoever does has their scratch memory.
   const Size batches, rows, columns;
   const Dot dot;
   const Groups groups;

@@ -247,7 +247,7 @@ void Panel::prefetchNext(const Kernel& k, int64_t elements, Index tile, int64_t 
 }
 
 void Panel::prefetchAhead(int rows) const {
-  for (int64_t at = 0; ahead && at < rows * aheadStride; at += 64 / byteWidth(data.type()))
+  for (int64_t at = 0; ahead && at < rows * aheadStride; at += 64 / byteWidth(ahead->type()))
     (*ahead + at).prefetch();
 }
 

@@ -168,7 +168,13 @@ Value importDequantizeLinear(Node& node) {
 }
 
 Exprs quantizeDynamically(const Expr& x) {
-  Expr low = min(x.total(Fn::Min), 0), high = max(x.total(Fn::Max), 0);
+  // Threads can share the rows of a tensor, but not the fold of one row.
+  constexpr int64_t kLeastRow = 256;
+  int64_t first = x.rank();
+  while (first > 0 && product(x.shape(first)).estimate() < kLeastRow)
+    --first;
+  auto limit = [&](Fn fn) { return x.reduce(fn, axesBetween(first, x.rank())).total(fn); };
+  Expr low = min(limit(Fn::Min), 0), high = max(limit(Fn::Max), 0);
   Expr scale = select(equal(low, high), 1, (high - low) / 255);
   Expr zero = roundEven(-low / scale).to(DType::U8);
   return {quantize(x, scale, zero, DType::U8), scale, zero};

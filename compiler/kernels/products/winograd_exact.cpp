@@ -255,7 +255,7 @@ std::optional<std::string> scheduleExactWinograd(Kernel& k, ConvOp op, const Epi
   Dot direct = chooseDot(k, dtypeOf(x), filter, I32, depth, pixels, spanOf(op));
   // The direct method is the surer: it makes no demands on the caches.
   std::map<int, double> cycles{
-      {0, 0.85 * kTaps * depth * cyclesOf(k, direct, pixels, sizeOf(op, 1).constant())}};
+      {0, 0.75 * kTaps * depth * cyclesOf(k, direct, pixels, sizeOf(op, 1).constant())}};
   for (const Method& method : kMethods)
     if (input * method.inputGain <= INT16_MAX && weight * method.weightGain <= INT16_MAX &&
         sum <= INT32_MAX >> method.shift)

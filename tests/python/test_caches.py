@@ -67,6 +67,25 @@ def step(instance, reference, state, ties, inputs, *faults):
     return state
 
 
+@pytest.mark.parametrize("target", ["vulkan"], indirect=True)
+def test_a_failure_undoes_a_scatter_of_several_launches(command, tmp_path, target):
+    graph = """g (float[300] cache, float[200] x, int64[200] at) => (y, float[300] next) {
+        next = ScatterElements(cache, at, x)  y = ReduceSum(next) }"""
+    model = write_model(tmp_path / "m.onnx", graph)
+    module, in_place, layers = compiled(command, model, target, "--state", "next=cache")
+    assert in_place == [True] and any("by claims" in layer["schedule"] for layer in layers)
+    instance, reference, state = (
+        module.instance(),
+        onnxruntime_runner(model),
+        {"cache": normal(300)},
+    )
+    instance.restore_state(state)
+    for seed in 0, 1:
+        at = np.random.default_rng(seed).integers(-300, 300, 200)
+        inputs, fault = {"x": normal(200, seed=seed), "at": at}, {"at": np.append(at[1:], 300)}
+        state = step(instance, reference, state, {"next": "cache"}, inputs, fault)
+
+
 @pytest.mark.parametrize("kind", UPDATES)
 def test_a_scatter_overwrites_its_state_and_a_failure_undoes_it(command, tmp_path, target, kind):
     model = write_model(tmp_path / "m.onnx", SCATTERS.format(UPDATES[kind]), 24, **CONSTANTS)

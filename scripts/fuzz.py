@@ -29,10 +29,31 @@ def cpu_seconds(pid: int) -> float:
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
+def write_dictionary(program: Path, corpus: Path, path: Path) -> None:
+    """The words that are quoted in the files which the corpus reaches, as keys and operators are.
+
+    Each is also given with its length before it, as GGUF and protobuf hold a string.
+    """
+    command = [str(program), *FLAGS, "-runs=0", "-print_coverage=1", str(corpus)]
+    log = subprocess.run(command, capture_output=True, env=os.environ | SANITIZER).stderr
+    files = set(re.findall(rb"^COVERED_FUNC: .* (/\S+):\d+$", log, re.MULTILINE))
+    sources = b"".join(Path(os.fsdecode(file)).read_bytes() for file in files)
+    words = sorted(set(re.findall(rb'(?<!#include )"([\w.<>|=%#-]{2,48})"', sources)))
+    entries = [
+        len(word).to_bytes(n, "little") + word if n else word for word in words for n in (0, 1, 8)
+    ]
+    path.write_text(
+        "".join('"\\x{}"\n'.format(entry.hex(" ").replace(" ", "\\x")) for entry in entries)
+    )
+
+
 def fuzz(name: str, program: Path, flat_seconds: float, timeout: int) -> bool:
     corpus, log = BUILD / "corpus" / name, BUILD / f"{name}.log"
     corpus.mkdir(parents=True, exist_ok=True)
+    dictionary = BUILD / f"{name}.dict"
+    write_dictionary(program, corpus, dictionary)
     command = [str(program), *FLAGS, f"-timeout={timeout}", f"-artifact_prefix={BUILD}/{name}-"]
+    command += [f"-dict={dictionary}"] if dictionary.stat().st_size else []
     with (
         log.open("w") as out,
         subprocess.Popen([*command, corpus], stderr=out, env=os.environ | SANITIZER) as fuzzer,

@@ -2,12 +2,15 @@
 
 import copy
 import itertools
+import json
+import random
 import struct
 import sys
 import warnings
 from pathlib import Path
 
 import numpy as np
+import variations
 from ml_dtypes import bfloat16
 from onnx import numpy_helper
 from onnx.backend.test.case.node import collect_testcases
@@ -101,6 +104,29 @@ def write_text_files(folder):
         (folder / f"packed_text/{offset}").write_bytes(struct.pack("<HB", offset, 1))
 
 
+def write_variations(folder):
+    dice = random.Random(0)
+
+    def write(stem, contents):
+        for number, content in enumerate(contents):
+            (folder / f"{stem}-{number}").write_bytes(content)
+
+    for kind in "gguf", "tokenizer":
+        for path in sorted(folder.glob(f"{kind}/*.gguf")):
+            write(f"{kind}/{path.name}", variations.ggufs(path, dice, 1000))
+    paths = sorted(folder.glob("tokenizer/*.json"))
+    trees = [json.loads(path.read_bytes()) for path in paths]
+    for path, tree in zip(paths, trees, strict=True):
+        write(f"tokenizer/{path.name}", variations.jsons(tree, trees, dice, 600))
+    write("template/random", variations.templates(dice, 30_000))
+    entries = [
+        {"a": {"dtype": dtype, "shape": shape, "data_offsets": [0, 8]}, "__metadata__": {}}
+        for dtype, shape in [("F32", [2]), ("F16", [2, 2]), ("BF16", [1, 4]), ("F64", [])]
+    ]
+    headers = (h for entry in entries for h in variations.jsons(entry, entries, dice, 500))
+    write("safetensors/random", (struct.pack("<Q", len(h)) + h + bytes(8) for h in headers))
+
+
 def main(folder):
     write_text_files(folder)
     for name in "npy", "npz", "table", "wav", "onnx", "tflite", "gguf", "safetensors":
@@ -122,6 +148,7 @@ def main(folder):
     for number, dtype in enumerate([np.float32, np.float16, bfloat16, np.int64]):
         tensors = {"a": np.ones((2, 3), dtype), "b": np.ones((), dtype)}
         save_file(tensors, folder / f"safetensors/{number}.safetensors", {"format": "pt"})
+    write_variations(folder)
 
 
 if __name__ == "__main__":

@@ -80,9 +80,11 @@ double Histogram::typical() const {
   double left = 0;
   for (const Bin& bin : all)
     left += bin.share / 2;
-  for (const Bin& bin : all)
-    if ((left -= bin.share) <= 0)
+  for (const Bin& bin : all) {
+    left -= bin.share;
+    if (left <= 0)
       return std::abs(bin.value);
+  }
   return 0;
 }
 

@@ -127,9 +127,9 @@ Smoothing findSmoothing(std::span<const Reader> readers) {
     before.push_back(sketches.back().noise(best.divisors));
   }
   for (auto [ofInputs, ofWeights] : kPowers) {
-    std::vector<float> divisors;
+    std::vector<float> divisors(channels);
     for (size_t at = 0; at < channels; ++at)
-      divisors.push_back(std::pow(inputs[at], ofInputs) / std::pow(weights[at], ofWeights));
+      divisors[at] = std::pow(inputs[at], ofInputs) / std::pow(weights[at], ofWeights);
     double share = 0;
     for (size_t at = 0; at < sketches.size(); ++at)
       share += sketches[at].noise(divisors) / before[at] / sketches.size();

@@ -110,6 +110,7 @@ def test_a_looser_goal_gives_a_smaller_model(wherry, encoder, tmp_path):
     assert {"weights-int4", "int8", "weights-float16"} <= seen
 
 
+@pytest.mark.slow
 def test_a_transformer_needs_no_floats_on_a_microcontroller(wherry, encoder, tmp_path):
     folder = save_samples(tmp_path / "samples", [sentences(1, first=5 * n)[0] for n in range(12)])
     flags = ["-t", "cortex-m0", "--integer-io"]
@@ -141,7 +142,9 @@ def test_one_huge_row_costs_the_others_nothing(wherry, tmp_path):
 def test_one_row_is_multiplied_by_int4_where_the_goal_allows(wherry, tmp_path):
     model = write_model(
         tmp_path / "model.onnx",
-        """m (float[1, 128] x) => (float[1, 96] y) { a = MatMul(x, v)  y = Gemm<transB = 1>(a, w) }""",
+        """m (float[1, 128] x) => (float[1, 96] y) {
+          a = MatMul(x, v)  y = Gemm<transB = 1>(a, w)
+        }""",
         v=normal(128, 64),
         w=normal(96, 64),
     )
@@ -201,6 +204,7 @@ def huge_unread_channel(tmp_path):
     return model, save_samples(tmp_path / "samples", inputs(12, 1, 8, 16))
 
 
+@pytest.mark.slow
 def test_only_the_layer_that_needs_them_gets_16_bits(wherry, huge_unread_channel):
     model, folder = huge_unread_channel
     report, path = quantize(wherry, model, folder, "-t", "cortex-m0")
@@ -248,3 +252,24 @@ def test_ties_defeat_only_an_agreement_that_was_asked_for(wherry, tmp_path):
     assert measured(model, output, samples[30:]) > 33
     said = wherry.error("quantize", model, *words, "--min-agreement", 97)
     assert "of its decisions" in said
+
+
+@pytest.mark.slow
+def test_operators_that_changed_by_opset_21_keep_their_meaning(wherry, tmp_path):
+    model = write_model(
+        tmp_path / "model.onnx",
+        """m (float[1, 128] x) => (float[1, 8, 2, 2] y) {
+          a = MatMul(x, w)  picture = Reshape(a, shape)  left, right = Split<axis = 1>(picture)
+          sampled = GridSample<mode = "bicubic">(left, places)
+          most = ReduceMax<axes = [2, 3]>(right)  y = Add(sampled, most)
+        }""",
+        opset=16,
+        w=normal(128, 256),
+        shape=np.int64([1, 16, 4, 4]),
+        places=np.tanh(normal(1, 2, 2, 2)),
+    )
+    samples = inputs(36, 1, 128)
+    folder = save_samples(tmp_path / "samples", samples[:24])
+    _, path = quantize(wherry, model, folder, "--min-snr", 12)
+    assert onnx.load(path).opset_import[0].version == 21
+    assert measured(model, path, samples[24:]) > 17

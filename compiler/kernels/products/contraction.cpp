@@ -29,8 +29,9 @@ class ContractionSchedule {
 public:
   /// Block-quantised weights that are `direct` are multiplied as they are read, with no panel.
   ContractionSchedule(Kernel& k, const Contraction& c, const Epilogue& out, bool direct)
-      : k(k), c(c), out(out), direct(direct), ownsTasks(!k.inTask()), batches(product(pick(out.shape(), c.batch))),
-        rows(product(pick(out.shape(), c.rows))), columns(out.shape()[c.column]),
+      : k(k), c(c), out(out), direct(direct), ownsTasks(!k.inTask()),
+        batches(product(pick(out.shape(), c.batch))), rows(product(pick(out.shape(), c.rows))),
+        columns(out.shape()[c.column]),
         dot(chooseDot(k, c.leftType, c.right, c.sumType, contiguousRun(), packedRows(), c.span)),
         groups{dot.group, c.depth.constant(), c.depth.constant() + c.slack},
         depth(ceilDiv(c.depth, dot.group)),

@@ -127,9 +127,9 @@ private:
 
   void emitInputTile(Index tile, const Pointer& to) {
     std::vector<Index> cell = unflatten(k, grid, tile);
-    std::vector<Pointer> pixels;
+    std::vector<Pointer> pixels(positions);
     for (int at = 0; at < positions; ++at)
-      pixels.push_back(pixelAt(cell, at / side, at % side));
+      pixels[at] = pixelAt(cell, at / side, at % side);
     k.tiles(depth, halves, [&](Index channel, Index count) {
       transformSquare(
           side, transformInput,

@@ -159,6 +159,28 @@ Vector binaryExponential(const Wide& t) {
                            (n + rounder).bitcast(bits) - n.like(rounder).bitcast(bits));
 }
 
+/// log2 x for a positive, finite float32 and then 2^(y log2 x), where float64 has vectors and so is
+/// cheaper than pairs of floats.
+std::pair<Vector, Vector> powerInDoubles(Vector x, Vector y) {
+  auto [exponent, single] = splitLogarithm(x);
+  Vector m = single.convert(DType::F64), s = (m - 1) / (m + 1);
+  Coefficients c =
+      series(2 * std::numbers::log2e, 7, [](int n) { return (2.0 * n - 1) / (2 * n + 1); });
+  Vector logarithm = fma(s, polynomial(s * s, c), exponent.convert(DType::F64));
+  constexpr double kRounder = 0x1.8p52 + 1023;
+  Vector t = logarithm * y.convert(DType::F64), shifted = t + kRounder;
+  Vector fraction = polynomial(t - (shifted - kRounder),
+                               series(1, 10, [](int n) { return std::numbers::ln2 / n; }));
+  return {logarithm.convert(DType::F32),
+          (fraction * powerOfTwo(shifted.bitcast(DType::I64), t)).convert(DType::F32)};
+}
+
+/// The same for any float on any device.
+std::pair<Vector, Vector> powerInPairs(Vector x, Vector y) {
+  Wide logarithm = binaryLogarithm(x);
+  return {logarithm.whole(), binaryExponential(widen(y, x.like(0)) * logarithm)};
+}
+
 /// x P(x²) / Q(x²) up to `limit`, and ±1 from there on.
 Vector oddRational(Vector x, double limit, const Coefficients& p, const Coefficients& q) {
   Vector square = x * x;
@@ -263,14 +285,17 @@ Vector sinInWords(Vector x) { return sineOf(reduceInWords(x, 0)); }
 Vector cosInWords(Vector x) { return sineOf(reduceInWords(x, 1)); }
 
 Vector atan(Vector x) {
-  Vector one = x.like(1), steep = one < abs(x), t = select(steep, one / abs(x), abs(x));
-  // Halving the angle twice leaves a tangent under 0.2.
-  for (int halving = 0; halving < 2; ++halving)
-    t = t / (sqrt(fma(t, t, one)) + 1);
+  // The angle is measured from the nearest of 0, π/4 and π/2, which leaves a tangent under 0.42.
+  Vector one = x.like(1), size = abs(x);
+  Vector steep = x.like(std::numbers::sqrt2 + 1) < size,
+         slanted = x.like(std::numbers::sqrt2 - 1) < size;
+  Vector t = select(steep, -one, select(slanted, size - 1, size)) /
+             select(steep, size, select(slanted, size + 1, one));
   Coefficients c =
-      series(4, isSingle(x) ? 5 : 12, [](int n) { return (1 - 2.0 * n) / (2 * n + 1); });
-  Vector angle = t * polynomial(t * t, c);
-  return copySign(select(steep, x.like(std::numbers::pi / 2) - angle, angle), x);
+      series(1, isSingle(x) ? 9 : 21, [](int n) { return (1 - 2.0 * n) / (2 * n + 1); });
+  Vector nearest = select(steep, x.like(std::numbers::pi / 2),
+                          select(slanted, x.like(std::numbers::pi / 4), x.like(0)));
+  return copySign(fma(t, polynomial(t * t, c), nearest), x);
 }
 
 Vector exp(Vector x) {
@@ -304,12 +329,13 @@ Vector pow(Vector x, Vector y) {
   // The error before the last rounding is a small part of an ulp, so a power that the type can
   // hold, such as 169^0.5 or 10^3, is exact.
   Vector zero = x.like(0), one = x.like(1), infinity = x.like(INFINITY);
-  Wide logarithm = binaryLogarithm(abs(x));
+  Family family = x.emitter().processor().family;
+  bool hasDoubles = isSingle(x) && (family == Family::X86 || family == Family::AArch64);
+  auto [logarithm, power] = (hasDoubles ? powerInDoubles : powerInPairs)(abs(x), y);
   Vector rough =
-      y * select(equal(x, zero), -infinity, select(abs(x) < infinity, logarithm.whole(), abs(x)));
+      y * select(equal(x, zero), -infinity, select(abs(x) < infinity, logarithm, abs(x)));
   Vector inRange = abs(rough) < x.like(formatOf(x).bias + formatOf(x).fraction + 2);
-  Vector size = select(inRange, binaryExponential(widen(y, zero) * logarithm),
-                       select(rough < zero, zero, rough * infinity));
+  Vector size = select(inRange, power, select(rough < zero, zero, rough * infinity));
   size = select(equal(abs(x), one) & equal(y, y), one, size);
   Vector whole = equal(floor(y), y), odd = whole & (floor(y * 0.5) < y * 0.5);
   Vector undefined = (x < x.like(0)) & (x.like(-INFINITY) < x) & (whole ^ whole.like(1));

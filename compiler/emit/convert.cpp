@@ -1,5 +1,6 @@
 // Conversions between element types.
 #include "compiler/emit/emitter.h"
+#include "compiler/emit/gather.h"
 
 #include <cmath>
 
@@ -26,13 +27,30 @@ Vector floatToInteger(Vector x, DType type) {
   double beyond = std::ldexp(1.0, 8 * byteWidth(type) - isSigned);
   Vector safe = select(abs(x) < x.like(beyond), isSigned ? x : atLeast(x, x.like(0)), x.like(0));
   // One lane at a time: few CPUs convert vectors of every width, and QEMU aborts on RVV's way.
-  Vectors scalars;
-  for (int at = 0; at < x.lanes(); ++at)
-    scalars.push_back(isSigned ? emit<arith::FPToSIOp>(safe.lane(at), type)
-                               : emit<arith::FPToUIOp>(safe.lane(at), type));
-  Vector result = Vector::assemble(scalars);
+  auto byLanes = [&] {
+    Vectors scalars;
+    for (int at = 0; at < x.lanes(); ++at)
+      scalars.push_back(isSigned ? emit<arith::FPToSIOp>(safe.lane(at), type)
+                                 : emit<arith::FPToUIOp>(safe.lane(at), type));
+    return Vector::assemble(scalars);
+  };
+  Family family = x.emitter().processor().family;
+  bool hasWords = x.type() == DType::F32 && (family == Family::X86 || family == Family::AArch64);
+  Vector result = hasWords && type == DType::I32 ? emit<arith::FPToSIOp>(safe, type) : byLanes();
   result = select(x <= x.like(-beyond), result.like(-INFINITY), result);
   return select(x.like(beyond) <= x, result.like(INFINITY), result);
+}
+
+/// Most floats that become int64 are positions, and x86 converts vectors only to int32.
+Vector floatToLong(Vector x) {
+  Emitter& k = x.emitter();
+  if (x.type() != DType::F32 || x.lanes() == 1 || k.processor().family != Family::X86)
+    return floatToInteger(x, DType::I64);
+  Vector fits = abs(x) < x.like(0x1p31);
+  Vector words = emit<arith::FPToSIOp>(select(fits, x, x.like(0)), DType::I32);
+  return k.choose(anyLane(fits ^ fits.like(1)),
+                  [&] { return Vectors{floatToInteger(x, DType::I64)}; },
+                  {words.convert(DType::I64)})[0];
 }
 
 } // namespace
@@ -50,7 +68,7 @@ Vector Vector::convert(DType type) const {
   if (isFloat(type_) && isFloat(type))
     return widens ? emit<arith::ExtFOp>(*this, type) : emit<arith::TruncFOp>(*this, type);
   if (isFloat(type_))
-    return floatToInteger(*this, type);
+    return type == DType::I64 ? floatToLong(*this) : floatToInteger(*this, type);
   if (isFloat(type))
     return isSignedInteger(type_) ? emit<arith::SIToFPOp>(*this, type)
                                   : emit<arith::UIToFPOp>(*this, type);

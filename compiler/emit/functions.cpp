@@ -2,6 +2,7 @@
 
 #include "compiler/emit/approximate.h"
 #include "compiler/emit/emitter.h"
+#include "compiler/emit/gather.h"
 #include "compiler/emit/integers.h"
 #include "compiler/graph/axes.h"
 
@@ -35,7 +36,7 @@ Vector integerPower(Vector base, Vector exponent) {
 
 /// Long division of the significands, as integers. Every step is exact, and the number of steps
 /// does not depend on how a device treats NaN or subnormals.
-Vector floatRemainder(Vector a, Vector b) {
+Vector longRemainder(Vector a, Vector b) {
   bool single = a.type() == DType::F32;
   int fraction = single ? 23 : 52, spareBits = single ? 8 : 11;
   auto bitsOf = [&](Vector x) { return x.bitcast(single ? DType::U32 : DType::U64) << 1 >> 1; };
@@ -59,6 +60,22 @@ Vector floatRemainder(Vector a, Vector b) {
     lanes.push_back(select(defined, select(x < y, like, scaled), like.like(NAN)));
   }
   return copySign(Vector::assemble(lanes), a);
+}
+
+/// In float64, a quotient of two float32 below 2^28 is never rounded up to a whole number, and its
+/// whole part's product with the divisor is exact.
+Vector floatRemainder(Vector a, Vector b) {
+  Emitter& k = a.emitter();
+  if (a.type() != DType::F32 || k.processor().vectorBytes == 0 || k.processor().small)
+    return longRemainder(a, b);
+  Vector x = abs(a).convert(DType::F64), y = abs(b).convert(DType::F64), quotient = floor(x / y);
+  Vector quick = copySign((x - quotient * y).convert(DType::F32), a);
+  // A NaN is no less than anything, and a subnormal may have been flushed.
+  auto isNormal = [](Vector z) { return z.like(0x1p-100) < abs(z); };
+  Vector served = (quotient < x.like(0x1p28)) & isNormal(b) & (abs(b) < b.like(INFINITY)) &
+                  (isNormal(a) | equal(a.bitcast(DType::U32) << 1, a.like(0).bitcast(DType::U32)));
+  auto slowly = [&] { return Vectors{longRemainder(a, b)}; };
+  return k.choose(anyLane(served ^ served.like(1)), slowly, {quick})[0];
 }
 
 Vector shift(Fn fn, Vector a, Vector bits) {

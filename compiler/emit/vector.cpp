@@ -44,6 +44,17 @@ bool clampsAtOnce(Vector x, Vector limit) {
   return processor.multiplyByLane && processor.pointerBits == 64 && isConstantNumber(limit);
 }
 
+/// `x`, or NaN where `other` is. On x86 a NaN of all ones is an OR, and leaves `x` to one
+/// instruction.
+Vector orNanOf(Vector other, Vector x) {
+  if (x.lanes() == 1 || x.emitter().processor().family != Family::X86)
+    return select(isNan(other), other, x);
+  DType bits = byteWidth(x.type()) == 8   ? DType::I64
+               : byteWidth(x.type()) == 4 ? DType::I32
+                                          : DType::I16;
+  return (x.bitcast(bits) | -isNan(other).convert(bits)).bitcast(x.type());
+}
+
 Vector splat(Emitter& k, DType type, int lanes, mlir::TypedAttr element) {
   if (lanes > 1)
     element = mlir::DenseElementsAttr::get(cast<mlir::ShapedType>(vectorType(k, type, lanes)),
@@ -188,15 +199,13 @@ Vector atMost(Vector x, Vector high) {
 Vector max(Vector a, Vector b) {
   if (isConstantNumber(a))
     std::swap(a, b);
-  return !isFloat(a.type()) || isConstantNumber(b) ? atLeast(a, b)
-                                                   : select(isNan(b), b, atLeast(a, b));
+  return !isFloat(a.type()) || isConstantNumber(b) ? atLeast(a, b) : orNanOf(b, atLeast(a, b));
 }
 
 Vector min(Vector a, Vector b) {
   if (isConstantNumber(a))
     std::swap(a, b);
-  return !isFloat(a.type()) || isConstantNumber(b) ? atMost(a, b)
-                                                   : select(isNan(b), b, atMost(a, b));
+  return !isFloat(a.type()) || isConstantNumber(b) ? atMost(a, b) : orNanOf(b, atMost(a, b));
 }
 
 Vector abs(Vector x) {

@@ -6,6 +6,7 @@ wherry_graph_library(import
 
 target_sources(wherry_import PRIVATE
   common/geometry.cpp common/halves.cpp common/operands.cpp common/sampling.cpp
+  common/suppression.cpp
   onnx/custom.cpp onnx/cut.cpp onnx/importer.cpp onnx/limits.cpp onnx/model.cpp onnx/node.cpp
   onnx/operators.cpp onnx/order.cpp onnx/squeezes.cpp
   onnx/ops/activations.cpp onnx/ops/attention.cpp

@@ -196,9 +196,10 @@ Expr positionOfExtreme(const Expr& x, int64_t axis, Fn extreme, bool last) {
   g.requireAtLeast(x.size(axis), 1, "the axis has no elements");
   // A NaN is the extreme of its line, and equals nothing.
   Expr matches = equal(x, x.reduce(extreme, {axis})) | isNan(x);
-  Expr positions = iota(g, x.size(axis)).along(axis, x.rank());
+  DType counting = x.size(axis).range().high <= INT32_MAX ? DType::I32 : DType::I64;
+  Expr positions = iota(g, x.size(axis), counting).along(axis, x.rank());
   Expr candidates = select(matches, positions, last ? 0 : x.size(axis));
-  return candidates.reduce(last ? Fn::Max : Fn::Min, {axis});
+  return candidates.reduce(last ? Fn::Max : Fn::Min, {axis}).to(DType::I64);
 }
 
 Expr gelu(const Expr& x, bool byTanh) {
@@ -206,26 +207,6 @@ Expr gelu(const Expr& x, bool byTanh) {
   Expr odd = byTanh ? tanh(x * (x * x * 0.044715 + 1) * (sqrt2 * inv_sqrtpi))
                     : (x * (1 / sqrt2)).map(Fn::Erf);
   return x * 0.5 * (odd + 1);
-}
-
-Expr suppress(const Expr& boxes, const Expr& threshold, const Size& most) {
-  Builder& g = boxes.g();
-  Size count = boxes.size(1);
-  auto areaOf = [](const Expr& b) { return (b.at(0, 2) - b.at(0, 0)) * (b.at(0, 3) - b.at(0, 1)); };
-  Expr areas = areaOf(boxes), at = iota(g, count, DType::I32), first = at.like(0);
-  Values initial{first < count, first, (first >= 0).broadcast({count})};
-  Values results = g.loopWhile(min(most, count), initial, [&](const Size&, const Values& carried) {
-    Expr best(g, carried[1]), box = boxes.take(best, 1);
-    auto overlap = [&](int64_t axis) {
-      Expr high = min(boxes.at(0, axis + 2), box.at(0, axis + 2));
-      return max(high - max(boxes.at(0, axis), box.at(0, axis)), 0);
-    };
-    Expr shared = overlap(0) * overlap(1), either = areas + areaOf(box) - shared;
-    Expr alive = ~((shared > 0) & (shared / either > threshold)) & (at > best) & carried[2];
-    Expr next = select(alive, at, count).total(Fn::Min);
-    return Round{{next < count, next, alive}, {best}};
-  });
-  return {g, results.back()};
 }
 
 } // namespace wherry::graph

@@ -38,8 +38,4 @@ Expr positionOfExtreme(const Expr& x, int64_t axis, Fn extreme, bool last);
 
 Expr gelu(const Expr& x, bool byTanh);
 
-/// Non-maximum suppression. The rows of `boxes` are the two low edges and then the two high ones.
-/// Gives the columns that survive, where each is better than those after it.
-Expr suppress(const Expr& boxes, const Expr& threshold, const Size& most);
-
 } // namespace wherry::graph

@@ -1,19 +1,17 @@
 // The operators that end a detector. Their results have a fixed size, with zeros after the last
 // box.
-#include "compiler/import/common/arrays.h"
+#include "compiler/import/common/suppression.h"
 #include "compiler/import/tflite/operators.h"
 #include "compiler/import/tflite/settings.h"
 
 namespace wherry::tflite_import {
 namespace {
 
-/// The boxes that survive among those that are `eligible`, best first. `boxes` is [4, count].
+/// `boxes` is [4, count].
 Expr survivors(const Expr& boxes, const Expr& scores, const Expr& eligible, const Expr& overlap,
                const Size& most) {
-  Expr candidates = positionsOf(eligible);
-  Expr order = scores.take(candidates, 0).top(0, candidates.count(), /*largest=*/true);
-  candidates = candidates.take(order, 0);
-  return candidates.take(suppress(boxes.take(candidates, 1), overlap, most), 0);
+  auto boxesAt = [&](const Expr& numbers) { return boxes.take(numbers, 1); };
+  return graph::survivors(boxesAt, scores, eligible, overlap, most);
 }
 
 /// From offsets against anchors to the rows top, left, bottom and right.

@@ -1,7 +1,7 @@
 // The operators of object detectors. Each loops over its boxes, so that the work follows their
 // number and size while the memory stays bounded.
-#include "compiler/import/common/arrays.h"
 #include "compiler/import/common/sampling.h"
+#include "compiler/import/common/suppression.h"
 #include "compiler/import/onnx/operators.h"
 
 #include <cmath>
@@ -11,31 +11,42 @@ namespace {
 
 /// A region's bin has at most this many samples along an axis.
 constexpr int64_t kMaxSamples = 4096;
+/// A list of so many boxes costs less than a look at all the scores.
+constexpr int64_t kShortList = 256;
 
 Value importNonMaxSuppression(Node& node) {
   Builder& g = node.g;
   Expr scores = node.ranked(1, 3).widened();
   Size batch = scores.size(0), classes = scores.size(1), count = scores.size(2);
-  Expr given = node.shaped(0, {batch, count, 4}).widened().moveAxis(2, 1);
-  Expr a = given.slice(1, 0, 2), b = given.slice(1, 2, 2);
-  Expr boxes = node.flag("center_point_box") ? concat({a - b * 0.5, a + b * 0.5}, 1)
-                                             : concat({min(a, b), max(a, b)}, 1);
+  Expr boxes = node.shaped(0, {batch, count, 4});
+  bool centred = node.flag("center_point_box");
   auto scalar = [&](size_t at) {
     Expr x = node.optionalInput(at);
     return x && x.count() != 0 ? x.reshape({}) : Expr();
   };
   Size most = scalar(2) ? measureCount(scalar(2), count) : 0;
-  Expr overlap = scalar(3) ? scalar(3).to(boxes.type()) : boxes.like(0), least = scalar(4);
+  Expr overlap = scalar(3) ? scalar(3).to(scores.type()) : scores.like(0), least = scalar(4);
   if (batch * classes * most == 0)
     return g.constant(Tensor(DType::I64, {0, 3}));
+  auto eligible = [&](const Expr& x) {
+    return least ? x > least.to(x.type()) : Expr(g, g.scalar(DType::Bool, 1)).broadcast(x.shape());
+  };
+  // Each class gets a list of this length, and many models set no limit.
+  if (least && most.range().high > kShortList)
+    most = measureCount(eligible(scores).to(DType::I32).sum({2}).total(Fn::Max), most);
 
   Values rows = g.loop(batch * classes, {}, [&](const Size& round, const Values&) {
     Size image = floorDiv(round, classes);
     Expr own = scores.at(0, image).at(0, round - image * classes);
-    Expr candidates = least ? positionsOf(own > least.to(own.type())) : iota(g, count);
-    Expr order = own.take(candidates, 0).top(0, candidates.count(), /*largest=*/true);
-    candidates = candidates.take(order, 0);
-    Expr kept = candidates.take(suppress(boxes.at(0, image).take(candidates, 1), overlap, most), 0);
+    auto boxesAt = [&](const Expr& numbers) {
+      Expr given = boxes.at(0, image).take(numbers, 0).to(scores.type()).moveAxis(1, 0);
+      auto edge = [&](int64_t axis, bool high) {
+        Expr a = given.at(0, axis), b = given.at(0, axis + 2);
+        return centred ? a + b * (high ? 0.5 : -0.5) : a.map(high ? Fn::Max : Fn::Min, b);
+      };
+      return stack({edge(0, false), edge(1, false), edge(0, true), edge(1, true)}, 0);
+    };
+    Expr kept = survivors(boxesAt, own, eligible(own), overlap, most);
     return Round{{}, {kept.pad(0, 0, most - kept.count(), -1)}};
   });
   Expr chosen = Expr(g, rows[0]).flat(), used = positionsOf(chosen >= 0);
@@ -77,16 +88,23 @@ Expr foldBins(const Expr& x, const Expr& pixels, const Expr& image, const Shape&
   return Expr(g, g.loop(down.samples * across.samples, {zeros}, body)[0]).squeeze(0);
 }
 
-/// Stacks what `pool` makes of each region, channels first.
-Value forEachRegion(const Expr& x, const Size& count, llvm::function_ref<Expr(const Size&)> pool) {
-  Values stacked = x.g().loop(count, {}, [&](const Size& region, const Values&) {
-    return Round{{}, {pool(region).to(x.type())}};
-  });
-  return Expr(x.g(), stacked[0]).moveAxis(-1, 1);
+/// Stacks what `pool` makes of the pixels and each region, channels first.
+Value forEachRegion(const Expr& x, const Size& count,
+                    llvm::function_ref<Expr(const Expr&, const Size&)> pool) {
+  constexpr int64_t kLeastChannels = 8, kPixelsPerRegion = 1024;
+  Builder& g = x.g();
+  Expr pixels = pixelsOf(x.widened());
+  // A model's input lies in planes. To carry it is to copy it once, with its channels innermost.
+  bool carries = isa<mlir::BlockArgument>(Value(x)) && x.size(1).estimate() >= kLeastChannels &&
+                 count.estimate() * kPixelsPerRegion >= product(pixels.shape(0, 2)).estimate();
+  auto body = [&](const Size& region, const Values& carried) {
+    return Round{carried, {pool(carries ? Expr(g, carried[0]) : pixels, region).to(x.type())}};
+  };
+  return Expr(g, g.loop(count, Values(carries, pixels), body).back()).moveAxis(-1, 1);
 }
 
 Value importRoiAlign(Node& node) {
-  Expr x = node.ranked(0, 4), pixels = pixelsOf(x.widened());
+  Expr x = node.ranked(0, 4);
   Size count = node.ranked(1, 2).size(0);
   Expr images = node.shaped(2, {count}).to(DType::I64);
   Shape outputs{node.positive("output_height", 1), node.positive("output_width", 1)};
@@ -98,7 +116,7 @@ Value importRoiAlign(Node& node) {
   Expr corners =
       node.shaped(1, {count, 4}).widened() * node.real("spatial_scale", 1) - 0.5 * centred;
 
-  return forEachRegion(x, count, [&](const Size& region) {
+  return forEachRegion(x, count, [&](const Expr& pixels, const Size& region) {
     auto binsOf = [&](int64_t axis) {
       Expr box = corners.at(0, region), start = box.at(0, 1 - axis);
       Expr extent = box.at(0, 3 - axis) - start;
@@ -121,14 +139,14 @@ Value importRoiAlign(Node& node) {
 }
 
 Value importMaxRoiPool(Node& node) {
-  Expr x = node.ranked(0, 4), pixels = pixelsOf(x.widened());
+  Expr x = node.ranked(0, 4);
   Expr regions = node.shaped(1, {node.ranked(1, 2).size(0), 5}).widened();
   Dims outputs = node.extents("pooled_shape", 2, 1);
   // Corners round away from zero.
   Expr scaled = regions * node.real("spatial_scale", 1), rounded = floor(abs(scaled) + 0.5);
   Expr corners = select(scaled < 0, -rounded, rounded);
 
-  return forEachRegion(x, regions.size(0), [&](const Size& region) {
+  return forEachRegion(x, regions.size(0), [&](const Expr& pixels, const Size& region) {
     auto binsOf = [&](int64_t axis) {
       Expr box = corners.at(0, region), start = box.at(0, 2 - axis);
       Expr step = max(box.at(0, 4 - axis) - start + 1, 1) / outputs[axis];

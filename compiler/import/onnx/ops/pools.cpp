@@ -4,6 +4,9 @@
 namespace wherry::onnx_import {
 namespace {
 
+/// Col2Im scatters its elements where more blocks than this overlap along an axis.
+constexpr int64_t kMostLayers = 8;
+
 Geometry poolGeometry(Node& node) {
   Geometry geometry = geometryOf(node, node.input(0, 3));
   geometry.slide(node.g, node.flag("ceil_mode"));
@@ -103,6 +106,24 @@ Value importMaxUnpool(Node& node) {
       .reshape(shape);
 }
 
+/// Adds up blocks [..., taps, blocks, ...] that start `stride` apart, into one axis in place of
+/// those two. The taps of one stride do not overlap, so each such layer is a shifted copy.
+Expr overlapAdd(const Expr& x, int64_t axis, int64_t stride) {
+  int64_t layers = ceilDiv(x.size(axis).constant(), stride);
+  Expr sum;
+  for (int64_t layer = 0; layer < layers; ++layer) {
+    Size taps = min(x.size(axis) - layer * stride, stride);
+    Shape before(x.rank(), 0), after = before;
+    before[axis + 1] = layer;
+    after[axis + 1] = layers - 1 - layer;
+    after[axis] = stride - taps;
+    Value shifted = x.g().pad(x.slice(axis, layer * stride, taps), x.like(0), before, after);
+    sum = sum ? sum + shifted : x.like(shifted);
+  }
+  Shape shape = join(x.shape(0, axis), {sum.size(axis + 1) * stride});
+  return sum.moveAxis(axis, axis + 1).reshape(join(shape, x.shape(axis + 2)));
+}
+
 // Adds each column into a padded image, and then crops that.
 Value importCol2Im(Node& node) {
   Builder& g = node.g;
@@ -123,12 +144,28 @@ Value importCol2Im(Node& node) {
   }
   g.requireEqual(x.size(2), product(blocks), "its number of blocks does not fit its image");
   Size channels = g.abbreviate(divide(g, x.size(1), product(taps), "rows"));
-  Expr positions = flatPositions(Geometry::tapCoordinates(g, window, taps, blocks), padded);
-  Size planes = x.size(0) * channels;
-  Expr image =
-      x.filled({planes, product(padded)}, 0)
-          .scatter(positions.along(1, 2), x.reshape({planes, positions.count()}), 1, Fn::Add)
-          .reshape(join({x.size(0), channels}, padded));
+  auto hasFewLayers = [&](size_t axis) {
+    return taps[axis].isConstant() && window.dilations[axis] == 1 &&
+           taps[axis].constant() >= window.strides[axis] &&
+           taps[axis].constant() <= kMostLayers * window.strides[axis];
+  };
+  Expr image;
+  if (isFloat(x.type()) && llvm::all_of(llvm::seq(rank), hasFewLayers)) {
+    image = x.widened().reshape(join(join({x.size(0), channels}, taps), blocks));
+    // From the last axis on, each one's taps move in front of its blocks.
+    for (int64_t axis = rank - 1; axis >= 0; --axis) {
+      int64_t place = 2 + 2 * axis;
+      image = overlapAdd(image.moveAxis(2 + axis, place), place, window.strides[axis]);
+      image = image.fitted(place, padded[axis]);
+    }
+    image = image.to(x.type());
+  } else {
+    Expr positions = flatPositions(Geometry::tapCoordinates(g, window, taps, blocks), padded);
+    Size planes = x.size(0) * channels;
+    image = x.filled({planes, product(padded)}, 0)
+                .scatter(positions.along(1, 2), x.reshape({planes, positions.count()}), 1, Fn::Add)
+                .reshape(join({x.size(0), channels}, padded));
+  }
   for (size_t axis = 0; axis < rank; ++axis)
     image = image.slice(axis + 2, pads[axis], sizes[axis]);
   return image;

@@ -84,6 +84,10 @@ public:
     ofIntegers = !isFloat(type);
     std::vector<Axis> axes = axesOf(x);
     Expr copies = keepsShape(axes);
+    // Copies commute, and those along the last axis cost the most: they go where there are fewest.
+    if (mode == "nearest" && !axes.empty() &&
+        axes.back().to.estimate() > axes.back().from.estimate())
+      std::ranges::reverse(axes);
     for (const Axis& axis : axes) {
       bool whole = !axis.start || (scalarOf(axis.start) == 0.0 && scalarOf(axis.end) == 1.0);
       if (axis.from == axis.to && scalarOf(axis.scale) == 1.0 && whole)

@@ -2,6 +2,8 @@
 #include "compiler/import/common/orders.h"
 #include "compiler/import/onnx/operators.h"
 
+#include <bit>
+
 namespace wherry::onnx_import {
 namespace {
 
@@ -47,18 +49,51 @@ Results importUnique(Node& node) {
   return Values{x.take(firsts, axis), firsts, groups, counts};
 }
 
-/// How often each row of `pool` occurs in each row of `text`, at up to `skips` gaps between items.
-Expr countNgrams(const Expr& text, const Expr& pool, int64_t skips) {
+/// For each n-gram of `items`, the last column of `sorted` that is not after it, or else the first.
+Expr search(const Expr& sorted, const Exprs& items) {
+  int64_t count = sorted.size(1).constant();
+  Expr place = Expr(sorted.g(), sorted.g().scalar(DType::I32, 0)).broadcast(items[0].shape());
+  for (int64_t step = std::bit_floor(uint64_t(count - 1)); step > 0; step /= 2) {
+    Expr next = min(place + step, count - 1), reaches;
+    for (int64_t at = std::ssize(items) - 1; at >= 0; --at) {
+      Expr entry = sorted.at(0, at).take(next, 0);
+      reaches =
+          reaches ? (entry < items[at]) | (equal(entry, items[at]) & reaches) : entry <= items[at];
+    }
+    place = select(reaches, next, place);
+  }
+  return place;
+}
+
+/// How often each run of `n` in `pool` occurs in each row of `text`, with up to `skips` between
+/// its items.
+Expr countNgrams(const Expr& text, ArrayRef<int64_t> pool, int64_t n, int64_t skips) {
   Builder& g = text.g();
-  Size length = text.size(1), n = pool.size(1), gaps = n == 1 ? 1 : min(length, skips + 1);
-  Expr none = text.filled({text.size(0), pool.size(0)}, 0).to(DType::F32);
-  Values counted = g.loop(gaps * length, {none}, [&](const Size& round, const Values& carried) {
-    Expr number(g, g.size(round)), at = iota(g, n) * (number / length + 1) + number % length;
-    Expr items = text.take(min(at, length - 1), 1).unsqueeze(1);
-    Expr found = (equal(items, pool) & (at < length)).reduce(Fn::Min, {2}).squeeze(2);
-    return Round{{found.to(DType::F32) + carried[0]}};
+  std::map<Dims, Dims> numbersOf;
+  for (int64_t number = 0; number < pool.size() / n; ++number)
+    numbersOf[pool.slice(number * n, n).vec()].push_back(number);
+  Dims distinct, placeOf(pool.size() / n);
+  for (auto [place, entry] : llvm::enumerate(numbersOf)) {
+    llvm::append_range(distinct, entry.first);
+    for (int64_t number : entry.second)
+      placeOf[number] = place;
+  }
+  int64_t count = numbersOf.size();
+  Expr sorted(g, g.constant(Tensor::fromIntegers(DType::I64, {count, n}, distinct)));
+  sorted = sorted.moveAxis(1, 0);
+  Size length = text.size(1), gaps = n == 1 ? 1 : min(length, skips + 1);
+  Expr none = text.filled({text.size(0), count}, 0).to(DType::F32), at = iota(g, length);
+  Values counted = g.loop(gaps, {none}, [&](const Size& round, const Values& carried) {
+    Exprs items{text};
+    for (int64_t item = 1; item < n; ++item)
+      items.push_back(text.take(min(at + (round + 1) * item, length - 1), 1));
+    Expr place = search(sorted, items), found = at + (round + 1) * (n - 1) < length;
+    for (int64_t item = 0; item < n; ++item)
+      found = found & equal(sorted.at(0, item).take(place, 0), items[item]);
+    return Round{{Expr(g, carried[0]).scatter(place, found.to(DType::F32), 1, Fn::Add)}};
   });
-  return {g, counted[0]};
+  return Expr(g, counted[0])
+      .take(g.constant(Tensor::fromIntegers(DType::I64, {std::ssize(placeOf)}, placeOf)), 1);
 }
 
 Value importTfIdfVectorizer(Node& node) {
@@ -75,10 +110,9 @@ Value importTfIdfVectorizer(Node& node) {
   Exprs found;
   for (int64_t n = 1; n < starts.size(); ++n) {
     int64_t count = (starts[n] - starts[n - 1]) / n;
-    Expr grams(g, g.constant(Tensor::fromIntegers(
-                      DType::I64, {count, n}, std::span(pool).subspan(starts[n - 1], count * n))));
+    ArrayRef<int64_t> grams = ArrayRef(pool).slice(starts[n - 1], count * n);
     found.push_back(count > 0 && shortest <= n && n <= longest
-                        ? countNgrams(text, grams, skips)
+                        ? countNgrams(text, grams, n, skips)
                         : text.filled({text.size(0), count}, 0).to(DType::F32));
   }
   Expr counts = concat(found, 1);

@@ -88,9 +88,7 @@ Value importMelWeightMatrix(Node& node) {
 Operators signalOperators() {
   return {
       {"BlackmanWindow", [](Node& node) { return cosineWindow(node, {0.42, -0.5, 0.08}); }},
-      {.name = "DFT",
-       .import = importDft,
-       .note = "Time and memory grow with the square of a length that is prime or not fixed."},
+      {"DFT", importDft},
       {"HammingWindow", importHammingWindow},
       {"HannWindow", [](Node& node) { return cosineWindow(node, {0.5, -0.5}); }},
       {"MelWeightMatrix", importMelWeightMatrix},

@@ -8,6 +8,7 @@
 #include "compiler/kernels/generate.h"
 #include "compiler/memory/layout.h"
 #include "compiler/memory/least_memory.h"
+#include "compiler/memory/reductions.h"
 #include "compiler/memory/state.h"
 #include "compiler/rewrite/cameras.h"
 #include "compiler/rewrite/quantized/steps.h"
@@ -64,6 +65,12 @@ void narrowProducts(Graph graph, const Job& job) {
   Processor likeGpu = gpu && gpu->dot ? Processor{.features = {"neon", "dotprod"}} : Processor();
   graph::narrowProducts(graph, gpu ? likeGpu : job.target.processor);
 }
+/// A GPU's windows want channels innermost, whatever vectors the CPU beside it has.
+void chooseLayouts(Graph graph, const Job& job) {
+  Processor processor = job.target.processor;
+  processor.vectorBytes = job.target.gpu ? 0 : processor.vectorBytes;
+  graph::chooseLayouts(graph, processor);
+}
 void storeAsHalves(Graph graph, const Job& job) { graph::storeAsHalves(graph, !job.target.gpu); }
 void runInBands(Graph graph, const Job& job);
 
@@ -104,8 +111,9 @@ constexpr Stage kTargetStages[] = {
     {"run-in-bands", runInBands, withArenaLimit},
     {"pad-gpu-channels", run<gpu::padChannels>, onGpu},
     {"update-in-place", run<graph::updateInPlace>, withStates},
-    {"choose-layouts", run<graph::chooseLayouts>},
+    {"choose-layouts", chooseLayouts},
     {"keep-in-cache", run<keepInCache>, withCaches},
+    {"fuse-reductions", run<graph::fuseReductions>, onCpu},
     {"align-gpu-results", run<gpu::alignResults>, onGpu},
     {"split-gpu-layers", run<gpu::splitLayers>, onGpu},
     {"fuse-gpu-attention", run<gpu::fuseAttention>, onGpu},

@@ -5,16 +5,11 @@
 #include <cmath>
 
 namespace wherry {
-namespace {
-
-/// Moves as much of `rest` to `total` as that can hold.
 void carry(Vector& total, Vector& rest) {
   Vector sum = total + rest;
   rest = select(abs(sum) < sum.like(INFINITY), rest - (sum - total), sum.like(0));
   total = sum;
 }
-
-} // namespace
 
 Vectors loopOfSums(Emitter& k, Index begin, Index end, int64_t step, const SumLength& length,
                    const Vectors& initial, function_ref<Vectors(Index, Vectors)> body) {

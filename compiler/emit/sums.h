@@ -19,6 +19,9 @@ struct SumLength {
   bool isShort() const { return Size(mostAtOnce).isAtLeast(rounds * termsPerRound); }
 };
 
+/// Moves as much of `rest` to `total` as that can hold.
+void carry(Vector& total, Vector& rest);
+
 /// Emitter::loop(), for a `body` that only adds terms to the values that it carries.
 Vectors loopOfSums(Emitter& k, Index begin, Index end, int64_t step, const SumLength& length,
                    const Vectors& initial, function_ref<Vectors(Index, Vectors)> body);

@@ -4,6 +4,10 @@
 
 namespace wherry {
 
+/// Folds `terms(i)` for i below `count`.
+Vectors foldTerms(Kernel& k, graph::Fn fn, const Vectors& identities, const Size& count,
+                  function_ref<Vectors(Index)> terms);
+
 /// Folds a row of `length` elements with `fn`, to a scalar. `load` gives the vector at a position.
 Vector foldRow(Kernel& k, graph::Fn fn, DType type, const Size& length,
                function_ref<Vector(Index, Lanes)> load);

@@ -8,6 +8,8 @@
 #include "compiler/kernels/scalar/scalar.h"
 #include "compiler/kernels/schedules.h"
 #include "compiler/memory/footprint.h"
+#include "compiler/memory/layout.h"
+#include "compiler/memory/reductions.h"
 #include "compiler/memory/state.h"
 
 #include <llvm/ADT/TypeSwitch.h>
@@ -26,6 +28,8 @@ std::string scheduleLayer(Kernel& k, LayerOp layer) {
     return scheduleAttention(k, *parts, layer);
   if (llvm::isa_and_present<AttentionOp>(layer.getAnchor()))
     return scheduleAttention(k, layer);
+  if (isFusedReduction(layer))
+    return scheduleFusedReductions(k, layer);
   if (partsOf(layer).size() > 1)
     return scheduleLines(k, layer);
   if (std::optional<std::string> chosen = scheduleScalar(k, layer))
@@ -33,6 +37,8 @@ std::string scheduleLayer(Kernel& k, LayerOp layer) {
   Epilogue out(k, layer);
   if (!layer.getAnchor())
     return scheduleMaps(k, out);
+  if (slidesOverPlanes(layer.getAnchor(), k.processor()))
+    return schedulePlanar(k, layer.getAnchor(), out);
   return llvm::TypeSwitch<Operation*, std::string>(layer.getAnchor())
       .Case<IotaOp, SizesOp, PadOp, GatherOp, ScatterOp, TopOp, AccumulateOp, ReduceOp, SoftmaxOp,
             NormalizeOp, MatMulOp, ScaledMatMulOp, ScaledRowsOp, QuantizeBlocksOp, ConvOp,

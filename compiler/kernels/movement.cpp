@@ -42,6 +42,50 @@ Vector positionsAt(Kernel& k, const Size& length, Vector indices, Lanes lanes) {
   return k.choose(anyLane(outside(indices)), mend, {indices})[0];
 }
 
+/// Constant indices that enlarge or pad an axis mostly pick each vector from a few neighbours, in
+/// one way. This is that way, as steps from the first lane's index, or empty.
+Dims usualSteps(GatherOp op, int lanes) {
+  const Tensor* tensor = constantOf(op.getIndices());
+  if (!tensor || lanes == 1 || tensor->count() != tensor->dims()[op.getAxis()])
+    return {};
+  Dims indices = tensor->toIntegers();
+  int64_t length = sizeOf(op.getInput(), op.getAxis()).range().low,
+          vectors = indices.size() / lanes;
+  if (!llvm::all_of(indices, [&](int64_t index) { return index >= 0 && index < length; }))
+    return {};
+  std::map<Dims, int64_t> seen;
+  for (int64_t at = 0; at < vectors; ++at) {
+    Dims steps = ArrayRef(indices).slice(at * lanes, lanes).vec();
+    for (int64_t& step : steps)
+      step -= indices[at * lanes];
+    if (std::ranges::min(steps) == 0 && std::ranges::max(steps) < lanes &&
+        ++seen[steps] * 2 > vectors)
+      return steps;
+  }
+  return {};
+}
+
+/// The elements of a row at indices that are in range, by one load where they are `steps` apart.
+Vector pickNeighbours(Kernel& k, const Pointer& row, Vector indices, const Dims& steps) {
+  int lanes = indices.lanes();
+  Vector first = indices.lane(0);
+  Condition unusual =
+      anyLane(equal(indices, first.broadcast(lanes) + Vector::integers(k, indices.type(), steps)) ^
+              Vector::constant(k, DType::Bool, lanes, 1));
+  auto together = [&] {
+    Vector near = (row + first.toIndex()).load({lanes, std::ranges::max(steps) + 1});
+    return Vectors{pickLanes(near, near, steps)};
+  };
+  auto apart = [&] {
+    Vectors elements;
+    for (int lane = 0; lane < lanes; ++lane)
+      elements.push_back((row + indices.lane(lane).toIndex()).load());
+    return Vectors{Vector::assemble(elements)};
+  };
+  Vectors usual = k.choose(!unusual, together, {Vector::constant(k, row.type(), lanes, 0)});
+  return k.choose(unusual, apart, usual)[0];
+}
+
 } // namespace
 
 std::string schedule(Kernel& k, IotaOp op, const Epilogue& out) {
@@ -90,11 +134,17 @@ std::string schedule(Kernel& k, GatherOp op, const Epilogue& out) {
   size_t data = with.addSource(input), indices = with.addSource(k.view(op.getIndices()));
 
   Positions positions(op.getIndices(), sizeOf(op.getInput(), op.getAxis()));
+  Dims steps = k.processor().small || k.isa().wide ? Dims() : usualSteps(op, k.lanes());
   forEachVector(k, with, [&](const Epilogue& at, int64_t axis, Lanes lanes) {
     const View &from = at.views()[data], &chosen = at.views()[indices];
     if (chosen.stride(axis).is(0)) {
       Pointer row = from.pointer() + positionAt(k, positions, chosen.pointer()) * step;
       at.store(axis, lanes, row.load(lanes, from.stride(axis)));
+      return;
+    }
+    if (lanes.all() && from.stride(axis).is(0) && step.is(1) && !steps.empty()) {
+      at.store(axis, lanes,
+               pickNeighbours(k, from.pointer(), at.load(indices, axis, lanes), steps));
       return;
     }
     if (lanes.width > 1 && byteWidth(dtypeOf(op)) >= 4 && from.stride(axis).is(0) && step.is(1) &&

@@ -22,16 +22,6 @@ Vectors applyEach(Fn fn, Vectors totals, const Vectors& terms) {
   return totals;
 }
 
-/// Folds `terms(i)` for i below `count`.
-Vectors foldTerms(Kernel& k, Fn fn, const Vectors& identities, const Size& count,
-                  function_ref<Vectors(Index)> terms) {
-  auto fold = [&](Index at, const Vectors& totals) { return applyEach(fn, totals, terms(at)); };
-  if (fn != Fn::Add)
-    return k.loop(0, k.size(count), 1, identities, fold);
-  return loopOfSums(k, 0, k.size(count), 1, {.rounds = count, .mostAtOnce = kTermsInBlock},
-                    identities, fold);
-}
-
 struct Reduction {
   Fn fn;
   DType type;
@@ -94,6 +84,15 @@ void reduceAlongRows(Kernel& k, const Reduction& r, const Epilogue& out) {
 }
 
 } // namespace
+
+Vectors foldTerms(Kernel& k, Fn fn, const Vectors& identities, const Size& count,
+                  function_ref<Vectors(Index)> terms) {
+  auto fold = [&](Index at, const Vectors& totals) { return applyEach(fn, totals, terms(at)); };
+  if (fn != Fn::Add)
+    return k.loop(0, k.size(count), 1, identities, fold);
+  return loopOfSums(k, 0, k.size(count), 1, {.rounds = count, .mostAtOnce = kTermsInBlock},
+                    identities, fold);
+}
 
 Vector foldRow(Kernel& k, Fn fn, DType type, const Size& length,
                function_ref<Vector(Index, Lanes)> load) {

@@ -28,6 +28,11 @@ std::string schedule(Kernel& k, graph::ConvTransposeOp op, const Epilogue& out);
 std::string schedule(Kernel& k, graph::PoolOp op, const Epilogue& out);
 std::string schedule(Kernel& k, graph::CustomOp op, const Epilogue& out);
 
+/// For a layer that fuseReductions has made.
+std::string scheduleFusedReductions(Kernel& k, graph::LayerOp layer);
+/// For a pool or a convolution that slidesOverPlanes().
+std::string schedulePlanar(Kernel& k, Operation* op, const Epilogue& out);
+
 /// Whether a layer that fuseAttention proposes is faster than its three parts.
 bool suitsAttention(graph::LayerOp layer);
 std::string scheduleAttention(Kernel& k, graph::Attention parts, graph::LayerOp layer);

@@ -11,6 +11,7 @@
 #include "compiler/memory/layout.h"
 
 #include "compiler/graph/window.h"
+#include "compiler/isa/isa.h"
 #include "compiler/memory/place.h"
 #include "compiler/memory/state.h"
 #include "compiler/rewrite/rewrites.h"
@@ -185,8 +186,11 @@ private:
       return placeCustom(layer);
     if (std::optional<unsigned> output = stateWrittenBy(layer))
       return setPlace(layer, {Storage::Output, *output, 0, placeOf(anchor->getOperand(0)).strides});
-    std::optional<int64_t> axis = vectorAxisOf(layer);
-    if (axis && !canRead(anchor, *axis))
+    bool planar = anchor && slidesOverPlanes(anchor, processor_);
+    std::optional<int64_t> axis = planar ? rankOf(layer) - 1 : vectorAxisOf(layer);
+    if (auto gather = llvm::dyn_cast_if_present<GatherOp>(anchor))
+      axis = axisOfRows(gather, layer);
+    if (axis && !planar && !canRead(anchor, *axis))
       anchor->setOperand(0, reordered(anchor->getOperand(0), layer,
                                       withInnermost(orderOf(anchor->getOperand(0)), *axis)));
     Axes order = preferredOrder(layer, axis);
@@ -194,6 +198,22 @@ private:
     if (place && axis && place->strides[*axis] != 1 && sizeOf(layer, *axis) != 1)
       place.reset();
     setPlace(layer, place ? *place : allocate(layer, order));
+  }
+
+  /// Where several gathers sample each channel of an image at the same places, one copy with the
+  /// channels innermost lets them all load whole vectors. This is that axis.
+  std::optional<int64_t> axisOfRows(GatherOp gather, LayerOp layer) const {
+    constexpr int64_t kLeastChannels = 8, kFewestCorners = 4;
+    Value x = gather.getInput(), indices = gather.getIndices();
+    int64_t axis = rankOf(x) - 1;
+    if (processor_.vectorBytes == 0 || processor_.small || constantOf(indices) ||
+        axis == gather.getAxis() || sizeOf(indices, axis) != 1 ||
+        sizeOf(x, axis).estimate() < kLeastChannels || placeOf(x).strides[gather.getAxis()] != 1 ||
+        countOf(layer).estimate() * kFewestCorners < countOf(x).estimate())
+      return std::nullopt;
+    bool copied = reorderings_.contains(
+        {x.getAsOpaquePointer(), layer->getBlock(), withInnermost(orderOf(x), axis)});
+    return copied || x.hasNUsesOrMore(2) ? std::optional(axis) : std::nullopt;
   }
 
   /// A user's function knows no strides.
@@ -244,9 +264,22 @@ private:
 
   void placeView(Operation* view) {
     Value x = view->getOperand(0);
-    if (!viewed(placeOf(x), view))
-      view->setOperand(0, reordered(x, view, orderForReshape(cast<ReshapeOp>(view))));
+    if (!viewed(placeOf(x), view)) {
+      std::optional<Place> output = outputFor(cast<ReshapeOp>(view));
+      view->setOperand(0, output ? copyTo(*output, x, view)
+                                 : reordered(x, view, orderForReshape(cast<ReshapeOp>(view))));
+    }
     setPlace(view, *viewed(placeOf(view->getOperand(0)), view));
+  }
+
+  /// Where a reshape's input would lie in the output that is its only reader.
+  std::optional<Place> outputFor(ReshapeOp reshape) {
+    if (!reshape->hasOneUse() || !isa<mlir::func::ReturnOp>(*reshape->user_begin()))
+      return std::nullopt;
+    Value x = reshape.getInput();
+    std::optional<Place> place =
+        reshaped(endPlace(*reshape->use_begin()), shapeOf(reshape), shapeOf(x));
+    return place && isKnownWith(*place, x) && viewed(*place, reshape) ? place : std::nullopt;
   }
 
   void placeConcat(ConcatOp concat) {
@@ -345,6 +378,27 @@ private:
 };
 
 } // namespace
+
+bool slidesOverPlanes(Operation* anchor, const Processor& processor) {
+  constexpr int64_t kLeastPixels = 16, kFewChannels = 3, kMostRows = 32, kMostSpan = 1024;
+  if (!isa<PoolOp, ConvOp>(anchor) || processor.vectorBytes == 0 || processor.small ||
+      instructionSetOf(processor).wide)
+    return false;
+  Value x = anchor->getOperand(0), y = anchor->getResult(0);
+  Window window = windowOf(anchor);
+  Size step = placeOf(x).strides.back();
+  if (window.rank() == 0 || (step != 0 && step != 1) ||
+      shapeOf(y).back().estimate() < kLeastPixels || window.tapCount() == 0 ||
+      window.tapCount() > kMostRows * window.taps.back() ||
+      window.span(window.rank() - 1) > kMostSpan || window.strides.back() > kLeastPixels)
+    return false;
+  bool few = Size(kFewChannels).isAtLeast(sizeOf(x, 1)), floats = isFloat(dtypeOf(x));
+  if (auto conv = dyn_cast<ConvOp>(anchor))
+    return few && floats && window.tapCount() <= kMostSpan && sizeOf(y, 1) == sizeOf(x, 1) &&
+           sizeOf(conv.getFilter(), 1) == 1;
+  // Many channels would fill vectors, but a pool does too little to pay for moving them inside.
+  return few || (floats && window.strides.back() <= 2);
+}
 
 Place allocate(Shape& buffers, Value value, const Axes& order) {
   // In a branch that is not taken, nothing has checked that the sizes make sense.

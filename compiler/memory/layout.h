@@ -13,4 +13,8 @@ Place allocate(Shape& buffers, Value value, const Axes& order);
 /// A layer just before `user` that copies `x`.
 LayerOp copyTo(const Place& place, Value x, Operation* user);
 
+/// Whether this is a window whose input has its place, with neighbouring pixels side by side, and
+/// whose vectors should be of those and not of channels.
+bool slidesOverPlanes(Operation* anchor, const Processor& processor);
+
 } // namespace wherry::graph

@@ -1,4 +1,5 @@
-// f(view(x), y) becomes view(f(x, inverse view(y))), where nothing else reads x or its view.
+// f(view(x), y) becomes view(f(x, inverse view(y))), where nothing else reads x or its view. So
+// does a reduction of what maps or a broadcast give, which then need not be stored.
 #include "compiler/rewrite/builder/builder.h"
 #include "compiler/rewrite/rewrites.h"
 
@@ -70,10 +71,57 @@ MapOp hoistOnce(MapOp map, size_t at) {
   return hoisted.getDefiningOp<MapOp>();
 }
 
+/// The axes of a view's input that hold the elements of `axes` of its result and no others.
+std::optional<Axes> axesBefore(Operation* view, const Axes& axes) {
+  if (auto transpose = dyn_cast<TransposeOp>(view))
+    return pick(transpose.getOrder().vec(), axes);
+  Axes before;
+  auto isFolded = [&](int64_t axis) { return llvm::is_contained(axes, axis); };
+  for (const ReshapeGroup& group :
+       reshapeGroups(shapeOf(view->getOperand(0)), shapeOf(view->getResult(0)))) {
+    if (group.to.empty() || llvm::any_of(group.to, isFolded) != llvm::all_of(group.to, isFolded))
+      return std::nullopt;
+    if (isFolded(group.to[0]))
+      llvm::append_range(before, group.from);
+  }
+  return before;
+}
+
+/// Moves `reduce` above one view, and returns it in its new place.
+ReduceOp hoistOnce(ReduceOp reduce) {
+  Value x = reduce.getInput(), source = x;
+  for (int views = 0; views < kMaxViews && source.hasOneUse() &&
+                      llvm::isa_and_present<ReshapeOp, TransposeOp>(source.getDefiningOp());
+       ++views)
+    source = source.getDefiningOp()->getOperand(0);
+  if (source == x || dtypeOf(x) != dtypeOf(reduce) || !source.hasOneUse() ||
+      !llvm::isa_and_present<MapOp, BroadcastOp>(source.getDefiningOp()))
+    return nullptr;
+  Operation* view = x.getDefiningOp();
+  std::optional<Axes> axes = axesBefore(view, reduce.getAxes().vec());
+  if (!axes || axes->empty())
+    return nullptr;
+  Builder g(reduce);
+  Value hoisted = g.reduce(reduce.getFn(), view->getOperand(0), *axes);
+  auto transpose = dyn_cast<TransposeOp>(view);
+  replace(reduce, transpose ? g.transpose(hoisted, transpose.getOrder().vec())
+                            : g.reshape(hoisted, shapeOf(reduce)));
+  view->erase();
+  return hoisted.getDefiningOp<ReduceOp>();
+}
+
 } // namespace
 
 void hoistMaps(Graph graph) {
-  for (MapOp map : operationsOf<MapOp>(graph)) {
+  std::vector<Operation*> operations = operationsOf(graph);
+  std::erase_if(operations, [](Operation* op) { return !isa<MapOp, ReduceOp>(op); });
+  for (Operation* op : operations) {
+    auto map = dyn_cast<MapOp>(op);
+    if (!map) {
+      for (auto reduce = cast<ReduceOp>(op); reduce;)
+        reduce = hoistOnce(reduce);
+      continue;
+    }
     // A map follows one operand only: each move puts a view on the others, which would draw it
     // back.
     MapOp moved;

@@ -40,18 +40,22 @@ bool deepenByRow(Contraction& c, const Layout& input, const Window& window, cons
   return planar;
 }
 
-/// `filter` is [group, taps..., input channel, output channel]. Without `line`, it makes all.
+Epilogue inGroups(const Epilogue& out, int64_t groups) {
+  return out.rearranged([&](const Layout& layout) { return layout.split(1, groups); });
+}
+
+/// `out` is [image, group, channel, spatial..., phases...], and `filter` [group, phases...,
+/// taps..., input channel, output channel]. All phases read the same inputs. Without `line`, it
+/// makes all.
 template <typename Op>
 std::string scheduleDirect(Kernel& k, Op op, const Layout& filter, const Window& window,
-                           const Epilogue& ungrouped, const Line* line = nullptr) {
+                           const Epilogue& out, const Line* line = nullptr) {
   Value x = op.getInput(), weights = op.getFilter();
   int64_t groups = filter.shape[0].constant(), rank = window.rank();
-  // From here on, tensors are [image, group, channel, spatial...].
-  Epilogue out =
-      ungrouped.rearranged([&](const Layout& layout) { return layout.split(1, groups); });
+  Axes phases = axesBetween(3 + rank, out.shape().size());
   View input = line ? line->input : k.view(x);
   input.layout = input.layout.split(1, groups);
-  Contraction c{.batch = {1},
+  Contraction c{.batch = join({1}, phases),
                 .rows = line ? Axes{4} : join({0}, axesBetween(3, 3 + rank)),
                 .column = 2,
                 .taps = window.taps,
@@ -63,7 +67,7 @@ std::string scheduleDirect(Kernel& k, Op op, const Layout& filter, const Window&
                 .span = spanOf(op),
                 .rightLayout = filter};
   bool planar = c.leftType != c.sumType && !isFloat(c.sumType) && constantOf(weights) &&
-                deepenByRow(c, input.layout, window, out.shape().back());
+                phases.empty() && deepenByRow(c, input.layout, window, out.shape().back());
 
   // The input at each pixel's first tap.
   View corners = input;
@@ -84,7 +88,8 @@ std::string scheduleDirect(Kernel& k, Op op, const Layout& filter, const Window&
   if (int64_t length = c.depth.constant() + c.slack; !unsafe.empty())
     zeros = k.constant(Tensor::fromIntegers(dtypeOf(x), {length}, Dims(length, op.getFill())));
 
-  c.left = [&](Index group, Index pixel) -> Contraction::Row {
+  c.left = [&](Index batch, Index pixel) -> Contraction::Row {
+    Index group = batch / k.size(product(pick(out.shape(), phases)));
     Pointer corner = corners.at(1, group).at(c.rows, pixel).pointer();
     std::vector<Index> position = join(outer, unflatten(k, pick(out.shape(), c.rows), pixel));
     return [&, corner, position](ArrayRef<Index> tap) {
@@ -123,6 +128,73 @@ Layout filterOf(ConvOp op) {
   return filter.permuted(join(join({0}, axesBetween(3, rankOf(op) + 1)), {2, 1}));
 }
 
+/// Phases along one axis that read the same inputs. Each is a dilation on from the one before in
+/// the result, and a tap on in the filter. How many runs there are does not depend on the stride.
+struct PhaseRun {
+  int64_t offset, count, firstTap, taps;
+  Phase phase; ///< The first.
+  Size pixels;
+};
+
+std::vector<PhaseRun> phaseRunsOf(const Window& window, size_t axis, const Size& outputs) {
+  int64_t stride = window.strides[axis], dilation = window.dilations[axis];
+  std::vector<PhaseRun> runs;
+  std::vector<size_t> runOf;
+  for (int64_t offset = 0; offset < stride; ++offset) {
+    Phase phase = phaseOf(window, axis, offset);
+    int64_t first = std::min(phase.firstTap.constant(), window.taps[axis]);
+    PhaseRun own{offset, 1,
+                 first,  ceilDiv(window.taps[axis] - first, phase.tapStep),
+                 phase,  ceilDiv(outputs - offset, stride)};
+    PhaseRun* run = offset >= dilation ? &runs[runOf[offset - dilation]] : nullptr;
+    bool continues = run && run->taps == own.taps && run->pixels == own.pixels &&
+                     (own.taps == 0 || (run->firstTap + run->count == first &&
+                                        run->phase.before.is(phase.before.constant())));
+    runOf.push_back(continues ? runOf[offset - dilation] : runs.size());
+    if (continues)
+      ++run->count;
+    else
+      runs.push_back(own);
+  }
+  return runs;
+}
+
+/// Adds an axis of `count` steps of `axis`, after all the others.
+Layout withSteps(Layout layout, int64_t axis, int64_t step, int64_t count) {
+  layout.shape.emplace_back(count);
+  layout.strides.push_back(count == 1 ? 0 : layout.strides[axis] * step);
+  return layout;
+}
+
+/// One run along each axis. `filter` is [group, taps..., input channel, output channel].
+std::string schedulePhases(Kernel& k, ConvTransposeOp op, ArrayRef<PhaseRun> runs, Layout filter,
+                           Epilogue out) {
+  Window window = windowOf(op), part = window;
+  int64_t rank = window.rank();
+  for (auto [axis, run] : llvm::enumerate(runs)) {
+    part.taps[axis] = run.taps;
+    part.strides[axis] = 1;
+    part.dilations[axis] = run.phase.dilation;
+    part.before[axis] = run.phase.before.constant();
+    filter = withSteps(filter, 1 + axis, 1, run.count)
+                 .every(1 + axis, run.firstTap, run.phase.tapStep, run.taps);
+    out = out.rearranged([&](const Layout& layout) {
+      return withSteps(layout, 3 + axis, window.dilations[axis], run.count)
+          .every(3 + axis, run.offset, window.strides[axis], run.pixels);
+    });
+  }
+  Axes ofFilter = join(join({0}, axesBetween(rank + 3, 2 * rank + 3)), axesBetween(1, rank + 3));
+  // Where there are too few channels to fill a vector, the phases along a row are the columns.
+  if (int64_t channels = out.shape()[2].constant();
+      channels * 2 <= k.lanes() && runs.back().count > channels && !k.processor().small) {
+    Axes swapped = axesBetween(0, 2 * rank + 3);
+    std::swap(swapped[2], swapped.back());
+    std::swap(ofFilter[rank], ofFilter.back());
+    out = out.rearranged([&](const Layout& layout) { return layout.permuted(swapped); });
+  }
+  return scheduleDirect(k, op, filter.permuted(ofFilter), part, out);
+}
+
 } // namespace
 
 std::string schedule(Kernel& k, ConvOp op, const Epilogue& out) {
@@ -139,43 +211,33 @@ std::string schedule(Kernel& k, ConvOp op, const Epilogue& out) {
     window.before.back() = window.before.back() - first * window.strides.back();
     Epilogue part = out.rearranged(
         [&](const Layout& layout) { return layout.every(rankOf(op) - 1, first, 1, count); });
-    std::string tile = scheduleDirect(k, op, filterOf(op), window, part);
+    std::string tile = scheduleDirect(k, op, filterOf(op), window, inGroups(part, op.getGroups()));
     chosen = chosen.empty() ? tile : chosen;
   }
   return "direct " + chosen;
 }
 
 std::string scheduleDenseLine(Kernel& k, ConvOp op, const Line& line, const Epilogue& out) {
-  return "direct " + scheduleDirect(k, op, filterOf(op), windowOf(op), out, &line);
+  return "direct " +
+         scheduleDirect(k, op, filterOf(op), windowOf(op), inGroups(out, op.getGroups()), &line);
 }
 
 std::string schedule(Kernel& k, ConvTransposeOp op, const Epilogue& out) {
   const Window window = windowOf(op);
-  Shape strides(window.strides.begin(), window.strides.end());
-  Layout whole = Kernel::layoutOf(op.getFilter()).split(0, op.getGroups());
-  whole = whole.permuted(join(join({0}, axesBetween(3, rankOf(op) + 1)), {1, 2}));
+  Layout filter = Kernel::layoutOf(op.getFilter()).split(0, op.getGroups());
+  filter = filter.permuted(join(join({0}, axesBetween(3, rankOf(op) + 1)), {1, 2}));
+  std::vector<std::vector<PhaseRun>> runs;
+  Shape counts;
+  for (size_t axis = 0; axis < window.rank(); ++axis)
+    counts.emplace_back(
+        std::ssize(runs.emplace_back(phaseRunsOf(window, axis, sizeOf(op, 2 + axis)))));
   std::string chosen;
-  for (int64_t phase = 0; phase < product(strides).constant(); ++phase) {
-    std::vector<Index> offsets = unflatten(k, strides, phase);
-    Window part = window;
-    Layout filter = whole;
-    Epilogue pixels = out;
-    for (size_t axis = 0; axis < window.rank(); ++axis) {
-      int64_t stride = window.strides[axis], offset = offsets[axis].constant();
-      Phase along = phaseOf(window, axis, offset);
-      int64_t first = std::min(along.firstTap.constant(), window.taps[axis]);
-      part.taps[axis] = ceilDiv(window.taps[axis] - first, along.tapStep);
-      part.strides[axis] = 1;
-      part.dilations[axis] = along.dilation;
-      part.before[axis] = along.before.constant();
-      filter = filter.every(1 + axis, first, along.tapStep, part.taps[axis]);
-      pixels = pixels.rearranged([&](const Layout& layout) {
-        return layout.every(2 + axis, offset, stride,
-                            ceilDiv(layout.shape[2 + axis] - offset, stride));
-      });
-    }
-    std::string tile = scheduleDirect(k, op, filter, part, pixels);
-    chosen = phase == 0 ? tile : chosen;
+  for (int64_t number = 0; number < product(counts).constant(); ++number) {
+    std::vector<PhaseRun> each;
+    for (auto [all, at] : llvm::zip(runs, unflatten(k, counts, number)))
+      each.push_back(all[at.constant()]);
+    std::string tile = schedulePhases(k, op, each, filter, inGroups(out, op.getGroups()));
+    chosen = number == 0 ? tile : chosen;
   }
   return "phases " + chosen;
 }

@@ -1,0 +1,220 @@
+// A layer of reductions and the maps around them. A task takes one row, or a vector of rows that
+// lie side by side, and passes over it once for each reduction and once more if the result is as
+// large as the input. A pass works out the maps that it needs from the layer's inputs.
+#include "compiler/emit/approximate.h"
+#include "compiler/emit/functions.h"
+#include "compiler/kernels/fold.h"
+#include "compiler/kernels/map.h"
+#include "compiler/kernels/schedules.h"
+
+namespace wherry {
+
+using namespace graph;
+
+namespace {
+
+/// Rows side by side are taken this many vectors at a time, if the maps cost no more than so much.
+constexpr int kVectorsAcross = 4, kLightCost = 64;
+
+/// A position in the result and in all of the inputs.
+struct Position {
+  std::vector<View> views;
+
+  Position at(const Axes& axes, Index index) const {
+    Position moved = *this;
+    for (View& view : moved.views)
+      view = view.at(axes, index);
+    return moved;
+  }
+};
+
+/// Whether it is exp(x - max x) and is only summed, as in a softmax. That cannot overflow.
+bool isShiftedExp(MapOp map) {
+  auto shift = map.getFn() == Fn::Exp ? map.getOperand(0).getDefiningOp<MapOp>() : nullptr;
+  auto largest =
+      shift && shift.getFn() == Fn::Sub ? shift.getOperand(1).getDefiningOp<ReduceOp>() : nullptr;
+  if (!largest || largest.getFn() != Fn::Max || largest.getInput() != shift.getOperand(0) ||
+      !map->hasOneUse())
+    return false;
+  Operation* user = *map->user_begin();
+  if (auto choice = dyn_cast<MapOp>(user);
+      choice && choice.getFn() == Fn::Select && user->hasOneUse())
+    user = *user->user_begin();
+  return isa<ReduceOp>(user) && cast<ReduceOp>(user).getFn() == Fn::Add;
+}
+
+class FusedReductions {
+public:
+  FusedReductions(Kernel& k, LayerOp layer)
+      : k(k), layer(layer), first(cast<ReduceOp>(layer.getAnchor())),
+        shape(shapeOf(first.getInput())), result(layer.getBody()->getTerminator()->getOperand(0)) {
+    add(layer);
+    for (Value x : layer.getInputs())
+      if (!scalarOf(x))
+        add(x);
+    for (Operation& op : layer.getBody()->without_terminator())
+      cost += isa<MapOp>(op) ? costOf(cast<MapOp>(op).getFn()) : 1;
+  }
+
+  std::string emit() {
+    Axes order = orderOfLargest();
+    for (int64_t axis : order)
+      if (shape[axis] != 1)
+        (llvm::is_contained(first.getAxes(), axis) ? folded : kept).push_back(axis);
+    Axes along = takeRun(folded), across = takeRun(kept);
+    // Gathering a full vector beats loading one that is mostly idle.
+    bool isShort =
+        countOf(along).estimate() * 2 <= k.lanes() && countOf(across).estimate() >= k.lanes();
+    if (across.empty() || (along.back() == order.back() && !isShort)) {
+      kept = join(kept, across);
+      emitAlong(along);
+      return "fused along rows";
+    }
+    folded = join(folded, along);
+    emitAcross(across);
+    return "fused across rows";
+  }
+
+private:
+  using Known = llvm::SmallDenseMap<Value, Vector>;
+
+  void add(Value x) {
+    viewOf[x] = start.views.size();
+    start.views.push_back(k.view(x, {shape, placeOf(x).strides}));
+  }
+
+  Size countOf(const Axes& axes) const { return product(pick(shape, axes)); }
+  double cycles() const { return double(product(shape).estimate()) / k.lanes() * cost; }
+
+  Axes orderOfLargest() const {
+    auto stored = [&](const View& view) {
+      Size count = 1;
+      for (auto [size, stride] : llvm::zip(shape, view.layout.strides))
+        count *= stride == 0 ? 1 : size;
+      return count.estimate();
+    };
+    auto isSmaller = [&](const View& a, const View& b) { return stored(a) < stored(b); };
+    return memoryOrder(shape, llvm::max_element(start.views, isSmaller)->layout.strides);
+  }
+
+  /// Removes the innermost of `axes` that all views can walk as one.
+  Axes takeRun(Axes& axes) const {
+    Axes run = axes.empty() ? axes : mergeAxes(axes, start.views).back();
+    axes.resize(axes.size() - run.size());
+    return run;
+  }
+
+  Vector valueOf(Value x, const Position& at, int64_t axis, Lanes lanes, Known& known) {
+    if (scalarOf(x))
+      return constantVector(k, *constantOf(x), lanes.width);
+    if (Vector value = known.lookup(x))
+      return value.lanes() == lanes.width ? value : value.broadcast(lanes.width);
+    if (auto found = viewOf.find(x); found != viewOf.end())
+      return known[x] = at.views[found->second].load(axis, lanes);
+    auto map = x.getDefiningOp<MapOp>();
+    auto operand = [&](Value y) { return valueOf(y, at, axis, lanes, known); };
+    Vector value = isShiftedExp(map) ? expFlushed(operand(map.getOperand(0)))
+                                     : apply(map, llvm::map_to_vector(map.getInputs(), operand));
+    return known[x] = value;
+  }
+
+  /// An element's value, given those that are the same all over its row.
+  Vector element(Value x, const Position& at, int64_t axis, Lanes lanes, Known ofRow) {
+    return valueOf(x, at, axis, lanes, ofRow);
+  }
+
+  Vector term(ReduceOp reduce, const Position& at, int64_t axis, Lanes lanes, const Known& ofRow) {
+    return element(reduce.getInput(), at, axis, lanes, ofRow).convert(computeType(dtypeOf(reduce)));
+  }
+
+  void store(const Position& at, int64_t axis, Lanes lanes, const Known& ofRow) {
+    const View& to = at.views[0];
+    to.pointer().store(element(result, at, axis, lanes, ofRow), lanes, to.stride(axis));
+  }
+
+  /// Works out all that has one value for the row. `inner` folds the part of it at a position.
+  Known foldRows(const Position& row, int64_t axis, Lanes lanes,
+                 function_ref<Vector(ReduceOp, const Position&, const Known&)> inner) {
+    Known known;
+    for (Operation& op : layer.getBody()->without_terminator()) {
+      Value x = op.getResult(0);
+      if (auto reduce = dyn_cast<ReduceOp>(op)) {
+        Vector nothing = identity(k, reduce.getFn(), dtypeOf(x), lanes.width);
+        Vector total = foldTerms(k, reduce.getFn(), {nothing}, countOf(folded), [&](Index at) {
+          return Vectors{inner(reduce, row.at(folded, at), known)};
+        })[0];
+        known[x] = total;
+      } else if (shapeOf(x) != shape) {
+        valueOf(x, row, axis, lanes, known);
+      }
+    }
+    return known;
+  }
+
+  void emitAlong(const Axes& run) {
+    k.parallel(k.size(countOf(kept)), cycles(), [&](Index task) {
+      Position row = start.at(kept, task);
+      auto foldRun = [&](ReduceOp reduce, const Position& at, const Known& known) {
+        return foldRow(k, reduce.getFn(), dtypeOf(reduce), countOf(run),
+                       [&](Index column, Lanes lanes) {
+                         return term(reduce, at.at(run, column), run.back(), lanes, known);
+                       });
+      };
+      Known known = foldRows(row, View::kNoAxis, 1, foldRun);
+      if (shapeOf(result) != shape)
+        return store(row, View::kNoAxis, 1, known);
+      k.loop(k.size(countOf(folded)), [&](Index at) {
+        k.tiles(countOf(run), k.lanes(), [&](Index column, Index count) {
+          store(row.at(folded, at).at(run, column), run.back(), {k.lanes(), count}, known);
+        });
+      });
+    });
+  }
+
+  void emitAcross(const Axes& run) {
+    Size columns = countOf(run);
+    int width = k.lanes();
+    auto isDense = [&](const View& view) {
+      return view.stride(run.back()).is(0) || view.stride(run.back()).is(1);
+    };
+    if (width > 1 && !k.processor().small && cost <= kLightCost &&
+        columns.estimate() >= width * kVectorsAcross && llvm::all_of(start.views, isDense))
+      width *= kVectorsAcross;
+    Shape grid{countOf(kept), ceilDiv(columns, width)};
+    k.parallel(k.size(product(grid)), cycles(), [&](Index task) {
+      std::vector<Index> cell = unflatten(k, grid, task);
+      Index begin = cell[1] * width, end = min(begin + width, k.size(columns));
+      k.tiles(begin, end, columns, width, [&](Index column, Index count) {
+        Position rows = start.at(kept, cell[0]).at(run, column);
+        Lanes lanes(width, count);
+        auto terms = [&](ReduceOp reduce, const Position& at, const Known& known) {
+          return term(reduce, at, run.back(), lanes, known);
+        };
+        Known known = foldRows(rows, run.back(), lanes, terms);
+        if (shapeOf(result) != shape)
+          return store(rows, run.back(), lanes, known);
+        k.loop(k.size(countOf(folded)),
+               [&](Index at) { store(rows.at(folded, at), run.back(), lanes, known); });
+      });
+    });
+  }
+
+  Kernel& k;
+  LayerOp layer;
+  ReduceOp first;
+  const Shape shape; ///< Of what is reduced.
+  const Value result;
+  Position start; ///< The result's view comes first.
+  llvm::SmallDenseMap<Value, size_t> viewOf;
+  /// Outermost first, and without the run that vectors lie along.
+  Axes kept, folded;
+  int cost = 0;
+};
+
+} // namespace
+
+std::string scheduleFusedReductions(Kernel& k, LayerOp layer) {
+  return FusedReductions(k, layer).emit();
+}
+
+} // namespace wherry

@@ -67,6 +67,7 @@ bench: test-tools build
 	$(PYTHON) bench/quantize.py --write docs/performance.md
 	$(PYTHON) bench/camera.py --write docs/performance.md
 	$(PYTHON) bench/symbolic.py --write docs/performance.md
+	$(PYTHON) bench/operators.py --write docs/performance.md
 	$(PYTHON) bench/growth.py --write docs/performance.md
 	$(PYTHON) bench/python_calls.py --write docs/performance.md
 	$(PYTHON) bench/state.py --write docs/performance.md

@@ -87,14 +87,16 @@ def wherry() -> Load:
             call("module_find_input", module, name.encode(), byref(index))
             call("instance_set_input", instance, index, byref(tensor_of(value)))
         call("instance_prepare", instance)
-        outputs = []
-        for position in range(library.wherry_module_output_count(module)):
-            call("instance_get_output", instance, c_size_t(position), byref(tensor))
-            outputs.append(array_of(tensor))
+        count = library.wherry_module_output_count(module)
         library.wherry_module_release(module)
+        outputs: list[npt.NDArray[Any]] = []
 
         def run() -> list[npt.NDArray[Any]]:
+            """An output whose shape depends on data has a place only after a run."""
             call("instance_run", instance)
+            for position in range(len(outputs), count):
+                call("instance_get_output", instance, c_size_t(position), byref(tensor))
+                outputs.append(array_of(tensor))
             return outputs
 
         def close(_inputs_in_use: Arrays) -> None:

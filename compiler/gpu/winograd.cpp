@@ -24,10 +24,15 @@ using namespace winograd;
 
 namespace {
 
-/// A GPU may round toward zero, where a sum that overflows stays finite.
-constexpr double kMostSquares = 0x1p100;
 /// The invocations that share a tile of the input, and the sums that they fold.
-constexpr int64_t kMostMembers = 128, kSums = 6;
+constexpr int64_t kMostMembers = 128, kSums = 8;
+
+Vectors added(const Vectors& a, const Vectors& b) {
+  Vectors both;
+  for (auto [x, y] : llvm::zip(a, b))
+    both.push_back(x + y);
+  return both;
+}
 
 /// Scratch memory holds the inputs [position, tile, channel], then the products likewise, and then
 /// whether each tile is safe.
@@ -61,37 +66,40 @@ public:
     Operand to = part(0, depth),
             all = k_.constant(Tensor::fromDoubles(DType::F32, {depth}, gains.all)),
             sure = k_.constant(Tensor::fromDoubles(DType::F32, {depth}, gains.sure));
-    // The sum of the tile's magnitudes, of its weighted squares, and of those of each of its
-    // four middle pixels, of which every window has at least one.
-    Vectors sums(kSums, Vector::constant(k_, DType::F32, lanes, 0));
-    sums =
-        k_.loop(k_.local() * lanes, depth, members * lanes, sums, [&](Index channel, Vectors more) {
-          auto centre = more.begin() + 2;
-          for (int y = m_ / 2; y <= m_ / 2 + 1; ++y) {
-            for (int x = m_ / 2; x <= m_ / 2 + 1; ++x, ++centre) {
-              Vector value = nearestPixel(cell, y, x, channel, lanes);
-              *centre = fma(value * value, k_.load(sure, channel, 0, lanes), *centre);
-            }
-          }
-          Vector squares = more[0].like(0);
-          auto load = [&](int y, int x) {
-            Vector value = select(isInside(cell, 2, y) & isInside(cell, 3, x),
-                                  nearestPixel(cell, y, x, channel, lanes), squares.like(0));
-            more[0] = more[0] + abs(value);
-            squares = fma(value, value, squares);
-            return value;
-          };
-          transformSquare(side_, transformInput, load, [&](int y, int x, Vector value) {
-            k_.storeAt(to, k_.offset(to, {y * side_ + x, tile, channel}), value);
-          });
-          more[1] = fma(squares, k_.load(all, channel, 0, lanes), more[1]);
-          return more;
-        });
-    Vector isSafe = guard(sums, members);
+    auto sumChannels = [&](size_t count, function_ref<Vectors(Index)> terms) {
+      Vectors zeros(count, Vector::constant(k_, DType::F32, lanes, 0));
+      Vectors sums = k_.loop(k_.local() * lanes, depth, members * lanes, zeros,
+                             [&](Index at, const Vectors& old) { return added(old, terms(at)); });
+      for (Vector& sum : sums)
+        sum = foldLanes(Fn::Add, sum);
+      return k_.foldTeam(sums, members, added);
+    };
+    // The sums of the tile's magnitudes, and of its weighted squares.
+    Vectors whole = sumChannels(2, [&](Index channel) {
+      Vector zero = Vector::constant(k_, DType::F32, lanes, 0), magnitudes = zero, squares = zero;
+      auto load = [&](int y, int x) {
+        Vector value = select(isInside(cell, 2, y) & isInside(cell, 3, x),
+                              nearestPixel(cell, y, x, channel, lanes), zero);
+        magnitudes = magnitudes + abs(value);
+        squares = fma(value, value, squares);
+        return value;
+      };
+      transformSquare(side_, transformInput, load, [&](int y, int x, Vector value) {
+        k_.storeAt(to, k_.offset(to, {y * side_ + x, tile, channel}), value);
+      });
+      return Vectors{magnitudes, squares * k_.load(all, channel, 0, lanes)};
+    });
+    Guard guard(m_, gains, whole[1]);
+    Vectors centres = sumChannels(guard.sumCount(), [&](Index channel) {
+      return guard.terms([&](int y, int x) { return nearestPixel(cell, y, x, channel, lanes); },
+                         k_.load(sure, channel, 0, lanes));
+    });
+    // Blank parts of an image give tiles of zeros, which must stay quick.
+    Vector isSafe = equal(whole[0], whole[0].like(0)) | guard.passes(centres);
     k_.when(equal(k_.local(), 0), [&] {
       k_.storeAt(to, k_.size(safe) + tile, isSafe.convert(DType::I32).convert(DType::F32));
     });
-    k_.spend(ceilDiv(depth, members), ceilDiv(depth, members) * positions * 8);
+    k_.spend(2 * ceilDiv(depth, members), ceilDiv(depth, members) * positions * 8);
   }
 
   std::string multiply() {
@@ -167,28 +175,6 @@ private:
     const Operand& input = direct_.left;
     Index pixel = k_.offset(input, {cell[0], 0, within(2, y), within(3, x)});
     return k_.load(input, pixel + channel, 1, lanes);
-  }
-
-  Vector guard(Vectors sums, int64_t members) {
-    for (Vector& sum : sums) {
-      Vector lanes = sum;
-      sum = lanes.lane(0);
-      for (int lane = 1; lane < lanes.lanes(); ++lane)
-        sum = sum + lanes.lane(lane);
-    }
-    sums = k_.foldTeam(sums, members, [](const Vectors& a, const Vectors& b) {
-      Vectors both;
-      for (auto [x, y] : llvm::zip(a, b))
-        both.push_back(x + y);
-      return both;
-    });
-    Vector squares = sums[1], least = squares;
-    for (Vector centre : llvm::drop_begin(sums, 2))
-      least = atMost(least, centre);
-    // Blank parts of an image give tiles of zeros, which must stay quick.
-    return equal(sums[0], least.like(0)) |
-           ((least.like(kLeastSquares) <= least) & (squares < least.like(kMostSquares)) &
-            (squares <= least * mostContrast(m_, depth)));
   }
 
   Vectors rowOfTile(const Operand& from, Index tile, Index y, Index column, int lanes) {

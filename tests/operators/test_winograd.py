@@ -1,6 +1,7 @@
 """An output of a 3x3 convolution depends on its own window alone, whichever method makes it."""
 
 import json
+from itertools import product
 
 import numpy as np
 import pytest
@@ -97,6 +98,23 @@ def test_an_outlier_of_any_size_costs_a_deep_layer_little(method, tmp_path):
     random = np.random.default_rng(0)
     for image, value in zip(x, np.geomspace(50, 600, len(x)), strict=True):
         image[0, *random.integers(8, size=2)] = value
+    model = model_of(tmp_path / "m.onnx", x.shape, w)
+    assert method.compile(model)
+    got = method.run(model, x)
+    due = np.einsum("ncyxij,mcij->nmyx", windows(x, 1), w, optimize=True)
+    size = np.sqrt(np.einsum("ncyxij,mcij->nmyx", windows(x, 1) ** 2, w**2, optimize=True))
+    assert (np.abs(got - due) <= 2e-4 * size).all()
+
+
+@pytest.mark.parametrize(("pruned", "side"), [(0, 8), (0.3, 8), (0.3, 2)])
+def test_a_few_large_channels_do_not_vouch_for_a_window(method, tmp_path, pruned, side):
+    """A window may hold one pixel of a large patch, at a tap whose weight is nothing."""
+    cases = list(product([1, 2, 3], [(0, 1), (1, 3), (1, side)], np.geomspace(30, 1e9, 16)))
+    x, w = normal(len(cases), 64, side, side), normal(32, 64, 3, 3) / 16
+    random = np.random.default_rng(0)
+    w[random.random(w.shape) < pruned] = 0
+    for image, (channels, (first, end), value) in zip(x, cases, strict=True):
+        image[random.permutation(64)[:channels], first:end, first:end] = value
     model = model_of(tmp_path / "m.onnx", x.shape, w)
     assert method.compile(model)
     got = method.run(model, x)

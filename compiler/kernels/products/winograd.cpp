@@ -35,8 +35,9 @@ Tensor tapsButCorners(const Tensor& filters) {
 
 class WinogradSchedule : WinogradTiles {
 public:
-  WinogradSchedule(Kernel& k, ConvOp op, const Epilogue& out, int m, const Gains& byChannel)
-      : WinogradTiles(k, op, out, m, plainDot(k, DType::F32)), blockTiles(chooseBlockTiles(5, 8)),
+  WinogradSchedule(Kernel& k, ConvOp op, const Epilogue& out, int m)
+      : WinogradTiles(k, op, out, m, plainDot(k, DType::F32)),
+        byChannel(gainsOf(*constantOf(op.getFilter()))), blockTiles(chooseBlockTiles(5, 8)),
         // The odd line keeps the positions, which are written together, out of each other's cache
         // sets.
         inputPlane(roundUp(blockTiles * depth, int64_t{32}) + 16),
@@ -72,66 +73,63 @@ public:
   }
 
 private:
-  /// Pixels of which each window of the tile has one: the middle four, or for m = 2 one of those.
-  /// Where the image ends before them, so do the outputs whose windows lack its last pixels.
-  std::vector<Pointer> centresOf(const std::vector<Index>& cell) const {
+  /// Where the image ends before a tile's centre, so do the outputs whose windows lack its last
+  /// pixels. So the nearest pixel serves as that centre.
+  Pointer nearestPixel(const std::vector<Index>& cell, int y, int x) const {
     auto inside = [&](int64_t axis, int offset) {
       return min(inputAt(cell, axis, offset), inputSize(axis) - 1);
     };
-    std::vector<Pointer> centres;
-    for (int y = m / 2; y < m; ++y)
-      for (int x = m / 2; x < m; ++x)
-        centres.push_back(input.at(0, cell[0]).at(2, inside(2, y)).at(3, inside(3, x)).pointer());
-    return centres;
+    return input.at(0, cell[0]).at(2, inside(2, y)).at(3, inside(3, x)).pointer();
+  }
+
+  /// The totals over all channels of the `count` vectors that `terms` gives for some.
+  Vectors sumChannels(size_t count, function_ref<Vectors(Index, Lanes)> terms) {
+    auto add = [&](Index channel, Lanes lanes, Vectors sums) {
+      for (auto [sum, term] : llvm::zip(sums, terms(channel, lanes)))
+        sum = lanes.all() ? sum + term
+                          : select(firstLanes(k, lanes.width, lanes.count), sum + term, sum);
+      return sums;
+    };
+    int64_t whole = depth / shape.lanes * shape.lanes;
+    Vectors sums(count, Vector::constant(k, DType::F32, shape.lanes, 0));
+    sums = k.loop(0, whole, shape.lanes, sums,
+                  [&](Index at, const Vectors& old) { return add(at, shape.lanes, old); });
+    if (whole < depth)
+      sums = add(whole, {shape.lanes, depth - whole}, sums);
+    for (Vector& sum : sums)
+      sum = foldLanes(Fn::Add, sum);
+    return sums;
   }
 
   /// Returns whether the tile is safe to transform back.
   Vector emitInputTile(Index tile, const Pointer& to) {
     std::vector<Index> cell = unflatten(k, grid, tile);
-    std::vector<Pointer> pixels, centres = centresOf(cell);
+    std::vector<Pointer> pixels;
     for (int y = 0; y < side; ++y)
       for (int x = 0; x < side; ++x)
         pixels.push_back(pixelAt(cell, y, x));
-    Vector zero = Vector::constant(k, DType::F32, shape.lanes, 0);
-    // The weighted sums of squares of each centre, and last of the whole tile.
-    auto transform = [&](Index channel, Lanes lanes, Vectors sums) {
-      Vectors squares;
-      for (const Pointer& centre : centres) {
-        Vector value = (centre + channel).load(lanes);
-        squares.push_back(value * value);
-      }
-      Vector all, ofColumn;
+    Vector all = sumChannels(1, [&](Index channel, Lanes lanes) {
+      Vector squares, ofColumn;
       auto load = [&](int y, int x) {
         Vector value = (pixels[y * side + x] + channel).load(lanes);
         ofColumn = y == 0 ? value * value : fma(value, value, ofColumn);
         if (y == side - 1)
-          all = x == 0 ? ofColumn : all + ofColumn;
+          squares = x == 0 ? ofColumn : squares + ofColumn;
         return value;
       };
       transformSquare(side, transformInput, load, [&](int y, int x, Vector value) {
         (to + (y * side + x) * inputPlane + channel).store(value, lanes);
       });
-      squares.push_back(all);
-      Vectors scales(centres.size(), (sureGains + channel).load(lanes));
-      scales.push_back((gains + channel).load(lanes));
-      for (auto [sum, square, gain] : llvm::zip(sums, squares, scales)) {
-        Vector more = fma(square, gain, sum);
-        sum = lanes.all() ? more : select(firstLanes(k, lanes.width, lanes.count), more, sum);
-      }
-      return sums;
-    };
-    int64_t whole = depth / shape.lanes * shape.lanes;
-    Vectors sums =
-        k.loop(0, whole, shape.lanes, Vectors(centres.size() + 1, zero),
-               [&](Index at, const Vectors& old) { return transform(at, shape.lanes, old); });
-    if (whole < depth)
-      sums = transform(whole, {shape.lanes, depth - whole}, sums);
-    Vector all = foldLanes(Fn::Add, sums.back()), least = all;
-    for (Vector centre : llvm::drop_end(sums))
-      least = atMost(least, foldLanes(Fn::Add, centre));
-    Condition faint = (least < least.like(kLeastSquares)).toCondition();
-    Vector even = (all < all.like(INFINITY)) & (all <= least * mostContrast(m, depth));
-    return k.choose(faint, [&] { return Vectors{isAllZeros(to)}; }, {even})[0];
+      return Vectors{squares * (gains + channel).load(lanes)};
+    })[0];
+    Guard guard(m, byChannel, all);
+    Vector passes = guard.passes(sumChannels(guard.sumCount(), [&](Index channel, Lanes lanes) {
+      return guard.terms(
+          [&](int y, int x) { return (nearestPixel(cell, y, x) + channel).load(lanes); },
+          (sureGains + channel).load(lanes));
+    }));
+    return k.choose(guard.isFaint().toCondition(), [&] { return Vectors{isAllZeros(to)}; },
+                    {passes})[0];
   }
 
   /// Of a transformed tile. Blank parts of an image give such tiles, which must stay quick.
@@ -229,6 +227,7 @@ private:
     });
   }
 
+  const Gains byChannel;
   const int64_t blockTiles, inputPlane, productPlane;
   const Pointer weights, gains, sureGains, otherTaps;
 };
@@ -261,7 +260,7 @@ std::optional<std::string> scheduleWinograd(Kernel& k, ConvOp op, const Epilogue
   int m = winogradTile(k, op);
   if (m == 0)
     return std::nullopt;
-  return WinogradSchedule(k, op, out, m, gainsOf(*constantOf(op.getFilter()))).emit();
+  return WinogradSchedule(k, op, out, m).emit();
 }
 
 } // namespace wherry

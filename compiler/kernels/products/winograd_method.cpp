@@ -4,6 +4,7 @@
 #include "compiler/graph/window.h"
 #include "compiler/memory/place.h"
 
+#include <array>
 #include <cmath>
 #include <numbers>
 
@@ -54,6 +55,10 @@ namespace {
 
 constexpr double kRoot2 = std::numbers::sqrt2;
 
+/// A smaller sum of squares may have lost terms to underflow. A larger one may have overflowed,
+/// which leaves it finite on a GPU that rounds toward zero.
+constexpr double kLeastSquares = 0x1p-100, kMostSquares = 0x1p100;
+
 /// Each position's weight is the filter, as a polynomial, at its point.
 void transformFilter(int side, const double* g, int stride, double* u, int uStride) {
   auto at = [&](double x) { return g[0] + x * g[stride] + x * x * g[2 * stride]; };
@@ -70,10 +75,75 @@ bool isExactByDirect(const Tensor& filters) {
                       [](float weight) { return weight * 256 == std::floor(weight * 256); });
 }
 
+/// How many times a tile's sum of squares may be that of a centre. The error that an outlier leaves
+/// grows with the root of this and of the depth, and stays under what `check` allows.
+double mostContrast(int m, int64_t depth) {
+  return m == 2 ? 0x1p11 : std::clamp(0x1p17 / double(depth), 0x1p9, 0x1p11);
+}
+
+/// The same for a centre's witnesses, whose sum leaves out its largest channels. It is more, since
+/// trained networks have layers with few active channels, whose tiles should stay quick.
+double mostWitnessContrast(int m, int64_t depth) {
+  return std::clamp(0x1p18 / double(depth), m == 2 ? 0x1p13 : 0x1p10, 0x1p14);
+}
+
+/// `sure` channels are taken to be ignored by chance, as often as they are in all.
+int64_t witnessesFor(const Tensor& filters, const std::vector<double>& sure) {
+  // A weight that is so much less than its filter's largest no longer hides the others' rounding.
+  constexpr double kIgnored = 0x1p-7, kChance = 1e-6;
+  int64_t inputs = filters.dims()[1], most = 0;
+  double ignored = 0;
+  for (int64_t filter = 0; filter < filters.dims()[0]; ++filter) {
+    std::span weights(filters.data<float>() + filter * inputs * 9, inputs * 9);
+    auto [low, high] = std::ranges::minmax(weights);
+    std::array<int64_t, 9> byTap{};
+    for (auto [at, weight] : llvm::enumerate(weights))
+      if (std::abs(weight) < kIgnored * std::max(-low, high) * std::sqrt(sure[at / 9])) {
+        most = std::max(most, ++byTap[at % 9]);
+        ignored += sure[at / 9];
+      }
+  }
+  double share = ignored / (llvm::sum_of(sure) * double(filters.dims()[0] * 9));
+  int64_t witnesses = 1;
+  while (witnesses <= most && std::pow(share, witnesses) > kChance)
+    ++witnesses;
+  return witnesses;
+}
+
 } // namespace
 
-double mostContrast(int m, int64_t depth) {
-  return m == 2 ? 0x1p11 : std::clamp(0x1p17 / depth, 0x1p9, 0x1p11);
+bool Gains::canGuard() const {
+  return 4 * llvm::sum_of(sure) > llvm::sum_of(all) &&
+         2 * (witnesses - 1) < llvm::count_if(sure, [](double gain) { return gain > 0; });
+}
+
+Guard::Guard(int m, const Gains& gains, Vector squares)
+    : m_(m), squares_(squares), least_(squares * (1 / mostContrast(m, std::ssize(gains.all)))),
+      witness_(squares *
+               (1 / mostWitnessContrast(m, std::ssize(gains.all)) / double(gains.witnesses))),
+      witnesses_(gains.witnesses) {}
+
+Vector Guard::isFaint() const { return squares_ < squares_.like(kLeastSquares); }
+
+size_t Guard::sumCount() const { return size_t(m_ * m_ / 2); }
+
+Vectors Guard::terms(function_ref<Vector(int, int)> pixel, Vector sureGains) const {
+  Vectors all;
+  for (int y = m_ / 2; y < m_; ++y) {
+    for (int x = m_ / 2; x < m_; ++x) {
+      Vector value = pixel(y, x), square = value * value * sureGains;
+      llvm::append_values(all, square, atMost(square, witness_.broadcast(square.lanes())));
+    }
+  }
+  return all;
+}
+
+Vector Guard::passes(const Vectors& sums) const {
+  Vector all =
+      (squares_.like(kLeastSquares) <= squares_) & (squares_ < squares_.like(kMostSquares));
+  for (size_t at = 0; at < sums.size(); at += 2)
+    all = all & (least_ <= sums[at]) & (witness_ * double(witnesses_) <= sums[at + 1]);
+  return all;
 }
 
 Vectors transformInput(const Vectors& d) {
@@ -137,7 +207,7 @@ Gains gainsOf(const Tensor& filters) {
       if (weakest < least || byChannel[channel] < least * std::sqrt(gains[channel]))
         sure[channel] = 0;
   }
-  return {gains, sure};
+  return {gains, sure, witnessesFor(filters, sure)};
 }
 
 bool isAllowed(ConvOp op) {

@@ -4,7 +4,8 @@
 //
 // Every input of a tile takes part in every output, and those outside an output's window cancel
 // only up to rounding. So a tile whose inputs are not finite, or dwarf those of one of its windows,
-// is not safe, and is made by the direct method. CPU and GPU schedules share all that is here.
+// is not safe, and is made by the direct method. So is one that owes a window's size to only a few
+// channels, whose weights there may be zero. CPU and GPU schedules share all that is here.
 #pragma once
 
 #include "compiler/emit/emitter.h"
@@ -45,19 +46,36 @@ struct Gains {
   /// The same where a large pixel makes every filter's output large, and otherwise 0. A filter may
   /// all but ignore a channel, or under a causal mask a tap of every one.
   std::vector<double> sure;
+  /// Of so many sure channels, a filter's tap all but never ignores every one.
+  int64_t witnesses = 1;
 
   /// With few sure channels the guard would refuse most tiles.
-  bool canGuard() const { return 4 * llvm::sum_of(sure) > llvm::sum_of(all); }
+  bool canGuard() const;
 };
 
 Gains gainsOf(const Tensor& filters);
 
-/// A smaller sum of squares may have lost terms to underflow, and says nothing.
-constexpr double kLeastSquares = 0x1p-100;
+/// Whether a tile is safe. Each of its windows has one of a few pixels, the centres, and each of
+/// those must be large enough beside the whole, in enough channels.
+class Guard {
+public:
+  /// `squares` is the tile's sum of squares, weighted by Gains::all.
+  Guard(int m, const Gains& gains, Vector squares);
 
-/// How many times a tile's sum of squares may be that of a pixel in each window. The error that an
-/// outlier leaves grows with the root of this and of the depth, and stays under what `check`
-/// allows.
-double mostContrast(int m, int64_t depth);
+  /// The squares may have underflowed. Such a tile does not pass, and is safe only if it is blank.
+  Vector isFaint() const;
+  size_t sumCount() const;
+  /// What some channels add to each sum, given their values at a row and a column of the tile.
+  Vectors terms(function_ref<Vector(int, int)> pixel, Vector sureGains) const;
+  /// Given those sums over all channels.
+  Vector passes(const Vectors& sums) const;
+
+private:
+  int m_;
+  Vector squares_;
+  /// The least sum of a centre's squares, and the square at which a channel is a whole witness.
+  Vector least_, witness_;
+  int64_t witnesses_;
+};
 
 } // namespace wherry::winograd

@@ -244,9 +244,13 @@ void settleMemory() {
     if (!it.arriving.empty())
       deliver(it);
   for (auto& [memory, it] : allocations)
-    for (size_t line = 0; line < it.view.size(); ++line)
-      if (std::memcmp(it.real + line * kLine, &it.clean[line], kLine) != 0 && !it.isDirty(line)) {
+    for (size_t line = 0; line < it.view.size(); ++line) {
+      if (std::memcmp(it.real + line * kLine, &it.clean[line], kLine) == 0)
+        continue;
+      if (it.isDirty(line))
+        std::memcpy(it.real + line * kLine, &it.view[line], kLine);
+      else
         spoil(&it.view[line], kLine);
-        it.clean[line] = it.view[line];
-      }
+      it.clean[line] = it.view[line];
+    }
 }

@@ -6,7 +6,8 @@
 //   card     a discrete GPU, with a window across the bus beside the system's memory
 //
 // What is not coherent is mapped as a copy, which is written back a 64-byte line at a time, and in
-// which a line that the device has changed is garbage until it is invalidated.
+// which a line that the device has changed is garbage until it is invalidated. If the CPU has
+// changed it too, and has not flushed it, it is evicted over the device's at the next wait.
 //
 // In OpenCL, the unkind device and the APU map copies too, which are garbage while they are
 // unmapped. The APU gives another address each time.

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from harness import BUILD
-from harness.models import write_model
+from harness.models import assert_outputs_match, normal, onnxruntime_outputs, write_model
 
 TURN = 2 * np.roll(np.eye(8, dtype=np.float32), 1, axis=1)
 GRAPHS = {
@@ -62,3 +62,17 @@ def test_the_driver_conforms(conforms):
 @pytest.mark.slow
 def test_no_failure_leaks(conforms):
     conforms("*LeaksNothing*-*unkind")
+
+
+def test_the_cpus_scratch_memory_is_not_evicted_over_a_launchs(vulkan, tmp_path):
+    """The layer on the CPU has no tensor in the arena, which the sums on either side use."""
+    graph = """g (float[2, 40000] x, double[24, 24] a, double[24, 24] b) => (s, p, t) {
+        s = ReduceMin<axes=[1]>(x)  p = MatMul(a, b)  t = ReduceMax<axes=[1]>(x) }"""
+    model, phone = write_model(tmp_path / "m.onnx", graph), vulkan.posing_as("unkind")
+    module = phone.compile(model)
+    kernels = phone.kernels(module)
+    assert [kernel["device"] for kernel in kernels] == ["vulkan", "cpu", "vulkan"]
+    assert "slices" in kernels[-1]["schedule"]
+    inputs = {"x": normal(2, 40000)} | {name: normal(24, 24).astype("f8") for name in "ab"}
+    actual = phone.wherry.run(module, inputs, "--batch-length", "1", env=phone.env)
+    assert_outputs_match(actual, onnxruntime_outputs(model, inputs))

@@ -201,8 +201,12 @@ private:
     if (step.launch)
       return emitLaunch(k, *step.launch, number, nodeNameOf(layer));
     llvm::SmallVector<Value> arguments{k.call()};
-    if (step.scratchBytes != 0)
-      arguments.push_back(scratchFor(k, step).address());
+    if (step.scratchBytes != 0) {
+      Pointer scratch = scratchFor(k, step);
+      // Launches use the same bytes, over which the CPU's cache must not write these later.
+      emitFetch(k, k.arena(), 0);
+      arguments.push_back(scratch.address());
+    }
     for (const Address& address : step.arguments)
       arguments.push_back(k.resolve(address).address());
     if (!entry_.gpuProgram) {

@@ -199,14 +199,20 @@ private:
       });
       return std::pair(left, right);
     };
-    auto first = fetchTurn(0);
-    int lefts = k_.shared(first.first[0].value, quads * t_.stagedRows()),
-        rights = k_.shared(first.second[0].value, chunk * vectors);
+    int lefts = 0, rights = 0;
     auto stageTurn = [&](const auto& both) {
       stage(lefts, both.first);
       stage(rights, both.second);
-      k_.barrier();
     };
+    Index end = k_.size(turns);
+    // With no depth, the operands have no bytes to read.
+    k_.when(0 < end, [&] {
+      auto first = fetchTurn(0);
+      lefts = k_.shared(first.first[0].value, quads * t_.stagedRows());
+      rights = k_.shared(first.second[0].value, chunk * vectors);
+      stageTurn(first);
+    });
+    k_.barrier();
     auto left = [&](int64_t row, int64_t step) {
       return k_.loadShared(lefts,
                            (member_ * (t_.steps / 4) + step / 4) * t_.stagedRows() + rowOf(row));
@@ -215,13 +221,12 @@ private:
       Index line = member_ * t_.steps + step;
       return k_.loadShared(rights, line * vectors + vectorOf(vector));
     };
-    stageTurn(first);
-    Index end = k_.size(turns);
     return loopOfSums(k_, 0, end, 1, {turns, t_.steps}, zeros_, [&](Index turn, Vectors tile) {
       auto next = fetchTurn(min(turn + 1, end - 1));
       tile = factors_.accumulate(std::move(tile), {t_.rows, t_.vectors, t_.steps, 4, left, right});
       k_.barrier();
       stageTurn(next);
+      k_.barrier();
       return tile;
     });
   }

@@ -66,6 +66,18 @@ def test_the_operator_table_and_the_schedules(wherry, grind, operator_table, sch
         batch.compare(actual)
 
 
+def test_a_product_of_no_depth_reads_nothing(wherry, grind, tmp_path):
+    graph = """g (float[n, 16, 64] a, float[n, 16, 64] b) => (float[64, 64] y) {
+        p = Reshape(a, rows)  q = Reshape(b, rows)  t = Transpose(p)  y = MatMul(t, q) }"""
+    model = write_model(tmp_path / "empty.onnx", graph, rows=np.array([-1, 64]))
+    module = compile_for(wherry, "opencl+powervr", model)
+    assert "shared" in wherry.json("inspect", module)["kernels"][-1]["schedule"]
+    inputs = {name: normal(0, 16, 64) for name in "ab"}
+    actual, said = grind(module, inputs, {"y": normal(64, 64)})
+    assert said == ""
+    assert not actual["y"].any()
+
+
 @pytest.mark.parametrize(
     ("sound", "broken", "finding"),
     [(b"barrier(CLK_LOCAL_MEM_FENCE);", b";", "data race"), (b"(130u)", b"(131u)", "Invalid read")],

@@ -2,8 +2,7 @@
 //
 // - Only a few terms are added in float16. Their sum then joins a total in float32.
 // - Small products would be subnormal, which a GPU may flush. So each column of weights is scaled
-// up
-//   by a power of two until its products are about as large as the left operand.
+//   up by a power of two until its products are about as large as the left operand.
 // - Large ones overflow, and then the total is not finite. Such a result is made again in float32.
 #include "compiler/gpu/factors.h"
 #include "compiler/gpu/featured.h"

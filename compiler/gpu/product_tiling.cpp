@@ -5,6 +5,7 @@
 #include "compiler/gpu/product_tiling.h"
 
 #include "base/error.h"
+#include "compiler/gpu/schedules.h"
 #include "compiler/memory/arena.h"
 #include "compiler/target/gpu_family.h"
 
@@ -26,12 +27,6 @@ constexpr int64_t kMostSplit = 64, kLineColumns = 16;
 constexpr int64_t kMostJoined = 4;
 /// Symbolic rows are priced for both of these, as far as their range allows.
 constexpr int64_t kFewRows = 8, kManyRows = 256;
-
-/// The least tile, of `most` or fewer, that covers `size` in as few tiles as `most` does.
-int64_t fittingTile(const Size& size, int64_t most) {
-  int64_t known = std::max<int64_t>(size.constant(), 1);
-  return size.isConstant() ? ceilDiv(known, ceilDiv(known, most)) : most;
-}
 
 struct Candidate {
   Tiling tiling;
@@ -105,7 +100,7 @@ private:
     for (int64_t rows = traits_.tileRows * 2; rows > 0; rows = rows == 3 ? 2 : rows / 2)
       for (int64_t vectors = traits_.tileVectors * 2; vectors > 0; vectors /= 2)
         if (rows * vectors <= 2 * traits_.tileRows * traits_.tileVectors)
-          add({fittingTile(c_.rows, rows), fittingTile(ceilDiv(c_.columns, Size(lanes)), vectors),
+          add({evenShare(c_.rows, rows), evenShare(ceilDiv(c_.columns, Size(lanes)), vectors),
                lanes});
     // Less than a word of the result could only be stored with atomics.
     if (!narrowResult_ && !gpu_.software)

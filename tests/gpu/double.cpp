@@ -106,6 +106,10 @@ void amend(VkPhysicalDevice, VkPhysicalDeviceFeatures* features) {
 void amend(VkDevice, VkPipelineCache, uint32_t, const VkComputePipelineCreateInfo* info,
            const VkAllocationCallbacks*, VkPipeline* made) {
   trace.kernelOf[*made] = trace.kernelOf[info->stage.module];
+  if (trace.folder() &&
+      info->stage.flags & VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT)
+    std::ofstream(std::string(trace.folder()) + "/pinned", std::ios::app)
+        << trace.kernelOf[*made] << '\n';
 }
 
 void amend(VkCommandBuffer, VkPipelineBindPoint, VkPipeline pipeline) {

@@ -5,7 +5,8 @@
 // DOUBLE_IDENTITY as "VENDOR MINOR NAME".
 // DOUBLE_KERNEL names a file of code that the driver is given in place of a module's own.
 // With DOUBLE_TRACE, Vulkan runs nothing. That folder gets each kernel as N.spv, and in `calls` a
-// line for each "launch N LAYER GROUPS" that is recorded, and for each "wait".
+// line for each "launch N LAYER GROUPS" that is recorded, and for each "wait". The file `pinned`
+// lists the kernels whose subgroups' size is not left to the driver.
 #pragma once
 
 #include <cstdint>

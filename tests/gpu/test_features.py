@@ -9,7 +9,7 @@ import pytest
 
 from harness.cases import Batch, Weight
 from harness.gpu_products import of_bytes, of_halves
-from harness.gpus import tool
+from harness.gpus import through_double, tool
 from harness.models import assert_outputs_match, normal, onnxruntime_outputs, write_model
 from harness.operator_table import case, weights, whole
 
@@ -261,3 +261,26 @@ def test_opencl_calls_the_dot_product_that_the_driver_has(opencl, sampler, flags
     header = ["-cl-no-stdinc", "-include", "opencl-c.h", "-emit-llvm"]
     compiled = clang_for("spir64", code, *flags, *header)
     assert called in compiled and "fmuladd.v4f16" in compiled and "read_imageh" in compiled
+
+
+def test_only_kernels_with_subgroups_have_their_size_fixed(vulkan, sampler, tmp_path):
+    size = re.search(r"subgroup:\d+", vulkan.target) or pytest.skip("needs subgroups")
+    module = having(vulkan, size[0]).compile(sampler.model)
+    traced = through_double() | {"DOUBLE_TRACE": str(tmp_path)}
+    vulkan.wherry.run(module, sampler.inputs, env=vulkan.env | traced)
+    shuffles = {
+        kernel.stem: b"Shuffle" in subprocess.check_output([tool("spirv-dis"), kernel])
+        for kernel in tmp_path.glob("*.spv")
+    }
+    assert set(shuffles.values()) == {False, True}
+    assert set((tmp_path / "pinned").read_text().split()) == {k for k in shuffles if shuffles[k]}
+
+
+def test_two_views_of_a_result_that_is_loaded_again_are_declared_to_overlap(vulkan, tmp_path):
+    graph = """g (int16[4000] x, int64[40] i, int16[40] u) => (y) {
+        y = ScatterElements<reduction="add">(x, i, u) }"""
+    model = write_model(tmp_path / "m.onnx", graph)
+    _, code = having(vulkan, "float16").compile_to_text(model)
+    # The result, as words and as halves of words.
+    assert "StorageBuffer16BitAccess" in code
+    assert code.count("Aliased") == 2

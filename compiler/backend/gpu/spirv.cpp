@@ -11,6 +11,8 @@
 #include <wherry/abi.h>
 
 #include <bit>
+#include <map>
+#include <set>
 
 namespace wherry::gpu {
 namespace {
@@ -91,8 +93,20 @@ private:
       Id variable = newResource(block, buffers(), binding);
       if (!shader_.writes(static_cast<int>(binding)))
         decorate(variable, {spv::DecorationNonWritable});
+      if (readsBack(binding))
+        decorate(variable, {spv::DecorationAliased});
       return variable;
     });
+  }
+
+  /// Whether an operand is both loaded and stored, perhaps through two of a binding's variables. A
+  /// driver may reorder those accesses unless it is told that they overlap.
+  bool readsBack(uint32_t binding) const {
+    std::map<uint64_t, std::set<Op>> uses;
+    for (const Instruction& it : shader_.code)
+      if ((it.op == Op::Load || it.op == Op::Store) && shader_.bindingOf[it.literal] == binding)
+        uses[it.literal].insert(it.op);
+    return llvm::any_of(uses, [](const auto& use) { return use.second.size() > 1; });
   }
 
   Id element(Id variable, spv::StorageClass storage, Type type, const Words& path) {

@@ -8,6 +8,15 @@ namespace {
 /// A batch's handles.
 enum { kCommands, kDescriptors, kQueries, kMark };
 
+/// A SPIR-V module lists its capabilities straight after its header.
+bool usesSubgroups(Bytes code) {
+  constexpr uint32_t kHeaderBytes = 20, kOpCapability = 2 << 16 | 17, kGroupNonUniform = 61;
+  for (size_t at = kHeaderBytes; code.read<uint32_t>(at) == kOpCapability; at += 8)
+    if (code.read<uint32_t>(at + 4) == kGroupNonUniform)
+      return true;
+  return false;
+}
+
 } // namespace
 
 wherry_status VulkanDevice::createPipeline(Program& program, size_t number, Report& report) {
@@ -29,8 +38,10 @@ wherry_status VulkanDevice::createPipeline(Program& program, size_t number, Repo
       .layout = layouts_[imagesOf(kernel) != 0][kernel.binding_count - 1]};
   VkPipelineShaderStageRequiredSubgroupSizeCreateInfo pinned = {
       VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_REQUIRED_SUBGROUP_SIZE_CREATE_INFO};
+  // Any other kernel is best left to the driver, which on Intel's GPUs avoids spills by narrowing
+  // it.
   if (program.table->features & WHERRY_GPU_SUBGROUPS &&
-      !(kernel.group_size & (program.table->subgroup_size - 1))) {
+      usesSubgroups({program.at(kernel.code), kernel.code_bytes})) {
     pinned.requiredSubgroupSize = program.table->subgroup_size;
     info.stage.flags = VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT;
     info.stage.pNext = facts().subgroupSizes == pinned.requiredSubgroupSize ? nullptr : &pinned;

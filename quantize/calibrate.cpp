@@ -31,7 +31,6 @@ public:
     const Samples& samples = job_.samples;
     // The user's metric is called for these, and may as well fail early.
     forEach(samples.judged, "running the float model", [&](size_t sample) {
-      job_.judge->notice(watched());
       job_.judge->keep(sample, watched(), padding_);
       addToHistograms(sample, &Statistics::unseen);
     });
@@ -39,11 +38,12 @@ public:
     std::vector<size_t> fitting = spread(samples.calibration, kSamplesForMoments);
     forEach(samples.calibration, "calibrating", [&](size_t sample) {
       if (heldOut)
-        job_.judge->notice(watched());
+        job_.judge->notice(watched(), padding_);
       addToHistograms(sample, &Statistics::seen);
       if (std::ranges::binary_search(fitting, sample))
         addToMoments(kRowsForMoments / fitting.size());
     });
+    refuseBlankInputs();
     job_.judge->finish(heldOut);
     for (std::optional<Moments>& moments : job_.moments)
       if (moments)
@@ -80,8 +80,12 @@ private:
       padding_ = job_.samples.paddingOf(inputs);
       tensors_.clear();
       std::vector<Tensor> outputs = runner_.run(samples[at], inputs);
-      for (size_t i = 0; i < inputs.size(); ++i)
-        tensors_[job_.samples.inputs()[i].name] = inputs[i];
+      for (size_t i = 0; i < inputs.size(); ++i) {
+        const std::string& name = job_.samples.inputs()[i].name;
+        tensors_[name] = inputs[i];
+        if (inputs[i].type() != DType::F32 || sumOfSquares(inputs[i]) != 0)
+          notBlank_.insert(name);
+      }
       for (size_t i = 0; i < outputs.size(); ++i)
         tensors_[observed_[i]] = outputs[i];
       applySmoothing();
@@ -146,6 +150,30 @@ private:
         "remove that sample, or leave the layers beside that tensor out with --keep-float");
   }
 
+  /// A state that the samples leave at 0 would get a grid by guesswork, and no trial would show it.
+  void refuseBlankInputs() const {
+    std::map<std::string, std::string> blankSources;
+    for (const TensorInfo& input : job_.samples.inputs())
+      if (!notBlank_.contains(input.name))
+        blankSources[input.name] = input.name;
+    for (const Node& node : job_.draft.graph().node()) {
+      Names data = dataOf(job_.draft, node);
+      if (data.empty() ||
+          !std::ranges::all_of(data, [&](auto& x) { return blankSources.contains(x); }))
+        continue;
+      const std::string& input = blankSources[data[0]];
+      if (plan_.roleOf(node) == Role::Product)
+        throw Error(format("the input {} is all zeros in every sample, so nothing shows what "
+                           "layer {} will be given",
+                           quote(input), quote(node.name())),
+                    "give samples of real inputs, and for a state those from the middle of a "
+                    "stream; or leave that layer out with --keep-float");
+      if (kindOf(node) != Role::Product)
+        for (const std::string& output : node.output())
+          blankSources[output] = input;
+    }
+  }
+
   void addToHistograms(size_t sample, Histogram Statistics::* histogram) {
     for (size_t at = 0; at < plan_.sites.size(); ++at) {
       const Site& site = plan_.sites[at];
@@ -188,6 +216,8 @@ private:
       Interval unseen = statistics.unseen.range();
       range = all = {std::min(all.low, unseen.low), std::max(all.high, unseen.high)};
     }
+    Interval beyond = statistics.seen.tails();
+    range = widened({std::min(range.low, beyond.low), std::max(range.high, beyond.high)}, 1);
     // A probability may reach 1 on any input, whatever it does on these. And an int8 input that
     // takes plain pictures then takes each pixel as it is, less 128.
     if ((site.bounds.low == 0 && site.bounds.high == 1) || takesPlainPictures(site))
@@ -202,6 +232,8 @@ private:
   Names observed_;
   Runner runner_;
   std::map<std::string, Rescaled> rescaled_;
+  /// The inputs that some sample gives a value other than 0.
+  std::set<std::string> notBlank_;
   /// Of the sample in hand.
   std::map<std::string, Tensor> tensors_;
   std::optional<Tensor> padding_;

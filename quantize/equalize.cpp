@@ -167,7 +167,8 @@ private:
   bool isolate(Region& region, const std::string& tensor) const {
     const Site& site = plan_.sites[plan_.siteOf.at(tensor)];
     region.products = site.products;
-    return !site.stored && !prices_.integersThroughout &&
+    // An input that comes as floats is multiplied anyway, to be rounded.
+    return !site.stored && (!prices_.integersThroughout || site.input) &&
            std::ranges::all_of(site.products, [&](size_t at) {
              return plan_.products[at].isFitted() && plan_.products[at].isMatrixProduct();
            });

@@ -120,6 +120,31 @@ Interval Histogram::clipped() const {
   return best;
 }
 
+// A tail is taken to fall exponentially, by the mean excess of its last few values. What lies more
+// than x past the last of n values then adds a noise of 2 decay² exp(-x / decay) / n, and the end
+// goes where that stops falling faster than the noise of rounding grows.
+Interval Histogram::tails() const {
+  constexpr double kLastValues = 12;
+  std::vector<Bin> all = bins();
+  double last = std::min(kLastValues / total_, 0.25), width = range_.high - range_.low;
+  Interval ends{0, 0};
+  for (auto [end, sign] : {std::pair(&Interval::low, -1), std::pair(&Interval::high, 1)}) {
+    std::ranges::sort(all, {}, [&](const Bin& bin) { return -sign * bin.value; });
+    double share = 0, sum = 0, decay = 0;
+    for (const Bin& bin : all) {
+      if (share >= last || sign * bin.value <= 0)
+        break;
+      share += bin.share;
+      sum += bin.share * sign * bin.value;
+      decay = sum / share - sign * bin.value;
+    }
+    double worth = 12 * kByteSteps * kByteSteps * decay / (total_ * width);
+    if (worth > 1)
+      ends.*end = range_.*end + sign * decay * std::log(worth);
+  }
+  return ends;
+}
+
 void RowRanges::add(const Tensor& values) {
   int64_t width = values.dims().back();
   for (int64_t at = 0; at < values.count(); at += width, ++rows_) {

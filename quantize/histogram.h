@@ -32,6 +32,9 @@ public:
   double noise(double step, Interval range = {}) const;
   /// The range with which a grid of int8 has the least noise.
   Interval clipped() const;
+  /// How far a grid of int8 should reach for the values to come, at each end where those seen are
+  /// too few to have shown it. Any other end is 0.
+  Interval tails() const;
 
 private:
   struct Bin {

@@ -42,7 +42,8 @@ public:
         equal_ += a == b;
         if (!std::isfinite(a))
           continue;
-        b = std::isfinite(b) ? b : a + std::sqrt(a * a + reference_.power);
+        // One NaN spreads to all that is worked out from it, so the whole sample is lost.
+        b = std::isfinite(b) ? b : a + std::sqrt(a * a + reference_.power * due.size());
         sums.loss.signal += a * a;
         sums.loss.noise += (a - b) * (a - b);
         both += a * b, ofDue += a * a, ofGot += b * b;
@@ -116,6 +117,23 @@ public:
     decisions = {loadOf(share.value_or(0)), loadOf(guess), margin,
                  format("the output {} keeps {:.1f}% of its decisions", name, kept),
                  format("--min-agreement {}", std::floor(kept))};
+  }
+
+  /// That of the noise against the variation, in the channel where it is worst.
+  Limit limitOfVariation() const {
+    const std::vector<double>& variances = reference_.variances;
+    std::vector<double> shares(variances.size());
+    for (size_t at = 0; at < sums_.size(); ++at)
+      if (size_t own = at % shares.size(); variances[own] > 0)
+        shares[own] += noiseOf(at) / variances[own] * shares.size() / sums_.size();
+    auto worst = std::ranges::max_element(shares);
+    double load = *worst * std::pow(10, kDefaultVariationDecibels / 10);
+    return {.load = load,
+            .estimate = load,
+            .state =
+                format("{}the output {} varies by only {:.1f} dB more than its noise",
+                       shares.size() > 1 ? format("channel {} of ", worst - shares.begin()) : "",
+                       quote(reference_.watched.name), decibelsOf(*worst))};
   }
 
 private:
@@ -225,9 +243,9 @@ std::vector<std::string> Judge::names() const {
   return names;
 }
 
-void Judge::notice(const std::vector<Tensor>& exact) {
+void Judge::notice(const std::vector<Tensor>& exact, const std::optional<Tensor>& padding) {
   for (size_t at = 0; at < references_.size(); ++at)
-    references_[at].addDecisions(exact[at]);
+    references_[at].add(withoutPadding(exact[at], padding), /*judged=*/false);
 }
 
 void Judge::keep(size_t sample, const std::vector<Tensor>& exact,
@@ -236,7 +254,7 @@ void Judge::keep(size_t sample, const std::vector<Tensor>& exact,
   PendingFile file(folder_.path() / std::to_string(sample));
   for (size_t at = 0; at < references_.size(); ++at) {
     Tensor tensor = withoutPadding(exact[at], padding);
-    references_[at].add(tensor);
+    references_[at].add(tensor, /*judged=*/true);
     kept.types.emplace_back(tensor.type(), tensor.dims());
     file.append(tensor.bytes());
     elements_ += tensor.count();
@@ -271,8 +289,9 @@ void Judge::finish(bool heldOut) {
 }
 
 double Judge::margin() const {
-  // Samples that also calibrated flatter the model.
-  double decibels = 0.5 + 3 / std::sqrt(kept_.size()) + (heldOut_ ? 0 : 1);
+  // Samples that also calibrated flatter the model, and a few values may all be near by chance.
+  double decibels =
+      0.5 + 3 / std::sqrt(kept_.size()) + (heldOut_ ? 0 : 1) + 12 / std::max(elements_, 1.0);
   return std::pow(10, decibels / 10);
 }
 
@@ -318,6 +337,8 @@ Verdict Judge::compare(const std::vector<size_t>& samples, const Run& run, bool 
   for (const Tally& tally : tallies) {
     verdict.outputs.push_back(tally.quality());
     tally.addLimits(goal_, margin(), verdict.limits);
+    verdict.limits.push_back(byDefault_ && tally.isJudged() ? tally.limitOfVariation() : Limit());
+    verdict.limits.back().margin = margin();
     noise += tally.isJudged() ? tally.share() : 0;
   }
   bool steers = verdict.metric && goal_.metricDrop;

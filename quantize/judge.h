@@ -13,13 +13,13 @@ struct Limit {
   double estimate = 0;
   /// What the load is multiplied by, for the inputs that the samples do not show.
   double margin = 1;
-  /// For an error: what was reached, and the flag that would accept it.
+  /// For an error: what was reached, and any flag that would accept it.
   std::string state, flag;
 };
 
 struct Verdict {
   /// Those of each watched tensor, in this order.
-  enum { kWhole, kChannel, kDecisions, kLimitsOfEach };
+  enum { kWhole, kChannel, kDecisions, kVariation, kLimitsOfEach };
 
   /// After those of the tensors comes the metric's, whose estimate is the share of noise in the
   /// outputs.
@@ -34,7 +34,7 @@ public:
   Judge(const std::vector<Watched>& watched, size_t outputs, const Options& options);
 
   /// The watched tensors of the float model, for a sample that calibration uses.
-  void notice(const std::vector<Tensor>& exact);
+  void notice(const std::vector<Tensor>& exact, const std::optional<Tensor>& padding);
   /// Likewise for one that judges. They are kept on disk.
   void keep(size_t sample, const std::vector<Tensor>& exact, const std::optional<Tensor>& padding);
   /// After the last of those.

@@ -37,6 +37,9 @@ struct Goal {
 };
 
 constexpr double kDefaultDecibels = 20, kChannelSlack = 10;
+/// An offset is no signal: a forecast of 300 ± 2 is useless at 20 dB. So by default the noise must
+/// also be this far below the variation about the mean.
+constexpr double kDefaultVariationDecibels = 17;
 /// For a model that picks classes, and for any other. No noise is small enough for decisions that
 /// are ties, so unlike a user's limit, these give way once an output has kAmpleDecibels.
 constexpr double kDefaultAgreement = 0.97, kDefaultThresholdAgreement = 0.96, kAmpleDecibels = 35;

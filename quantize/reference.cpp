@@ -70,27 +70,42 @@ void Reference::addDecisions(const Tensor& output) {
   }
 }
 
-void Reference::add(const Tensor& output) {
-  if (samples_++ == 0)
+void Reference::Slice::add(std::span<const double> values, bool judged) {
+  double added = 0;
+  for (double x : values) {
+    sum += x;
+    added += x * x;
+    withinUnit &= x >= 0 && x <= 1;
+  }
+  count += values.size();
+  squares += added;
+  energy += judged ? added : 0;
+}
+
+double Reference::Slice::variance() const {
+  // Floats themselves resolve little more than the first of these shares of the mean square.
+  constexpr double kLeast = 1e-6, kConstant = 1e-12;
+  double variance = (squares - sum * sum / count) / (count - 1), power = squares / count;
+  return count > 1 && variance > kConstant * power ? std::max(variance, kLeast * power) : 0;
+}
+
+void Reference::add(const Tensor& output, bool judged) {
+  addDecisions(output);
+  if (axes_.empty())
     for (int64_t size : output.dims())
       axes_.emplace_back(size);
   std::vector<double> all = output.toDoubles();
   std::ranges::replace_if(all, [](double x) { return !std::isfinite(x); }, 0);
-  auto take = [](Slice& slice, std::span<const double> values) {
-    for (double x : values) {
-      slice.energy += x * x;
-      slice.withinUnit &= x >= 0 && x <= 1;
-    }
-  };
-  take(whole_, all);
-  elements_ += all.size();
+  whole_.add(all, judged);
+  samples_ += judged;
+  elements_ += judged * all.size();
   for (int at = 0; at < std::ssize(axes_); ++at) {
     if (output.rank() != std::ssize(axes_) || output.dims()[at] != std::ssize(axes_[at]))
       axes_[at].clear();
     int64_t inner = Around(output.dims(), at).inner;
     for (size_t first = 0; first < all.size() && axes_[at].size() > 1;)
       for (Slice& slice : axes_[at])
-        take(slice, {&all[std::exchange(first, first + inner)], size_t(inner)});
+        slice.add({&all[std::exchange(first, first + inner)], size_t(inner)}, judged);
   }
 }
 
@@ -153,6 +168,17 @@ void Reference::setPowers(const std::vector<Slice>& slices) {
                    probabilityPower * probabilities / slices.size());
 }
 
+void Reference::setVariances(const std::vector<Slice>& slices) {
+  // What sets one class or feature apart from the next is signal too, even if it is always so.
+  constexpr size_t kFewestClasses = 5;
+  if (slices.size() >= (closeness > 0 ? kFewestClasses : kManyChannels)) {
+    variances = {probabilityPower > 0 ? 0 : whole_.variance()};
+    return;
+  }
+  for (size_t at = 0; at < slices.size(); ++at)
+    variances.push_back(channels[at].probability ? 0 : slices[at].variance());
+}
+
 void Reference::findCloseness() {
   // Counting the rows that change their class would take thousands of samples. Leads are about
   // exponentially distributed, so their density at 0 can be told from the smaller ones.
@@ -170,8 +196,10 @@ void Reference::findCloseness() {
 
 void Reference::finish() {
   chooseAxis();
-  setPowers(axis ? axes_[*axis] : std::vector{whole_});
+  std::vector<Slice> slices = axis ? axes_[*axis] : std::vector{whole_};
+  setPowers(slices);
   findCloseness();
+  setVariances(slices);
   axes_.clear();
 }
 

@@ -36,10 +36,9 @@ class Reference {
 public:
   explicit Reference(Watched watched) : watched(std::move(watched)) {}
 
-  /// Any sample's output shows how close the decisions are.
-  void addDecisions(const Tensor& output);
-  /// That of a judged sample.
-  void add(const Tensor& output);
+  /// Any sample shows how close the decisions are and how far the values vary, but only the judged
+  /// ones give the powers.
+  void add(const Tensor& output, bool judged);
   void finish();
 
   /// Whether each row along the last axis picks a class.
@@ -61,14 +60,23 @@ public:
   double power = 0, probabilityPower = 0;
   /// The share of the rows whose first class leads by less than a small amount, over that amount.
   double closeness = 0;
+  /// The variance of each channel, or just one for the whole. It is 0 where it says nothing.
+  std::vector<double> variances;
 
 private:
   struct Slice {
+    void add(std::span<const double> values, bool judged);
+    double variance() const;
+
     double energy = 0;
     bool withinUnit = true;
+    /// Of all the samples.
+    double count = 0, sum = 0, squares = 0;
   };
+  void addDecisions(const Tensor& output);
   void chooseAxis();
   void setPowers(const std::vector<Slice>& slices);
+  void setVariances(const std::vector<Slice>& slices);
   void findCloseness();
 
   /// For each axis, each of its slices; none if its size varies.

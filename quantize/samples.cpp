@@ -6,6 +6,8 @@
 #include "io/inputs.h"
 
 #include <algorithm>
+#include <cmath>
+#include <numbers>
 #include <numeric>
 
 namespace wherry::quantize {
@@ -13,6 +15,17 @@ namespace {
 
 /// More would slow each trial, and tell little more of its noise. A user's metric gets all it can.
 constexpr size_t kMostJudged = 64;
+
+/// One from each of `count` equal parts, by steps of the golden ratio. Labelled samples often take
+/// their classes in turn, so an even spacing would judge some classes and calibrate on the others.
+std::vector<size_t> scatter(size_t size, size_t count) {
+  std::vector<size_t> picked(count);
+  for (size_t at = 0; at < count; ++at) {
+    size_t first = at * size / count, end = (at + 1) * size / count;
+    picked[at] = first + size_t(std::fmod(0.5 + at * std::numbers::phi, 1) * (end - first));
+  }
+  return picked;
+}
 
 } // namespace
 
@@ -28,8 +41,12 @@ Samples::Samples(const Path& model, std::vector<TensorInfo> described, const Opt
     : options_(options), inputs_(std::move(described)) {
   std::vector<size_t> all(options.samples.size());
   std::iota(all.begin(), all.end(), 0);
-  size_t held = options.metric ? all.size() / 2 : std::min(all.size() / 3, kMostJudged);
-  judged = spread(all, std::max<size_t>(held, 1));
+  if (all.size() > 1 && areCopies()) {
+    warn(format("the {} samples are all the same, so they count as one", all.size()));
+    all.resize(1);
+  }
+  judged = options.metric ? scatter(all.size(), std::max<size_t>(all.size() / 2, 1))
+                          : spread(all, std::clamp<size_t>(all.size() / 3, 1, kMostJudged));
   std::ranges::set_difference(all, judged, std::back_inserter(calibration));
   if (calibration.empty())
     calibration = judged;
@@ -59,6 +76,17 @@ Samples::Samples(const Path& model, std::vector<TensorInfo> described, const Opt
 
 std::vector<Tensor> Samples::read(size_t sample) const {
   return readInputs({std::filesystem::absolute(path(sample)).string()}, inputs_, options_.pictures);
+}
+
+bool Samples::areCopies() const {
+  std::vector<Tensor> first = read(0);
+  auto same = [](const Tensor& a, const Tensor& b) {
+    return std::ranges::equal(a.bytes(), b.bytes());
+  };
+  for (size_t sample = 1; sample < options_.samples.size(); ++sample)
+    if (!std::ranges::equal(read(sample), first, same))
+      return false;
+  return true;
 }
 
 std::optional<Tensor> Samples::paddingOf(const std::vector<Tensor>& inputs) const {

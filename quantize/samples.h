@@ -32,6 +32,8 @@ public:
   std::vector<size_t> calibration, judged;
 
 private:
+  bool areCopies() const;
+
   const Options& options_;
   std::vector<TensorInfo> inputs_;
   CompileOptions largest_;

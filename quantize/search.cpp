@@ -148,7 +148,8 @@ private:
   double allowance(size_t limit) const {
     constexpr double kNear = 3, kRoom = 1.05 / kFirstAim;
     size_t kind = limit % Verdict::kLimitsOfEach, first = limit - kind;
-    if (!job_.judge->hasDefaultGoal() || kind == Verdict::kChannel || limit + 1 == factors_.size())
+    if (!job_.judge->hasDefaultGoal() || limit + 1 == factors_.size() ||
+        (kind != Verdict::kWhole && kind != Verdict::kDecisions))
       return 1;
     double ample = std::pow(10, (kDefaultDecibels - kAmpleDecibels) / 10);
     double decisions = leastOf(first + Verdict::kDecisions);
@@ -298,7 +299,7 @@ private:
     }
     std::string flags;
     for (const auto& [_, limit] : byFlag)
-      if (limit->load > 0)
+      if (limit->load > 0 && !limit->flag.empty())
         flags += " " + limit->flag;
     constexpr size_t kLayersNamed = 5;
     message += "\n  the layers that lose most are";

@@ -77,13 +77,13 @@ private:
   std::vector<Taps> weights_;
 };
 
-/// Raises each of `sizes` to its channel's among `values`, counted in medians of those.
-void raise(std::vector<float>& sizes, const std::vector<float>& values) {
+/// Raises each of `sizes` to its channel's among `values`, counted in `unit` medians of those.
+void raise(std::vector<float>& sizes, const std::vector<float>& values, float unit = 1) {
   std::vector<float> live = values;
   std::erase(live, 0.0F);
   std::ranges::sort(live);
   for (size_t at = 0; at < sizes.size() && !live.empty(); ++at)
-    sizes[at] = std::max(sizes[at], values[at] / live[live.size() / 2]);
+    sizes[at] = std::max(sizes[at], values[at] / live[live.size() / 2] / unit);
 }
 
 } // namespace
@@ -113,6 +113,8 @@ Smoothing findSmoothing(std::span<const Reader> readers) {
   size_t channels = readers[0].layout.channels();
   // A channel that is quiet in a few rows may not be in others.
   float leastInput = std::clamp(8 / std::sqrt(readers[0].input->rows), 0.25, 1.0);
+  // And one that stands out in a few may do so by chance.
+  float chance = 1 + 8 / readers[0].input->rows;
   constexpr float kLeastWeight = 0.1;
   std::vector<float> inputs(channels, leastInput), weights(channels, kLeastWeight);
   Smoothing best{std::vector<float>(channels, 1)};
@@ -122,7 +124,7 @@ Smoothing findSmoothing(std::span<const Reader> readers) {
     std::vector<float> largest = reader.input->high;
     for (size_t at = 0; at < channels; ++at)
       largest[at] = std::max(largest[at], -reader.input->low[at]);
-    raise(inputs, largest);
+    raise(inputs, largest, chance);
     raise(weights, sketches.emplace_back(reader).largestWeights());
     before.push_back(sketches.back().noise(best.divisors));
   }

@@ -5,8 +5,15 @@
 namespace wherry::quantize {
 namespace {
 
-bool decides(const Node& node) {
-  return isOneOf(node, {"ArgMax", "ArgMin", "Greater", "GreaterOrEqual", "Hardmax", "Less",
+bool decides(const Node& node, const Types& types) {
+  // Integers are not judged by their noise, so the floats that they come of must be.
+  auto isInteger = [&](const std::string& y) {
+    return types.contains(y) && !isFloat(types.at(y).type);
+  };
+  if (operatorOf(node) == "Cast")
+    return !isFloat(DType(integerAttribute(node, "to", 0)));
+  return std::ranges::any_of(node.output(), isInteger) ||
+         isOneOf(node, {"ArgMax", "ArgMin", "Greater", "GreaterOrEqual", "Hardmax", "Less",
                         "LessOrEqual", "NonMaxSuppression", "NonZero", "TopK"});
 }
 
@@ -64,7 +71,7 @@ std::vector<Watched> findWatched(const Draft& draft, const Plan& plan, const Typ
     if (kindOf(node) == Role::Product || !inputs.empty())
       learnt.insert(node.output().begin(), node.output().end());
     if (!afterDecision &&
-        !(decides(node) && !inputs.empty() && !plan.beforeWeights.contains(node.output(0))))
+        !(decides(node, types) && !inputs.empty() && !plan.beforeWeights.contains(node.output(0))))
       continue;
     decided.insert(node.output().begin(), node.output().end());
     for (const std::string& name : inputs)

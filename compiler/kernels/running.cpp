@@ -11,7 +11,7 @@ using namespace graph;
 
 namespace {
 
-constexpr int64_t kStripColumns = 1024;
+constexpr int64_t kStripColumns = 4096;
 /// Carrying takes several additions' latency, so along a line it is done once for so many terms.
 constexpr int64_t kTermsPerCarry = 64;
 

@@ -31,7 +31,7 @@ def sorts(rng, name):
 
 
 def running_sums(rng, name):
-    shape = pick(rng, (5, 1030), (3, 4, 19), (7, 3), (2, 5, 16))
+    shape = pick(rng, (2, 4103), (3, 4, 19), (7, 3), (2, 5, 16))
     x = (normal(*shape) * 9).astype(pick(rng, np.float32, np.int32, np.int64))
     flags = f"reverse={rng.integers(2)}, exclusive={rng.integers(2)}"
     return case(name, f"y = CumSum<{flags}>(x, a)", x=x, a=scalar(rng.integers(len(shape)), int))

@@ -15,6 +15,19 @@ constexpr int64_t kRowsForMoments = 3072;
 /// A grid of 16 bits can well spare three for the inputs to come. One at an end of the model needs
 /// them more, as it may have to hold both boxes and scores.
 constexpr double kWordHeadroom = 8, kEdgeHeadroom = 1.4;
+/// The shorter grids' range over that of bytes. Much of their gain is in clipping less.
+constexpr double kWinograd2Headroom = 4, kWinograd4Headroom = 1.6;
+/// Transforms magnify an input 4 or 100 times. For the first, the sums are the tighter limit.
+constexpr int kMostOfWinograd2 = 4095, kMostOfWinograd4 = INT16_MAX / 100;
+
+/// The finest grid of int16 that covers `range` with the integers from -`most` to `most`.
+HeldGrid gridWithin(Interval range, int most) {
+  constexpr double kWordSteps = UINT16_MAX;
+  float scale = gridOver(range, DType::I16).scale * kWordSteps / (2 * most);
+  int below = std::lround(-range.low / scale);
+  return {{scale, below - most, DType::I16},
+          Interval{double(scale) * -below, double(scale) * (2 * most - below)}};
+}
 
 class Calibrator {
 public:
@@ -222,9 +235,11 @@ private:
     // takes plain pictures then takes each pixel as it is, less 128.
     if ((site.bounds.low == 0 && site.bounds.high == 1) || takesPlainPictures(site))
       all = range = {0, 1};
-    statistics.bytes = gridOver(range, DType::I8);
-    statistics.words =
-        gridOver(widened(all, site.edge ? headroom * kEdgeHeadroom : kWordHeadroom), DType::I16);
+    statistics.bytes = {gridOver(range, DType::I8)};
+    Interval words = widened(all, site.edge ? headroom * kEdgeHeadroom : kWordHeadroom);
+    statistics.words = {HeldGrid{gridOver(words, DType::I16)},
+                        gridWithin(widened(range, kWinograd2Headroom), kMostOfWinograd2),
+                        gridWithin(widened(range, kWinograd4Headroom), kMostOfWinograd4)};
   }
 
   Job& job_;

@@ -9,14 +9,25 @@
 
 namespace wherry::quantize {
 
+/// A grid, with the values that it is held within if a Clip does that.
+struct HeldGrid : Grid {
+  Interval range() const { return held ? *held : rangeOf(*this); }
+
+  std::optional<Interval> held;
+};
+
 /// What was seen of a site's tensor. A table's has none of it.
 struct Statistics {
-  const Grid& gridOf(int bits) const { return bits == 8 ? bytes : words; }
+  const HeldGrid& gridOf(int bits, Extent extent = Extent::Whole) const {
+    return bits == 8 ? bytes : words[int(extent)];
+  }
 
   /// On the samples that calibrate, and on those that judge.
   Histogram seen, unseen;
   RowRanges rows;
-  Grid bytes, words;
+  HeldGrid bytes;
+  /// By Extent.
+  std::array<HeldGrid, 3> words;
 };
 
 /// For each Limit, an amount of its `estimate`.

@@ -19,6 +19,9 @@ constexpr double kNoiseOfHalves = 2e-3;
 constexpr double kCostOfGrowth = 40;
 /// An application expects int8 at the ends, so int16 there is the last resort.
 constexpr double kCostOfWideEdge = 100;
+/// By Extent, the share of int16's time beyond int8's that a convolution keeps, if Winograd's
+/// method suits it.
+constexpr double kSurcharges[] = {1, 0.6, 0.15};
 
 bool canNibble(const Product& product) {
   return product.isMatrixProduct() && product.layout.depth % kNibbleBlock == 0;
@@ -54,11 +57,18 @@ public:
       readers_.push_back(readerOf(product));
     std::vector<Offer> offers;
     std::vector<int> storages = storagesOf(at);
+    bool shortens = wide_ && !prices_.integersThroughout && any(site, &Product::suitsWinograd);
     for (int bits : storages) {
       for (LayerForm form : formsOf(site, bits)) {
         // With no other reader, that is the same as storing bytes.
         if (form == Int8 && bits != 8 && storages[0] == 8 && !site.shared)
           continue;
+        // All 16 bits would rule out Winograd's method, and be slower than floats.
+        if (form == Int16 && shortens) {
+          for (Extent extent : {Extent::Winograd4, Extent::Winograd2})
+            offers.push_back(offerOf(at, {storages[0] == 8 ? 16 : 0, form, false, extent}));
+          continue;
+        }
         offers.push_back(offerOf(at, {bits, form}));
         if ((form == Int8 || form == Dynamic) && prices_.narrow < 1 &&
             any(site, &Product::canNarrow))
@@ -148,9 +158,10 @@ private:
 
   double timeOf(const Product& product, const Choice& choice) const {
     LayerForm form = formOf(product, choice);
+    double surcharge = product.suitsWinograd() ? kSurcharges[int(choice.extent)] : 1;
     double rate = form == Int8 || form == Dynamic
                       ? (choice.narrow && product.canNarrow() ? prices_.narrow : 1)
-                  : form == Int16 ? prices_.int16
+                  : form == Int16 ? 1 + (prices_.int16 - 1) * surcharge
                                   : prices_.real;
     return product.macs * rate + ownBytes(product, form) * prices_.weightByte;
   }
@@ -169,12 +180,12 @@ private:
   }
 
   /// What the judged samples show is clipped counts too.
-  double noiseOf(size_t site, int bits) const {
+  double noiseOf(size_t site, int bits, Extent extent) const {
     const Statistics& statistics = job_.statistics[site];
-    const Grid& grid = statistics.gridOf(bits);
+    const HeldGrid& grid = statistics.gridOf(bits, extent);
     return bits == 0 ? 0
-                     : std::max(statistics.seen.noise(grid.scale, rangeOf(grid)),
-                                statistics.unseen.noise(grid.scale, rangeOf(grid)));
+                     : std::max(statistics.seen.noise(grid.scale, grid.range()),
+                                statistics.unseen.noise(grid.scale, grid.range()));
   }
 
   Offer offerOf(size_t at, const Choice& choice) {
@@ -183,12 +194,13 @@ private:
     const Sensitivity& sensitivity = job_.sensitivities[at];
     Offer offer{choice, trafficOf(site, choice) / time_};
     offer.cost += site.edge && choice.bits == 16 ? kCostOfWideEdge : 0;
-    double stored = noiseOf(at, choice.bits), amplification = 0;
+    double stored = noiseOf(at, choice.bits, choice.extent), amplification = 0;
     addTo(offer.loads, sensitivity.ofAll, stored);
     offer.ofStoring = offer.loads.back();
 
     int bits = choice.form == Int8 ? 8 : choice.form == Int16 ? 16 : 0;
-    double read = choice.form == Dynamic ? statistics.rows.noise() : noiseOf(at, bits);
+    double read =
+        choice.form == Dynamic ? statistics.rows.noise() : noiseOf(at, bits, choice.extent);
     addTo(offer.loads, sensitivity.ofProducts, bits == choice.bits && bits > 0 ? 0 : read);
     for (const Reader& reader : readers_)
       amplification += reader.amplification;

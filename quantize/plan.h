@@ -41,6 +41,11 @@ struct Product {
   bool isMatrixProduct() const { return plain && window.kernel.empty(); }
   /// Whether its weights could have Reach::Eights, and gain by it.
   bool canNarrow() const { return plain && layout.taps == 1 && layout.depth >= 32; }
+  /// Whether a CPU can multiply it by Winograd's method, if its input is small enough.
+  bool suitsWinograd() const {
+    return window.kernel == Dims{3, 3} && window.strides == Dims{1, 1} &&
+           window.dilations == Dims{1, 1} && layout.groups == 1 && layout.channels() >= 16;
+  }
 };
 
 /// A tensor that can be rounded, with all that share its grid.
@@ -83,6 +88,14 @@ struct Plan {
   std::set<std::string> beforeWeights;
 };
 
+/// How much of int16 a site's grid takes. Winograd's transforms magnify a convolution's input, and
+/// are exact in 16 bits only where a Clip shows the compiler that there is room for that.
+enum class Extent {
+  Whole,
+  Winograd2, ///< 13 bits.
+  Winograd4, ///< A little over 9 bits, and as fast as 8.
+};
+
 /// What is done at a site.
 struct Choice {
   /// The bits in which the tensor is written, or 0 if it is not rounded there.
@@ -91,6 +104,7 @@ struct Choice {
   LayerForm form = LayerForm::Float;
   /// Those that can have Reach::Eights.
   bool narrow = false;
+  Extent extent = Extent::Whole;
 
   auto operator<=>(const Choice&) const = default;
 };

@@ -144,9 +144,11 @@ private:
   }
 
   /// The load that is accepted. The default agreement is not worth larger weights once an output
-  /// has ample signal: it is then followed as far as int8 weights go, if they come near.
+  /// has ample signal: it is then followed nearly as far as int8 weights go, if they come near.
   double allowance(size_t limit) const {
     constexpr double kNear = 3, kRoom = 1.05 / kFirstAim;
+    // The last decibel would take most layers' speed, and save only a tenth of what is lost.
+    constexpr double kKnee = 1.26 / kFirstAim;
     size_t kind = limit % Verdict::kLimitsOfEach, first = limit - kind;
     if (!job_.judge->hasDefaultGoal() || limit + 1 == factors_.size() ||
         (kind != Verdict::kWhole && kind != Verdict::kDecisions))
@@ -160,7 +162,7 @@ private:
       return ample;
     // By the menu alone, so that no one trial can turn the search round.
     bool near = decisions / factors_[limit] * job_.judge->margin() <= kNear;
-    return near ? decisions * kRoom : INFINITY;
+    return near ? decisions * kKnee : INFINITY;
   }
 
   const Job& job_;

@@ -61,8 +61,9 @@ private:
     return found == plan_.siteOf.end() ? 0 : choices_[found->second].bits;
   }
 
-  const Grid& gridOf(const std::string& tensor, int bits) const {
-    return job_.statistics[plan_.siteOf.at(tensor)].gridOf(bits);
+  const HeldGrid& gridOf(const std::string& tensor, int bits) const {
+    size_t at = plan_.siteOf.at(tensor);
+    return job_.statistics[at].gridOf(bits, choices_[at].extent);
   }
 
   std::string scalar(double value, DType type = DType::F32) {
@@ -83,9 +84,18 @@ private:
     return draft.addNode(op, withGrid(from, grid), to).output(0);
   }
 
-  std::string round(const std::string& from, const Grid& grid) {
+  /// The Clip is of floats on the grid, as ONNX Runtime has none of int16.
+  std::string realsOf(const std::string& integers, const HeldGrid& grid, const std::string& to) {
+    if (!grid.held)
+      return convert("DequantizeLinear", integers, grid, to);
+    Names inputs{convert("DequantizeLinear", integers, grid, draft.freshName("r")),
+                 scalar(grid.held->low), scalar(grid.held->high)};
+    return draft.addNode("Clip", inputs, to).output(0);
+  }
+
+  std::string round(const std::string& from, const HeldGrid& grid) {
     std::string integers = convert("QuantizeLinear", from, grid, draft.freshName("q"));
-    return convert("DequantizeLinear", integers, grid, draft.freshName("r"));
+    return realsOf(integers, grid, draft.freshName("r"));
   }
 
   /// Gives the ends their types, and says what their integers stand for in ONNX's way.
@@ -145,7 +155,7 @@ private:
     std::string scales = draft.compute("Max", needs, "step");
     std::string steps =
         draft.compute("Mul", {x, draft.compute("Reciprocal", {scales}, "step")}, "x");
-    return {.name = round(steps, {1, zero + INT8_MIN}), .rowScales = scales};
+    return {.name = round(steps, {{1, zero + INT8_MIN}}), .rowScales = scales};
   }
 
   Operand makeOperand(const std::string& tensor) {
@@ -154,7 +164,7 @@ private:
     if (choice.form == Dynamic)
       return roundByRows(tensor, job_.statistics[at].rows.zero());
     int bits = choice.form == Int8 ? 8 : choice.form == Int16 ? 16 : 0;
-    Grid grid = gridOf(tensor, bits);
+    const HeldGrid& grid = gridOf(tensor, bits);
     if (bits == 0 || bits == choice.bits)
       return {stored(tensor), grid.scale};
     const std::string& smoothing = plan_.sites[at].smoothing;
@@ -164,7 +174,7 @@ private:
     Tensor factors = *draft.floats(smoothing);
     scaleChannels(factors, 0, std::vector<float>(factors.count(), 1 / grid.scale));
     draft.setConstant(smoothing, factors);
-    return {round(tensor, {1, grid.zero, grid.type}), grid.scale, grid.scale};
+    return {round(tensor, {{1, grid.zero, grid.type}}), grid.scale, grid.scale};
   }
 
   const RoundedWeights& roundedWeights(size_t at, Reach reach, const std::vector<float>& least) {
@@ -330,11 +340,10 @@ private:
       if (bitsOf(output) == 0 || !(all || isEdge))
         continue;
       std::string name = std::exchange(output, draft.freshName("x"));
-      const Grid& grid = gridOf(name, bitsOf(name));
+      const HeldGrid& grid = gridOf(name, bitsOf(name));
       std::string integers =
           convert("QuantizeLinear", output, grid, isEdge ? name : draft.freshName("q"));
-      stored_[name] =
-          convert("DequantizeLinear", integers, grid, isEdge ? draft.freshName("r") : name);
+      stored_[name] = realsOf(integers, grid, isEdge ? draft.freshName("r") : name);
       if (isEdge)
         renamed_[name] = stored_[name];
     }

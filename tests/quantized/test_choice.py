@@ -158,6 +158,29 @@ def test_one_row_is_multiplied_by_int4_where_the_goal_allows(wherry, tmp_path):
     )
 
 
+@pytest.mark.parametrize(("goal", "schedule"), [(39, "winograd4"), (43, "winograd2")])
+def test_a_convolution_that_bytes_fail_keeps_winograd(wherry, tmp_path, goal, schedule):
+    # Whole weights lose nothing in int8, so the goal turns on the input's grid.
+    w = np.clip(np.rint(normal(32, 32, 3, 3) * 20), -127, 127)
+    w[:, 0, 0, 0] = 127
+    model = write_model(
+        tmp_path / "model.onnx",
+        """m (float[1, 16, 16, 32] x) => (float[1, 32, 16, 16] y) {
+          t = Transpose<perm = [0, 3, 1, 2]>(x)  y = Conv<pads = [1, 1, 1, 1]>(t, w)
+        }""",
+        w=w,
+    )
+    samples, target = inputs(20, 1, 16, 16, 32), ["-t", "x86-64-v3"]
+    folder = save_samples(tmp_path / "samples", samples[:16])
+    report, path = quantize(wherry, model, folder, "--min-snr", goal, *target)
+    assert forms(report) == {"y": "int16"} and measured(model, path, samples[16:]) > goal
+    wherry("compile", path, "-o", module := tmp_path / "model.so", *target)
+    assert re.search(schedule + r" \d+x\d+ by 2", wherry("inspect", module).stdout)
+    # An input far beyond the grid is clipped, and wraps no sum.
+    for x in samples[-1], {"x": samples[-1]["x"] * 1000}:
+        assert decibels(wherry.run(path, x)["y"], as_users_run_it(path)(x)["y"]) > 60
+
+
 def test_weights_make_up_for_each_other_and_saturate_no_sum(wherry, tmp_path):
     # Weights of one sign and inputs near their top are the worst for sums in 16 bits.
     w = np.abs(normal(16, 8, 3, 3)) / 8 + 0.5

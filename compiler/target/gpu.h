@@ -32,7 +32,7 @@ struct Gpu {
   bool int64 = false;
   bool float16 = false; ///< Arithmetic, and not only storage.
   bool dot = false;     ///< Of four bytes by four.
-  /// The most texels along either side of an image that holds weights, or 0 to use none.
+  /// The most texels in an image of one row, which lies over the weights, or 0 to use none.
   int64_t images = 0;
   /// The invocations in a subgroup, or 0 to use none of its operations.
   int64_t subgroup = 0;

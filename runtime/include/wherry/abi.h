@@ -132,7 +132,7 @@ enum {
   WHERRY_GPU_FLOAT16 = 1, /* arithmetic, loads and stores */
   WHERRY_GPU_DOT = 2,     /* of four bytes by four */
   WHERRY_GPU_IMAGES = 4,
-  /* A kernel whose group_size is a multiple of subgroup_size gets full subgroups of that size. */
+  /* A kernel that declares the capability GroupNonUniform gets full subgroups of subgroup_size. */
   WHERRY_GPU_SUBGROUPS = 8,
   WHERRY_GPU_MATRICES = 16 /* cooperative and square, of float16 with sums in float32 */
 };
